@@ -1,0 +1,120 @@
+//! Installing Debian packages, and tools in a folder that all checkouts share.
+//!
+//! Whatever is installed already is recognised without touching the network.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::command::{Checked, as_root, find_on_path};
+
+/// Written last in a tool's folder, so that an interrupted install is done again.
+const RECIPE_FILE: &str = ".recipe";
+
+/// `$SAMPLER_TOOLS`, by default `sampler-dev` in the user's cache folder.
+pub fn tools_folder() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+    if let Some(folder) = variable("SAMPLER_TOOLS") {
+        return Ok(path::absolute(folder)?);
+    }
+    let cache = variable("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("there is no home folder: set SAMPLER_TOOLS")?;
+    Ok(cache.join("sampler-dev"))
+}
+
+/// The folder of the tool `name`, which `install` creates unless `recipe` already made it.
+pub fn tool(
+    name: &str,
+    recipe: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let folder = tools_folder()?.join(name);
+    let recipe_file = folder.join(RECIPE_FILE);
+    let is_installed = || fs::read_to_string(&recipe_file).is_ok_and(|text| text == recipe);
+    if is_installed() {
+        return Ok(folder);
+    }
+
+    fs::create_dir_all(folder.parent().context("a tool needs a name")?)?;
+    // Another checkout may be installing the same tool.
+    let lock = File::create(folder.with_added_extension("lock"))?;
+    lock.lock()?;
+    if !is_installed() {
+        eprintln!("installing {recipe} in {}", folder.display());
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        install(&folder).with_context(|| format!("cannot install {recipe}"))?;
+        fs::write(&recipe_file, recipe)?;
+    }
+    Ok(folder)
+}
+
+/// Installs the conda-forge package `spec` as the tool `name`.
+pub fn conda(name: &str, spec: &str, options: &[&str]) -> Result<PathBuf> {
+    tool(name, spec, |prefix| {
+        ensure!(has_micromamba(), "micromamba is not on PATH");
+        Command::new("micromamba")
+            .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
+            .args(options)
+            .arg("--prefix")
+            .arg(prefix)
+            .arg(spec)
+            .run()
+    })
+}
+
+/// Whether conda-forge's packages can be installed here.
+pub fn has_micromamba() -> bool {
+    find_on_path("micromamba").is_some()
+}
+
+/// Installs those of Debian's `packages` that are missing.
+pub fn apt(packages: &[&str]) -> Result<()> {
+    let missing: Vec<&str> = packages
+        .iter()
+        .copied()
+        .filter(|package| !is_package_installed(package))
+        .collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let names = missing.join(" ");
+    ensure!(
+        find_on_path("apt-get").is_some(),
+        "there is no apt-get to install these Debian packages with: {names}"
+    );
+    eprintln!("installing Debian packages: {names}");
+    refresh_apt_lists()?;
+    apt_get()
+        .args(["install", "--yes", "--no-install-recommends"])
+        .args(&missing)
+        .run()
+}
+
+/// Fetches the package lists: a fresh machine has none, and old ones name withdrawn files.
+pub fn refresh_apt_lists() -> Result<()> {
+    apt_get().arg("update").run()
+}
+
+fn apt_get() -> Command {
+    let mut apt_get = as_root("apt-get", &[("DEBIAN_FRONTEND", "noninteractive".into())]);
+    apt_get.args(["-qq", "-o", "DPkg::Lock::Timeout=600"]);
+    apt_get
+}
+
+fn is_package_installed(package: &str) -> bool {
+    Command::new("dpkg-query")
+        .args(["--show", "--showformat=${db:Status-Status}\n", package])
+        .output()
+        .is_ok_and(|output| {
+            String::from_utf8_lossy(&output.stdout)
+                .lines()
+                .any(|status| status == "installed")
+        })
+}

@@ -1,0 +1,77 @@
+//! The checkout: its folders, its cargo builds and its generated files.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::command::Checked;
+
+/// The folder of the workspace's `Cargo.toml`.
+pub fn root() -> PathBuf {
+    // Checkouts that share a target folder share this binary, so the value at run time wins.
+    let mut folder = env::var_os("CARGO_MANIFEST_DIR")
+        .map_or_else(|| env!("CARGO_MANIFEST_DIR").into(), PathBuf::from);
+    folder.pop();
+    folder
+}
+
+/// `cargo`, in the workspace's root.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root());
+    // `cargo run` describes this package in variables that some build scripts watch. Passing
+    // them on would rebuild those crates whenever one alternates between cargo and xtask.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    cargo
+}
+
+/// Runs a cargo build and returns cargo's description of each executable that it produced.
+pub fn build_executables(cargo: &mut Command) -> Result<Vec<Executable>> {
+    let messages = cargo
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let executable = |line: &str| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        Some(Executable {
+            path: message["executable"].as_str()?.into(),
+        })
+    };
+    Ok(messages.lines().filter_map(executable).collect())
+}
+
+/// A program that cargo linked.
+pub struct Executable {
+    pub path: PathBuf,
+}
+
+/// Runs a cargo build of one program and returns its path.
+pub fn build_executable(cargo: &mut Command) -> Result<PathBuf> {
+    let executable = build_executables(cargo)?.pop();
+    Ok(executable.context("cargo built no executable")?.path)
+}
+
+/// Brings a committed, generated file up to date, or with `check` fails if it is not.
+pub fn update_generated(path: &Path, contents: &[u8], check: bool, task: &str) -> Result<()> {
+    let file = root().join(path);
+    let name = path.display();
+    if fs::read(&file).is_ok_and(|committed| committed == contents) {
+        eprintln!("{name} is up to date");
+        return Ok(());
+    }
+    ensure!(!check, "{name} is stale: run `cargo xtask {task}`");
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::write(&file, contents).with_context(|| format!("cannot write {name}"))?;
+    eprintln!("wrote {name} ({} bytes)", contents.len());
+    Ok(())
+}
