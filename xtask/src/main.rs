@@ -1,9 +1,16 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it needs, and says so.
 
 mod command;
+mod demo;
 mod ebpf;
+mod folded;
 mod install;
+mod lint;
+mod python_layouts;
 mod rustc_wrapper;
+mod test;
+mod toolbox;
+mod vm;
 mod workspace;
 
 use std::process::ExitCode;
@@ -14,9 +21,30 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Development tasks for sampler")]
 enum Task {
+    /// Build sampler and profile a small Python program with it
+    Demo,
+    /// Run the unit tests, then the end-to-end tests as root
+    Test {
+        /// Run only the tests whose name holds one of these
+        filter: Vec<String>,
+    },
+    /// Check recordings on Debian's kernels, in QEMU
+    Vm {
+        /// Boot only this series of kernel
+        #[arg(long, value_name = "VERSION", value_parser = vm::KERNEL_SERIES)]
+        kernel: Option<String>,
+    },
+    /// Run rustfmt, clippy, ruff and mypy
+    Lint,
     /// Compile the eBPF programs into the committed object
     BuildEbpf {
         /// Write nothing, and fail if the committed object is stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Generate the table of CPython's layouts from each version's headers
+    PythonLayouts {
+        /// Write nothing, and fail if the committed table is stale
         #[arg(long)]
         check: bool,
     },
@@ -24,7 +52,12 @@ enum Task {
 
 fn run(task: Task) -> Result<()> {
     match task {
+        Task::Demo => demo::run(),
+        Task::Test { filter } => test::run(&filter),
+        Task::Vm { kernel } => vm::run(kernel.as_deref()),
+        Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
+        Task::PythonLayouts { check } => python_layouts::generate(check),
     }
 }
 

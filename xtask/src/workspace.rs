@@ -43,6 +43,7 @@ pub fn build_executables(cargo: &mut Command) -> Result<Vec<Executable>> {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Executable {
             path: message["executable"].as_str()?.into(),
+            is_test: message["profile"]["test"].as_bool()?,
         })
     };
     Ok(messages.lines().filter_map(executable).collect())
@@ -51,12 +52,26 @@ pub fn build_executables(cargo: &mut Command) -> Result<Vec<Executable>> {
 /// A program that cargo linked.
 pub struct Executable {
     pub path: PathBuf,
+    pub is_test: bool,
 }
 
 /// Runs a cargo build of one program and returns its path.
 pub fn build_executable(cargo: &mut Command) -> Result<PathBuf> {
     let executable = build_executables(cargo)?.pop();
     Ok(executable.context("cargo built no executable")?.path)
+}
+
+/// Builds the release binary and returns its path.
+pub fn build_sampler() -> Result<PathBuf> {
+    build_executable(cargo().args(["build", "--release", "--bin", "sampler"]))
+}
+
+/// The binary to test: `$SAMPLER_BIN`, such as an installed one, or else a fresh release build.
+pub fn sampler_under_test() -> Result<PathBuf> {
+    match env::var_os("SAMPLER_BIN") {
+        Some(path) => fs::canonicalize(path).context("cannot find SAMPLER_BIN"),
+        None => build_sampler(),
+    }
 }
 
 /// Brings a committed, generated file up to date, or with `check` fails if it is not.

@@ -1,0 +1,22 @@
+"""Python calls C, which calls Python, which calls C."""
+
+import native
+from workload import say_ready
+
+
+def inner():
+    native.burn()
+
+
+def middle():
+    for _ in range(100):
+        inner()
+
+
+def outer():
+    native.call_back(middle)
+
+
+say_ready()
+while True:
+    outer()

@@ -1,0 +1,54 @@
+//! A first profile: a small Python program that spends its time in native libraries.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::command::{Checked, as_root};
+use crate::folded::{self, Stack};
+use crate::toolbox::DEBIAN_PYTHON;
+use crate::{install, workspace};
+
+const PROGRAM: &str = "demo/archive_logs.py";
+const OUTPUT_FOLDER: &str = "target/demo";
+
+/// Builds `sampler`, records the demo program and shows where its time went.
+pub fn run() -> Result<()> {
+    if !Path::new(DEBIAN_PYTHON).exists() {
+        install::apt(&["python3"])?;
+    }
+    let sampler = workspace::build_sampler()?;
+    let root = workspace::root();
+    fs::create_dir_all(root.join(OUTPUT_FOLDER))?;
+
+    let stacks_file = format!("{OUTPUT_FOLDER}/profile.folded");
+    let totals_file = format!("{OUTPUT_FOLDER}/profile.txt");
+    let outputs = ["-o", &stacks_file, "-o", &totals_file];
+    let arguments = [&outputs[..], &["--", DEBIAN_PYTHON, PROGRAM]].concat();
+    println!("\n$ sudo sampler {}\n", arguments.join(" "));
+    as_root(sampler, &[])
+        .args(arguments)
+        .current_dir(&root)
+        .run()?;
+
+    show_hottest_stack(&folded::read(&root.join(&stacks_file))?)?;
+    println!("\nEvery function is in {totals_file}.");
+    println!("Every stack is in {stacks_file}, ready for flamegraph.pl or speedscope.");
+    Ok(())
+}
+
+fn show_hottest_stack(stacks: &[Stack]) -> Result<()> {
+    let hottest = stacks
+        .iter()
+        .max_by_key(|stack| stack.samples)
+        .context("the recording has no samples")?;
+    let percent = folded::percent(stacks, |stack| stack.frames == hottest.frames);
+    println!(
+        "\nThe hottest stack ({percent:.0}% of samples), Python and native frames in call order:"
+    );
+    for (depth, frame) in hottest.frames.iter().enumerate() {
+        println!("  {:depth$}{frame}", "");
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! The formatters and linters, for Rust on both of its targets and for Python.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::command::Checked;
+use crate::{ebpf, toolbox, workspace};
+
+const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+
+/// Runs every linter, also after one has failed, so that one run shows all that is wrong.
+pub fn run() -> Result<()> {
+    let mut rustfmt = workspace::cargo();
+    rustfmt.args(["fmt", "--all", "--check"]);
+
+    let mut clippy = workspace::cargo();
+    clippy
+        .args(["clippy", "--locked", "--workspace", "--all-targets"])
+        .args(DENY_WARNINGS);
+
+    let mut ebpf_clippy = ebpf::cargo_for_programs("clippy")?;
+    ebpf_clippy.args(DENY_WARNINGS);
+
+    let python_programs = toolbox::venv()?.join("bin");
+    let python_linter = |program: &str, arguments: &[&str]| {
+        let mut linter = Command::new(python_programs.join(program));
+        linter.args(arguments).current_dir(workspace::root());
+        linter
+    };
+
+    let linters = [
+        ("rustfmt", rustfmt),
+        ("clippy", clippy),
+        ("clippy for eBPF", ebpf_clippy),
+        ("ruff check", python_linter("ruff", &["check"])),
+        ("ruff format", python_linter("ruff", &["format", "--diff"])),
+        ("mypy", python_linter("mypy", &[])),
+    ];
+    let mut failed = Vec::new();
+    for (name, mut linter) in linters {
+        eprintln!("running {name}");
+        if let Err(error) = linter.run() {
+            eprintln!("{error:#}");
+            failed.push(name);
+        }
+    }
+    ensure!(failed.is_empty(), "not clean: {}", failed.join(", "));
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Running the unit tests and the end-to-end tests.
+
+use std::env;
+use std::ffi::OsString;
+
+use anyhow::{Result, ensure};
+
+use crate::command::{Checked, as_root};
+use crate::{install, toolbox, workspace};
+
+const END_TO_END_PACKAGE: &str = "sampler-tests";
+
+/// What the tests need from the caller's environment to find the caller's compilers and
+/// interpreters, and to know that a missing one is a failure.
+const KEPT_UNDER_SUDO: [&str; 7] = [
+    "CARGO_HOME",
+    "CI",
+    "HOME",
+    "PATH",
+    "PYENV_ROOT",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+];
+
+/// Runs every test whose name holds one of `filters`, or all tests if there are none.
+pub fn run(filters: &[String]) -> Result<()> {
+    toolbox::install_for_tests()?;
+    let mut variables: Vec<(&str, OsString)> = vec![
+        ("SAMPLER_BIN", workspace::sampler_under_test()?.into()),
+        ("SAMPLER_TOOLS", install::tools_folder()?.into()),
+    ];
+
+    let unit_tests = workspace::cargo()
+        .args(["test", "--no-fail-fast", "--workspace"])
+        .args(["--exclude", END_TO_END_PACKAGE, "--"])
+        .args(filters)
+        .envs(variables.iter().cloned())
+        .run();
+    let mut failures: Vec<_> = unit_tests.err().into_iter().collect();
+
+    // Only the finished programs run as root, so the target folder stays the caller's.
+    let executables = workspace::build_executables(workspace::cargo().args([
+        "test",
+        "--no-run",
+        "--package",
+        END_TO_END_PACKAGE,
+    ]))?;
+    variables.extend(
+        KEPT_UNDER_SUDO
+            .iter()
+            .filter_map(|&name| Some((name, env::var_os(name)?))),
+    );
+    for suite in executables.iter().filter(|executable| executable.is_test) {
+        // The tests measure shares of CPU time, which a neighbouring test would disturb.
+        let outcome = as_root(&suite.path, &variables)
+            .arg("--test-threads=1")
+            .args(filters)
+            .current_dir(workspace::root().join("tests"))
+            .run();
+        failures.extend(outcome.err());
+    }
+
+    for failure in &failures {
+        eprintln!("{failure:#}");
+    }
+    ensure!(failures.is_empty(), "some tests failed");
+    Ok(())
+}

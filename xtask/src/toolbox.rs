@@ -1,0 +1,113 @@
+//! The interpreters, compilers and viewers that the tests and the linters run.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::command::{Checked, find_on_path};
+use crate::{install, workspace};
+
+/// Debian's own interpreter, whichever `python3` comes first on `PATH`.
+pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
+
+/// Every supported CPython, oldest first. A `t` marks a free-threaded build.
+pub const PYTHON_VERSIONS: [&str; 9] = [
+    "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15",
+];
+
+const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg linux-perf lld \
+    make mold musl-tools python3 python3-dev python3-venv sudo util-linux xz-utils";
+const MORE_DEBIAN_PACKAGES: &str = "tests/apt-packages.txt";
+
+/// The linters are pinned so that a new release of theirs cannot fail an unchanged tree.
+const PYPI_PACKAGES: [&str; 4] = ["greenlet", "mypy==2.5.0", "pyinstaller", "ruff==0.17.8"];
+
+/// Installs all that the end-to-end tests run, and says what cannot be had on this machine.
+pub fn install_for_tests() -> Result<()> {
+    install_debian_packages()?;
+    venv()?;
+    install_inferno()?;
+
+    let has_node = find_on_path("node").is_some();
+    if !install::has_micromamba() {
+        eprintln!(
+            "micromamba is not on PATH, so nothing is installed from conda-forge. Unless it is \
+             there already, this leaves out the tests of Go, {}and conda-forge's CPython {}. \
+             Each is named below as not run.",
+            if has_node { "" } else { "Node.js, " },
+            PYTHON_VERSIONS.join(", ")
+        );
+        return Ok(());
+    }
+    for version in PYTHON_VERSIONS {
+        conda_python(version)?;
+    }
+    install::conda("go", "go-nocgo", &[])?;
+    if !has_node {
+        install::conda("node", "nodejs", &[])?;
+    }
+    Ok(())
+}
+
+fn install_debian_packages() -> Result<()> {
+    let more = match fs::read_to_string(workspace::root().join(MORE_DEBIAN_PACKAGES)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        other => other.context(MORE_DEBIAN_PACKAGES)?,
+    };
+    let mut packages: Vec<&str> = more
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .chain([DEBIAN_PACKAGES])
+        .flat_map(str::split_whitespace)
+        .collect();
+    packages.sort_unstable();
+    packages.dedup();
+    install::apt(&packages)
+}
+
+/// The executable of conda-forge's build of one of [`PYTHON_VERSIONS`].
+pub fn conda_python(version: &str) -> Result<PathBuf> {
+    let spec = match version.strip_suffix('t') {
+        Some(release) => format!("python={release}=*_cp{}", version.replace('.', "")),
+        None => format!("python={version}"),
+    };
+    Ok(install::conda(&format!("python/{version}"), &spec, &[])?.join("bin/python"))
+}
+
+/// The folder of the C headers of the interpreter `python`.
+pub fn python_headers(python: impl Into<PathBuf>) -> Result<PathBuf> {
+    let folder = Command::new(python.into())
+        .args(["-c", "import sysconfig as s; print(s.get_path('include'))"])
+        .read()?;
+    Ok(folder.trim_end().into())
+}
+
+/// A virtual environment of Debian's Python, with the packages from PyPI.
+pub fn venv() -> Result<PathBuf> {
+    install::apt(&["python3", "python3-venv"])?;
+    install::tool("venv", &PYPI_PACKAGES.join(" "), |folder| {
+        Command::new(DEBIAN_PYTHON)
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run()?;
+        Command::new(folder.join("bin/pip"))
+            .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(PYPI_PACKAGES)
+            .run()
+    })
+}
+
+fn install_inferno() -> Result<PathBuf> {
+    install::tool("inferno", "inferno-flamegraph", |folder| {
+        // It draws a few small graphs, so optimizing it would cost more time than it saves.
+        workspace::cargo()
+            .args(["install", "inferno", "--locked", "--debug", "--quiet"])
+            .args(["--no-default-features", "--features", "cli"])
+            .args(["--bin", "inferno-flamegraph", "--root"])
+            .arg(folder)
+            .run()
+    })
+}
