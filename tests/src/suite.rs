@@ -1,0 +1,74 @@
+//! Declaring tests and running them one at a time.
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use crate::{Need, Scratch};
+
+/// One end-to-end test.
+pub struct Test {
+    name: String,
+    needs: Vec<Need>,
+    body: Box<dyn FnOnce(&Scratch) + Send>,
+}
+
+/// Makes a [`Test`] named after a function: `test!(function, Need::Root, Need::Tool("xz"))`.
+#[macro_export]
+macro_rules! test {
+    ($function:ident $(, $need:expr)* $(,)?) => {
+        $crate::Test::new(stringify!($function), [$($need),*], $function)
+    };
+}
+
+impl Test {
+    /// A test that passes if `body` returns without a panic.
+    pub fn new(
+        name: impl Into<String>,
+        needs: impl IntoIterator<Item = Need>,
+        body: impl FnOnce(&Scratch) + Send + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            needs: needs.into_iter().collect(),
+            body: Box::new(body),
+        }
+    }
+
+    /// Adds needs, typically those that a whole topic shares.
+    #[must_use]
+    pub fn needing(mut self, needs: &[Need]) -> Self {
+        self.needs.extend_from_slice(needs);
+        self
+    }
+
+    fn into_trial(self, topic: &str) -> Trial {
+        Trial::ignorable_test(format!("{topic}::{}", self.name), move || {
+            let missing: Vec<_> = self.needs.iter().filter(|need| !need.is_met()).collect();
+            if missing.is_empty() {
+                (self.body)(&Scratch::create());
+                return Ok(Completion::Completed);
+            }
+            let names: Vec<_> = missing.iter().map(ToString::to_string).collect();
+            let reason = format!("not run: needs {}", names.join(", "));
+            let in_ci = std::env::var_os("CI").is_some_and(|value| value == "true");
+            if in_ci && missing.iter().any(|need| need.is_required_in_ci()) {
+                return Err(reason.into());
+            }
+            Ok(Completion::ignored_with(reason))
+        })
+    }
+}
+
+/// Runs the tests that the command line selects. Each is named `topic::test`.
+pub fn run_suite(topics: impl IntoIterator<Item = (&'static str, Vec<Test>)>) -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // Two recordings at once compete for CPUs, and the kernel drops a sample that arrives while
+    // another sampling program is running.
+    arguments.test_threads = Some(1);
+    let trials = topics
+        .into_iter()
+        .flat_map(|(topic, tests)| tests.into_iter().map(move |test| test.into_trial(topic)))
+        .collect();
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
