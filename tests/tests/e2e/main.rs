@@ -1,9 +1,63 @@
 //! End-to-end tests: each runs the real `sampler` binary on a real target with a known answer.
 
+mod addresses;
+mod bad_input;
+mod damaged_files;
+mod debug_data;
+mod depth;
+mod disassembly;
+mod doctor;
+mod ending;
+mod fixtures;
+mod formats;
+mod frames;
+mod health;
+mod hostile_names;
+mod jit;
+mod languages;
+mod linkers;
+mod mappings;
+mod namespaces;
+mod outputs;
+mod processes;
+mod rates;
+mod real_programs;
+mod scope;
 mod split;
+mod sudo;
+mod terminal;
+mod threads;
+mod views;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    sampler_tests::run_suite([("split", split::tests())])
+    sampler_tests::run_suite([
+        ("addresses", addresses::tests()),
+        ("bad_input", bad_input::tests()),
+        ("damaged_files", damaged_files::tests()),
+        ("debug_data", debug_data::tests()),
+        ("depth", depth::tests()),
+        ("doctor", doctor::tests()),
+        ("ending", ending::tests()),
+        ("formats", formats::tests()),
+        ("frames", frames::tests()),
+        ("health", health::tests()),
+        ("hostile_names", hostile_names::tests()),
+        ("jit", jit::tests()),
+        ("languages", languages::tests()),
+        ("linkers", linkers::tests()),
+        ("mappings", mappings::tests()),
+        ("namespaces", namespaces::tests()),
+        ("outputs", outputs::tests()),
+        ("processes", processes::tests()),
+        ("rates", rates::tests()),
+        ("real_programs", real_programs::tests()),
+        ("scope", scope::tests()),
+        ("split", split::tests()),
+        ("sudo", sudo::tests()),
+        ("terminal", terminal::tests()),
+        ("threads", threads::tests()),
+        ("views", views::tests()),
+    ])
 }

@@ -1,0 +1,2 @@
+/* The library that plt.c calls. */
+void empty(void) {}

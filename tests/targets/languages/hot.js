@@ -1,0 +1,16 @@
+// Says it is ready once both functions are hot enough to have been compiled.
+function innerLoop(rounds) {
+  let value = 1;
+  for (let i = 0; i < rounds; i++) value = (Math.imul(value, 31) + i) | 0;
+  return value;
+}
+
+function outerLoop(calls) {
+  let sum = 0;
+  for (let i = 0; i < calls; i++) sum ^= innerLoop(20000);
+  return sum;
+}
+
+for (let i = 0; i < 2000; i++) outerLoop(5);
+require("fs").writeSync(1, "ready\n");
+for (const end = Date.now() + 120000; Date.now() < end; ) outerLoop(1000);
