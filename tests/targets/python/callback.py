@@ -1,4 +1,6 @@
-"""Python calls C, which calls Python, which calls C."""
+"""Python calls C, which calls Python, which calls C: for ever, or with `once` for one round."""
+
+import sys
 
 import native
 from workload import say_ready
@@ -20,3 +22,5 @@ def outer():
 say_ready()
 while True:
     outer()
+    if "once" in sys.argv:
+        break

@@ -1,7 +1,8 @@
-"""What the Python targets share. It imports only built-in modules, as the QEMU guest has no others."""
+"""What the Python targets share. Only built-in modules are imported: the QEMU guest has no more."""
 
 import _signal
 import sys
+import time
 
 
 def say_ready():
@@ -17,3 +18,10 @@ def spin(rounds=50_000):
     while rounds:
         value ^= rounds
         rounds -= 1
+
+
+def spin_for(seconds):
+    """Run bytecode for this much of the thread's CPU time, however busy the machine is."""
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        spin(10_000)

@@ -20,6 +20,7 @@ mod mappings;
 mod namespaces;
 mod outputs;
 mod processes;
+mod python;
 mod rates;
 mod real_programs;
 mod scope;
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         ("namespaces", namespaces::tests()),
         ("outputs", outputs::tests()),
         ("processes", processes::tests()),
+        ("python", python::tests()),
         ("rates", rates::tests()),
         ("real_programs", real_programs::tests()),
         ("scope", scope::tests()),

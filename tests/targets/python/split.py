@@ -1,0 +1,26 @@
+"""Spends 50%, 30% and 20% of its time below three functions."""
+
+import itertools
+
+from workload import say_ready, spin
+
+
+def half(unit):
+    spin(5 * unit)
+
+
+def three_tenths(unit):
+    spin(3 * unit)
+
+
+def fifth(unit):
+    spin(2 * unit)
+
+
+say_ready()
+for number in itertools.count():
+    # Rounds vary in length so that they cannot fall into step with the sampling period.
+    unit = 5000 + number * 7919 % 10_000
+    half(unit)
+    three_tenths(unit)
+    fifth(unit)
