@@ -1,0 +1,49 @@
+//! What the host tells the programs before they load. The verifier sees these as constants.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The ceiling of `--max-depth`.
+pub const MAX_DEPTH: u32 = 2048;
+
+/// Which processes are targets.
+pub mod scope {
+    /// Those that the host listed.
+    pub const LISTED: u32 = 0;
+    /// Those that the host listed, and every process that they fork.
+    pub const DESCENDANTS: u32 = 1;
+    pub const CGROUP: u32 = 2;
+    pub const ALL: u32 = 3;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    pub scope: u32,
+    pub max_depth: u32,
+    /// The inode of the profiler's PID namespace, or 0 for the outermost one.
+    pub pid_namespace: u32,
+    pub ring_bytes: u32,
+    pub offsets: KernelOffsets,
+}
+
+/// Byte offsets into the running kernel's structures, from its BTF.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct KernelOffsets {
+    pub task_mm: u32,
+    pub task_tgid: u32,
+    pub task_leader: u32,
+    pub task_thread_pid: u32,
+    pub task_fs_base: u32,
+    pub task_signal: u32,
+    pub task_runtime: u32,
+    pub task_signal_stack: u32,
+    pub task_signal_stack_size: u32,
+    pub signal_runtime: u32,
+    pub mm_start_stack: u32,
+    pub mm_end_code: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub namespace_inode: u32,
+    pub unmapped_area_length: u32,
+}

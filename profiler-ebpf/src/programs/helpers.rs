@@ -1,0 +1,85 @@
+//! Safe forms of the kernel's helpers.
+
+use core::ffi::c_void;
+use core::ptr::from_mut;
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated;
+use bytemuck::Pod;
+use sampler_ebpf::memory::Memory;
+use sampler_ebpf::records::Counters;
+
+use crate::maps::{COUNTERS, RING, config, entry, opaque};
+
+/// The current process's memory. Pages that are not resident are unreadable.
+pub struct UserMemory;
+
+impl Memory for UserMemory {
+    #[inline(always)]
+    fn read<T: Pod>(&mut self, address: u64, into: &mut T, length: usize) -> bool {
+        let length = opaque(&length);
+        length <= size_of::<T>()
+            // SAFETY: `into` has room for `length` bytes, and any bytes are a valid `T`.
+            && unsafe { generated::bpf_probe_read_user(from_mut(into).cast(), length as u32, address as _) } == 0
+    }
+}
+
+/// Reads kernel memory, or gives zero.
+#[inline(always)]
+pub fn read_kernel<T: Pod>(address: u64) -> T {
+    let mut value = T::zeroed();
+    // SAFETY: the helper checks the address, and any bytes are a valid `T`.
+    unsafe { generated::bpf_probe_read_kernel(from_mut(&mut value).cast(), size_of::<T>() as u32, address as _) };
+    value
+}
+
+/// `CLOCK_MONOTONIC`.
+#[inline(always)]
+pub fn now_ns() -> u64 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { generated::bpf_ktime_get_ns() }
+}
+
+/// A loop body. It keeps whatever changes in a map value and not in `self`: otherwise the
+/// verifier tells each round from the last, and gives up.
+pub trait Repeat {
+    /// False ends the loop.
+    fn round(&mut self) -> bool;
+}
+
+#[inline(always)]
+pub fn repeat<T: Repeat>(most: u32, mut body: T) {
+    extern "C" fn callback<T: Repeat>(_: u64, body: &mut T) -> u64 {
+        if body.round() { 0 } else { 1 }
+    }
+    // SAFETY: the callback's second argument is the pointer passed here, which outlives the call.
+    unsafe { generated::bpf_loop(most, callback::<T> as *mut c_void, from_mut(&mut body).cast(), 0) };
+}
+
+#[inline(always)]
+pub fn ring_used_bytes() -> u64 {
+    RING.query(BPF_RB_AVAIL_DATA.into())
+}
+
+/// Sends the first `length` bytes of `record`. The host sleeps on unless the record is `urgent`
+/// or the ring is filling up, because a wake-up costs more than a sample.
+#[inline(always)]
+pub fn send<T>(record: &T, length: usize, urgent: bool) -> bool {
+    let wake = urgent || ring_used_bytes() > u64::from(config!(ring_bytes) / 8);
+    let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let length = opaque(&length);
+    if length > size_of::<T>() {
+        return false;
+    }
+    // SAFETY: records have no padding, and `length` lies within this one.
+    let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), length) };
+    RING.output::<[u8]>(bytes, flags.into()).is_ok()
+}
+
+#[inline(always)]
+pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
+    if let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) {
+        let count = counter(counters);
+        *count = count.wrapping_add(1);
+    }
+}

@@ -1,0 +1,27 @@
+//! The eBPF programs. `sample` runs on each perf event; the others keep the set of targets and
+//! their mappings true between samples.
+#![no_std]
+#![no_main]
+#![allow(missing_docs)]
+#![allow(unsafe_code, reason = "all of this binary is the kernel boundary")]
+
+mod defer;
+mod helpers;
+mod lifecycle;
+mod maps;
+mod native;
+mod python;
+mod sample;
+mod scratch;
+mod task;
+
+/// The helpers that read a process's memory are only offered to GPL-compatible programs.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses an endless loop, so a reachable panic fails the load.
+    loop {}
+}

@@ -1,0 +1,75 @@
+//! The maps and constants. The host sets the size of those declared with one entry.
+
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
+use sampler_ebpf::config::Config;
+use sampler_ebpf::records::Counters;
+use sampler_ebpf::rule::Rule;
+use sampler_ebpf::tables::{
+    Block, MAPPING_SLOTS, MAX_LEARNED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
+};
+
+use crate::scratch::Scratch;
+
+#[unsafe(no_mangle)]
+// SAFETY: `Config` is plain integers.
+pub static CONFIG: Config = unsafe { core::mem::zeroed() };
+
+/// Reads a field of [`CONFIG`] in a way that the compiler cannot fold to zero.
+macro_rules! config {
+    ($($field:ident).+) => {
+        $crate::maps::opaque(&$crate::maps::CONFIG.$($field).+)
+    };
+}
+pub(crate) use config;
+
+/// Loads a value afresh, so that the compiler assumes nothing about it. It would otherwise drop
+/// a bounds check that it can prove and the verifier cannot.
+#[inline(always)]
+pub fn opaque<T: Copy>(value: &T) -> T {
+    // SAFETY: a reference is valid for reads.
+    unsafe { core::ptr::read_volatile(value) }
+}
+
+#[map]
+pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
+#[map]
+pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
+/// One entry for each CPU. A per-CPU map's values are limited to 32 KiB.
+#[map]
+pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
+#[map]
+pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
+#[map]
+pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+#[map]
+pub static SPACES: HashMap<u32, Space> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+
+#[map]
+pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(MAPPING_SLOTS, BPF_F_MMAPABLE);
+#[map]
+pub static ROWS: Array<Block> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+#[map]
+pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, BPF_F_MMAPABLE);
+#[map]
+pub static LEARNED: HashMap<u64, Rule> = HashMap::with_max_entries(MAX_LEARNED_RULES, 0);
+
+pub const SENT_CODE_SETS: u32 = 1 << 14;
+/// The ids of the code objects that the host has, two for each hash.
+#[map]
+pub static SENT_CODE: Array<[u64; 2]> = Array::with_max_entries(SENT_CODE_SETS, 0);
+
+pub const THREAD_STATE_SLOTS: u32 = 1 << 13;
+/// A thread's id and the Python thread state that it last had.
+#[map]
+pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE_SLOTS, 0);
+
+/// Turns what a map lookup returned into a reference.
+#[inline(always)]
+pub fn entry<T>(pointer: Option<*mut T>) -> Option<&'static mut T> {
+    // SAFETY: a preallocated map's values stay valid while the program runs. Another CPU may
+    // write to one meanwhile, but they are plain integers, and every use checks its bounds.
+    pointer.map(|pointer| unsafe { &mut *pointer })
+}

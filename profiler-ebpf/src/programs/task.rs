@@ -1,0 +1,136 @@
+//! The fields of the kernel's tasks that the programs need.
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
+use sampler_ebpf::unwind::{CodeAddress, Registers};
+
+use crate::helpers::read_kernel;
+use crate::maps::{config, opaque};
+
+/// The running task. The verifier knows its type, so its fields can be loaded without a helper.
+#[derive(Clone, Copy)]
+pub struct Current(*const u8);
+
+#[inline(always)]
+fn field<T: Copy>(structure: *const u8, offset: u32) -> T {
+    // SAFETY: the verifier checks the offset against BTF, and a load that faults gives zero.
+    unsafe { structure.add(offset as usize).cast::<T>().read_volatile() }
+}
+
+impl Current {
+    #[inline(always)]
+    pub fn get() -> Self {
+        // SAFETY: the helper has no preconditions.
+        Self(unsafe { generated::bpf_get_current_task_btf() }.cast())
+    }
+
+    /// False for a kernel thread, late in `exit`, and in `execve` between the two programs.
+    #[inline(always)]
+    pub fn has_program(self) -> bool {
+        let memory: *const u8 = field(self.0, config!(offsets.task_mm));
+        !memory.is_null() && field::<u64>(memory, config!(offsets.mm_end_code)) != 0
+    }
+
+    /// The stack pointer that the process started with.
+    #[inline(always)]
+    pub fn start_stack(self) -> u64 {
+        let memory: *const u8 = field(self.0, config!(offsets.task_mm));
+        if memory.is_null() { 0 } else { field(memory, config!(offsets.mm_start_stack)) }
+    }
+
+    #[inline(always)]
+    pub fn fs_base(self) -> u64 {
+        field(self.0, config!(offsets.task_fs_base))
+    }
+
+    /// The start and size of the alternate signal stack.
+    #[inline(always)]
+    pub fn signal_stack(self) -> (u64, u64) {
+        (field(self.0, config!(offsets.task_signal_stack)), field(self.0, config!(offsets.task_signal_stack_size)))
+    }
+
+    #[inline(always)]
+    pub fn cpu_time_ns(self) -> u64 {
+        field(self.0, config!(offsets.task_runtime))
+    }
+
+    #[inline(always)]
+    pub fn dead_threads_cpu_time_ns(self) -> u64 {
+        let signal: *const u8 = field(self.0, config!(offsets.task_signal));
+        if signal.is_null() { 0 } else { field(signal, config!(offsets.signal_runtime)) }
+    }
+
+    /// Where the stack that holds `sp` ends, if it is the thread's own. The C libraries put a
+    /// thread's descriptor, which FS points to, just above its stack.
+    #[inline(always)]
+    pub fn stack_top(self, sp: u64) -> Option<u64> {
+        const LARGEST_STACK: u64 = 64 << 20;
+        let room = self.start_stack().wrapping_sub(sp).min(self.fs_base().wrapping_sub(sp));
+        (room < LARGEST_STACK).then_some(sp.wrapping_add(room))
+    }
+
+    /// Copies the registers that the thread last had in user mode. False for 32-bit code.
+    #[inline(always)]
+    pub fn user_registers(self, registers: &mut Registers) -> bool {
+        /// Where `pt_regs` has each register, in DWARF's order.
+        const SLOTS: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
+        const IP: u32 = 16;
+        const CODE_SEGMENT: u32 = 17;
+        const SEGMENT_32_BIT: u16 = 0x23;
+        // SAFETY: the argument is the current task.
+        let saved = unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) } as *const u8;
+        macro_rules! copy {
+            ($($number:literal)+) => { $(registers.values[$number] = field(saved, SLOTS[$number] * 8);)+ };
+        }
+        // The verifier needs a constant offset for each load.
+        copy!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        registers.ip = CodeAddress::interrupted(field(saved, IP * 8));
+        registers.known = Registers::ALL_KNOWN;
+        field::<u16>(saved, CODE_SEGMENT * 8) != SEGMENT_32_BIT
+    }
+}
+
+#[inline(always)]
+fn current_address() -> u64 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { generated::bpf_get_current_task() }
+}
+
+/// The current process's id as the profiler sees it, or 0 if it cannot see it.
+#[inline(always)]
+pub fn current_pid() -> u32 {
+    if config!(pid_namespace) == 0 { (bpf_get_current_pid_tgid() >> 32) as u32 } else { pid_of(current_address()) }
+}
+
+#[inline(always)]
+pub fn current_tid() -> u32 {
+    if config!(pid_namespace) == 0 { bpf_get_current_pid_tgid() as u32 } else { id_in_namespace(current_address()) }
+}
+
+#[inline(always)]
+pub fn pid_of(task: u64) -> u32 {
+    if config!(pid_namespace) == 0 {
+        read_kernel(task.wrapping_add(config!(offsets.task_tgid).into()))
+    } else {
+        id_in_namespace(read_kernel(task.wrapping_add(config!(offsets.task_leader).into())))
+    }
+}
+
+/// A task has an id in its own PID namespace and in each one above it.
+#[inline(never)]
+fn id_in_namespace(task: u64) -> u32 {
+    const DEEPEST_NAMESPACE: u32 = 32;
+    let ids: u64 = read_kernel(task.wrapping_add(config!(offsets.task_thread_pid).into()));
+    let own_level: u32 = read_kernel(ids.wrapping_add(config!(offsets.pid_level).into()));
+    for level in 1..=DEEPEST_NAMESPACE {
+        if level > opaque(&own_level) {
+            break;
+        }
+        let [id, namespace]: [u64; 2] =
+            read_kernel(ids.wrapping_add((config!(offsets.pid_numbers) + level * 16).into()));
+        if read_kernel::<u32>(namespace.wrapping_add(config!(offsets.namespace_inode).into())) == config!(pid_namespace)
+        {
+            return id as u32;
+        }
+    }
+    0
+}

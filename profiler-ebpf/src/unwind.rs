@@ -1,0 +1,199 @@
+//! One step of a native walk.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::memory::Memory;
+use crate::rule::{Kind, RBP, RBX, RSP, Rule, Saved};
+
+/// An instruction pointer that knows whether it is a return address.
+///
+/// A call can be the last instruction of its function, so a return address is looked up at
+/// minus one. An interrupted address is looked up as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct CodeAddress(u64);
+
+impl CodeAddress {
+    const INTERRUPTED: u64 = 1 << 63;
+
+    #[inline(always)]
+    pub fn interrupted(address: u64) -> Self {
+        Self(address | Self::INTERRUPTED)
+    }
+
+    #[inline(always)]
+    pub fn returning_to(address: u64) -> Self {
+        Self(address & !Self::INTERRUPTED)
+    }
+
+    #[inline(always)]
+    pub fn is_interrupted(self) -> bool {
+        self.0 & Self::INTERRUPTED != 0
+    }
+
+    /// Where execution goes on.
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        self.0 & !Self::INTERRUPTED
+    }
+
+    /// An address within the instruction that this frame is executing.
+    #[inline(always)]
+    pub fn for_lookup(self) -> u64 {
+        self.get().wrapping_add(self.0 >> 63).wrapping_sub(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Registers {
+    /// In DWARF's order.
+    pub values: [u64; 16],
+    pub ip: CodeAddress,
+    /// A bit for each of `values` that holds this frame's value.
+    pub known: u64,
+}
+
+impl Registers {
+    pub const ALL_KNOWN: u64 = 0xffff;
+
+    #[inline(always)]
+    pub fn sp(&self) -> u64 {
+        self.values[RSP as usize]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, register: u8) -> Option<u64> {
+        (self.known >> (register & 15) & 1 != 0).then(|| self.values[register as usize & 15])
+    }
+}
+
+/// Why a step gave no caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Root,
+    NoRule,
+    RegisterLost,
+    StackUnreadable,
+}
+
+/// Moves `registers` to the caller's frame. After an error their contents mean nothing.
+#[inline(always)]
+pub fn step(rule: Rule, registers: &mut Registers, stack: &mut impl Memory) -> Result<(), Stop> {
+    let kind = rule.kind();
+    match kind {
+        Kind::Missing => return Err(Stop::NoRule),
+        Kind::Root => return Err(Stop::Root),
+        Kind::Signal => return leave_signal_frame(registers, stack),
+        _ => {}
+    }
+    let base = registers.get(rule.base()).ok_or(Stop::RegisterLost)?;
+    let mut cfa = base.wrapping_add_signed(rule.offset());
+    if kind == Kind::Indirect {
+        cfa = stack.word(cfa).ok_or(Stop::StackUnreadable)?.wrapping_add(8 * u64::from(rule.extra()));
+    } else if kind == Kind::Plt && registers.ip.get() & 15 >= u64::from(rule.extra()) {
+        cfa = cfa.wrapping_add(8);
+    }
+    if kind == Kind::ReturnInRegister {
+        registers.ip = CodeAddress::returning_to(registers.get(rule.extra()).ok_or(Stop::RegisterLost)?);
+    }
+    // Lowest address first, so that a reader which holds one page moves only upwards.
+    restore(RBX, rule.rbx(), cfa, registers, stack);
+    restore(RBP, rule.rbp(), cfa, registers, stack);
+    if kind != Kind::ReturnInRegister {
+        registers.ip = CodeAddress::returning_to(stack.word(cfa.wrapping_sub(8)).ok_or(Stop::StackUnreadable)?);
+    }
+    registers.values[RSP as usize] = cfa;
+    registers.known &= 1 << RBX | 1 << RBP | 1 << RSP;
+    Ok(())
+}
+
+#[inline(always)]
+fn restore(register: u8, saved: Saved, cfa: u64, registers: &mut Registers, stack: &mut impl Memory) {
+    let address = match saved {
+        Saved::Unchanged => return,
+        Saved::Lost => None,
+        Saved::At(offset) => Some(cfa.wrapping_add_signed(offset)),
+        Saved::AtFramePointer => registers.get(RBP),
+    };
+    match address.and_then(|address| stack.word(address)) {
+        Some(value) => {
+            registers.values[register as usize & 15] = value;
+            registers.known |= 1 << register;
+        }
+        None => registers.known &= !(1 << register),
+    }
+}
+
+/// Takes every register from the `ucontext_t` that the kernel pushed.
+#[inline(always)]
+fn leave_signal_frame(registers: &mut Registers, stack: &mut impl Memory) -> Result<(), Stop> {
+    const MACHINE_CONTEXT_OFFSET: u64 = 40;
+    let context = registers.sp().wrapping_add(MACHINE_CONTEXT_OFFSET);
+    let ip = stack.word(context.wrapping_add(16 * 8)).ok_or(Stop::StackUnreadable)?;
+    // Read in place and then reorder, because an eBPF stack has no room for a second copy.
+    if !stack.read(context, &mut registers.values, 16 * 8) {
+        return Err(Stop::StackUnreadable);
+    }
+    let (low, high) = registers.values.split_at_mut(8);
+    for (low, high) in low.iter_mut().zip(high) {
+        core::mem::swap(low, high);
+    }
+    // RDI RSI RBP RBX RDX RAX RCX RSP becomes RAX RDX RCX RBX RSI RDI RBP RSP.
+    low.swap(0, 5);
+    low.swap(1, 4);
+    low.swap(2, 6);
+    registers.ip = CodeAddress::interrupted(ip);
+    registers.known = Registers::ALL_KNOWN;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Region;
+
+    const STACK: u64 = 0x7000;
+
+    fn interrupted_at(ip: u64) -> Registers {
+        let mut values = [0; 16];
+        values[RSP as usize] = STACK;
+        Registers { values, ip: CodeAddress::interrupted(ip), known: Registers::ALL_KNOWN }
+    }
+
+    #[test]
+    fn a_plain_frame_restores_its_saved_registers_and_forgets_the_rest() {
+        let mut registers = interrupted_at(0x100);
+        let rule = Rule::new(Kind::Offset, RSP, 32).saving(Saved::At(-16), Saved::At(-24));
+        step(rule, &mut registers, &mut Region(STACK, vec![0, 0xb1, 0xb9, 0x555])).unwrap();
+        assert_eq!((registers.get(RBX), registers.get(RBP), registers.get(0)), (Some(0xb1), Some(0xb9), None));
+        assert_eq!((registers.sp(), registers.ip.get(), registers.ip.for_lookup()), (STACK + 32, 0x555, 0x554));
+    }
+
+    #[test]
+    fn a_plt_stub_is_one_word_deeper_after_its_push() {
+        for (ip, caller) in [(0x1026, 1), (0x102b, 2)] {
+            let mut registers = interrupted_at(ip);
+            step(Rule::new(Kind::Plt, RSP, 8).with_extra(11), &mut registers, &mut Region(STACK, vec![1, 2])).unwrap();
+            assert_eq!(registers.ip.get(), caller);
+        }
+    }
+
+    #[test]
+    fn a_signal_frame_gives_all_registers_and_an_exact_address() {
+        let mut registers = interrupted_at(0x100);
+        let context = vec![0, 0, 0, 0, 0, 8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 0x999];
+        step(Rule::SIGNAL, &mut registers, &mut Region(STACK, context)).unwrap();
+        assert_eq!(registers.values, core::array::from_fn(|number| number as u64));
+        assert_eq!(registers.ip.for_lookup(), 0x999);
+    }
+
+    #[test]
+    fn a_lost_base_register_stops_the_walk() {
+        let mut registers = interrupted_at(0x100);
+        let mut stack = Region(STACK, vec![1, 2, 3]);
+        step(Rule::new(Kind::Offset, RSP, 8).saving(Saved::Lost, Saved::Unchanged), &mut registers, &mut stack)
+            .unwrap();
+        assert_eq!(step(Rule::FRAME_POINTER, &mut registers, &mut stack), Err(Stop::RegisterLost));
+    }
+}
