@@ -1,0 +1,260 @@
+//! An x86-64 ELF file's segments and sections.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use object::elf::{self, CompressionHeader64, FileHeader64};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
+use object::{LittleEndian as LE, ReadRef};
+
+use super::mapped::MappedFile;
+use crate::ids::FileAddress;
+
+/// The most that one compressed section may grow to.
+const MAX_UNPACKED_BYTES: u64 = 4 << 30;
+/// Real debug data shrinks by less than 20 times; a bomb by far more.
+const MAX_COMPRESSION_RATIO: u64 = 200;
+
+type Header = FileHeader64<LE>;
+
+enum Bytes {
+    Mapped(MappedFile),
+    Owned(Vec<u8>),
+}
+
+pub struct Elf {
+    bytes: Bytes,
+    segments: Vec<Segment>,
+    sections: Vec<Section>,
+    pub entry: FileAddress,
+    /// A program, as opposed to a library or the dynamic linker.
+    pub is_program: bool,
+    pub build_id: Option<Vec<u8>>,
+    /// Why the section headers are unusable. The segments alone still give unwind data.
+    pub damage: Option<String>,
+}
+
+struct Segment {
+    kind: u32,
+    executable: bool,
+    address: u64,
+    offset: u64,
+    size: u64,
+}
+
+pub struct Section {
+    pub name: String,
+    pub kind: u32,
+    pub address: u64,
+    pub size: u64,
+    pub link: usize,
+    pub executable: bool,
+    compressed: bool,
+    offset: u64,
+    unpacked: OnceLock<Option<Vec<u8>>>,
+}
+
+impl Section {
+    pub fn contains(&self, address: FileAddress) -> bool {
+        address.0.wrapping_sub(self.address) < self.size
+    }
+}
+
+impl Elf {
+    pub fn map(file: &File) -> Result<Self> {
+        Self::parse(Bytes::Mapped(MappedFile::new(file)?))
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::parse(Bytes::Owned(bytes))
+    }
+
+    fn parse(bytes: Bytes) -> Result<Self> {
+        let mut parsed = Self {
+            bytes,
+            segments: Vec::new(),
+            sections: Vec::new(),
+            entry: FileAddress(0),
+            is_program: false,
+            build_id: None,
+            damage: None,
+        };
+        let data = parsed.data();
+        let header =
+            Header::parse(data).ok().filter(|header| header.endian().is_ok()).context("not a 64-bit ELF file")?;
+        ensure!(header.e_machine(LE) == elf::EM_X86_64, "not an x86-64 file");
+        let segments: Vec<_> = (header.program_headers(LE, data)?.iter())
+            .map(|segment| Segment {
+                kind: segment.p_type(LE),
+                executable: segment.p_flags(LE) & elf::PF_X != 0,
+                address: segment.p_vaddr(LE),
+                offset: segment.p_offset(LE),
+                size: segment.p_filesz(LE),
+            })
+            .collect();
+        let sections = read_sections(header, data);
+        let is_program =
+            header.e_type(LE) == elf::ET_EXEC || segments.iter().any(|segment| segment.kind == elf::PT_INTERP);
+        (parsed.entry, parsed.is_program, parsed.segments) = (FileAddress(header.e_entry(LE)), is_program, segments);
+        match sections {
+            Ok(sections) => parsed.sections = sections,
+            Err(error) => parsed.damage = Some(error.to_string()),
+        }
+        parsed.build_id = parsed.read_build_id();
+        Ok(parsed)
+    }
+
+    pub fn data(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::Mapped(bytes) => bytes,
+            Bytes::Owned(bytes) => bytes,
+        }
+    }
+
+    /// Takes what was read so far out of resident memory.
+    pub fn release(&self) {
+        if let Bytes::Mapped(bytes) = &self.bytes {
+            bytes.release();
+        }
+    }
+
+    /// The build id that the file holds now, which differs from `build_id` if it was overwritten.
+    pub fn read_build_id(&self) -> Option<Vec<u8>> {
+        let in_segments = self
+            .segments
+            .iter()
+            .filter(|segment| segment.kind == elf::PT_NOTE)
+            .map(|segment| (segment.offset, segment.size));
+        let in_sections = self
+            .sections
+            .iter()
+            .filter(|section| section.kind == elf::SHT_NOTE)
+            .map(|section| (section.offset, section.size));
+        in_sections.chain(in_segments).take(64).find_map(|(offset, size)| {
+            let notes =
+                NoteIterator::<Header>::new(LE, 4, self.data().read_bytes_at(offset, size.min(4096)).ok()?).ok()?;
+            let note = notes
+                .map_while(Result::ok)
+                .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)?;
+            (2..=64).contains(&note.desc().len()).then(|| note.desc().to_vec())
+        })
+    }
+
+    fn loaded(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+    }
+
+    /// The address of the first byte of an executable mapping of these bytes of the file.
+    ///
+    /// Linkers such as lld let segments share a page of the file, so the offset alone can name
+    /// the wrong segment.
+    pub fn address_of_mapping(&self, offset: u64, length: u64) -> Option<FileAddress> {
+        let overlaps = |segment: &&Segment| {
+            segment.offset < offset.saturating_add(length) && offset < segment.offset.saturating_add(segment.size)
+        };
+        let segment = self.loaded().filter(overlaps).min_by_key(|segment| !segment.executable)?;
+        Some(FileAddress(segment.address.wrapping_add(offset).wrapping_sub(segment.offset)))
+    }
+
+    /// From the first byte of machine code to the last.
+    pub fn code_range(&self) -> Range<u64> {
+        let code = || self.loaded().filter(|segment| segment.executable);
+        let start = code().map(|segment| segment.address).min().unwrap_or(0);
+        start..code().map(|segment| segment.address.saturating_add(segment.size)).max().unwrap_or(0)
+    }
+
+    /// The start and the contents of the segment that holds `address`.
+    pub fn segment_around(&self, address: FileAddress) -> Option<(FileAddress, &[u8])> {
+        let segment = self.loaded().find(|segment| address.0.wrapping_sub(segment.address) < segment.size)?;
+        let rest = self.data().get(usize::try_from(segment.offset).ok()?..)?;
+        Some((FileAddress(segment.address), rest.get(..segment.size as usize).unwrap_or(rest)))
+    }
+
+    /// The contents from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: FileAddress) -> Option<&[u8]> {
+        let (start, bytes) = self.segment_around(address)?;
+        bytes.get(address.0.wrapping_sub(start.0) as usize..)
+    }
+
+    pub fn eh_frame_header(&self) -> Option<FileAddress> {
+        self.segments
+            .iter()
+            .find(|segment| segment.kind == elf::PT_GNU_EH_FRAME)
+            .map(|segment| FileAddress(segment.address))
+    }
+
+    pub fn sections(&self) -> &[Section] {
+        &self.sections
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        let old_style = name.strip_prefix(".debug");
+        self.sections.iter().find(|section| {
+            section.kind != elf::SHT_NOBITS
+                && (section.name == name || (old_style.is_some() && section.name.strip_prefix(".zdebug") == old_style))
+        })
+    }
+
+    pub fn section_data(&self, name: &str) -> Option<&[u8]> {
+        self.contents(self.section(name)?)
+    }
+
+    /// A section's bytes, unpacked if they are compressed. `None` if they are damaged.
+    pub fn contents<'a>(&'a self, section: &'a Section) -> Option<&'a [u8]> {
+        let stored = self.data().read_bytes_at(section.offset, section.size).ok()?;
+        if !section.compressed && !section.name.starts_with(".zdebug") {
+            return Some(stored);
+        }
+        section.unpacked.get_or_init(|| decompress(stored, section.compressed)).as_deref()
+    }
+}
+
+fn read_sections(header: &Header, data: &[u8]) -> Result<Vec<Section>> {
+    const MAX_SECTIONS: usize = 1 << 17;
+    let table = header.sections(LE, data)?;
+    ensure!(table.len() <= MAX_SECTIONS, "too many sections");
+    (table.iter())
+        .map(|section| {
+            let name = table.section_name(LE, section).map_err(|error| anyhow!(error))?;
+            Ok(Section {
+                name: String::from_utf8_lossy(&name[..name.len().min(64)].to_vec()).into_owned(),
+                kind: section.sh_type(LE),
+                address: section.sh_addr(LE),
+                size: section.sh_size(LE),
+                link: section.sh_link(LE) as usize,
+                executable: section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0,
+                compressed: section.sh_flags(LE) & u64::from(elf::SHF_COMPRESSED) != 0,
+                offset: section.sh_offset(LE),
+                unpacked: OnceLock::new(),
+            })
+        })
+        .collect()
+}
+
+fn decompress(stored: &[u8], has_elf_header: bool) -> Option<Vec<u8>> {
+    let (algorithm, size, packed) = if has_elf_header {
+        let (header, packed) = object::from_bytes::<CompressionHeader64<LE>>(stored).ok()?;
+        (header.ch_type.get(LE), header.ch_size.get(LE), packed)
+    } else {
+        let (size, packed) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+        (elf::ELFCOMPRESS_ZLIB, u64::from_be_bytes(*size), packed)
+    };
+    let unpacked = match algorithm {
+        elf::ELFCOMPRESS_ZLIB => unpack(flate2::bufread::ZlibDecoder::new(packed), packed.len(), size),
+        elf::ELFCOMPRESS_ZSTD => unpack(ruzstd::decoding::StreamingDecoder::new(packed).ok()?, packed.len(), size),
+        _ => None,
+    };
+    unpacked.filter(|bytes| bytes.len() as u64 == size)
+}
+
+/// Reads a decompressor to its end, unless it yields more than real data would.
+pub fn unpack(decoder: impl Read, packed_bytes: usize, expected_bytes: u64) -> Option<Vec<u8>> {
+    let limit = (packed_bytes as u64).saturating_mul(MAX_COMPRESSION_RATIO).clamp(1 << 20, MAX_UNPACKED_BYTES);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(usize::try_from(expected_bytes.min(limit)).ok()?).ok()?;
+    decoder.take(limit + 1).read_to_end(&mut bytes).ok()?;
+    (bytes.len() as u64 <= limit).then_some(bytes)
+}

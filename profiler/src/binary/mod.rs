@@ -1,0 +1,13 @@
+//! A target's files: opening them safely, and reading their structure.
+
+mod elf;
+mod elf_symbols;
+pub mod go;
+mod mapped;
+mod module;
+mod root;
+
+pub use elf::{Elf, unpack};
+pub use elf_symbols::Symbol;
+pub use module::{Contents, Generated, Module};
+pub use root::{Root, reopen_regular};

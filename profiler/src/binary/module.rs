@@ -1,0 +1,51 @@
+//! Something that holds a target's machine code.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Elf, Root};
+
+pub struct Module {
+    /// As the target sees it, or `[vdso]` or `[anon]`.
+    pub path: PathBuf,
+    /// The target's root, where its debug files and JIT map are.
+    pub root: Option<Arc<Root>>,
+    pub contents: Contents,
+}
+
+pub enum Contents {
+    Elf(Elf),
+    /// Code that one process made while running. Its addresses are runtime addresses.
+    Generated(Generated),
+    /// A file that could not be opened or parsed, and why. Its addresses are file offsets.
+    Unreadable(String),
+}
+
+#[derive(Default)]
+pub struct Generated {
+    /// The process's id in its own PID namespace, and its user.
+    pub identity: Option<(u32, u32)>,
+    /// Its `perf-PID.map`, held from first sight because a container's `/tmp` ends with it.
+    pub map: Option<File>,
+}
+
+impl Module {
+    pub const VDSO: &str = "[vdso]";
+    pub const GENERATED: &str = "[anon]";
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn elf(&self) -> Option<&Elf> {
+        match &self.contents {
+            Contents::Elf(elf) => Some(elf),
+            _ => None,
+        }
+    }
+
+    pub fn is_generated(&self) -> bool {
+        matches!(self.contents, Contents::Generated(_))
+    }
+}

@@ -1,0 +1,106 @@
+//! Starts the `COMMAND`, as it would have run without the profiler.
+#![allow(unsafe_code, reason = "code that runs between fork and exec")]
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, ExitStatus};
+
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::SigSet;
+use nix::unistd::{AccessFlags, access, setgid, setgroups, setuid};
+
+use super::Failure;
+use super::caller::Caller;
+
+pub struct Launch {
+    /// Under sudo this may not be what the user's own `PATH` finds, so it is shown.
+    pub executable: PathBuf,
+    words: Vec<OsString>,
+}
+
+/// What the profiler changed about itself, and the command must not inherit.
+#[derive(Clone, Copy)]
+pub struct Inheritance {
+    pub signal_mask: SigSet,
+    pub descriptor_limits: (u64, u64),
+}
+
+impl Launch {
+    /// `words` must not be empty.
+    pub fn find(words: Vec<OsString>) -> Result<Self, Failure> {
+        let name = Path::new(&words[0]);
+        let folders = env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+        let candidates: Vec<PathBuf> = if name.as_os_str().as_encoded_bytes().contains(&b'/') {
+            Some(name.to_owned()).into_iter().filter(|path| path.exists()).collect()
+        } else {
+            env::split_paths(&folders)
+                .map(|folder| Path::new(".").join(folder).join(name))
+                .filter(|path| path.is_file())
+                .collect()
+        };
+        match candidates.iter().find(|path| path.is_file() && access(*path, AccessFlags::X_OK).is_ok()) {
+            Some(executable) => Ok(Self { executable: executable.clone(), words }),
+            None => Err(cannot_start(
+                name,
+                &if candidates.is_empty() { ErrorKind::NotFound } else { ErrorKind::PermissionDenied }.into(),
+            )),
+        }
+    }
+
+    pub fn name(&self) -> &OsStr {
+        self.executable.file_name().unwrap_or_default()
+    }
+
+    pub fn spawn(
+        &self,
+        user: Option<Caller>,
+        inheritance: Inheritance,
+        is_stdout_taken: bool,
+    ) -> Result<Child, Failure> {
+        let mut command = Command::new(&self.executable);
+        command.arg0(&self.words[0]).args(&self.words[1..]);
+        if is_stdout_taken && let Ok(stderr) = io::stderr().as_fd().try_clone_to_owned() {
+            command.stdout(stderr);
+        }
+        if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {
+            command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
+        }
+        let prepare = move || {
+            let (soft, hard) = inheritance.descriptor_limits;
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            if let Some(user) = &user {
+                setgroups(&user.groups)?;
+                setgid(user.group)?;
+                setuid(user.user)?;
+            }
+            Ok(inheritance.signal_mask.thread_set_mask()?)
+        };
+        // SAFETY: the closure only makes system calls, and does not allocate.
+        unsafe { command.pre_exec(prepare) }.spawn().map_err(|error| cannot_start(&self.executable, &error))
+    }
+}
+
+fn cannot_start(path: &Path, error: &io::Error) -> Failure {
+    match error.kind() {
+        ErrorKind::NotFound => Failure::new(
+            127,
+            format_args!("command not found: {}; give its full path, since sudo resets PATH", path.display()),
+        ),
+        _ => Failure::new(
+            126,
+            format_args!(
+                "cannot start {}: {error}; check that the calling user may execute it, or use --as-root",
+                path.display()
+            ),
+        ),
+    }
+}
+
+/// As a shell reports it.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    (status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8).into()
+}

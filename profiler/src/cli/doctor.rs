@@ -1,0 +1,198 @@
+//! `sampler doctor`: one line for each thing that a recording depends on.
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::Failure;
+use crate::binary::go::GoTable;
+use crate::binary::{Contents, Elf, Module};
+use crate::events::{has_hardware_counters, max_sample_rate, online_cpus};
+use crate::format::text::printable;
+use crate::ids::Pid;
+use crate::intern::Interner;
+use crate::record::kernel::{
+    Kernel, NO_PRIVILEGE, Scope, can_load_programs, can_open_mapped_files, check_release, kernel_offsets,
+};
+use crate::record::process_of;
+use crate::record::target::{Modules, Process, Roots};
+use crate::symbols::{DebugFiles, Search};
+use crate::unwind::CallFrameIndex;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also check this process's unwind data, symbols and interpreter
+    #[arg(short, long, value_name = "N")]
+    pid: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Ok,
+    Warn,
+    Fail,
+}
+
+type Finding = (Verdict, String);
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
+    let pid = arguments.pid.map(process_of).transpose()?;
+    let mut checks = host_checks();
+    if let Some(pid) = pid {
+        checks.extend(process_checks(pid).unwrap_or_else(|error| vec![("target".to_owned(), failed(&error))]));
+    }
+    for (name, (verdict, text)) in &checks {
+        let verdict = match verdict {
+            Verdict::Ok => "ok",
+            Verdict::Warn => "warn",
+            Verdict::Fail => "FAIL",
+        };
+        let _ = writeln!(stdout(), "{verdict:<4} {}: {}", printable(name), printable(text));
+    }
+    Ok(if checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+fn failed(error: &anyhow::Error) -> Finding {
+    (Verdict::Fail, format!("{error:#}"))
+}
+
+fn required(result: Result<String>) -> Finding {
+    result.map_or_else(|error| failed(&error), |text| (Verdict::Ok, text))
+}
+
+fn host_checks() -> Vec<(String, Finding)> {
+    let finding = |verdict, text: &str| (verdict, text.to_owned());
+    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    let mut checks = vec![
+        ("kernel", required(check_release().map(|release| format!("Linux {release}")))),
+        ("BTF", required(kernel_offsets().map(|_| "describes every structure that the walker reads".to_owned()))),
+        (
+            "privileges",
+            match (can_load_programs(), can_open_mapped_files()) {
+                (true, true) => finding(Verdict::Ok, "enough to record"),
+                (true, false) => {
+                    finding(Verdict::Warn, "deleted files cannot be read; grant CAP_CHECKPOINT_RESTORE, or use sudo")
+                }
+                (false, _) => finding(Verdict::Fail, NO_PRIVILEGE),
+            },
+        ),
+        (
+            "lockdown",
+            if lockdown.contains("[confidentiality]") {
+                finding(
+                    Verdict::Fail,
+                    "confidentiality mode forbids reading kernel memory; boot with lockdown=integrity",
+                )
+            } else {
+                finding(Verdict::Ok, "does not restrict profiling")
+            },
+        ),
+        (
+            "PMU",
+            match (has_hardware_counters(), can_load_programs()) {
+                (true, _) => finding(Verdict::Ok, "cycles can be sampled"),
+                (false, true) => finding(
+                    Verdict::Warn,
+                    "no hardware counters, so cpu-clock stands in for cycles; in a guest, enable the virtual PMU",
+                ),
+                (false, false) => finding(Verdict::Warn, "none that this user can open; ask again with sudo"),
+            },
+        ),
+        (
+            "rate cap",
+            match max_sample_rate() {
+                Some(cap @ 1000..) => (Verdict::Ok, format!("{cap} samples a second")),
+                Some(cap) => (
+                    Verdict::Warn,
+                    format!("only {cap} samples a second; raise sysctl kernel.perf_event_max_sample_rate"),
+                ),
+                None => finding(Verdict::Fail, "this kernel has no perf events; use one built with CONFIG_PERF_EVENTS"),
+            },
+        ),
+    ];
+    if checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
+        let loaded = online_cpus().and_then(|cpus| Kernel::load(&Scope::Listed, 1, &cpus));
+        checks.push(("eBPF", required(loaded.map(|_| "the programs load and attach".to_owned()))));
+    }
+    checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
+}
+
+fn process_checks(pid: Pid) -> Result<Vec<(String, Finding)>> {
+    let (mut modules, mut process) = (Modules::default(), Process::new(pid, 0));
+    process
+        .scan(0, &mut modules, &mut Roots::default())
+        .with_context(|| format!("cannot read the mappings of pid {pid}; run it with sudo"))?;
+    process.hold_jit_map(&mut modules);
+    // The vsyscall page lies in the kernel's half, and is no generated code.
+    let mapped: Interner<_> = process
+        .image
+        .space
+        .mappings()
+        .iter()
+        .filter(|mapping| mapping.start.cast_signed() >= 0)
+        .map(|mapping| mapping.module)
+        .collect();
+    let mut checks: Vec<_> = mapped
+        .iter()
+        .map(|&id| (modules[id].module.path.display().to_string(), check_module(&modules[id].module)))
+        .collect();
+    let python = match mapped.iter().find_map(|&id| modules[id].python.as_ref()) {
+        Some(Ok(runtime)) => (Verdict::Ok, format!("{} is supported", runtime.release)),
+        Some(Err(unsupported)) => (Verdict::Warn, unsupported.to_string()),
+        None => (Verdict::Ok, "no interpreter is loaded".to_owned()),
+    };
+    checks.push(("python".to_owned(), python));
+    Ok(checks)
+}
+
+fn check_module(module: &Module) -> Finding {
+    match &module.contents {
+        Contents::Elf(elf) => check_file(module, elf),
+        Contents::Generated(generated) if generated.map.is_some() => {
+            (Verdict::Ok, "generated code, named by its JIT map".to_owned())
+        }
+        Contents::Generated(_) => {
+            (Verdict::Warn, "generated code with no names; have the runtime write /tmp/perf-PID.map".to_owned())
+        }
+        Contents::Unreadable(reason) => {
+            (Verdict::Warn, format!("no unwind data or symbols, because it cannot be read: {reason}"))
+        }
+    }
+}
+
+fn check_file(module: &Module, elf: &Elf) -> Finding {
+    let is_go = GoTable::of(elf).is_some();
+    let unwind =
+        is_go.then_some("Go's table").or_else(|| CallFrameIndex::all_of(elf).first().map(CallFrameIndex::section_name));
+    let search = Search::default();
+    let files = DebugFiles::new(module, elf, &search);
+    let separate = files.separate();
+    let best = separate.as_ref().unwrap_or(elf);
+    let sources = [
+        (best.section(".debug_info").is_some(), "DWARF, with lines"),
+        (best.all_symbols().is_some(), "the symbol table"),
+        (is_go, "Go's table"),
+        (elf.section(".gnu_debugdata").is_some(), "MiniDebugInfo"),
+        (module.path.as_os_str() == Module::VDSO, "its exports"),
+    ];
+    let symbols = sources.into_iter().find_map(|(present, source)| present.then_some(source));
+    let mut parts = vec![
+        unwind.map_or(
+            "no unwind data, so its code is analysed (build it with -fasynchronous-unwind-tables)".to_owned(),
+            |source| format!("unwind data from {source}"),
+        ),
+        symbols.map_or("stripped, so only exported symbols (install its debug package)".to_owned(), |source| {
+            format!("symbols from {source}")
+        }),
+    ];
+    parts.extend(elf.damage.iter().map(|damage| format!("damaged: {damage}")).chain(files.take_warnings()));
+    (
+        if unwind.is_some() && symbols.is_some() && parts.len() == 2 { Verdict::Ok } else { Verdict::Warn },
+        parts.join("; "),
+    )
+}

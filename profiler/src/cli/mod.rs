@@ -1,0 +1,60 @@
+//! The command line: one file for each subcommand, and the parts that they share.
+
+mod caller;
+mod command;
+mod destination;
+mod doctor;
+mod failure;
+mod outputs;
+mod record;
+mod values;
+mod view;
+mod watch;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+pub use failure::Failure;
+
+/// Samples a Linux process's native and Python stacks, without stopping or changing it
+#[derive(Parser)]
+#[command(
+    name = "sampler",
+    version,
+    args_conflicts_with_subcommands = true,
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler doctor [--pid N]"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    record: record::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Record a profile (the default)
+    Record(Box<record::Arguments>),
+    /// Check what this host allows, and say how to mend what it does not
+    Doctor(doctor::Arguments),
+}
+
+/// Runs the `sampler` command with these arguments, the first of which is the program's name.
+///
+/// It takes over the process's signals and standard streams, as a `main` function does.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Failure> {
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(error) if error.use_stderr() => return Err(Failure::from_clap(error.with_cmd(&Arguments::command()))),
+        Err(help) => {
+            let _ = help.print();
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
+    match arguments.action {
+        None => record::run(arguments.record),
+        Some(Action::Record(arguments)) => record::run(*arguments),
+        Some(Action::Doctor(arguments)) => doctor::run(&arguments),
+    }
+}

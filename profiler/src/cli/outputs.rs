@@ -1,0 +1,121 @@
+//! Which files to write, in which formats.
+
+use std::io::{IsTerminal, stdout};
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+
+use super::Failure;
+use super::caller::Caller;
+use super::destination::Destination;
+use crate::format::{ENDINGS, Format};
+use crate::profile::view::View;
+use crate::ui::Messages;
+
+#[derive(clap::Args)]
+#[group(id = "outputs")]
+#[command(next_help_heading = "Output")]
+pub struct Arguments {
+    /// Write here (repeatable); the ending picks the format: .folded, .txt, .csv or .totals.json. `-` is standard output
+    #[arg(short, long = "output", value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// The format of the one output, whatever its name
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+pub struct Outputs {
+    list: Vec<(PathBuf, Format, Destination)>,
+    caller: Option<Caller>,
+}
+
+impl Arguments {
+    /// The outputs that were named, each with its format.
+    pub fn named(&self) -> Result<Vec<(PathBuf, Format)>, Failure> {
+        if self.format.is_some() && self.output.len() > 1 {
+            return Err(Failure::usage(
+                "--format goes with one output only; give each --output an ending that names its format",
+            ));
+        }
+        let format_of = |path: &PathBuf| {
+            let is_stream = path.as_os_str() == "-"
+                || path.starts_with("/dev/fd")
+                || path.metadata().is_ok_and(|file| !file.is_file())
+                || path.parent() == Some(Path::new("/dev"));
+            self.format.or_else(|| Format::of(path)).or(is_stream.then_some(Format::Folded)).ok_or_else(|| {
+                let endings: Vec<_> = ENDINGS.iter().map(|(ending, _)| *ending).collect();
+                Failure::usage(format_args!(
+                    "cannot tell the format of {} from its name; end it in one of {}, or give --format",
+                    path.display(),
+                    endings.join(" ")
+                ))
+            })
+        };
+        self.output.iter().map(|path| Ok((path.clone(), format_of(path)?))).collect()
+    }
+
+    /// Standard output if it is free and not a terminal, and else a new file named after `subject`.
+    pub fn default_for(&self, subject: &str, is_stdout_free: bool) -> (PathBuf, Format) {
+        let format = self.format.unwrap_or(Format::Folded);
+        (
+            if is_stdout_free && !stdout().is_terminal() {
+                "-".into()
+            } else {
+                fresh_name(Path::new(""), subject, format)
+            },
+            format,
+        )
+    }
+}
+
+fn fresh_name(folder: &Path, subject: &str, format: Format) -> PathBuf {
+    let subject: String = subject
+        .chars()
+        .take(40)
+        .map(|character| if character.is_alphanumeric() || "._-".contains(character) { character } else { '_' })
+        .collect();
+    let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
+    let ending = ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);
+    let name = |extra: String| folder.join(format!("sampler-{subject}-{time}{extra}{ending}"));
+    Some(name(String::new()))
+        .filter(|path| path.symlink_metadata().is_err())
+        .unwrap_or_else(|| name(format!("-{}", std::process::id())))
+}
+
+impl Outputs {
+    pub fn open(wanted: Vec<(PathBuf, Format)>, caller: Option<&Caller>) -> Result<Self, Failure> {
+        let open = |(path, format): (PathBuf, Format)| match Destination::open(&path, caller) {
+            Ok(destination) => Ok((path, format, destination)),
+            Err(error) => Err(anyhow!("cannot write {}: {error}; choose another place with --output", path.display())),
+        };
+        Ok(Self { list: wanted.into_iter().map(open).collect::<Result<_, _>>()?, caller: caller.cloned() })
+    }
+
+    pub fn use_standard_output(&self) -> bool {
+        self.list.iter().any(|(_, _, destination)| destination.is_standard_output())
+    }
+
+    /// Writes every output. One that fails is saved in the temporary folder instead.
+    pub fn write(self, view: &View<'_>, messages: Messages) -> Result<(), Failure> {
+        let mut failures = Vec::new();
+        for (path, format, destination) in self.list {
+            let is_named = !destination.is_standard_output();
+            match destination.write(|out| format.write(view, out)) {
+                Ok(()) if is_named => messages.status(format_args!("Wrote {}", path.display())),
+                Ok(()) => {}
+                Err(error) => {
+                    let spare = fresh_name(&std::env::temp_dir(), "rescued", format);
+                    let rescued = Destination::open(&spare, self.caller.as_ref())
+                        .and_then(|spare| spare.write(|out| format.write(view, out)));
+                    let remedy = if rescued.is_ok() {
+                        format!("it is saved as {} instead", spare.display())
+                    } else {
+                        "free some space and record again".to_owned()
+                    };
+                    failures.push(format!("cannot write {}: {error}; {remedy}", path.display()));
+                }
+            }
+        }
+        if failures.is_empty() { Ok(()) } else { Err(Failure::new(1, failures.join("; "))) }
+    }
+}

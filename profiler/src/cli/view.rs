@@ -1,0 +1,98 @@
+//! The options that choose what to see of a profile.
+
+use globset::{Glob, GlobSet};
+use regex::Regex;
+
+use super::Failure;
+use crate::profile::view::{Frames, Options, Sort};
+
+#[derive(clap::Args)]
+#[group(id = "view")]
+#[command(next_help_heading = "View")]
+pub struct Arguments {
+    /// Which frames to show
+    #[arg(long, value_enum, default_value_t, value_name = "KIND")]
+    frames: Frames,
+    /// Tell frames apart by source line
+    #[arg(long)]
+    lines: bool,
+    /// Show each native frame as FILE+ADDRESS, in place of its name
+    #[arg(long, conflicts_with = "lines")]
+    addresses: bool,
+    /// Add the thread's name as the second frame
+    #[arg(long)]
+    threads: bool,
+    /// Leave out kernel frames
+    #[arg(long)]
+    no_kernel: bool,
+    /// Keep only stacks with a function that matches
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    focus: Option<Regex>,
+    /// Drop stacks with a function that matches
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    ignore: Option<Regex>,
+    /// Leave out functions that match
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    hide: Option<Regex>,
+    /// Show only frames from source files or libraries that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    include_files: Vec<Glob>,
+    /// Leave out frames from source files or libraries that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude_files: Vec<Glob>,
+    /// The order of totals
+    #[arg(long, value_enum, default_value_t, value_name = "BY")]
+    sort: Sort,
+    /// List only this many functions [default: 10 on standard error, all in files]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Also list the callers of functions that match
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    callers: Option<Regex>,
+}
+
+fn pattern(text: &str) -> Result<Regex, String> {
+    // The crate's message draws the pattern over several lines, and ends with the cause.
+    Regex::new(text).map_err(|error| {
+        format!(
+            "not a regular expression ({})",
+            error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ")
+        )
+    })
+}
+
+impl Arguments {
+    pub fn into_options(self) -> Result<Options, Failure> {
+        let Self {
+            frames,
+            lines,
+            addresses,
+            threads,
+            no_kernel,
+            focus,
+            ignore,
+            hide,
+            include_files,
+            exclude_files,
+            sort,
+            top,
+            callers,
+        } = self;
+        let set = |globs: Vec<Glob>| GlobSet::new(globs).map_err(Failure::usage);
+        Ok(Options {
+            frames,
+            lines,
+            addresses,
+            threads,
+            no_kernel,
+            focus,
+            ignore,
+            hide,
+            include_files: set(include_files)?,
+            exclude_files: set(exclude_files)?,
+            sort,
+            top,
+            callers,
+        })
+    }
+}

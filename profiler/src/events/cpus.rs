@@ -1,0 +1,39 @@
+//! What this machine's CPUs offer.
+
+use std::fs::read_to_string;
+
+use anyhow::{Result, anyhow};
+use perf_event::Builder;
+use perf_event::events::Hardware;
+
+pub fn online_cpus() -> Result<Vec<u32>> {
+    aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}; mount sysfs"))
+}
+
+/// Whether cycles can be sampled. A guest often has no PMU, or one that can only count.
+pub fn has_hardware_counters() -> bool {
+    Builder::new(Hardware::CPU_CYCLES).sample_period(1 << 30).build().is_ok()
+}
+
+/// The most samples a second that the kernel allows on each CPU. It lowers this by itself when
+/// samples are slow.
+pub fn max_sample_rate() -> Option<u64> {
+    read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok()?.trim().parse().ok()
+}
+
+/// Cycles a second, without boost.
+pub(super) fn nominal_speed_hz() -> Option<f64> {
+    let from_driver = || {
+        Some(
+            read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/base_frequency").ok()?.trim().parse::<f64>().ok()?
+                * 1e3,
+        )
+    };
+    let from_cpuinfo = || {
+        let text = read_to_string("/proc/cpuinfo").ok()?;
+        Some(
+            text.lines().find(|line| line.starts_with("cpu MHz"))?.split_once(':')?.1.trim().parse::<f64>().ok()? * 1e6,
+        )
+    };
+    from_driver().or_else(from_cpuinfo).filter(|&speed| speed > 0.0)
+}

@@ -1,0 +1,11 @@
+//! Keeps a target's names from acting as anything but text.
+
+use std::borrow::Cow;
+
+/// Replaces what would break a line, drive a terminal or reorder the text around it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |character: char| {
+        character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if text.contains(acts) { text.replace(acts, "?").into() } else { text.into() }
+}

@@ -1,0 +1,18 @@
+//! A Linux sampling profiler that walks native and Python stacks in the kernel.
+//!
+//! The interface is the `sampler` command and its file formats. [`run`] is that command.
+
+mod binary;
+mod cli;
+mod events;
+mod format;
+mod ids;
+mod intern;
+mod profile;
+mod python;
+mod record;
+mod symbols;
+mod ui;
+mod unwind;
+
+pub use cli::{Failure, run};

@@ -1,0 +1,59 @@
+//! Shortens source paths for display, without making two files look like one.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The label of each path: a Python library's path within its library folder, any other file's
+/// name, and then as many parent folders as it takes to tell it from the rest.
+pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>) -> FxHashMap<&'a str, &'a str> {
+    let mut labels: FxHashMap<_, _> = paths.map(|path| (path, shortest(path))).collect();
+    loop {
+        let mut seen = FxHashSet::default();
+        let shared: FxHashSet<&str> = labels.values().copied().filter(|label| !seen.insert(*label)).collect();
+        if shared.is_empty() {
+            return labels;
+        }
+        for (path, label) in labels.iter_mut().filter(|(_, label)| shared.contains(**label)) {
+            *label = with_parent(path, label);
+        }
+    }
+}
+
+fn shortest(path: &str) -> &str {
+    let in_library = ["/site-packages/", "/dist-packages/"]
+        .into_iter()
+        .find_map(|folder| path.rsplit_once(folder))
+        .or_else(|| path.rsplit_once("/lib/python3")?.1.split_once('/'));
+    match (in_library, path.rsplit_once('/')) {
+        (Some((_, within)), _) => within,
+        _ if path.starts_with('<') => path,
+        (_, Some((_, name @ ("__init__.py" | "__main__.py" | "mod.rs")))) => with_parent(path, name),
+        (_, Some((_, name))) => name,
+        _ => path,
+    }
+}
+
+fn with_parent<'a>(path: &'a str, label: &str) -> &'a str {
+    let folders = &path[..path.len() - label.len()];
+    &path[folders.strip_suffix('/').and_then(|folders| folders.rfind('/')).map_or(0, |slash| slash + 1)..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_short_and_distinct() {
+        let cases = [
+            ("/srv/app.py", "app.py"),
+            ("/srv/shop/util.py", "shop/util.py"),
+            ("/srv/mail/util.py", "mail/util.py"),
+            ("util.py", "util.py"),
+            ("/util.py", "/util.py"),
+            ("/srv/shop/__init__.py", "shop/__init__.py"),
+            ("/usr/lib/python3.11/json/decoder.py", "json/decoder.py"),
+            ("/env/lib/python3.12/site-packages/numpy/core.py", "numpy/core.py"),
+            ("<frozen importlib._bootstrap>", "<frozen importlib._bootstrap>"),
+        ];
+        assert_eq!(shorten(cases.iter().map(|case| case.0)), cases.into_iter().collect());
+    }
+}

@@ -1,0 +1,95 @@
+//! The account of every sample: taken = complete + truncated + lost.
+
+use serde::Serialize;
+
+#[derive(Default, Serialize)]
+pub struct Health {
+    /// What the targets' use of the event should have given.
+    pub expected: u64,
+    pub taken: u64,
+    pub complete: u64,
+    pub truncated: u64,
+    pub lost: u64,
+    pub walked_in_kernel: u64,
+    pub finished_on_host: u64,
+    /// How often the kernel paused sampling because it was too frequent.
+    pub throttled: u64,
+    pub truncations: Vec<Shortfall>,
+    /// Samples with a frame that has no name.
+    pub unnamed: Vec<Shortfall>,
+    pub warnings: Vec<String>,
+}
+
+/// Samples that fall short for one reason in one module.
+#[derive(Serialize)]
+pub struct Shortfall {
+    pub reason: String,
+    pub module: String,
+    pub samples: u64,
+    pub remedy: String,
+}
+
+/// Why a stack did not reach its root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Truncation {
+    TooDeep,
+    NoUnwindData,
+    WrongUnwindData,
+    UnknownCode,
+    StackNotCopied,
+    ReaderBehind,
+    CodeReplaced,
+    Not64Bit,
+    PythonUnreadable,
+    PythonNotFound,
+}
+
+impl Truncation {
+    /// The reason and the remedy.
+    pub fn explain(self) -> (&'static str, &'static str) {
+        const PASSING: &str = "none is needed while these are few";
+        match self {
+            Self::TooDeep => ("deeper than the depth limit", "raise --max-depth"),
+            Self::NoUnwindData => {
+                ("no unwind data", "build it with -fasynchronous-unwind-tables, or with frame pointers")
+            }
+            Self::WrongUnwindData => (
+                "unwind data that leads nowhere",
+                "report it to the library's authors; assembly needs true .cfi directives",
+            ),
+            Self::UnknownCode => ("code in no known mapping", PASSING),
+            Self::StackNotCopied => {
+                ("stack beyond the copy", "record for longer, since only the first samples in new code are copied")
+            }
+            Self::ReaderBehind => ("the profiler fell behind", "lower --frequency"),
+            Self::CodeReplaced => ("code replaced during the walk", PASSING),
+            Self::Not64Bit => ("32-bit code", "use a 64-bit build"),
+            Self::PythonUnreadable => ("Python frame in mid-change", PASSING),
+            Self::PythonNotFound => ("Python frames not found", PASSING),
+        }
+    }
+}
+
+/// Why a frame has no name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Nameless {
+    Stripped,
+    Unreadable,
+    NoJitMap,
+    KernelHidden,
+}
+
+impl Nameless {
+    /// The reason and the remedy.
+    pub fn explain(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Stripped => ("no symbol", "install its debug package, or use --debug-dir or DEBUGINFOD_URLS"),
+            Self::Unreadable => ("unreadable file", "see the warning about it"),
+            Self::NoJitMap => (
+                "generated code with no map entry",
+                "have the runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof",
+            ),
+            Self::KernelHidden => ("not in /proc/kallsyms", "grant CAP_SYSLOG, and see sysctl kernel.kptr_restrict"),
+        }
+    }
+}

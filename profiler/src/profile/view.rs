@@ -1,0 +1,204 @@
+//! A profile as the user asked to see it: which frames, which stacks, and how they are told apart.
+
+use std::borrow::Cow;
+
+use globset::GlobSet;
+use indexmap::IndexMap;
+use regex::Regex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{Function, Language, Line, Profile, Stack, file_labels};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Frames {
+    /// Python and native frames in call order, without the interpreter's plumbing
+    #[default]
+    Mixed,
+    /// Python frames alone
+    Python,
+    /// Native and kernel frames alone
+    Native,
+    /// Every frame
+    All,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sort {
+    /// By the samples in the function itself
+    #[default]
+    #[value(name = "self")]
+    Own,
+    /// By the samples in it and in what it calls
+    Total,
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub frames: Frames,
+    pub lines: bool,
+    pub addresses: bool,
+    pub threads: bool,
+    pub no_kernel: bool,
+    pub focus: Option<Regex>,
+    pub ignore: Option<Regex>,
+    pub hide: Option<Regex>,
+    pub include_files: GlobSet,
+    pub exclude_files: GlobSet,
+    pub sort: Sort,
+    pub top: Option<usize>,
+    pub callers: Option<Regex>,
+}
+
+pub struct View<'a> {
+    pub profile: &'a Profile,
+    pub options: &'a Options,
+    /// Each distinct stack, and its samples. Where periods vary, its weight in mean periods.
+    pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
+    file_labels: FxHashMap<&'a str, &'a str>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ViewStack<'a> {
+    pub process: &'a str,
+    pub thread: Option<&'a str>,
+    pub truncated: bool,
+    /// Root first.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: u32,
+    /// The line with `--lines`, a native frame's address with `--addresses`, and otherwise 0.
+    pub detail: u64,
+}
+
+/// What the options say of one function.
+#[derive(Clone, Copy)]
+struct Verdict {
+    focused: bool,
+    ignored: bool,
+    shown: bool,
+}
+
+impl<'a> View<'a> {
+    pub fn new(profile: &'a Profile, options: &'a Options) -> Self {
+        let file_labels = file_labels::shorten(profile.functions.iter().map(|function| function.file.as_str()));
+        let mut view = Self { profile, options, stacks: IndexMap::default(), file_labels };
+        let verdicts: Vec<_> = (0..profile.functions.len()).map(|function| view.judge(function as u32)).collect();
+        let shown: Vec<_> = profile.stacks.iter().map(|stack| view.frames_of(stack, &verdicts)).collect();
+        let (samples, weight) = profile
+            .tallies
+            .iter()
+            .fold((0, 0), |sum, tally| (sum.0 + u128::from(tally.samples), sum.1 + u128::from(tally.weight)));
+        // Rounding the running sum, and not each value, keeps the total exact.
+        let in_mean_periods = |part: u128| (part * samples + weight / 2).checked_div(weight).unwrap_or(0) as u64;
+        let mut weight_so_far = 0;
+        for tally in &profile.tallies {
+            let before = in_mean_periods(weight_so_far);
+            weight_so_far += u128::from(tally.weight);
+            let value = in_mean_periods(weight_so_far) - before;
+            let (stack, thread) = (&profile.stacks[tally.stack as usize], &profile.threads[tally.thread as usize]);
+            if let Some(frames) = shown[tally.stack as usize].clone().filter(|_| value > 0) {
+                let truncated = match options.frames {
+                    Frames::Python => stack.python_truncated,
+                    Frames::Native => stack.native_truncated,
+                    Frames::Mixed | Frames::All => stack.python_truncated || stack.native_truncated,
+                };
+                let key = ViewStack {
+                    process: &thread.process_name,
+                    thread: options.threads.then_some(&thread.name),
+                    truncated,
+                    frames,
+                };
+                *view.stacks.entry(key).or_default() += value;
+            }
+        }
+        view
+    }
+
+    pub fn total(&self) -> u64 {
+        self.stacks.values().sum()
+    }
+
+    pub fn function(&self, function: u32) -> &'a Function {
+        &self.profile.functions[function as usize]
+    }
+
+    /// A frame as folded stacks and tables show it.
+    pub fn label(&self, frame: Frame) -> Cow<'a, str> {
+        let function = self.function(frame.function);
+        let (name, file) = (&function.name, self.file_labels[function.file.as_str()]);
+        match (function.language, frame.detail) {
+            (Language::Kernel, _) => format!("{name}_[k]").into(),
+            (Language::Native, address) if self.options.addresses && address != 0 => {
+                format!("{}+{address:#x}", function.module).into()
+            }
+            (Language::Native, 0) => name.into(),
+            (Language::Python, 0) => format!("{name} ({file})").into(),
+            (_, line) => format!("{name} ({file}:{line})").into(),
+        }
+    }
+
+    pub fn matches(&self, pattern: &Regex, function: u32) -> bool {
+        pattern.is_match(&self.function(function).name) || pattern.is_match(&self.label(Frame { function, detail: 0 }))
+    }
+
+    fn judge(&self, index: u32) -> Verdict {
+        let (options, function) = (self.options, self.function(index));
+        let matches = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|pattern| self.matches(pattern, index));
+        let paths = [
+            function.file.as_str(),
+            self.file_labels[function.file.as_str()],
+            function.file.rsplit('/').next().unwrap_or_default(),
+            &function.module,
+            function.module_name(),
+        ];
+        let in_files = |globs: &GlobSet| paths.iter().any(|path| !path.is_empty() && globs.is_match(path));
+        let kind_shown = match function.language {
+            Language::Python => options.frames != Frames::Native,
+            Language::Native => options.frames != Frames::Python,
+            Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
+        };
+        let files_shown =
+            (options.include_files.is_empty() || in_files(&options.include_files)) && !in_files(&options.exclude_files);
+        Verdict {
+            focused: options.focus.is_none() || matches(&options.focus),
+            ignored: matches(&options.ignore),
+            shown: kind_shown && files_shown && !matches(&options.hide),
+        }
+    }
+
+    /// `None` if the stack is filtered out.
+    fn frames_of(&self, stack: &Stack, verdicts: &[Verdict]) -> Option<Vec<Frame>> {
+        let locations = || stack.locations.iter().map(|&location| &self.profile.locations[location as usize]);
+        let lines = || locations().flat_map(|location| &location.lines);
+        let verdict = |line: &Line| verdicts[line.function as usize];
+        if lines().any(|line| verdict(line).ignored)
+            || (self.options.focus.is_some() && !lines().any(|line| verdict(line).focused))
+        {
+            return None;
+        }
+        // While no Python code runs, the interpreter's own frames are all that there is to see.
+        let hides_plumbing = self.options.frames == Frames::Mixed
+            && lines().any(|line| self.function(line.function).language == Language::Python);
+        let is_hidden = |line: &Line| hides_plumbing && self.function(line.function).is_plumbing;
+        let mut frames = Vec::new();
+        for location in locations().filter(|location| !location.lines.first().is_some_and(is_hidden)) {
+            for line in location
+                .lines
+                .iter()
+                .take(if self.options.addresses { 1 } else { usize::MAX })
+                .filter(|line| verdict(line).shown && !is_hidden(line))
+            {
+                let detail = match self.function(line.function).language {
+                    Language::Native if self.options.addresses => location.address,
+                    _ if self.options.lines => line.number.into(),
+                    _ => 0,
+                };
+                frames.push(Frame { function: line.function, detail });
+            }
+        }
+        Some(frames)
+    }
+}

@@ -1,0 +1,169 @@
+//! Recognises a CPython interpreter in an ELF file, stripped or not.
+
+use std::fmt;
+use std::ops::Range;
+
+use sampler_ebpf::python::layout::{Interpreter, Layout};
+
+use super::layouts::VERSIONS;
+use super::lines::LineFormat;
+use crate::binary::{Elf, Symbol};
+use crate::ids::FileAddress;
+use crate::unwind::{CallFrameIndex, MachineCode};
+
+/// An interpreter that can be walked, in file addresses.
+pub struct Runtime {
+    pub release: Release,
+    pub layout: Layout,
+    pub(super) lines: LineFormat,
+    state: FileAddress,
+    code_type: Option<FileAddress>,
+    text: Range<u64>,
+    /// `_PyEval_EvalFrameDefault` and the parts that the compiler split off it.
+    evaluation_loop: Vec<Range<u64>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Release {
+    major: u8,
+    minor: u8,
+    free_threaded: bool,
+}
+
+/// An interpreter with no known layout, and its release if that could be told.
+pub struct Unsupported(Option<Release>);
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Python {}.{}{}", self.major, self.minor, if self.free_threaded { "t" } else { "" })
+    }
+}
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(release) => write!(formatter, "this build of {release}")?,
+            None => write!(formatter, "this build of Python")?,
+        }
+        let minors = VERSIONS.iter().map(|version| version.minor);
+        let (oldest, newest) = (minors.clone().min().unwrap_or(0), minors.max().unwrap_or(0));
+        write!(
+            formatter,
+            " is not supported, so its stacks have native frames only; use a release of CPython 3.{oldest} to 3.{newest}"
+        )
+    }
+}
+
+impl Runtime {
+    /// The interpreter as loaded at `bias` above its file addresses.
+    pub fn loaded_at(&self, bias: u64) -> Interpreter {
+        Interpreter {
+            runtime: self.state.0.wrapping_add(bias),
+            code_type: self.code_type.map_or(0, |address| address.0.wrapping_add(bias)),
+            text_start: self.text.start.wrapping_add(bias),
+            text_end: self.text.end.wrapping_add(bias),
+            layout: self.layout,
+        }
+    }
+
+    pub fn evaluates_at(&self, address: FileAddress) -> bool {
+        self.evaluation_loop.iter().any(|part| part.contains(&address.0))
+    }
+}
+
+/// `None` if the file holds no interpreter.
+pub fn detect(elf: &Elf, file_name: &str) -> Option<Result<Runtime, Unsupported>> {
+    let section = elf.section(".PyRuntime").map(|section| FileAddress(section.address));
+    // Searching every program's full symbol table would make attaching slow.
+    let may_be_hidden = || section.is_some() || (elf.is_program && mentions_interpreter(elf));
+    let is_exported = elf.exported("Py_GetVersion").is_some();
+    if !is_exported && !may_be_hidden() {
+        return None;
+    }
+    let find = |name: &str| if is_exported { elf.exported(name) } else { elf.all_symbols()?.find(name) };
+    let state = find("_PyRuntime").map(|symbol| symbol.address()).or(section);
+    let table = state.and_then(|state| elf.bytes_from(state)).unwrap_or_default();
+    let release = release_in_table(table)
+        .or_else(|| release_in_constant(elf.bytes_from(find("Py_Version")?.address())?))
+        .or_else(|| release_in_strings(elf.section_data(".rodata")?))
+        .or_else(|| release_in_name(file_name));
+    let runtime = || {
+        let release = release.filter(|release| release.major == 3)?;
+        let version = VERSIONS
+            .iter()
+            .find(|version| (version.minor, version.free_threaded) == (release.minor, release.free_threaded))?;
+        Some(Runtime {
+            release,
+            layout: version.layout_for(table)?,
+            lines: version.lines,
+            state: state?,
+            code_type: find("PyCode_Type").map(|symbol| symbol.address()),
+            text: elf.code_range(),
+            evaluation_loop: find("_PyEval_EvalFrameDefault")
+                .map(|symbol| parts_of(elf, symbol, release.minor < 10))
+                .unwrap_or_default(),
+        })
+    };
+    Some(runtime().ok_or(Unsupported(release)))
+}
+
+/// Before 3.10, a program that embeds the interpreter and exports nothing shows it only by name.
+fn mentions_interpreter(elf: &Elf) -> bool {
+    const PLAUSIBLE_BYTES: Range<usize> = 30_000..4 << 20;
+    elf.section_data(".strtab").is_some_and(|names| {
+        PLAUSIBLE_BYTES.contains(&names.len()) && memchr::memmem::find(names, b"_PyRuntimeState_Init\0").is_some()
+    })
+}
+
+fn release_in_table(table: &[u8]) -> Option<Release> {
+    let rest = table.strip_prefix(b"xdebugpy")?;
+    Some(Release { free_threaded: *rest.get(8)? != 0, ..release_in_constant(rest)? })
+}
+
+fn release_in_constant(version_hex: &[u8]) -> Option<Release> {
+    let &[_, _, minor, major] = version_hex.first_chunk()?;
+    Some(Release { major, minor, free_threaded: false })
+}
+
+/// The interpreter holds the ending of its extension modules' names, such as `.cpython-39-…`.
+fn release_in_strings(strings: &[u8]) -> Option<Release> {
+    let strings = &strings[..strings.len().min(64 << 20)];
+    memchr::memmem::find_iter(strings, b".cpython-3").find_map(|at| {
+        let digits: String =
+            strings[at + 10..].iter().take(2).map(|&byte| char::from(byte)).take_while(char::is_ascii_digit).collect();
+        Some(Release { major: 3, minor: digits.parse().ok()?, free_threaded: false })
+    })
+}
+
+fn release_in_name(file_name: &str) -> Option<Release> {
+    let (major, rest) = file_name.split_once("python")?.1.split_once('.')?;
+    let minor = rest.split(|character: char| !character.is_ascii_digit()).next()?;
+    Some(Release { major: major.parse().ok()?, minor: minor.parse().ok()?, free_threaded: false })
+}
+
+/// A function's extent and, if `with_cold`, that of the code that it jumps to and back from.
+fn parts_of(elf: &Elf, function: Symbol<'_>, with_cold: bool) -> Vec<Range<u64>> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let hot = function.address().0..function.address().0.saturating_add(function.size().min(MAX_BYTES));
+    let mut parts = vec![hot.clone()];
+    if with_cold && let Some((start, bytes)) = elf.segment_around(function.address()) {
+        let code = MachineCode { start: start.0, bytes };
+        let indexes = CallFrameIndex::all_of(elf);
+        let mut examined: Vec<Range<u64>> = parts.clone();
+        for target in code.jump_targets(hot.start, hot.end) {
+            if examined.len() < 16
+                && !examined.iter().any(|part| part.contains(&target))
+                && let Some(part) = indexes.iter().find_map(|index| index.function_around(elf, FileAddress(target)))
+            {
+                if code
+                    .jump_targets(part.start, part.end.min(part.start.saturating_add(MAX_BYTES)))
+                    .any(|back| back > hot.start && back < hot.end)
+                {
+                    parts.push(part.clone());
+                }
+                examined.push(part);
+            }
+        }
+    }
+    parts
+}

@@ -1,0 +1,14 @@
+//! CPython: finding the interpreter, reading what the kernel sent of it, and placing its frames.
+
+mod code;
+mod detect;
+mod layout;
+mod layouts;
+mod lines;
+mod plumbing;
+mod splice;
+
+pub use code::CodeObject;
+pub use detect::{Runtime, Unsupported, detect};
+pub use plumbing::{is_greenlet_root, is_plumbing};
+pub use splice::{Placed, place};

@@ -1,0 +1,246 @@
+//! Walks the stacks that the kernel could not, and supplies what it lacked for the next time.
+//!
+//! The host builds tables as it goes. Where a table has no rule, or its rule leads outside all
+//! code, it analyses the machine code, and accepts a caller only if a call instruction is there.
+
+use sampler_ebpf::memory::Memory;
+use sampler_ebpf::records::{MAX_NATIVE_FRAMES, NativeFrame};
+use sampler_ebpf::rule::{Kind, RBP, RSP, Rule, Saved};
+use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, step};
+
+use super::kernel::Publisher;
+use super::procfs::LiveMemory;
+use super::target::{Mapping, Modules, Process};
+use crate::profile::health::Truncation;
+use crate::symbols::function_start;
+use crate::unwind::{Guess, MachineCode, Table, guesses, rule_from_entry};
+
+/// How much generated code to fetch from the process on each side of an address, to analyse it.
+const ANALYSIS_WINDOW_BYTES: u64 = 64 << 10;
+/// Enough for the instruction before an address and the one after.
+const PEEK_WINDOW_BYTES: u64 = 16;
+const MAX_REMEMBERED_GUESSES: usize = 1 << 16;
+
+pub struct HostWalk<'a, M> {
+    pub process: &'a mut Process,
+    pub modules: &'a mut Modules,
+    pub publisher: &'a mut Publisher,
+    pub stack: &'a mut M,
+    pub live: LiveMemory,
+}
+
+/// The caller's registers, or `None` at the root.
+type Caller = Option<Registers>;
+
+impl<M: Memory> HostWalk<'_, M> {
+    pub fn run(
+        &mut self,
+        mut registers: Registers,
+        max_depth: u32,
+        frames: &mut Vec<NativeFrame>,
+    ) -> Result<(), Truncation> {
+        let mut lessons = Vec::new();
+        let mut depth = 0;
+        loop {
+            frames.push(NativeFrame { ip: registers.ip, sp: registers.sp() });
+            let mapping = *self.process.image.space.find(registers.ip).ok_or(Truncation::UnknownCode)?;
+            let in_table = self.table_rule(&mapping, registers.ip);
+            let (rule, caller) = self.leave(&mapping, in_table, &registers)?;
+            if rule == Rule::SIGNAL || (rule == Rule::MISSING && caller.is_none()) {
+                // No call comes before an address that the kernel or a coroutine library planted.
+                frames.last_mut().into_iter().for_each(|frame| frame.ip = CodeAddress::interrupted(frame.ip.get()));
+            }
+            if in_table == Rule::MISSING && rule != Rule::MISSING {
+                lessons.push((mapping, registers.ip, rule));
+            }
+            let Some(caller) = caller else { break };
+            registers = caller;
+            depth += u32::from(
+                self.process.image.interpreter.is_none_or(|interpreter| interpreter.module != mapping.module),
+            );
+            if depth >= max_depth || frames.len() >= MAX_NATIVE_FRAMES as usize {
+                return Err(Truncation::TooDeep);
+            }
+        }
+        // Only a walk that reached the root vouches for its guesses.
+        for (mapping, ip, rule) in lessons {
+            let loaded = &self.modules[mapping.module];
+            if let Some((table, directory)) = loaded.table.as_ref().zip(loaded.directory) {
+                self.publisher.teach(
+                    directory,
+                    mapping.file_address(ip.for_lookup()).0.wrapping_sub(table.origin.0),
+                    rule,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn table_rule(&mut self, mapping: &Mapping, ip: CodeAddress) -> Rule {
+        let loaded = &mut self.modules[mapping.module];
+        let Some(elf) = loaded.module.elf() else { return Rule::MISSING };
+        let table = loaded.table.get_or_insert_with(|| {
+            let table = Table::new(elf);
+            loaded.directory = self.publisher.add_directory(table.chunk_count());
+            table
+        });
+        let rule = table.rule(elf, mapping.file_address(ip.for_lookup()));
+        for (chunk, rows) in table.take_new_chunks() {
+            loaded.directory.into_iter().for_each(|directory| self.publisher.add_chunk(directory, chunk, rows));
+        }
+        rule
+    }
+
+    /// Finds the caller, and the rule that led there: [`Rule::MISSING`] if no rule could.
+    fn leave(
+        &mut self,
+        mapping: &Mapping,
+        in_table: Rule,
+        registers: &Registers,
+    ) -> Result<(Rule, Caller), Truncation> {
+        let by_table = self.apply(in_table, registers);
+        match by_table {
+            Err(Stop::Root) => return Ok((in_table, None)),
+            Ok(caller) if self.process.image.space.find(caller.ip).is_some() => return Ok((in_table, Some(caller))),
+            _ if self.is_planted(mapping, registers.ip) => return Ok((Rule::MISSING, None)),
+            _ => {}
+        }
+        let mut guesses = self.guesses(mapping, registers.ip);
+        // Code that has unwind data does not promise a frame pointer.
+        guesses.retain(|guess| guess.proven || in_table == Rule::MISSING);
+        if let Some(found) = guesses.iter().find_map(|guess| Some((guess.rule, self.checked(guess.rule, registers)?))) {
+            self.vote_on_frame_pointers(mapping, registers, found.1.as_ref());
+            return Ok(found);
+        }
+        // Generated code may have been rewritten since it was analysed.
+        if self.modules[mapping.module].module.is_generated() {
+            self.modules[mapping.module].guesses.remove(&(registers.ip.get(), !registers.ip.is_interrupted()));
+        }
+        match by_table {
+            Err(Stop::StackUnreadable) => Err(Truncation::StackNotCopied),
+            _ if in_table != Rule::MISSING => Err(Truncation::WrongUnwindData),
+            _ if self.is_newborn_thread(mapping, registers) => Ok((Rule::MISSING, None)),
+            _ if guesses.iter().any(|guess| guess.proven) => Err(Truncation::NoUnwindData),
+            _ => self.search_stack(mapping, registers).ok_or(Truncation::NoUnwindData),
+        }
+    }
+
+    fn apply(&mut self, rule: Rule, registers: &Registers) -> Result<Registers, Stop> {
+        let mut caller = *registers;
+        step(rule, &mut caller, self.stack).map(|()| caller)
+    }
+
+    /// Applies a guess, and accepts the result only if it is a real caller.
+    fn checked(&mut self, rule: Rule, registers: &Registers) -> Option<Caller> {
+        let caller = match self.apply(rule, registers) {
+            Err(Stop::Root) => return Some(None),
+            other => other.ok()?,
+        };
+        let mapping = *self.process.image.space.find(caller.ip)?;
+        let is_real =
+            rule == Rule::SIGNAL || (caller.sp() > registers.sp() && self.is_return_address(&mapping, caller.ip));
+        is_real.then_some(Some(caller))
+    }
+
+    fn is_return_address(&self, mapping: &Mapping, ip: CodeAddress) -> bool {
+        // Code that cannot be read gets the benefit of the doubt.
+        self.with_code(mapping, ip, PEEK_WINDOW_BYTES, |code| {
+            code.call_before(ip.get()).is_some() || code.starts_signal_return(ip.get())
+        })
+        .unwrap_or(true)
+    }
+
+    /// `makecontext` starts a stack with a return address that is the start of a function.
+    fn is_planted(&self, mapping: &Mapping, ip: CodeAddress) -> bool {
+        let loaded = &self.modules[mapping.module];
+        let address = mapping.file_address(ip.get());
+        let function =
+            loaded.table.as_ref().zip(loaded.module.elf()).and_then(|(table, elf)| table.function_around(elf, address));
+        !ip.is_interrupted()
+            && function.is_some_and(|function| function.start == address.0)
+            && !self.is_return_address(mapping, ip)
+    }
+
+    /// `clone` returns 0 on an empty stack.
+    fn is_newborn_thread(&self, mapping: &Mapping, registers: &Registers) -> bool {
+        const RAX: u8 = 0;
+        let ip = registers.ip;
+        registers.get(RAX) == Some(0)
+            && self.with_code(mapping, ip, PEEK_WINDOW_BYTES, |code| code.follows_system_call(ip.get(), 12))
+                == Some(true)
+    }
+
+    /// For a function with no symbol that never returns: the first return address on the stack is
+    /// its caller's if that call leads here with exactly this frame, or comes from the root.
+    fn search_stack(&mut self, mapping: &Mapping, registers: &Registers) -> Option<(Rule, Caller)> {
+        const MAX_FRAME_WORDS: i64 = 64;
+        let (rule, caller) = (1..=MAX_FRAME_WORDS).find_map(|words| {
+            let rule = Rule::new(Kind::Offset, RSP, 8 * words).saving(Saved::Lost, Saved::Lost);
+            Some((rule, self.checked(rule, registers)??))
+        })?;
+        let callers_mapping = *self.process.image.space.find(caller.ip)?;
+        let call =
+            self.with_code(&callers_mapping, caller.ip, PEEK_WINDOW_BYTES, |code| code.call_before(caller.ip.get()))??;
+        let exact = self.with_code(mapping, registers.ip, ANALYSIS_WINDOW_BYTES, |code| {
+            rule_from_entry(code, call.near_branch_target(), registers.ip.get())
+        })?;
+        if let Some(exact) = exact {
+            return self.checked(exact, registers).map(|caller| (exact, caller));
+        }
+        let from_root = self.table_rule(&callers_mapping, caller.ip) == Rule::ROOT
+            || self.guesses(&callers_mapping, caller.ip).iter().any(|guess| guess.rule == Rule::ROOT);
+        from_root.then_some((rule, Some(caller)))
+    }
+
+    /// Generated code has no table. The kernel may walk it by frame pointers once the host has
+    /// seen that they give the same callers.
+    fn vote_on_frame_pointers(&mut self, mapping: &Mapping, registers: &Registers, caller: Option<&Registers>) {
+        if self.modules[mapping.module].module.is_generated()
+            && let Some(caller) = caller
+        {
+            let agrees = registers.get(RBP).is_some_and(|rbp| rbp.wrapping_add(16) == caller.sp());
+            let votes = &mut self.process.image.frame_pointer_votes;
+            *votes = votes.saturating_add(if agrees { 1 } else { -4 }).clamp(-64, 64);
+        }
+    }
+
+    fn guesses(&mut self, mapping: &Mapping, ip: CodeAddress) -> Vec<Guess> {
+        let (address, after_call) = (mapping.file_address(ip.get()), !ip.is_interrupted());
+        let loaded = &self.modules[mapping.module];
+        if let Some(known) = loaded.guesses.get(&(address.0, after_call)) {
+            return known.clone();
+        }
+        let start = || {
+            function_start(loaded.module.elf()?, mapping.file_address(ip.for_lookup()))
+                .map(|start| start.0.wrapping_add(mapping.bias))
+        };
+        let Some(found) =
+            self.with_code(mapping, ip, ANALYSIS_WINDOW_BYTES, |code| guesses(code, ip.get(), after_call, start))
+        else {
+            return vec![Guess { rule: Rule::FRAME_POINTER, proven: false }];
+        };
+        let remembered = &mut self.modules[mapping.module].guesses;
+        if remembered.len() >= MAX_REMEMBERED_GUESSES {
+            remembered.clear();
+        }
+        remembered.entry((address.0, after_call)).or_insert(found).clone()
+    }
+
+    /// Calls `inspect` with the code around `ip`, at its runtime addresses.
+    fn with_code<T>(
+        &self,
+        mapping: &Mapping,
+        ip: CodeAddress,
+        window: u64,
+        inspect: impl FnOnce(MachineCode<'_>) -> T,
+    ) -> Option<T> {
+        if let Some(elf) = self.modules[mapping.module].module.elf() {
+            let (start, bytes) = elf.segment_around(mapping.file_address(ip.for_lookup()))?;
+            return Some(inspect(MachineCode { start: start.0.wrapping_add(mapping.bias), bytes }));
+        }
+        let start = ip.get().saturating_sub(window).max(mapping.start);
+        let mut bytes = vec![0; (ip.get().saturating_add(window).min(mapping.end) - start) as usize];
+        let length = self.live.fill(start, &mut bytes);
+        (length > 0).then(|| inspect(MachineCode { start, bytes: &bytes[..length] }))
+    }
+}

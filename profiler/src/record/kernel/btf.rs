@@ -1,0 +1,112 @@
+//! Reads the offsets of kernel structures' members from the kernel's BTF.
+//!
+//! Rust's eBPF target has no relocations for them, and aya keeps members private.
+
+use anyhow::{Context, Result};
+use sampler_ebpf::config::KernelOffsets;
+
+const PATH: &str = "/sys/kernel/btf/vmlinux";
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+
+struct Btf<'a> {
+    /// Each type's words, by its id less one: name, kind and count, size or type, and members.
+    types: Vec<&'a [[u8; 4]]>,
+    names: &'a [u8],
+}
+
+pub fn kernel_offsets() -> Result<KernelOffsets> {
+    let bytes = std::fs::read(PATH).with_context(|| {
+        format!("unsupported kernel: no BTF at {PATH}; use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount sysfs")
+    })?;
+    let btf = Btf::parse(&bytes)
+        .with_context(|| format!("unsupported kernel: {PATH} is not valid BTF; use a distribution's kernel"))?;
+    let offset = |structure: &str, path: &str| {
+        btf.offset(structure, path).with_context(|| {
+            format!("unsupported kernel: its struct {structure} has no member {path}; try a newer sampler")
+        })
+    };
+    Ok(KernelOffsets {
+        task_mm: offset("task_struct", "mm")?,
+        task_tgid: offset("task_struct", "tgid")?,
+        task_leader: offset("task_struct", "group_leader")?,
+        task_thread_pid: offset("task_struct", "thread_pid")?,
+        task_fs_base: offset("task_struct", "thread.fsbase")?,
+        task_signal: offset("task_struct", "signal")?,
+        task_runtime: offset("task_struct", "se.sum_exec_runtime")?,
+        task_signal_stack: offset("task_struct", "sas_ss_sp")?,
+        task_signal_stack_size: offset("task_struct", "sas_ss_size")?,
+        signal_runtime: offset("signal_struct", "sum_sched_runtime")?,
+        mm_start_stack: offset("mm_struct", "start_stack")?,
+        mm_end_code: offset("mm_struct", "end_code")?,
+        pid_level: offset("pid", "level")?,
+        pid_numbers: offset("pid", "numbers")?,
+        namespace_inode: offset("pid_namespace", "ns.inum")?,
+        unmapped_area_length: offset("vm_unmapped_area_info", "length")?,
+    })
+}
+
+fn word(words: &[[u8; 4]], index: usize) -> Option<u32> {
+    words.get(index).copied().map(u32::from_le_bytes)
+}
+
+fn kind(words: &[[u8; 4]]) -> Option<u32> {
+    Some(word(words, 1)? >> 24 & 31)
+}
+
+impl<'a> Btf<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let header = bytes.starts_with(&[0x9f, 0xeb]).then_some(bytes.as_chunks().0)?;
+        let part = |index| {
+            bytes
+                .get(word(header, 1)? as usize..)?
+                .get(word(header, index)? as usize..)?
+                .get(..word(header, index + 1)? as usize)
+        };
+        let mut rest = part(2)?.as_chunks().0;
+        let mut types = Vec::new();
+        while !rest.is_empty() {
+            let count = word(rest, 1)? as usize & 0xff_ffff;
+            let extra_words = match kind(rest)? {
+                1 | 14 | 17 => 1,
+                3 => 3,
+                STRUCT | UNION | 15 | 19 => 3 * count,
+                6 | 13 => 2 * count,
+                _ => 0,
+            };
+            let (words, after) = rest.split_at_checked(3 + extra_words)?;
+            types.push(words);
+            rest = after;
+        }
+        Some(Self { types, names: part(4)? })
+    }
+
+    fn is_named(&self, words: &[[u8; 4]], name: &str) -> bool {
+        word(words, 0).and_then(|offset| self.names.get(offset as usize..)?.strip_prefix(name.as_bytes())?.first())
+            == Some(&0)
+    }
+
+    fn offset(&self, structure: &str, path: &str) -> Option<u32> {
+        let outermost =
+            *self.types.iter().find(|words| kind(words) == Some(STRUCT) && self.is_named(words, structure))?;
+        let (bits, _) = path.split('.').try_fold((0, outermost), |(bits, parent), name| {
+            self.member(parent, name, 0).map(|(more, member)| (bits + more, member))
+        })?;
+        Some(bits / 8)
+    }
+
+    /// A member's offset in bits and its type, looking inside members that have no name.
+    fn member(&self, parent: &'a [[u8; 4]], name: &str, depth: u32) -> Option<(u32, &'a [[u8; 4]])> {
+        if !matches!(kind(parent)?, STRUCT | UNION) || depth > 8 {
+            return None;
+        }
+        parent[3..].chunks_exact(3).find_map(|member| {
+            let (inner, bits) =
+                (*self.types.get((word(member, 1)? as usize).checked_sub(1)?)?, word(member, 2)? & 0xff_ffff);
+            if self.is_named(member, "") {
+                return self.member(inner, name, depth + 1).map(|(more, found)| (bits + more, found));
+            }
+            self.is_named(member, name).then_some((bits, inner))
+        })
+    }
+}

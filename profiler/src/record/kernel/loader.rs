@@ -1,0 +1,155 @@
+//! Loads the programs, and keeps the kernel's list of targets.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::{CgroupArray, HashMap, MapData, PerCpuArray, RingBuf};
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use bytemuck::{Zeroable, bytes_of, cast};
+use nix::errno::Errno;
+use sampler_ebpf::config::{Config, scope};
+use sampler_ebpf::mix;
+use sampler_ebpf::records::Counters;
+use sampler_ebpf::tables::{BLOCK_WORDS, Process};
+
+use super::btf::kernel_offsets;
+use super::publish::{Publisher, ROW_WORDS};
+use crate::ids::Pid;
+
+/// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
+
+/// The first with `bpf_loop`.
+const OLDEST_RELEASE: (u32, u32) = (5, 17);
+const TRACEPOINTS: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_process_exit", "vm_unmapped_area"];
+
+/// Which processes are targets.
+pub enum Scope {
+    Listed,
+    Descendants,
+    Cgroup(File),
+    All,
+}
+
+pub struct Kernel {
+    programs: Ebpf,
+    processes: HashMap<MapData, u32, [u8; size_of::<Process>()]>,
+    counters: PerCpuArray<MapData, [u8; size_of::<Counters>()]>,
+}
+
+/// Gives the kernel's release, if it is recent enough.
+pub fn check_release() -> Result<String> {
+    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
+    let mut numbers =
+        release.split(|character: char| !character.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    let (major, minor) = OLDEST_RELEASE;
+    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
+    ensure!(version >= OLDEST_RELEASE, "unsupported kernel: Linux {release} is too old; use {major}.{minor} or later");
+    Ok(release)
+}
+
+impl Kernel {
+    pub fn load(scope: &Scope, max_depth: u32, cpus: &[u32]) -> Result<(Self, RingBuf<MapData>, Publisher)> {
+        let config = Config {
+            scope: match scope {
+                Scope::Listed => scope::LISTED,
+                Scope::Descendants => scope::DESCENDANTS,
+                Scope::Cgroup(_) => scope::CGROUP,
+                Scope::All => scope::ALL,
+            },
+            max_depth,
+            pid_namespace: nested_pid_namespace()?,
+            ring_bytes: (cpus.len() as u32).clamp(4, 64).next_power_of_two() << 20,
+            offsets: kernel_offsets()?,
+        };
+        let mut programs = (EbpfLoader::new().btf(None).verifier_log_level(VerifierLogLevel::DEBUG))
+            .override_global("CONFIG", bytes_of(&config), true)
+            .map_max_entries("RING", config.ring_bytes)
+            .map_max_entries("SCRATCH", cpus.iter().max().map_or(1, |highest| highest + 1))
+            .map_max_entries("ROWS", (ROW_WORDS / BLOCK_WORDS) as u32)
+            .load(OBJECT)
+            .map_err(|error| explain(error.into()))?;
+        let sample: &mut PerfEvent = programs.program_mut("sample").context("no sampling program")?.try_into()?;
+        sample.load().map_err(|error| explain(error.into()))?;
+        for name in TRACEPOINTS {
+            let program: &mut RawTracePoint =
+                programs.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?;
+            program.load().and_then(|()| program.attach(name)).map_err(|error| explain(error.into()))?;
+        }
+        if let Scope::Cgroup(folder) = scope {
+            CgroupArray::try_from(programs.map_mut("CGROUP").context("no map CGROUP")?)?
+                .set(0, folder.as_fd(), 0)
+                .context("cannot follow that cgroup; give a folder of the cgroup2 file system")?;
+        }
+        let mut take = |name: &str| programs.take_map(name).with_context(|| format!("no map {name}"));
+        let (ring, publisher) = (take("RING")?.try_into()?, Publisher::new(&mut take)?);
+        let (processes, counters) = (take("PROCESSES")?.try_into()?, take("COUNTERS")?.try_into()?);
+        Ok((Self { programs, processes, counters }, ring, publisher))
+    }
+
+    pub fn sample_program(&self) -> Result<BorrowedFd<'_>> {
+        Ok(self.programs.program("sample").context("no sampling program")?.fd()?.as_fd())
+    }
+
+    /// Makes a process a target, unless it is one. A `dormant` one and its children become
+    /// targets at their next exec.
+    pub fn follow(&mut self, pid: Pid, dormant: bool) -> bool {
+        const IF_ABSENT: u64 = 1;
+        let process = Process { salt: mix(0, pid.0.into()), dormant: dormant.into(), ..Process::zeroed() };
+        self.processes.insert(pid.0, cast::<_, [u8; size_of::<Process>()]>(process), IF_ABSENT).is_ok()
+            || self.is_following(pid)
+    }
+
+    pub fn is_following(&self, pid: Pid) -> bool {
+        self.processes.get(&pid.0, 0).is_ok()
+    }
+
+    pub fn forget(&mut self, pid: Pid) {
+        let _ = self.processes.remove(&pid.0);
+    }
+
+    /// The sum over all CPUs.
+    pub fn counters(&self) -> Result<Counters> {
+        Ok(self.counters.get(&0, 0)?.iter().map(|&bytes| cast::<_, Counters>(bytes)).fold(
+            Counters::default(),
+            |sum, cpu| Counters {
+                runs: sum.runs + cpu.runs,
+                lost_samples: sum.lost_samples + cpu.lost_samples,
+                lost_processes: sum.lost_processes + cpu.lost_processes,
+            },
+        ))
+    }
+}
+
+/// The inode of our PID namespace, or 0 for the outermost, whose inode is fixed.
+fn nested_pid_namespace() -> Result<u32> {
+    const OUTERMOST: u64 = 0xefff_fffc;
+    let inode = std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc; mount it")?.ino();
+    Ok(if inode == OUTERMOST { 0 } else { inode as u32 })
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let errno = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()).map(Errno::from_raw);
+    match (error.downcast_ref::<ProgramError>(), errno) {
+        (_, Some(Errno::EPERM)) => anyhow!(
+            "the kernel does not permit eBPF here: it takes root on the host, so use sudo or a privileged container; `sampler doctor` says more"
+        ),
+        (_, Some(Errno::EMFILE)) => anyhow!("too few file descriptors to start; raise `ulimit -n`"),
+        (Some(ProgramError::LoadError { verifier_log, .. }), _) => {
+            let log = verifier_log.to_string();
+            if std::env::var_os("SAMPLER_VERIFIER_LOG").is_some() {
+                eprintln!("{log}");
+            }
+            let last_lines: Vec<_> = log.lines().rev().take(3).collect();
+            anyhow!(
+                "unsupported kernel: its verifier refused the eBPF program ({}); please report this with `uname -r`",
+                last_lines.join(" / ")
+            )
+        }
+        _ => error.context("unsupported kernel: cannot load the eBPF programs; `sampler doctor` says more"),
+    }
+}

@@ -1,0 +1,156 @@
+//! Reads `/proc`. Any of these can fail at any time, because a process can end.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, IoSliceMut};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bytemuck::Pod;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::time::{ClockId, clock_gettime};
+use sampler_ebpf::memory::Memory;
+
+use crate::ids::{Pid, Tid};
+
+/// An executable mapping, as the kernel reports it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub device: (u32, u32),
+    pub inode: u64,
+    pub path: PathBuf,
+}
+
+pub fn path_of(pid: Pid) -> PathBuf {
+    format!("/proc/{pid}").into()
+}
+
+/// Fails unless `/proc` numbers processes as we do.
+pub fn check_namespace() -> Result<()> {
+    let own = fs::read_link("/proc/self").ok();
+    ensure!(
+        own == Some(Pid::own().to_string().into()),
+        "/proc is missing or belongs to another PID namespace; mount this namespace's own, as `unshare --mount-proc` does"
+    );
+    Ok(())
+}
+
+fn numbers_in(folder: impl AsRef<Path>) -> impl Iterator<Item = u32> {
+    fs::read_dir(folder).into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+pub fn processes() -> impl Iterator<Item = Pid> {
+    numbers_in("/proc").map(Pid)
+}
+
+pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
+    numbers_in(path_of(pid).join("task")).map(Tid)
+}
+
+pub fn parent(pid: Pid) -> Option<Pid> {
+    let stat = fs::read(path_of(pid).join("stat")).ok()?;
+    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok().map(Pid)
+}
+
+pub fn name(pid: Pid) -> Vec<u8> {
+    let mut name = fs::read(path_of(pid).join("comm")).unwrap_or_default();
+    name.pop();
+    name
+}
+
+pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
+    let time = clock_gettime(ClockId::pid_cpu_clock_id(pid.into()).ok()?).ok()?;
+    Some(std::time::Duration::from(time).as_nanos() as u64)
+}
+
+/// The text of `/proc/PID/status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(pid: Pid) -> io::Result<Self> {
+        Ok(Self(String::from_utf8_lossy(&fs::read(path_of(pid).join("status"))?).into_owned()))
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    /// The last of a field's numbers: the innermost namespace's id, or the file system's user.
+    pub fn last_number(&self, name: &str) -> Option<u32> {
+        self.field(name)?.split_whitespace().last()?.parse().ok()
+    }
+}
+
+/// The executable mappings, and a thread through which the process's files can be reached: once
+/// the main thread has exited, its own entries in `/proc` are empty.
+pub fn executable_regions(pid: Pid) -> io::Result<(Tid, Vec<Region>)> {
+    let mut tid = pid.main_thread();
+    let mut maps = fs::read(path_of(pid).join("maps"))?;
+    if maps.is_empty() {
+        let alive = threads(pid)
+            .find_map(|tid| Some((tid, fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty())?)));
+        (tid, maps) = alive.unwrap_or((tid, maps));
+    }
+    Ok((tid, maps.split(|&byte| byte == b'\n').filter_map(parse_region).collect()))
+}
+
+fn parse_region(line: &[u8]) -> Option<Region> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |text| u64::from_str_radix(text, 16).ok();
+    let (start, end) = text()?.split_once('-')?;
+    text().filter(|permissions| permissions.contains('x'))?;
+    let (offset, (major, minor), inode) = (hex(text()?)?, text()?.split_once(':')?, text()?.parse().ok()?);
+    let path = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
+    Some(Region {
+        start: hex(start)?,
+        end: hex(end)?,
+        offset,
+        device: (hex(major)? as u32, hex(minor)? as u32),
+        inode,
+        path,
+    })
+}
+
+/// A running process's memory, read without stopping it.
+#[derive(Clone, Copy)]
+pub struct LiveMemory(pub Tid);
+
+impl LiveMemory {
+    /// Gives the number of bytes read.
+    pub fn fill(self, address: u64, into: &mut [u8]) -> usize {
+        let remote = [RemoteIoVec { base: address as usize, len: into.len() }];
+        process_vm_readv(Pid(self.0.0).into(), &mut [IoSliceMut::new(into)], &remote).unwrap_or(0)
+    }
+}
+
+impl Memory for LiveMemory {
+    fn read<T: Pod>(&mut self, address: u64, into: &mut T, length: usize) -> bool {
+        bytemuck::bytes_of_mut(into).get_mut(..length).is_some_and(|into| self.fill(address, into) == length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_executable_lines_become_regions() {
+        let region = Region {
+            start: 0x1000,
+            end: 0x3000,
+            offset: 0x2000,
+            device: (0xfe, 1),
+            inode: 77,
+            path: "/my app/a (deleted)".into(),
+        };
+        assert_eq!(parse_region(b"1000-3000 r-xp 00002000 fe:01 77     /my app/a (deleted)"), Some(region));
+        assert_eq!(parse_region(b"1000-3000 rwxp 00000000 00:00 0 ").map(|region| region.path), Some(PathBuf::new()));
+        assert_eq!(parse_region(b"1000-3000 rw-p 00000000 00:00 0 "), None);
+    }
+}

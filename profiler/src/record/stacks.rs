@@ -1,0 +1,174 @@
+//! Counts samples by stack, before anything has a name. Memory grows with distinct stacks only.
+
+use rustc_hash::FxHashMap;
+use sampler_ebpf::records::{NativeFrame, PythonEntry, end};
+use sampler_ebpf::unwind::CodeAddress;
+
+use super::kernel::SampleRecord;
+use super::target::{Mapping, ModuleId, Modules, Process};
+use crate::ids::FileAddress;
+use crate::intern::{Interner, intern};
+use crate::profile::health::Truncation;
+use crate::python;
+
+/// A frame, in terms that hold in any process.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// `address` is for lookups: one less than a return address.
+    Native {
+        module: ModuleId,
+        address: FileAddress,
+        is_return: bool,
+    },
+    Kernel(FileAddress),
+    /// `function` is an index into [`Stacks::python_functions`].
+    Python {
+        function: u32,
+        line: u32,
+    },
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct RawStack {
+    /// Indexes into [`Stacks::places`], leaf first.
+    pub places: Vec<u32>,
+    pub native_truncation: Option<(Truncation, Option<ModuleId>)>,
+    pub python_truncation: Option<(Truncation, Option<ModuleId>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub samples: u64,
+    pub weight: u64,
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    pub places: Interner<Place>,
+    /// Names and files.
+    pub python_functions: Interner<(String, String)>,
+    pub stacks: Interner<RawStack>,
+    /// The names of a process and its thread.
+    pub threads: Interner<[[u8; 16]; 2]>,
+    /// By thread and stack.
+    pub counts: FxHashMap<(u32, u32), Count>,
+    /// Buffers that are reused from sample to sample.
+    current: RawStack,
+    mappings: Vec<Mapping>,
+}
+
+/// A native walk, wherever it was done.
+pub struct NativeStack<'a> {
+    pub frames: &'a [NativeFrame],
+    pub truncation: Option<Truncation>,
+    /// A frame in code that was mapped after this time was left by another file's rules.
+    pub as_of_ns: u64,
+}
+
+impl Stacks {
+    pub fn add(
+        &mut self,
+        sample: &SampleRecord<'_>,
+        native: &NativeStack<'_>,
+        process: &mut Process,
+        modules: &Modules,
+    ) {
+        self.current.places.clear();
+        for (index, &address) in sample.kernel.iter().enumerate() {
+            let place = Place::Kernel(FileAddress(address.wrapping_sub(u64::from(index > 0))));
+            self.current.places.push(intern(&mut self.places, &place));
+        }
+        let truncation = self.find_mappings(native, process);
+        let frames = &native.frames[..self.mappings.len()];
+        self.current.native_truncation =
+            truncation.map(|reason| (reason, self.mappings.last().map(|mapping| mapping.module)));
+
+        let mut python = self.place_python(sample, frames, process, modules).into_iter().peekable();
+        for (index, frame) in frames.iter().enumerate() {
+            while let Some(placed) = python.next_if(|placed| placed.runner <= index) {
+                self.push_python(placed.frame, process);
+            }
+            let mapping = &self.mappings[index];
+            let place = Place::Native {
+                module: mapping.module,
+                address: mapping.file_address(frame.ip.for_lookup()),
+                is_return: !frame.ip.is_interrupted(),
+            };
+            self.current.places.push(intern(&mut self.places, &place));
+        }
+        python.for_each(|placed| self.push_python(placed.frame, process));
+
+        let header = sample.header;
+        let process_name = if header.pid == header.tid { header.thread_name } else { process.name };
+        let key =
+            (intern(&mut self.threads, &[process_name, header.thread_name]), intern(&mut self.stacks, &self.current));
+        let count = self.counts.entry(key).or_default();
+        count.samples += 1;
+        count.weight += header.period.max(1);
+    }
+
+    /// Fills `self.mappings` for as many frames as can be trusted.
+    fn find_mappings(&mut self, native: &NativeStack<'_>, process: &Process) -> Option<Truncation> {
+        self.mappings.clear();
+        for frame in native.frames {
+            let same_as_last = self.mappings.last().filter(|mapping| mapping.holds(frame.ip));
+            let Some(&mapping) = same_as_last.or_else(|| process.image.space.find(frame.ip)) else {
+                return Some(Truncation::UnknownCode);
+            };
+            self.mappings.push(mapping);
+            if mapping.since_ns > native.as_of_ns {
+                return Some(Truncation::CodeReplaced);
+            }
+        }
+        native.truncation
+    }
+
+    fn place_python(
+        &mut self,
+        sample: &SampleRecord<'_>,
+        frames: &[NativeFrame],
+        process: &Process,
+        modules: &Modules,
+    ) -> Vec<python::Placed> {
+        self.current.python_truncation = None;
+        let Some((runtime, interpreter)) = process.runtime(modules).zip(process.image.interpreter) else {
+            return Vec::new();
+        };
+        let is_evaluating = |ip: CodeAddress| runtime.evaluates_at(interpreter.file_address(ip.for_lookup()));
+        let truncation = match sample.header.python_end {
+            end::TOO_DEEP => Some(Truncation::TooDeep),
+            end::UNREADABLE => Some(Truncation::PythonUnreadable),
+            // One evaluation frame may be just starting or ending, but not one that has called another.
+            end::ABSENT
+                if frames.iter().filter(|frame| is_evaluating(frame.ip)).count()
+                    > usize::from(sample.header.as_of_ns != 0) =>
+            {
+                Some(Truncation::PythonNotFound)
+            }
+            _ => None,
+        };
+        self.current.python_truncation = truncation.map(|reason| (reason, Some(interpreter.module)));
+        python::place(runtime.layout.link, sample.python, frames, self.current.native_truncation.is_none(), |index| {
+            is_evaluating(frames[index].ip)
+        })
+    }
+
+    fn push_python(&mut self, frame: PythonEntry, process: &mut Process) {
+        let key = (frame.value, frame.position);
+        let image = &mut process.image;
+        if let Some(&known) = image.python_places.get(&key) {
+            return self.current.places.extend(known);
+        }
+        let Some(code) = image.code_objects.get(&frame.value) else {
+            self.current.python_truncation =
+                Some((Truncation::ReaderBehind, image.interpreter.map(|mapping| mapping.module)));
+            return;
+        };
+        let place = (!code.is_shim()).then(|| {
+            let function = self.python_functions.insert_full((code.name.clone(), code.file.clone())).0 as u32;
+            intern(&mut self.places, &Place::Python { function, line: code.line(frame.position) })
+        });
+        image.python_places.insert(key, place);
+        self.current.places.extend(place);
+    }
+}

@@ -1,0 +1,13 @@
+//! The host's picture of the targets: their processes, address spaces and files.
+
+mod modules;
+mod opening;
+mod process;
+mod processes;
+mod space;
+
+pub use modules::{ModuleId, Modules};
+pub use opening::Roots;
+pub use process::Process;
+pub use processes::Processes;
+pub use space::{Mapping, Space};

@@ -1,0 +1,159 @@
+//! Every module that a target has mapped. Each is opened once and shared by all processes.
+
+use std::fs::{File, Metadata};
+use std::ops::{Index, IndexMut};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
+
+use super::opening::{open_mapped, without_deleted_mark};
+use crate::binary::{Contents, Elf, Generated, Module, Root};
+use crate::ids::{Pid, Tid};
+use crate::python::{self, Runtime, Unsupported};
+use crate::record::procfs::{self, LiveMemory, Region};
+use crate::unwind::{Guess, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ModuleId(pub u32);
+
+pub struct Loaded {
+    pub module: Module,
+    pub python: Option<Result<Runtime, Unsupported>>,
+    /// Made when a sample first lands in the module.
+    pub table: Option<Table>,
+    /// Where the kernel has that table.
+    pub directory: Option<u32>,
+    /// What analysis said of each address, and whether a call came before it.
+    pub guesses: FxHashMap<(u64, bool), Vec<Guess>>,
+    file: Option<(File, Version)>,
+}
+
+impl Loaded {
+    pub fn runtime(&self) -> Option<&Runtime> {
+        self.python.as_ref()?.as_ref().ok()
+    }
+}
+
+/// Tells a file from others, and from itself after it is overwritten.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Version([u64; 5]);
+
+impl Version {
+    fn of(file: &Metadata) -> Self {
+        Self([file.dev(), file.ino(), file.size(), file.mtime() as u64, file.mtime_nsec() as u64])
+    }
+}
+
+/// A file as the kernel's records name it. Snapshots can repeat an inode, hence the root and path.
+type Alias = (usize, (u32, u32), u64, PathBuf);
+
+#[derive(Default)]
+pub struct Modules {
+    loaded: Vec<Loaded>,
+    by_alias: FxHashMap<Alias, ModuleId>,
+    by_version: FxHashMap<Version, ModuleId>,
+    vdso: Option<ModuleId>,
+}
+
+impl Index<ModuleId> for Modules {
+    type Output = Loaded;
+
+    fn index(&self, id: ModuleId) -> &Loaded {
+        &self.loaded[id.0 as usize]
+    }
+}
+
+impl IndexMut<ModuleId> for Modules {
+    fn index_mut(&mut self, id: ModuleId) -> &mut Loaded {
+        &mut self.loaded[id.0 as usize]
+    }
+}
+
+impl Modules {
+    fn add(&mut self, module: Module, file: Option<(File, Version)>) -> ModuleId {
+        let python = module.elf().and_then(|elf| {
+            let python = python::detect(elf, &module.name());
+            elf.release();
+            python
+        });
+        self.loaded.push(Loaded { module, python, table: None, directory: None, guesses: FxHashMap::default(), file });
+        ModuleId(self.loaded.len() as u32 - 1)
+    }
+
+    /// A new module for the code that one process generates.
+    pub(super) fn add_generated(&mut self, root: Option<Arc<Root>>) -> ModuleId {
+        self.add(
+            Module { path: Module::GENERATED.into(), root, contents: Contents::Generated(Generated::default()) },
+            None,
+        )
+    }
+
+    /// The module that `region` maps, or `None` if the region holds generated code.
+    pub(super) fn of_region(&mut self, tid: Tid, root: Option<&Arc<Root>>, region: &Region) -> Option<ModuleId> {
+        if region.path.as_os_str() == Module::VDSO {
+            return Some(self.vdso.unwrap_or_else(|| self.add_vdso()));
+        }
+        let path = region.path.as_os_str().as_bytes();
+        if region.inode == 0
+            || !path.starts_with(b"/")
+            || [&b"//anon"[..], b"/dev/zero", b"/anon_hugepage", b"/SYSV"].iter().any(|name| path.starts_with(name))
+        {
+            return None;
+        }
+        let alias = (root.map_or(0, |root| Arc::as_ptr(root).addr()), region.device, region.inode, region.path.clone());
+        let known = self.by_alias.get(&alias).copied();
+        let is_unchanged =
+            |(file, version): &(File, Version)| file.metadata().is_ok_and(|now| Version::of(&now) == *version);
+        if let Some(id) = known.filter(|&id| self[id].file.as_ref().is_some_and(is_unchanged)) {
+            return Some(id);
+        }
+        let module =
+            |contents| Module { path: without_deleted_mark(&region.path).to_owned(), root: root.cloned(), contents };
+        let id = match open_mapped(tid, root.map(Arc::as_ref), region)
+            .and_then(|file| Ok((Version::of(&file.metadata()?), file)))
+        {
+            // A JIT may map its code from a file, to have it writable at another address.
+            Ok((_, file)) if !is_elf(&file) && (path.starts_with(b"/memfd:") || path.ends_with(b" (deleted)")) => {
+                return None;
+            }
+            Ok((version, _)) if self.by_version.contains_key(&version) => self.by_version[&version],
+            Ok((version, file)) => {
+                let contents = Elf::map(&file)
+                    .map_or_else(|error| Contents::Unreadable(format!("it is damaged ({error})")), Contents::Elf);
+                let id = self.add(module(contents), Some((file, version)));
+                *self.by_version.entry(version).or_insert(id)
+            }
+            Err(error) => known
+                .filter(|&id| self[id].file.is_none())
+                .unwrap_or_else(|| self.add(module(Contents::Unreadable(error.to_string())), None)),
+        };
+        self.by_alias.insert(alias, id);
+        Some(id)
+    }
+
+    /// Every 64-bit process has the same vDSO, so ours stands for the targets'.
+    fn add_vdso(&mut self) -> ModuleId {
+        let own = || -> Result<Elf> {
+            let (tid, regions) = procfs::executable_regions(Pid::own())?;
+            let region = regions
+                .into_iter()
+                .find(|region| region.path.as_os_str() == Module::VDSO)
+                .context("this process has none")?;
+            let mut bytes = vec![0; (region.end - region.start) as usize];
+            LiveMemory(tid).fill(region.start, &mut bytes);
+            Elf::from_bytes(bytes)
+        };
+        let contents = own().map_or_else(|error| Contents::Unreadable(error.to_string()), Contents::Elf);
+        let id = self.add(Module { path: Module::VDSO.into(), root: None, contents }, None);
+        *self.vdso.insert(id)
+    }
+}
+
+fn is_elf(file: &File) -> bool {
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG
+}

@@ -1,0 +1,65 @@
+//! Opens the very file that a process has mapped, even if its name has since changed hands.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+use rustc_hash::FxHashMap;
+
+use crate::binary::{Root, reopen_regular};
+use crate::ids::Tid;
+use crate::record::procfs::Region;
+
+/// The root directories seen so far, by mount namespace, device and inode.
+#[derive(Default)]
+pub struct Roots(FxHashMap<(u64, u64, u64), Arc<Root>>);
+
+impl Roots {
+    /// `None` once the thread is gone.
+    pub fn of(&mut self, tid: Tid) -> Option<Arc<Root>> {
+        let path = format!("/proc/{tid}/root");
+        let (namespace, folder) = (fs::metadata(format!("/proc/{tid}/ns/mnt")).ok()?, fs::metadata(&path).ok()?);
+        let key = (namespace.ino(), folder.dev(), folder.ino());
+        if let Some(root) = self.0.get(&key) {
+            return Some(root.clone());
+        }
+        Some(self.0.entry(key).or_insert(Arc::new(Root::at(path).ok()?)).clone())
+    }
+}
+
+pub(super) fn without_deleted_mark(path: &Path) -> &Path {
+    path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |bytes| Path::new(OsStr::from_bytes(bytes)))
+}
+
+pub(super) fn open_mapped(tid: Tid, root: Option<&Root>, region: &Region) -> io::Result<File> {
+    let path = without_deleted_mark(&region.path);
+    // An overlay file system may report the inode below it, or add high bits of its own.
+    let same_inode = |file: &File| file.metadata().is_ok_and(|file| file.ino() as u32 == region.inode as u32);
+    let same_name = |file: &File| {
+        fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+            .is_ok_and(|link| without_deleted_mark(&link).file_name() == path.file_name())
+    };
+    let link = format!("/proc/{tid}/map_files/{:x}-{:x}", region.start, region.end);
+    let mapped = open(link.as_str(), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())
+        .map_err(io::Error::from)
+        .and_then(|handle| reopen_regular(&handle));
+    // By now the range may hold another file, or the process may be gone.
+    let mapped = match mapped {
+        Ok(file) if same_inode(&file) => return Ok(file),
+        other => other,
+    };
+    let by_path = root.ok_or(io::ErrorKind::NotFound.into()).and_then(|root| root.open(path));
+    match (by_path, mapped) {
+        (Ok(file), _) if same_inode(&file) => Ok(file),
+        (_, Ok(file)) if same_name(&file) => Ok(file),
+        (Ok(_), _) => Err(io::Error::other("it was replaced before it could be opened")),
+        (Err(error), _) => Err(error),
+    }
+}

@@ -1,0 +1,77 @@
+//! Gives addresses their function names, inlined frames and source lines.
+
+mod debug_files;
+mod debuginfod;
+mod demangle;
+mod dwarf;
+mod jit;
+mod kernel;
+mod native;
+mod nearest;
+mod stubs;
+mod symtab;
+
+use std::path::PathBuf;
+
+pub use debug_files::DebugFiles;
+pub use jit::open_map as open_jit_map;
+pub use kernel::KernelSymbols;
+pub use symtab::function_start;
+
+use crate::binary::{Contents, Module};
+use crate::ids::FileAddress;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub name: String,
+    /// Empty where it is not known.
+    pub file: String,
+    /// 0 where it is not known.
+    pub line: u32,
+}
+
+#[derive(Clone, Debug)]
+pub enum Resolved {
+    /// The function and those inlined into it, outermost first.
+    Named(Vec<SourceFrame>),
+    /// The start of the function where unwind data gives it, and else the address itself.
+    Unnamed(FileAddress),
+}
+
+/// Where to look for separate debug files.
+#[derive(Default)]
+pub struct Search {
+    pub debug_dirs: Vec<PathBuf>,
+    pub debuginfod: debuginfod::Servers,
+}
+
+impl Search {
+    pub fn new(debug_dirs: Vec<PathBuf>) -> Self {
+        Self { debug_dirs, debuginfod: debuginfod::Servers::from_environment() }
+    }
+}
+
+/// Resolves each of `addresses`, which must be sorted.
+pub fn resolve(
+    module: &Module,
+    addresses: &[FileAddress],
+    search: &Search,
+    warnings: &mut Vec<String>,
+) -> Vec<Resolved> {
+    match &module.contents {
+        Contents::Elf(elf) => native::resolve(module, elf, addresses, search, warnings),
+        Contents::Generated(generated) => jit::resolve(generated, module.root.as_deref(), addresses, warnings),
+        Contents::Unreadable(reason) => {
+            warnings.push(format!("cannot read {}: {reason}; its frames have no names", module.path.display()));
+            unnamed(addresses)
+        }
+    }
+}
+
+pub fn unnamed(addresses: &[FileAddress]) -> Vec<Resolved> {
+    addresses.iter().copied().map(Resolved::Unnamed).collect()
+}
+
+fn named(name: String) -> Resolved {
+    Resolved::Named(vec![SourceFrame { name, ..SourceFrame::default() }])
+}

@@ -1,0 +1,15 @@
+//! Turns a file's unwind data into rules, and works rules out where there is none.
+
+mod analysis;
+mod cfi;
+mod cfi_rule;
+mod code;
+mod recover;
+mod symbolic;
+mod table;
+
+pub use analysis::from_entry as rule_from_entry;
+pub use cfi::CallFrameIndex;
+pub use code::MachineCode;
+pub use recover::{Guess, guesses};
+pub use table::{Row, Table};

@@ -1,0 +1,177 @@
+//! One file's rules, built a chunk at a time as samples reach them.
+
+use std::ops::Range;
+
+use sampler_ebpf::rule::{Kind, RSP, Rule, Saved};
+use sampler_ebpf::tables::CHUNK_SHIFT;
+
+use super::cfi::{CallFrameIndex, FunctionRules};
+use super::code::MachineCode;
+use crate::binary::Elf;
+use crate::binary::go::{GoFunction, GoTable};
+use crate::ids::FileAddress;
+
+/// 4 GiB of code, so that an offset fits 32 bits.
+const MAX_CHUNKS: u64 = 1 << (32 - CHUNK_SHIFT);
+
+/// A rule that holds from this offset in its chunk up to the next row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub offset: u16,
+    pub rule: Rule,
+}
+
+pub struct Table {
+    /// Where the first chunk starts.
+    pub origin: FileAddress,
+    indexes: Vec<CallFrameIndex>,
+    chunks: Vec<Option<Box<[Row]>>>,
+    misses: u32,
+    /// Chunks built since the last call of [`Table::take_new_chunks`].
+    new_chunks: Vec<usize>,
+}
+
+impl Table {
+    pub fn new(elf: &Elf) -> Self {
+        let code = elf.code_range();
+        let origin = code.start >> CHUNK_SHIFT << CHUNK_SHIFT;
+        let count = (code.end.saturating_sub(origin) >> CHUNK_SHIFT).min(MAX_CHUNKS - 1) + 1;
+        Self {
+            origin: FileAddress(origin),
+            indexes: CallFrameIndex::all_of(elf),
+            chunks: vec![None; count as usize],
+            misses: 0,
+            new_chunks: Vec::new(),
+        }
+    }
+
+    pub fn chunk_count(&self) -> usize {
+        self.chunks.len()
+    }
+
+    pub fn function_around(&self, elf: &Elf, address: FileAddress) -> Option<Range<u64>> {
+        self.indexes.iter().find_map(|index| index.function_around(elf, address))
+    }
+
+    pub fn rule(&mut self, elf: &Elf, address: FileAddress) -> Rule {
+        let offset = address.0.wrapping_sub(self.origin.0);
+        let chunk = (offset >> CHUNK_SHIFT) as usize;
+        if self.chunks.get(chunk).is_some_and(Option::is_none) {
+            self.build_around(elf, chunk);
+        }
+        let Some(Some(rows)) = self.chunks.get(chunk) else { return Rule::MISSING };
+        let after = rows.partition_point(|row| row.offset <= offset as u16);
+        rows[after - 1].rule
+    }
+
+    pub fn take_new_chunks(&mut self) -> impl Iterator<Item = (usize, &[Row])> {
+        self.new_chunks.drain(..).filter_map(|chunk| Some((chunk, self.chunks[chunk].as_deref()?)))
+    }
+
+    /// Each miss costs a deferred sample, so a file that keeps missing gets neighbours built too.
+    fn build_around(&mut self, elf: &Elf, chunk: usize) {
+        let span = 1 << (self.misses / 4).min(2);
+        self.misses += 1;
+        let first = chunk / span * span;
+        for chunk in first..(first + span).min(self.chunks.len()) {
+            if self.chunks[chunk].is_none() {
+                let start = self.origin.0.saturating_add((chunk as u64) << CHUNK_SHIFT);
+                let range = start..start.saturating_add(1 << CHUNK_SHIFT);
+                self.chunks[chunk] = Some(rows(self.functions(elf, &range), &range));
+                self.new_chunks.push(chunk);
+            }
+        }
+    }
+
+    /// The functions in `range`, in order, each from the best source that describes it.
+    fn functions(&self, elf: &Elf, range: &Range<u64>) -> Vec<FunctionRules> {
+        let go = GoTable::of(elf).map(|table| {
+            table
+                .functions(range.clone())
+                .take(1 << CHUNK_SHIFT)
+                .map(go_rules)
+                .filter(|function| !function.runs.is_empty())
+                .collect()
+        });
+        let entry_stub =
+            entry_stub(elf).map(|stub| vec![FunctionRules { range: stub.clone(), runs: vec![(stub, Rule::ROOT)] }]);
+        let mut functions: Vec<FunctionRules> = Vec::new();
+        for mut source in
+            go.into_iter().chain(self.indexes.iter().map(|index| index.functions(elf, range))).chain(entry_stub)
+        {
+            source.retain(|new| {
+                let after = functions.partition_point(|known| known.range.start <= new.range.start);
+                after == 0 || functions[after - 1].range.end <= new.range.start
+            });
+            functions.append(&mut source);
+            functions.sort_by_key(|function| function.range.start);
+        }
+        if let Some(start) = functions.iter_mut().find(|function| elf.is_program && function.range.start == elf.entry.0)
+        {
+            start.runs = vec![(start.range.clone(), Rule::ROOT)];
+        }
+        functions
+    }
+}
+
+/// The code at the entry point, which in the dynamic linker and in musl has no unwind data.
+fn entry_stub(elf: &Elf) -> Option<Range<u64>> {
+    let (start, bytes) = elf.segment_around(elf.entry)?;
+    let code = MachineCode { start: start.0, bytes };
+    // Old linkers give a library an entry point too, at whatever code comes first.
+    (elf.is_program || code.passes_on_stack_pointer(elf.entry.0))
+        .then(|| elf.entry.0..code.end_of_straight_run(elf.entry.0))
+}
+
+fn go_rules(function: GoFunction<'_>) -> FunctionRules {
+    /// These start the scheduler's own stack afresh.
+    const SCHEDULER_ROOTS: [&[u8]; 3] = [b"runtime.mcall", b"runtime.morestack", b"runtime.clone"];
+    let is_root = function.is_top_frame || SCHEDULER_ROOTS.contains(&function.name);
+    let rule = |frame_size: i64| match frame_size {
+        _ if is_root => Rule::ROOT,
+        0 => Rule::new(Kind::Offset, RSP, 8),
+        _ if function.switches_stack => Rule::FRAME_POINTER,
+        _ => Rule::new(Kind::Offset, RSP, frame_size.saturating_add(8)).saving(Saved::At(-16), Saved::Lost),
+    };
+    FunctionRules { runs: function.frame_sizes().map(|(run, size)| (run, rule(size))).collect(), range: function.range }
+}
+
+/// Rows that cover all of `chunk`: the first is at offset 0, and gaps have [`Rule::MISSING`].
+fn rows(functions: Vec<FunctionRules>, chunk: &Range<u64>) -> Box<[Row]> {
+    let mut rows = vec![Row { offset: 0, rule: Rule::MISSING }];
+    let mut set = |address: u64, rule| {
+        let Ok(offset) = u16::try_from(address.saturating_sub(chunk.start)) else { return };
+        // A function that starts inside an earlier one takes over from there.
+        while rows.last().is_some_and(|row| row.offset >= offset) {
+            rows.pop();
+        }
+        if rows.last().is_none_or(|row| row.rule != rule) {
+            rows.push(Row { offset, rule });
+        }
+    };
+    for (run, rule) in functions.into_iter().flat_map(|function| function.runs) {
+        if !run.is_empty() && run.end > chunk.start {
+            set(run.start, rule);
+            set(run.end, Rule::MISSING);
+        }
+    }
+    rows.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_cover_the_chunk_and_merge_equal_neighbours() {
+        let (a, b) = (Rule::new(Kind::Offset, RSP, 8), Rule::new(Kind::Offset, RSP, 16));
+        let function = |runs: &[(Range<u64>, Rule)]| FunctionRules { range: 0..0, runs: runs.to_vec() };
+        let functions = vec![
+            function(&[(0xfff0..0x10010, a)]),
+            function(&[(0x10010..0x10020, a), (0x10020..0x10030, b)]),
+            function(&[(0x1fff0..0x20010, b)]),
+        ];
+        let found: Vec<_> = rows(functions, &(0x10000..0x20000)).iter().map(|row| (row.offset, row.rule)).collect();
+        assert_eq!(found, [(0, a), (0x20, b), (0x30, Rule::MISSING), (0xfff0, b)]);
+    }
+}
