@@ -7,9 +7,7 @@ use crate::{Scratch, run, tools};
 
 /// The path of a file below `tests/targets`.
 pub fn target_source(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("targets")
-        .join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("targets").join(name)
 }
 
 /// One compilation. C and C++ are optimized, with debug data and without frame pointers.
@@ -26,13 +24,7 @@ impl<'a> Build<'a> {
     pub fn new(scratch: &'a Scratch, source: &str) -> Self {
         let source = target_source(source);
         let output = scratch.join(source.file_stem().expect("a source has a name"));
-        Self {
-            scratch,
-            source,
-            compiler: None,
-            flags: Vec::new(),
-            output,
-        }
+        Self { scratch, source, compiler: None, flags: Vec::new(), output }
     }
 
     /// Uses another C compiler than `gcc`.
@@ -92,10 +84,7 @@ impl<'a> Build<'a> {
 
     fn rust_command(&self) -> Command {
         let mut command = self.scratch.command(tools::path("rustc"));
-        command
-            .args(["--edition=2024", "-Copt-level=2", "-o"])
-            .args([&self.output, &self.source])
-            .args(&self.flags);
+        command.args(["--edition=2024", "-Copt-level=2", "-o"]).args([&self.output, &self.source]).args(&self.flags);
         command
     }
 

@@ -182,9 +182,7 @@ impl Outcome {
     pub fn assert_message(&self, kind: &str, facts: &[&str]) {
         let found = self.messages(kind).iter().any(|message| {
             let message = message.to_lowercase();
-            facts
-                .iter()
-                .all(|fact| message.contains(&fact.to_lowercase()))
+            facts.iter().all(|fact| message.contains(&fact.to_lowercase()))
         });
         assert!(found, "no {kind} mentions {facts:?}: {self}");
     }
@@ -197,12 +195,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-fn describe(
-    formatter: &mut fmt::Formatter<'_>,
-    command_line: &str,
-    stdout: &str,
-    stderr: &str,
-) -> fmt::Result {
+fn describe(formatter: &mut fmt::Formatter<'_>, command_line: &str, stdout: &str, stderr: &str) -> fmt::Result {
     write!(formatter, "{command_line}")?;
     write!(formatter, "\n--- stdout\n{stdout:.3000}")?;
     write!(formatter, "\n--- stderr\n{stderr:.6000}")

@@ -121,8 +121,8 @@ impl<'a> Record<'a> {
     pub fn spawn(self) -> Recorder {
         static RECORDINGS: AtomicUsize = AtomicUsize::new(0);
         let number = RECORDINGS.fetch_add(1, Ordering::Relaxed);
-        let [folded_path, totals_path] = ["folded", "totals.json"]
-            .map(|ending| self.scratch.join(format!("profile{number}.{ending}")));
+        let [folded_path, totals_path] =
+            ["folded", "totals.json"].map(|ending| self.scratch.join(format!("profile{number}.{ending}")));
 
         let mut words = self.wrapper;
         words.push(tools::sampler_binary().into());

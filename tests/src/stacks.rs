@@ -22,11 +22,7 @@ impl Stack {
     fn parse(line: &str) -> Self {
         let parsed = line.rsplit_once(' ').and_then(|(names, count)| {
             let mut names = names.split(';').map(str::to_owned);
-            Some(Self {
-                process: names.next()?,
-                frames: names.collect(),
-                count: count.parse().ok()?,
-            })
+            Some(Self { process: names.next()?, frames: names.collect(), count: count.parse().ok()? })
         });
         match parsed {
             Some(stack) if !stack.process.is_empty() && !stack.has("") => stack,
@@ -111,10 +107,7 @@ impl Stacks {
         assert!(text.is_empty() || text.ends_with('\n'), "cut off: {text:?}");
         let mut stacks: Vec<_> = text.lines().map(Stack::parse).collect();
         stacks.sort_by_key(|stack| std::cmp::Reverse(stack.count));
-        Self {
-            stacks,
-            log: String::new(),
-        }
+        Self { stacks, log: String::new() }
     }
 
     pub(crate) fn with_log(mut self, log: &str) -> Self {
@@ -141,10 +134,7 @@ impl Stacks {
     /// The part of the profile that matches.
     #[must_use]
     pub fn filter(&self, matches: impl Fn(&Stack) -> bool) -> Self {
-        Self {
-            stacks: self.iter().filter(|s| matches(s)).cloned().collect(),
-            log: self.log.clone(),
-        }
+        Self { stacks: self.iter().filter(|s| matches(s)).cloned().collect(), log: self.log.clone() }
     }
 
     /// The part that matches, which must be large enough to judge.
@@ -167,18 +157,12 @@ impl Stacks {
 
     /// Requires that the matching samples make up a percentage within `percent`.
     #[track_caller]
-    pub fn assert_share(
-        &self,
-        what: &str,
-        percent: RangeInclusive<f64>,
-        matches: impl Fn(&Stack) -> bool,
-    ) {
+    pub fn assert_share(&self, what: &str, percent: RangeInclusive<f64>, matches: impl Fn(&Stack) -> bool) {
         self.assert_at_least(&format!("the basis for {what:?}"), FEWEST_SAMPLES, |_| true);
         let (count, total) = (self.count(&matches), self.total());
         let share = 100.0 * count as f64 / total as f64;
         if !percent.contains(&share) {
-            let complaint =
-                format!("{what}: {share:.1}% ({count} of {total} samples), expected {percent:?}");
+            let complaint = format!("{what}: {share:.1}% ({count} of {total} samples), expected {percent:?}");
             self.fail(&complaint, &matches);
         }
     }

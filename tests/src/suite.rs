@@ -28,11 +28,7 @@ impl Test {
         needs: impl IntoIterator<Item = Need>,
         body: impl FnOnce(&Scratch) + Send + 'static,
     ) -> Self {
-        Self {
-            name: name.into(),
-            needs: needs.into_iter().collect(),
-            body: Box::new(body),
-        }
+        Self { name: name.into(), needs: needs.into_iter().collect(), body: Box::new(body) }
     }
 
     /// Adds needs, typically those that a whole topic shares.

@@ -5,16 +5,10 @@ use std::path::{Path, PathBuf};
 
 /// The binary under test: `$SAMPLER_BIN`, or the workspace's release build.
 pub fn sampler_binary() -> PathBuf {
-    let path = env::var_os("SAMPLER_BIN").map_or_else(
-        || Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/release/sampler"),
-        PathBuf::from,
-    );
-    path.canonicalize().unwrap_or_else(|error| {
-        panic!(
-            "{}: {error}; run `cargo build --release` or set SAMPLER_BIN",
-            path.display()
-        )
-    })
+    let path = env::var_os("SAMPLER_BIN")
+        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/release/sampler"), PathBuf::from);
+    path.canonicalize()
+        .unwrap_or_else(|error| panic!("{}: {error}; run `cargo build --release` or set SAMPLER_BIN", path.display()))
 }
 
 /// The folder into which `cargo xtask test` installs what Debian does not provide.
@@ -53,6 +47,5 @@ pub fn find_python(version: &str) -> Option<PathBuf> {
 
 /// An interpreter that the test has declared as a need.
 pub fn python(version: &str) -> PathBuf {
-    find_python(version)
-        .unwrap_or_else(|| panic!("Python {version} is missing, and not among the test's needs"))
+    find_python(version).unwrap_or_else(|| panic!("Python {version} is missing, and not among the test's needs"))
 }

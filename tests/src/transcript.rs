@@ -61,8 +61,7 @@ impl Transcript {
 
     /// Waits for the first whole line that starts with `prefix`. `None` if it never comes.
     pub fn wait_for_line(&self, prefix: &str) -> Option<String> {
-        self.wait_for(|received| received.find_line(prefix).is_some())
-            .find_line(prefix)
+        self.wait_for(|received| received.find_line(prefix).is_some()).find_line(prefix)
     }
 
     fn wait_for(&self, satisfied: impl Fn(&Received) -> bool) -> MutexGuard<'_, Received> {

@@ -15,9 +15,7 @@ mod engine {
     impl Piston {
         #[inline(never)]
         fn compress(&self) -> u64 {
-            (0..self.0).fold(1, |value: u64, step| {
-                black_box(value.wrapping_mul(31) ^ step)
-            })
+            (0..self.0).fold(1, |value: u64, step| black_box(value.wrapping_mul(31) ^ step))
         }
     }
 

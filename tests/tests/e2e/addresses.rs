@@ -51,12 +51,9 @@ fn assert_sound(scratch: &Scratch, stacks: &Stacks) {
     stacks.assert_nearly_all("complete", |stack| !stack.is_truncated());
     let complete = stacks.filter(|stack| !stack.is_truncated());
     let code = Code::of(scratch, &complete);
-    complete.assert_all("rooted in an entry point", |stack| {
-        code.satisfies(stack.root(), Disassembly::is_in_entry_point)
-    });
-    complete.assert_all("each caller follows a call", |stack| {
-        code.callers_follow_calls(stack)
-    });
+    complete
+        .assert_all("rooted in an entry point", |stack| code.satisfies(stack.root(), Disassembly::is_in_entry_point));
+    complete.assert_all("each caller follows a call", |stack| code.callers_follow_calls(stack));
     complete.assert_all("the leaf is an instruction", |stack| {
         !stack.leaf().starts_with('/') || code.satisfies(stack.leaf(), Disassembly::is_instruction)
     });

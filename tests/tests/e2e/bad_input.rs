@@ -5,8 +5,7 @@ use std::fs;
 use sampler_tests::{Need, Outcome, Record, Scratch, Test, run, sampler, test};
 
 use crate::fixtures::{
-    AS_NOBODY, IMPOSSIBLE_PID, WITHOUT_BTF, recording_tests, sampler_under, start_source,
-    start_split,
+    AS_NOBODY, IMPOSSIBLE_PID, WITHOUT_BTF, recording_tests, sampler_under, start_source, start_split,
 };
 
 /// A name, the options, and what the message must mention.
@@ -21,25 +20,13 @@ const WRONG_USAGE: [(&str, &[&str], &str); 17] = [
     ("interval_of_zero", &["--interval", "0"], "interval"),
     ("interval_too_large", &["--interval", "1e300"], "interval"),
     ("frequency_of_zero", &["--frequency", "0"], "frequency"),
-    (
-        "interval_and_frequency",
-        &["-i", "1ms", "-F", "99"],
-        "frequency",
-    ),
+    ("interval_and_frequency", &["-i", "1ms", "-F", "99"], "frequency"),
     ("depth_above_the_ceiling", &["--max-depth", "2049"], "2048"),
     ("depth_of_zero", &["--max-depth", "0"], "max-depth"),
-    (
-        "unknown_option",
-        &["--colour-of-money"],
-        "--colour-of-money",
-    ),
+    ("unknown_option", &["--colour-of-money"], "--colour-of-money"),
     ("unknown_ending", &["-o", "out.xyz"], "out.xyz"),
     ("broken_pattern", &["--focus", "(open"], "focus"),
-    (
-        "format_for_two_outputs",
-        &["--format", "csv", "-o", "a", "-o", "b"],
-        "--format",
-    ),
+    ("format_for_two_outputs", &["--format", "csv", "-o", "a", "-o", "b"], "--format"),
 ];
 
 pub fn tests() -> Vec<Test> {
@@ -77,9 +64,7 @@ fn assert_one_error(outcome: Outcome, status: i32, fact: &str) {
 #[track_caller]
 fn assert_refused_at_once(scratch: &Scratch, options: &[&str], status: i32, fact: &str) {
     let names_before = scratch.names();
-    let outcome = run(sampler(scratch)
-        .args(options)
-        .args(["--", "touch", "started"]));
+    let outcome = run(sampler(scratch).args(options).args(["--", "touch", "started"]));
     assert_one_error(outcome, status, fact);
     assert_eq!(scratch.names(), names_before);
 }

@@ -78,11 +78,9 @@ fn unwind_data_overwritten(scratch: &Scratch) {
     let unwind_data = section_bytes(scratch, &program, ".eh_frame");
     overwrite(&program, unwind_data, b"\xf3\x81\x07\xff\x2e");
     let recording = record(scratch, &[]);
-    recording
-        .stacks
-        .assert_nearly_all("right or marked", |stack| {
-            stack.leaf() == "inner" && (stack.is_truncated() || stack.has_chain(&WITH_SYMBOLS))
-        });
+    recording.stacks.assert_nearly_all("right or marked", |stack| {
+        stack.leaf() == "inner" && (stack.is_truncated() || stack.has_chain(&WITH_SYMBOLS))
+    });
     assert_warned_of(&recording, "inlined");
 }
 
@@ -102,10 +100,7 @@ fn debug_file_cut_short(scratch: &Scratch) {
     fs::write(&debug_file, &contents[..contents.len() / 2]).unwrap();
     let recording = record(scratch, &["--debug-dir", "debug"]);
     assert_unnamed(&recording.stacks);
-    assert_warned_of(
-        &recording,
-        &debug_file.file_name().unwrap().to_string_lossy(),
-    );
+    assert_warned_of(&recording, &debug_file.file_name().unwrap().to_string_lossy());
 }
 
 fn debug_file_is_a_pipe(scratch: &Scratch) {

@@ -20,10 +20,7 @@ pub fn tests() -> Vec<Test> {
         ("dwarf_5", "-gdwarf-5"),
         ("split_dwarf", "-gsplit-dwarf"),
         ("sections_in_zlib", "-Wl,--compress-debug-sections=zlib"),
-        (
-            "sections_in_gnu_zlib",
-            "-Wl,--compress-debug-sections=zlib-gnu",
-        ),
+        ("sections_in_gnu_zlib", "-Wl,--compress-debug-sections=zlib-gnu"),
         ("sections_in_zstd", "-Wl,--compress-debug-sections=zstd"),
     ]
     .map(|(name, flag)| {
@@ -121,9 +118,7 @@ fn libc_debug_package(scratch: &Scratch) {
     stacks.assert_none("unnamed in libc", |stack| stack.mentions("[libc.so"));
     // DWARF knows these two as `__GI___libc_malloc` and `__GI___libc_free`.
     for public_name in ["malloc", "free"] {
-        stacks.assert_at_least(public_name, 10, |stack| {
-            stack.has_chain(&["allocate", public_name])
-        });
+        stacks.assert_at_least(public_name, 10, |stack| stack.has_chain(&["allocate", public_name]));
     }
 }
 
@@ -160,11 +155,7 @@ fn debuginfod(scratch: &Scratch) {
     scratch.folder("served");
     let program = build_stripped(scratch, "served/inlined.debug");
     let script = "ip link set lo up && echo ready && exec debuginfod -p 8002 -d :memory: -F served";
-    let server = Process::ready(
-        scratch
-            .command("unshare")
-            .args(["--net", "sh", "-c", script]),
-    );
+    let server = Process::ready(scratch.command("unshare").args(["--net", "sh", "-c", script]));
     let pid = server.pid().to_string();
     let beside_server = ["nsenter", "--net", "--target", &pid, "env", "no_proxy=*"];
     let url = "http://127.0.0.1:8002";

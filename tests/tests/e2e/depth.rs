@@ -30,9 +30,7 @@ fn assert_cut_at(recording: &Recording, limit: usize) {
     let stacks = &recording.stacks;
     stacks.assert_all("marked", |stack| stack.root() == "[truncated]");
     let in_work = stacks.select("in work", |stack| stack.leaf() == "work");
-    in_work.assert_all(&format!("{limit} frames and the mark"), |stack| {
-        stack.user_frames().len() == limit + 1
-    });
+    in_work.assert_all(&format!("{limit} frames and the mark"), |stack| stack.user_frames().len() == limit + 1);
     let truncations = &recording.totals.run.health.truncations;
     assert!(
         truncations.iter().any(|t| t.remedy.contains("--max-depth")),

@@ -44,10 +44,7 @@ impl Disassembly {
                 (hexadecimal(address), words.join(" "))
             })
             .collect();
-        Self {
-            entry: hexadecimal(entry),
-            instructions,
-        }
+        Self { entry: hexadecimal(entry), instructions }
     }
 
     pub fn is_instruction(&self, address: u64) -> bool {

@@ -3,9 +3,7 @@
 use sampler_tests::{Need, Outcome, Process, Scratch, Test, read_text, run, sampler, test};
 
 use crate::debug_data::build_stripped;
-use crate::fixtures::{
-    AS_NOBODY, IMPOSSIBLE_PID, WITHOUT_BTF, recording_tests, sampler_under, start, start_split,
-};
+use crate::fixtures::{AS_NOBODY, IMPOSSIBLE_PID, WITHOUT_BTF, recording_tests, sampler_under, start, start_split};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -65,10 +63,7 @@ fn without_btf(scratch: &Scratch) {
 fn a_target_with_symbols(scratch: &Scratch) {
     let outcome = examine(scratch, &start_split(scratch));
     let line = expect_verdict(&outcome, "split", &["ok"]);
-    assert!(
-        line.contains("unwind") || line.contains("eh_frame"),
-        "{outcome}"
-    );
+    assert!(line.contains("unwind") || line.contains("eh_frame"), "{outcome}");
     expect_verdict(&outcome, "libc.so.6", &["ok", "warn"]);
     expect_verdict(&outcome, "python", &["ok"]);
 }
@@ -83,8 +78,5 @@ fn a_stripped_target(scratch: &Scratch) {
 fn no_such_target(scratch: &Scratch) {
     let pid = IMPOSSIBLE_PID;
     let outcome = run(sampler(scratch).args(["doctor", "--pid", pid])).expect_status(1);
-    assert!(
-        outcome.stdout.contains(pid) || outcome.stderr.contains(pid),
-        "{outcome}"
-    );
+    assert!(outcome.stdout.contains(pid) || outcome.stderr.contains(pid), "{outcome}");
 }

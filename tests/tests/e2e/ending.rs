@@ -26,24 +26,17 @@ pub fn tests() -> Vec<Test> {
             Test::new(format!("{name}_is_passed_on"), [], move |scratch| {
                 let recorder = launch_until_worked(scratch);
                 recorder.process.signal(signal);
-                assert_worker(
-                    &recorder.finish_with_status(128 + signal as i32).stacks,
-                    "job",
-                );
+                assert_worker(&recorder.finish_with_status(128 + signal as i32).stacks, "job");
             }),
         ]);
     }
     for (name, ending, status) in [("exit_code", "exit 42", 42), ("death", "kill -9 $$", 137)] {
-        tests.push(Test::new(
-            format!("a_commands_{name}"),
-            [],
-            move |scratch| {
-                build_worker(scratch, "job");
-                let script = format!("./job 200; {ending}");
-                let recorder = Record::new(scratch).command(["sh", "-c", &script]).spawn();
-                assert_worker(&recorder.finish_with_status(status).stacks, "job");
-            },
-        ));
+        tests.push(Test::new(format!("a_commands_{name}"), [], move |scratch| {
+            build_worker(scratch, "job");
+            let script = format!("./job 200; {ending}");
+            let recorder = Record::new(scratch).command(["sh", "-c", &script]).spawn();
+            assert_worker(&recorder.finish_with_status(status).stacks, "job");
+        }));
     }
     recording_tests(tests)
 }
@@ -60,9 +53,7 @@ fn attach_until_worked(scratch: &Scratch, record: Record) -> (Process, Recorder)
 
 fn launch_until_worked(scratch: &Scratch) -> Recorder {
     build_worker(scratch, "job");
-    let recorder = Record::new(scratch)
-        .command(["sh", "-c", WORK_THEN_WAIT])
-        .spawn();
+    let recorder = Record::new(scratch).command(["sh", "-c", WORK_THEN_WAIT]).spawn();
     recorder.process.stdout_line("worked");
     recorder
 }
@@ -92,13 +83,8 @@ fn a_command_outlasts_the_duration(scratch: &Scratch) {
     build_worker(scratch, "job");
     build_worker(scratch, "later");
     let script = "./job 200; read cue; ./later 200; exit 7";
-    let recorder = Record::new(scratch)
-        .seconds(1.0)
-        .command(["sh", "-c", script])
-        .spawn();
-    wait_until("the profile is written", || {
-        recorder.folded_path.exists() || !recorder.process.is_running()
-    });
+    let recorder = Record::new(scratch).seconds(1.0).command(["sh", "-c", script]).spawn();
+    wait_until("the profile is written", || recorder.folded_path.exists() || !recorder.process.is_running());
     assert!(recorder.process.is_running(), "{}", recorder.process);
     recorder.process.cue();
     let stacks = recorder.finish_with_status(7).stacks;

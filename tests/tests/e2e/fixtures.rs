@@ -14,27 +14,15 @@ pub const NOBODY: u32 = 65534;
 pub const IMPOSSIBLE_PID: &str = "4194304";
 
 /// Debian's package of libc's debug files.
-pub const LIBC_DEBUG_FILES: Need = Need::Other("libc6-dbg", || {
-    Path::new("/usr/share/doc/libc6-dbg").exists()
-});
+pub const LIBC_DEBUG_FILES: Need =
+    Need::Other("libc6-dbg", || Path::new("/var/lib/dpkg/info/libc6-dbg:amd64.list").exists());
 
 /// Runs the rest of a command line as [`NOBODY`].
-pub const AS_NOBODY: [&str; 4] = [
-    "setpriv",
-    "--reuid=65534",
-    "--regid=65534",
-    "--clear-groups",
-];
+pub const AS_NOBODY: [&str; 4] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
 /// Runs the rest of a command line on what looks like a kernel built without BTF.
-pub const WITHOUT_BTF: [&str; 6] = [
-    "unshare",
-    "--mount",
-    "sh",
-    "-c",
-    r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#,
-    "sh",
-];
+pub const WITHOUT_BTF: [&str; 6] =
+    ["unshare", "--mount", "sh", "-c", r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#, "sh"];
 
 /// Adds what every recording of a compiled target needs.
 pub fn recording_tests(tests: impl IntoIterator<Item = Test>) -> Vec<Test> {
@@ -91,23 +79,15 @@ pub fn build_split(scratch: &Scratch) {
 /// Compiles a program called `name` that burns in `NAME_work`, at an address that all such share.
 #[track_caller]
 pub fn build_worker(scratch: &Scratch, name: &str) -> PathBuf {
-    Build::new(scratch, "processes/worker.c")
-        .flags(&["-no-pie", &format!("-DWORK={name}_work")])
-        .output(name)
-        .compile()
+    Build::new(scratch, "processes/worker.c").flags(&["-no-pie", &format!("-DWORK={name}_work")]).output(name).compile()
 }
 
 /// Compiles a program together with a lazily bound library, `libSTEM.so`.
 #[track_caller]
 pub fn build_with_library(scratch: &Scratch, source: &str, library_source: &str) -> PathBuf {
     let stem = Path::new(library_source).file_stem().expect("a file name");
-    let library = Build::new(scratch, library_source)
-        .shared()
-        .output(&format!("lib{}.so", stem.display()))
-        .compile();
-    Build::new(scratch, source)
-        .flags(&[text_of(&library), "-Wl,-z,lazy"])
-        .compile()
+    let library = Build::new(scratch, library_source).shared().output(&format!("lib{}.so", stem.display())).compile();
+    Build::new(scratch, source).flags(&[text_of(&library), "-Wl,-z,lazy"]).compile()
 }
 
 /// The percentages within `points` of `percent`.
@@ -120,9 +100,7 @@ pub fn around(percent: f64, points: f64) -> RangeInclusive<f64> {
 pub fn assert_split(stacks: &Stacks) {
     stacks.assert_nearly_all("rooted in _start", |stack| stack.root() == "_start");
     for (name, percent) in [("half", 50.0), ("three_tenths", 30.0), ("fifth", 20.0)] {
-        stacks.assert_share(name, around(percent, 5.0), |stack| {
-            stack.has_chain(&["main", "run_split", name])
-        });
+        stacks.assert_share(name, around(percent, 5.0), |stack| stack.has_chain(&["main", "run_split", name]));
     }
 }
 
@@ -138,9 +116,8 @@ pub fn assert_chain(stacks: &Stacks, chain: &[&str]) {
 #[track_caller]
 pub fn assert_worker(stacks: &Stacks, name: &str) {
     let work = format!("{name}_work");
-    let working = stacks.select(name, |stack| {
-        stack.process == name && stack.frames.iter().any(|frame| is_worker_function(frame))
-    });
+    let working = stacks
+        .select(name, |stack| stack.process == name && stack.frames.iter().any(|frame| is_worker_function(frame)));
     working.assert_all(&format!("_start;...;main;{work}"), |stack| {
         stack.root() == "_start" && stack.has_chain(&["main", &work])
     });
@@ -153,8 +130,5 @@ fn is_worker_function(frame: &str) -> bool {
 /// Requires a count within a quarter of what the target's CPU time calls for.
 #[track_caller]
 pub fn assert_about(what: &str, count: u64, expected: u64) {
-    assert!(
-        count.abs_diff(expected) <= expected / 4,
-        "{what}: {count}, expected about {expected}"
-    );
+    assert!(count.abs_diff(expected) <= expected / 4, "{what}: {count}, expected about {expected}");
 }

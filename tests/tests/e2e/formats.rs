@@ -25,10 +25,7 @@ fn record_also(scratch: &Scratch, output: &str) -> Recording {
 pub fn csv_rows(text: &str) -> Vec<csv::StringRecord> {
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let columns = "name,file,module,self,self_percent,total,total_percent";
-    assert_eq!(
-        reader.headers().unwrap(),
-        columns.split(',').collect::<Vec<_>>()
-    );
+    assert_eq!(reader.headers().unwrap(), columns.split(',').collect::<Vec<_>>());
     reader.records().map(Result::unwrap).collect()
 }
 
@@ -46,14 +43,7 @@ fn json_agrees_with_the_stacks(scratch: &Scratch) {
     assert_eq!(totals.run.total, stacks.total());
     let own: u64 = totals.functions.iter().map(|row| row.own).sum();
     assert_eq!(own, stacks.total());
-    for name in [
-        "_start",
-        "main",
-        "run_split",
-        "half",
-        "three_tenths",
-        "fifth",
-    ] {
+    for name in ["_start", "main", "run_split", "half", "three_tenths", "fifth"] {
         let row = totals.function(name);
         let innermost = stacks.count(|stack| stack.frames.last().is_some_and(|last| last == name));
         assert_eq!(row.own, innermost, "{row:?}");
@@ -61,12 +51,7 @@ fn json_agrees_with_the_stacks(scratch: &Scratch) {
         assert_eq!(row.module.as_deref(), Some("split"), "{row:?}");
     }
     let half = totals.function("half");
-    assert!(
-        half.file
-            .as_ref()
-            .is_some_and(|file| file.ends_with("split.c")),
-        "{half:?}"
-    );
+    assert!(half.file.as_ref().is_some_and(|file| file.ends_with("split.c")), "{half:?}");
 }
 
 fn csv_agrees_with_json(scratch: &Scratch) {
@@ -89,16 +74,11 @@ fn csv_agrees_with_json(scratch: &Scratch) {
 fn text_agrees_with_json(scratch: &Scratch) {
     let totals = record_also(scratch, "out.txt").totals;
     let text = read_text(scratch.join("out.txt")).replace(',', "");
-    let rows: Vec<Vec<_>> = text
-        .lines()
-        .map(|row| row.split_whitespace().collect())
-        .collect();
+    let rows: Vec<Vec<_>> = text.lines().map(|row| row.split_whitespace().collect()).collect();
     let positions = ["half", "three_tenths", "fifth", "main"].map(|name| {
         let function = totals.function(name);
         let (own, total) = (function.own.to_string(), function.total.to_string());
-        let position = rows
-            .iter()
-            .position(|row| [name, &own, &total].iter().all(|cell| row.contains(cell)));
+        let position = rows.iter().position(|row| [name, &own, &total].iter().all(|cell| row.contains(cell)));
         position.unwrap_or_else(|| panic!("no row for {function:?} in\n{text}"))
     });
     assert!(positions.is_sorted(), "not by self cost:\n{text}");

@@ -3,8 +3,7 @@
 use sampler_tests::{Build, Process, Record, Scratch, Stacks, Test, test};
 
 use crate::fixtures::{
-    LIBC_DEBUG_FILES, around, assert_chain, build_with_library, recording_tests, start,
-    start_source,
+    LIBC_DEBUG_FILES, around, assert_chain, build_with_library, recording_tests, start, start_source,
 };
 
 const SHAPES: [(&str, &str); 5] = [
@@ -61,9 +60,7 @@ fn dynamic_linker_resolver(scratch: &Scratch) {
     let resolving = stacks.select("resolving", |stack| stack.has("_dl_fixup"));
     resolving.assert_all("through the trampoline", |stack| {
         stack.frames.windows(3).any(|frames| {
-            frames[0] == "call_library"
-                && frames[1].starts_with("_dl_runtime_resolve")
-                && frames[2] == "_dl_fixup"
+            frames[0] == "call_library" && frames[1].starts_with("_dl_runtime_resolve") && frames[2] == "_dl_fixup"
         })
     });
 }
@@ -72,10 +69,7 @@ fn vdso(scratch: &Scratch) {
     let stacks = record(scratch, "frames/vdso.c", &[]);
     assert_chain(&stacks, &["main", "read_clock"]);
     let in_vdso = stacks.select("below libc's wrapper", |stack| {
-        let mut from_caller = stack
-            .user_frames()
-            .iter()
-            .skip_while(|f| *f != "read_clock");
+        let mut from_caller = stack.user_frames().iter().skip_while(|f| *f != "read_clock");
         from_caller.nth(2).is_some()
     });
     assert_chain(&in_vdso, &["read_clock", "clock_gettime"]);
@@ -105,13 +99,9 @@ fn system_calls_and_page_faults(scratch: &Scratch) {
     reading.assert_all("called by read_zeros", |stack| {
         stack.has_in_order(&["main", "read_zeros", "do_syscall_64_[k]", "vfs_read_[k]"])
     });
-    let faulting = stacks.select("in a page fault", |stack| {
-        stack.has("asm_exc_page_fault_[k]") && !stack.has("read_zeros")
-    });
-    assert_chain(
-        &faulting,
-        &["main", "touch_pages", "asm_exc_page_fault_[k]"],
-    );
+    let faulting =
+        stacks.select("in a page fault", |stack| stack.has("asm_exc_page_fault_[k]") && !stack.has("read_zeros"));
+    assert_chain(&faulting, &["main", "touch_pages", "asm_exc_page_fault_[k]"]);
     stacks.assert_all("kernel frames come last", |stack| {
         let above_user = &stack.frames[stack.user_frames().len()..];
         above_user.iter().all(|frame| frame.ends_with("_[k]"))
@@ -121,10 +111,6 @@ fn system_calls_and_page_faults(scratch: &Scratch) {
 fn assembly_without_unwind_data(scratch: &Scratch) {
     let stacks = record(scratch, "frames/assembly.c", &[]);
     assert_chain(&stacks, &["main", "multiply", "bare_kernel"]);
-    stacks.assert_share("the callback", around(50.0, 10.0), |stack| {
-        stack.has_chain(&["bare_kernel", "called_back"])
-    });
-    stacks.assert_none("misled", |stack| {
-        stack.has_in_order(&["decoy", "bare_kernel"])
-    });
+    stacks.assert_share("the callback", around(50.0, 10.0), |stack| stack.has_chain(&["bare_kernel", "called_back"]));
+    stacks.assert_none("misled", |stack| stack.has_in_order(&["decoy", "bare_kernel"]));
 }

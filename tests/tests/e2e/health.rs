@@ -42,10 +42,7 @@ fn a_clean_run(scratch: &Scratch) {
     assert_about("taken", health.taken, 999);
     assert_eq!((health.lost, health.throttled), (0, 0), "{health:#?}");
     assert_eq!(health.warnings, [""; 0]);
-    assert_eq!(
-        (run.complete, run.truncated, run.lost),
-        (health.complete, health.truncated, health.lost)
-    );
+    assert_eq!((run.complete, run.truncated, run.lost), (health.complete, health.truncated, health.lost));
     assert_eq!(run.total, recording.stacks.total());
     assert_eq!(run.complete, recording.stacks.count(|s| !s.is_truncated()));
 
@@ -71,11 +68,7 @@ fn unwalkable(scratch: &Scratch, filler: &str) {
     let main_cause = main_cause.expect("a reason for the truncation");
     let module = main_cause.module.as_deref().unwrap_or_default();
     assert!(module.ends_with("libdead_end.so"), "{main_cause:#?}");
-    assert_explained(
-        &recording.outcome.stderr,
-        &main_cause.reason,
-        &main_cause.remedy,
-    );
+    assert_explained(&recording.outcome.stderr, &main_cause.reason, &main_cause.remedy);
     assert!(recording.outcome.stderr.contains("libdead_end.so"));
 }
 
@@ -83,24 +76,16 @@ fn missing_symbols_are_explained(scratch: &Scratch) {
     let program = build_stripped(scratch, "unused.debug");
     let recording = Record::new(scratch).attach(&start(scratch, &program, &[]));
     let unnamed = &recording.totals.run.health.unnamed;
-    let entry = unnamed
-        .iter()
-        .find(|entry| entry.module.ends_with("inlined"));
+    let entry = unnamed.iter().find(|entry| entry.module.ends_with("inlined"));
     let entry = entry.unwrap_or_else(|| panic!("the program is not among {unnamed:#?}"));
-    assert_eq!(
-        entry.samples,
-        recording.stacks.count(|s| s.mentions("[inlined+"))
-    );
+    assert_eq!(entry.samples, recording.stacks.count(|s| s.mentions("[inlined+")));
     assert_explained(&recording.outcome.stderr, &entry.reason, &entry.remedy);
 }
 
 #[track_caller]
 fn assert_explained(stderr: &str, reason: &str, remedy: &str) {
     for text in [reason, remedy] {
-        assert!(
-            !text.is_empty() && stderr.contains(text),
-            "no {text:?} in {stderr}"
-        );
+        assert!(!text.is_empty() && stderr.contains(text), "no {text:?} in {stderr}");
     }
     assert_heads_a_troubleshooting_section(reason);
 }

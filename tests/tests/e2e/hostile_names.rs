@@ -19,9 +19,8 @@ const NAMES: [(&str, &str); 8] = [
 
 pub fn tests() -> Vec<Test> {
     let needs = [Need::Tool("objcopy")];
-    let mut tests: Vec<_> = NAMES
-        .map(|(label, name)| Test::new(label, needs, move |scratch| is_harmless(scratch, name)))
-        .into();
+    let mut tests: Vec<_> =
+        NAMES.map(|(label, name)| Test::new(label, needs, move |scratch| is_harmless(scratch, name))).into();
     tests.push(test!(a_process_name_cut_inside_a_character).needing(&needs));
     recording_tests(tests)
 }
@@ -42,16 +41,12 @@ fn is_recognizable(name: &str) -> bool {
 
 fn is_harmless(scratch: &Scratch, name: &str) {
     let recording = record(scratch, name);
-    recording
-        .stacks
-        .assert_nearly_all("each name in one piece", |stack| {
-            let under_main = stack.user_frames().iter().rev().nth(1);
-            [&stack.process, stack.root(), stack.leaf()]
-                .into_iter()
-                .all(is_recognizable)
-                && stack.frames[1] == "_start"
-                && under_main.is_some_and(|frame| frame == "main")
-        });
+    recording.stacks.assert_nearly_all("each name in one piece", |stack| {
+        let under_main = stack.user_frames().iter().rev().nth(1);
+        [&stack.process, stack.root(), stack.leaf()].into_iter().all(is_recognizable)
+            && stack.frames[1] == "_start"
+            && under_main.is_some_and(|frame| frame == "main")
+    });
 
     let folded = read_text(&recording.folded_path);
     for line in folded.lines() {
@@ -62,10 +57,7 @@ fn is_harmless(scratch: &Scratch, name: &str) {
     let csv = read_text(scratch.join("out.csv"));
     let rows = csv_rows(&csv);
     assert!(is_recognizable(&rows[0][0]), "{csv}");
-    assert!(
-        !rows[0][0].starts_with(['=', '+', '-', '@']),
-        "a formula: {csv}"
-    );
+    assert!(!rows[0][0].starts_with(['=', '+', '-', '@']), "a formula: {csv}");
     assert!(is_recognizable(recording.totals.names()[0]));
 
     let table = read_text(scratch.join("out.txt"));
@@ -79,7 +71,5 @@ fn is_harmless(scratch: &Scratch, name: &str) {
 /// The kernel keeps 15 bytes, which here is seven and a half letters.
 fn a_process_name_cut_inside_a_character(scratch: &Scratch) {
     let stacks = record(scratch, "обработка").stacks;
-    stacks.assert_nearly_all("readable", |stack| {
-        stack.process.starts_with("обработ") && stack.leaf() == "обработка"
-    });
+    stacks.assert_nearly_all("readable", |stack| stack.process.starts_with("обработ") && stack.leaf() == "обработка");
 }

@@ -3,9 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use sampler_tests::{
-    Build, Need, Process, Record, Scratch, Test, read_text, target_source, test, tools,
-};
+use sampler_tests::{Build, Need, Process, Record, Scratch, Test, read_text, target_source, test, tools};
 
 use crate::fixtures::{around, assert_chain, recording_tests, start_source};
 
@@ -15,10 +13,7 @@ pub fn tests() -> Vec<Test> {
     recording_tests([
         test!(unnamed_code_keeps_its_parent),
         test!(a_map_names_the_code),
-        test!(
-            the_map_is_read_in_the_targets_namespace,
-            Need::Tool("unshare")
-        ),
+        test!(the_map_is_read_in_the_targets_namespace, Need::Tool("unshare")),
         test!(damaged_lines_cost_a_warning),
         test!(a_map_that_is_a_pipe_does_not_hang),
         test!(node, Need::Tool("node")),
@@ -51,10 +46,7 @@ fn unnamed_code_keeps_its_parent(scratch: &Scratch) {
         triples.any(|frames| frames[0] == "enter_generated" && frames[2] == "called_back")
     });
     let unnamed = &recording.totals.run.health.unnamed;
-    assert!(
-        unnamed.iter().any(|entry| entry.remedy.contains("perf")),
-        "no remedy mentions a perf map: {unnamed:#?}"
-    );
+    assert!(unnamed.iter().any(|entry| entry.remedy.contains("perf")), "no remedy mentions a perf map: {unnamed:#?}");
 }
 
 fn a_map_names_the_code(scratch: &Scratch) {
@@ -62,9 +54,8 @@ fn a_map_names_the_code(scratch: &Scratch) {
     let _map = MapFile::of(&target);
     let stacks = Record::new(scratch).attach(&target).stacks;
     assert_chain(&stacks, &NAMED);
-    stacks.assert_share("the callback", around(50.0, 10.0), |stack| {
-        stack.has_chain(&["generated loop", "called_back"])
-    });
+    stacks
+        .assert_share("the callback", around(50.0, 10.0), |stack| stack.has_chain(&["generated loop", "called_back"]));
 }
 
 /// The map is `/tmp/perf-1.map` in a `/tmp` that only the target sees.
@@ -79,8 +70,7 @@ fn the_map_is_read_in_the_targets_namespace(scratch: &Scratch) {
 fn damaged_lines_cost_a_warning(scratch: &Scratch) {
     let target = start_source(scratch, "jit.c", &["map"]);
     let map = MapFile::of(&target);
-    let mut contents =
-        b"not a line\n\xff\xfe\0\nffffffffffffffff ffffffffffffffff wraps\n".to_vec();
+    let mut contents = b"not a line\n\xff\xfe\0\nffffffffffffffff ffffffffffffffff wraps\n".to_vec();
     contents.extend(read_text(&map.0).bytes());
     contents.extend(b"7f00");
     fs::write(&map.0, contents).unwrap();
@@ -108,7 +98,6 @@ fn node(scratch: &Scratch) {
     stacks.assert_nearly_all("complete", |stack| !stack.is_truncated());
     stacks.assert_share("outerLoop;innerLoop below node", 85.0..=100.0, |stack| {
         let mut pairs = stack.frames.windows(2);
-        stack.has("node::Start")
-            && pairs.any(|pair| pair[0].contains("outerLoop") && pair[1].contains("innerLoop"))
+        stack.has("node::Start") && pairs.any(|pair| pair[0].contains("outerLoop") && pair[1].contains("innerLoop"))
     });
 }

@@ -48,10 +48,7 @@ fn cpp(scratch: &Scratch, debug_level: u8) {
     let build = Build::new(scratch, "languages/names.cpp").flags(&[&format!("-g{debug_level}")]);
     let stacks = record(scratch, build);
     assert_chain(&stacks, &["main", "geometry::Runner::operator()"]);
-    let innermost = [
-        "geometry::accumulate<double>",
-        "geometry::Vector<double, 3>::operator+=",
-    ];
+    let innermost = ["geometry::accumulate<double>", "geometry::Vector<double, 3>::operator+="];
     assert_chain(&stacks, &innermost);
     stacks.assert_nearly_all("the lambda is named within its function", |stack| {
         stack.frames.windows(3).any(|frames| {
@@ -69,31 +66,17 @@ fn rust(scratch: &Scratch, debug_level: u8, mangling: &str, symbol_prefix: &str)
     if mangling == "v0" {
         build = build.flags(&["-Csymbol-mangling-version=v0"]);
     }
-    let stacks = record(
-        scratch,
-        build.flags(&[&format!("-Cdebuginfo={debug_level}")]),
-    );
+    let stacks = record(scratch, build.flags(&[&format!("-Cdebuginfo={debug_level}")]));
     let symbols = scratch.run_tool("nm", &["mangled"]).stdout;
     let is_mangled_so = |line: &str| line.contains("4turn") && line.contains(symbol_prefix);
-    assert!(
-        symbols.lines().any(is_mangled_so),
-        "not {mangling} mangling"
-    );
+    assert!(symbols.lines().any(is_mangled_so), "not {mangling} mangling");
 
     let method = match mangling {
         "v0" => "<mangled::engine::Piston>::compress",
         _ => "mangled::engine::Piston::compress",
     };
     let trait_method = "<mangled::engine::Piston as mangled::engine::Stroke>::stroke";
-    assert_chain(
-        &stacks,
-        &[
-            "mangled::main",
-            "mangled::engine::turn",
-            trait_method,
-            method,
-        ],
-    );
+    assert_chain(&stacks, &["mangled::main", "mangled::engine::turn", trait_method, method]);
 }
 
 fn go(scratch: &Scratch, flags: &[&str]) {

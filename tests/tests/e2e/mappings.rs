@@ -4,9 +4,7 @@ use std::fs;
 
 use sampler_tests::{Build, Record, Scratch, Test, test};
 
-use crate::fixtures::{
-    around, assert_chain, assert_worker, build_worker, recording_tests, start, start_source,
-};
+use crate::fixtures::{around, assert_chain, assert_worker, build_worker, recording_tests, start, start_source};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -23,10 +21,7 @@ fn another_library_at_the_same_address(scratch: &Scratch) {
     for (name, padding) in plugins {
         Build::new(scratch, "processes/plugin.c")
             .shared()
-            .flags(&[
-                &format!("-DWORK={name}_work"),
-                &format!("-DPADDING={padding}"),
-            ])
+            .flags(&[&format!("-DWORK={name}_work"), &format!("-DPADDING={padding}")])
             .output(&format!("{name}.so"))
             .compile();
     }
@@ -40,9 +35,7 @@ fn another_library_at_the_same_address(scratch: &Scratch) {
         let (user, work) = (format!("use_{name}"), format!("{name}_work"));
         stacks.assert_share(&work, around(50.0, 8.0), |stack| stack.has(&work));
         let working = stacks.filter(|stack| stack.has(&work));
-        working.assert_all("in its own turn", |stack| {
-            stack.has_in_order(&["main", &user, "plugin_entry", &work])
-        });
+        working.assert_all("in its own turn", |stack| stack.has_in_order(&["main", &user, "plugin_entry", &work]));
     }
 }
 

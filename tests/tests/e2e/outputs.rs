@@ -6,9 +6,7 @@ use std::process::Stdio;
 
 use sampler_tests::{Process, Scratch, Test, read_text, run, sampler, test};
 
-use crate::fixtures::{
-    assert_profile_of_split, build_split, recording_tests, sampler_on, start_split,
-};
+use crate::fixtures::{assert_profile_of_split, build_split, recording_tests, sampler_on, start_split};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -18,7 +16,8 @@ pub fn tests() -> Vec<Test> {
         test!(a_dash_moves_the_commands_output_aside),
         test!(the_record_subcommand_is_the_default),
         test!(a_file_is_replaced_whole_at_the_end),
-        test!(dev_stdout_is_written_in_place),
+        test!(a_descriptor_is_written_in_place),
+        test!(a_link_to_a_descriptor_is_written_in_place),
         test!(a_named_pipe_is_written_in_place),
         test!(a_device_is_written_in_place),
         test!(a_full_device_is_an_error),
@@ -48,16 +47,13 @@ fn by_default_into_a_redirected_file(scratch: &Scratch) {
     let target = start_split(scratch);
     let mut command = sampler_on(scratch, &target);
     command.stdout(File::create(scratch.join("redirected")).unwrap());
-    Process::spawn_redirected(command.stderr(Stdio::piped()))
-        .finish()
-        .expect_status(0);
+    Process::spawn_redirected(command.stderr(Stdio::piped())).finish().expect_status(0);
     assert_profile_of_split(&read_text(scratch.join("redirected")));
 }
 
 fn by_default_a_command_keeps_its_output(scratch: &Scratch) {
     build_split(scratch);
-    let outcome =
-        run(sampler(scratch).args(["-F", "999", "--", "./split", "500"])).expect_status(0);
+    let outcome = run(sampler(scratch).args(["-F", "999", "--", "./split", "500"])).expect_status(0);
     assert_eq!(outcome.stdout, "ready\n");
     let name = expect_default_file(scratch);
     assert!(outcome.stderr.contains(&name), "{outcome}");
@@ -68,27 +64,14 @@ fn a_dash_moves_the_commands_output_aside(scratch: &Scratch) {
     let arguments = ["-F", "999", "-o", "-", "--", "./split", "500"];
     let outcome = run(sampler(scratch).args(arguments)).expect_status(0);
     assert_profile_of_split(&outcome.stdout);
-    assert!(
-        outcome.stderr.lines().any(|line| line == "ready"),
-        "{outcome}"
-    );
+    assert!(outcome.stderr.lines().any(|line| line == "ready"), "{outcome}");
     assert_eq!(scratch.names(), ["split"]);
 }
 
 fn the_record_subcommand_is_the_default(scratch: &Scratch) {
     let target = start_split(scratch);
-    let arguments = [
-        "record",
-        "--duration",
-        "1",
-        "--pid",
-        &target.pid().to_string(),
-    ];
-    assert_profile_of_split(
-        &run(sampler(scratch).args(arguments))
-            .expect_status(0)
-            .stdout,
-    );
+    let arguments = ["record", "--duration", "1", "--pid", &target.pid().to_string()];
+    assert_profile_of_split(&run(sampler(scratch).args(arguments)).expect_status(0).stdout);
 }
 
 /// A second link to the old file would show a write in place.
@@ -102,8 +85,15 @@ fn a_file_is_replaced_whole_at_the_end(scratch: &Scratch) {
     assert_eq!(scratch.names(), ["link", "out.folded", "split"]);
 }
 
-/// The link stands in for `/dev/stdout`, so that a rename could harm only the scratch folder.
-fn dev_stdout_is_written_in_place(scratch: &Scratch) {
+/// This spelling of `/dev/stdout` is one that a faulty rename could not replace.
+fn a_descriptor_is_written_in_place(scratch: &Scratch) {
+    let target = start_split(scratch);
+    let outcome = run(sampler_on(scratch, &target).args(["-o", "/dev/fd/1"])).expect_status(0);
+    assert_profile_of_split(&outcome.stdout);
+}
+
+/// Containers often link a file's name to standard output in this way.
+fn a_link_to_a_descriptor_is_written_in_place(scratch: &Scratch) {
     let target = start_split(scratch);
     std::os::unix::fs::symlink("/proc/self/fd/1", scratch.join("stdout")).unwrap();
     let options = ["--format", "folded", "-o", "stdout"];
@@ -147,15 +137,11 @@ fn a_closed_pipe_is_no_panic(scratch: &Scratch) {
     let closed_pipe = || std::io::pipe().unwrap().1;
     let mut command = sampler_on(scratch, &target);
     command.stdout(closed_pipe()).stderr(Stdio::piped());
-    let outcome = Process::spawn_redirected(&mut command)
-        .finish()
-        .expect_status(0);
+    let outcome = Process::spawn_redirected(&mut command).finish().expect_status(0);
     assert!(!outcome.stderr.contains("panic"), "{outcome}");
 
     command.args(["-o", "out.folded"]).stderr(closed_pipe());
-    Process::spawn_redirected(&mut command)
-        .finish()
-        .expect_status(0);
+    Process::spawn_redirected(&mut command).finish().expect_status(0);
     assert_profile_of_split(&read_text(scratch.join("out.folded")));
 }
 

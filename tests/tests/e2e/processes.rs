@@ -2,9 +2,7 @@
 
 use sampler_tests::{Build, Need, Process, Record, Scratch, Test, run, target_source, test};
 
-use crate::fixtures::{
-    around, assert_chain, assert_worker, build_worker, recording_tests, start_source,
-};
+use crate::fixtures::{around, assert_chain, assert_worker, build_worker, recording_tests, start_source};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -74,9 +72,7 @@ fn a_build(scratch: &Scratch) {
         stack.has_in_order(&["__libc_start_main", "main", "toplev::main"])
     });
     stacks.assert_at_least("the linker", 20, |stack| stack.process == "ld");
-    stacks.assert_none("the compiler's names elsewhere", |stack| {
-        stack.process != "cc1" && stack.has("toplev::main")
-    });
+    stacks.assert_none("the compiler's names elsewhere", |stack| stack.process != "cc1" && stack.has("toplev::main"));
 }
 
 fn a_pid_reused_by_a_descendant(scratch: &Scratch) {
@@ -102,7 +98,5 @@ fn a_pid_reused_by_a_stranger(scratch: &Scratch) {
 
     let stacks = recorder.interrupt().stacks;
     assert_worker(&stacks, "member");
-    stacks.assert_none("the stranger", |stack| {
-        stack.process == "stranger" || stack.has("stranger_work")
-    });
+    stacks.assert_none("the stranger", |stack| stack.process == "stranger" || stack.has("stranger_work"));
 }

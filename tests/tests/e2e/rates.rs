@@ -28,10 +28,7 @@ pub fn tests() -> Vec<Test> {
             lasts_at_least(scratch, spelling, seconds);
         })
     });
-    let others = [
-        test!(an_interval_counts_cycles),
-        test!(the_default_interval),
-    ];
+    let others = [test!(an_interval_counts_cycles), test!(the_default_interval)];
     recording_tests(rates.into_iter().chain(durations).chain(others))
 }
 
@@ -44,9 +41,7 @@ fn count_samples(scratch: &Scratch, option: &str, value: &str) -> u64 {
 /// lengthen it by any amount, which is why only the lower bound is checked.
 fn lasts_at_least(scratch: &Scratch, spelling: &str, seconds: f64) {
     let target = start_split(scratch);
-    let recorder = Record::new(scratch)
-        .args(&["-d", spelling])
-        .start_on(&target);
+    let recorder = Record::new(scratch).args(&["-d", spelling]).start_on(&target);
     let run = recorder.finish().totals.run;
     assert!(run.duration_seconds >= seconds * 0.99, "{run:#?}");
     assert!(run.total > 0, "{run:#?}");
@@ -63,11 +58,7 @@ fn an_interval_counts_cycles(scratch: &Scratch) {
 
 fn the_default_interval(scratch: &Scratch) {
     build_split(scratch);
-    let expected = if Need::Pmu.is_met() {
-        2 * count_samples(scratch, "--interval", "1e7")
-    } else {
-        299
-    };
+    let expected = if Need::Pmu.is_met() { 2 * count_samples(scratch, "--interval", "1e7") } else { 299 };
     let outcome = run(sampler(scratch).args(["-o", "-", "--", "./split", "1000"])).expect_status(0);
     assert_about("samples", Stacks::parse(&outcome.stdout).total(), expected);
 }

@@ -12,11 +12,7 @@ use crate::disassembly::{hexadecimal, locate};
 pub fn tests() -> Vec<Test> {
     [
         test!(xz_is_drawn_by_inferno, Need::Tool("inferno-flamegraph")),
-        test!(
-            xz_agrees_with_perf,
-            Need::Tool("perf"),
-            Need::Tool("readelf")
-        ),
+        test!(xz_agrees_with_perf, Need::Tool("perf"), Need::Tool("readelf")),
     ]
     .map(|test| test.needing(&[Need::Root, Need::Tool("xz")]))
     .into()
@@ -56,22 +52,12 @@ fn xz_agrees_with_perf(scratch: &Scratch) {
     write_compressible_input(scratch);
     let perf = "perf record --no-buildid-cache -e cpu-clock -F 3989 -o perf.data --";
     let record = Record::new(scratch).rate("--frequency", "4999");
-    let recording = record
-        .args(&["--addresses"])
-        .launch(perf.split(' ').chain(COMPRESS));
+    let recording = record.args(&["--addresses"]).launch(perf.split(' ').chain(COMPRESS));
     let stacks = recording.stacks.select("xz", |stack| stack.process == "xz");
-    let in_library = stacks.select("in liblzma", |stack| {
-        !stack.is_in_kernel() && stack.leaf().contains("liblzma")
-    });
-    let leaves: Vec<_> = in_library
-        .iter()
-        .map(|stack| (locate(stack.leaf()), stack.count))
-        .collect();
+    let in_library = stacks.select("in liblzma", |stack| !stack.is_in_kernel() && stack.leaf().contains("liblzma"));
+    let leaves: Vec<_> = in_library.iter().map(|stack| (locate(stack.leaf()), stack.count)).collect();
     let functions = function_ranges(scratch, Path::new(leaves[0].0.0));
-    let ours = percent_by_function(
-        &functions,
-        leaves.iter().map(|&((_, address), count)| (address, count)),
-    );
+    let ours = percent_by_function(&functions, leaves.iter().map(|&((_, address), count)| (address, count)));
     let theirs = percent_by_function(&functions, perf_leaves_in_liblzma(scratch));
 
     let mut ranked: Vec<_> = theirs.into_iter().collect();
@@ -117,10 +103,7 @@ fn function_ranges(scratch: &Scratch, library: &Path) -> Vec<Range<u64>> {
         .collect()
 }
 
-fn percent_by_function(
-    functions: &[Range<u64>],
-    leaves: impl IntoIterator<Item = (u64, u64)>,
-) -> BTreeMap<u64, f64> {
+fn percent_by_function(functions: &[Range<u64>], leaves: impl IntoIterator<Item = (u64, u64)>) -> BTreeMap<u64, f64> {
     let mut counts = BTreeMap::new();
     for (address, count) in leaves {
         if let Some(function) = functions.iter().find(|range| range.contains(&address)) {

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use sampler_tests::{Need, Process, Record, Scratch, Test, test, text_of, wait_until};
 
 use crate::fixtures::{
-    around, assert_split, assert_worker, build_split, build_worker, recording_tests, start,
-    start_source,
+    around, assert_split, assert_worker, build_split, build_worker, recording_tests, start, start_source,
 };
 
-const TWO_CPUS: Need = Need::Other("two CPUs", || {
-    std::thread::available_parallelism().is_ok_and(|count| count.get() >= 2)
-});
+const TWO_CPUS: Need =
+    Need::Other("two CPUs", || std::thread::available_parallelism().is_ok_and(|count| count.get() >= 2));
 const CGROUP2: Need = Need::Other("a cgroup2 mount", || cgroup2_mount().is_some());
 
 pub fn tests() -> Vec<Test> {
@@ -57,15 +55,8 @@ fn per_task_launched(scratch: &Scratch) {
 fn per_task_follows_children(scratch: &Scratch) {
     let target = start_source(scratch, "processes/family.c", &[]);
     let stacks = per_task(scratch).attach_and_cue(&target).stacks;
-    for work in [
-        "parent_work",
-        "elder_work",
-        "younger_work",
-        "grandchild_work",
-    ] {
-        stacks.assert_share(work, around(25.0, 7.0), |stack| {
-            stack.root() == "_start" && stack.has(work)
-        });
+    for work in ["parent_work", "elder_work", "younger_work", "grandchild_work"] {
+        stacks.assert_share(work, around(25.0, 7.0), |stack| stack.root() == "_start" && stack.has(work));
     }
 }
 

@@ -2,9 +2,7 @@
 
 use sampler_tests::{Need, Record, Scratch, Test, test};
 
-use crate::fixtures::{
-    assert_split, assert_worker, build_split, build_worker, recording_tests, start, start_split,
-};
+use crate::fixtures::{assert_split, assert_worker, build_split, build_worker, recording_tests, start, start_split};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -39,9 +37,7 @@ fn launched(scratch: &Scratch) {
 fn a_busy_bystander_does_not_appear(scratch: &Scratch) {
     let _bystander = start(scratch, &build_worker(scratch, "bystander"), &["1e9"]);
     let stacks = Record::new(scratch).attach(&start_split(scratch)).stacks;
-    stacks.assert_all("from the target", |stack| {
-        stack.process == "split" && !stack.has("bystander_work")
-    });
+    stacks.assert_all("from the target", |stack| stack.process == "split" && !stack.has("bystander_work"));
 }
 
 fn two_pids(scratch: &Scratch) {
@@ -63,9 +59,7 @@ fn the_default_event_is_cycles_or_says_why_not(scratch: &Scratch) {
         assert_eq!(run.event, "cycles");
     } else {
         assert_eq!(run.event, "cpu-clock");
-        recording
-            .outcome
-            .assert_message("note", &["cycles", "clock"]);
+        recording.outcome.assert_message("note", &["cycles", "clock"]);
     }
 }
 

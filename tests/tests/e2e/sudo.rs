@@ -24,18 +24,12 @@ pub fn tests() -> Vec<Test> {
 /// Gives the folder to `nobody`, and returns what sudo would set if that user had called it.
 fn become_callers_folder(scratch: &Scratch) -> [(&'static str, String); 3] {
     chown(scratch.path(), Some(NOBODY), Some(NOBODY)).unwrap();
-    [
-        ("SUDO_UID", NOBODY.to_string()),
-        ("SUDO_GID", NOBODY.to_string()),
-        ("SUDO_USER", "nobody".to_owned()),
-    ]
+    [("SUDO_UID", NOBODY.to_string()), ("SUDO_GID", NOBODY.to_string()), ("SUDO_USER", "nobody".to_owned())]
 }
 
 fn under_sudo(scratch: &Scratch) -> Record<'_> {
     let variables = become_callers_folder(scratch).into_iter();
-    variables.fold(Record::new(scratch), |record, (name, value)| {
-        record.env(name, value)
-    })
+    variables.fold(Record::new(scratch), |record, (name, value)| record.env(name, value))
 }
 
 fn owner(path: &Path) -> (u32, u32) {
@@ -45,9 +39,7 @@ fn owner(path: &Path) -> (u32, u32) {
 
 fn the_command_runs_as_the_caller(scratch: &Scratch) {
     build_worker(scratch, "job");
-    let recording = under_sudo(scratch)
-        .args(&["-o", "out.csv"])
-        .launch(IDENTIFY);
+    let recording = under_sudo(scratch).args(&["-o", "out.csv"]).launch(IDENTIFY);
     assert_eq!(recording.outcome.stdout, "65534\n65534\n65534\nready\n");
     assert_worker(&recording.stacks, "job");
     for output in [recording.folded_path, scratch.join("out.csv")] {
@@ -58,11 +50,7 @@ fn the_command_runs_as_the_caller(scratch: &Scratch) {
 fn as_root_keeps_the_privileges(scratch: &Scratch) {
     build_worker(scratch, "job");
     let recording = under_sudo(scratch).args(&["--as-root"]).launch(IDENTIFY);
-    assert!(
-        recording.outcome.stdout.starts_with("0\n0\n"),
-        "{}",
-        recording.outcome
-    );
+    assert!(recording.outcome.stdout.starts_with("0\n0\n"), "{}", recording.outcome);
     assert_eq!(owner(&recording.folded_path), (NOBODY, NOBODY));
 }
 
@@ -70,11 +58,7 @@ fn without_sudo_nothing_changes_hands(scratch: &Scratch) {
     build_worker(scratch, "job");
     become_callers_folder(scratch);
     let recording = Record::new(scratch).launch(IDENTIFY);
-    assert!(
-        recording.outcome.stdout.starts_with("0\n0\n"),
-        "{}",
-        recording.outcome
-    );
+    assert!(recording.outcome.stdout.starts_with("0\n0\n"), "{}", recording.outcome);
     assert_eq!(owner(&recording.folded_path).0, 0);
 }
 

@@ -20,12 +20,7 @@ pub fn tests() -> Vec<Test> {
 
 /// Runs a command with a terminal for its output and errors, and returns what it showed.
 fn run_on_terminal(mut command: Command) -> String {
-    let size = Winsize {
-        ws_row: 40,
-        ws_col: 120,
-        ws_xpixel: 0,
-        ws_ypixel: 0,
-    };
+    let size = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).expect("open a terminal");
     let screen = Transcript::of(File::from(terminal.master));
     command.env("TERM", "xterm").stdin(Stdio::null());
@@ -62,9 +57,5 @@ fn progress_is_not_drawn_into_a_pipe(scratch: &Scratch) {
     let target = start_split(scratch);
     let outcome = run(sampler_on(scratch, &target).env("TERM", "xterm")).expect_status(0);
     assert!(outcome.stderr.contains("three_tenths"), "{outcome}");
-    assert!(
-        !outcome.stderr.contains(['\r', '\x1b']),
-        "{:?}",
-        outcome.stderr
-    );
+    assert!(!outcome.stderr.contains(['\r', '\x1b']), "{:?}", outcome.stderr);
 }

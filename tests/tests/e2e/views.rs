@@ -43,15 +43,9 @@ fn right_side(stacks: &Stacks) -> Stacks {
 /// The control for all the others.
 fn by_default(scratch: &Scratch) {
     let Recording { stacks, totals, .. } = record(scratch, &[]);
-    left_side(&stacks).assert_all("whole", |stack| {
-        stack.has_chain(&LEFT) && !stack.has("lefty")
-    });
+    left_side(&stacks).assert_all("whole", |stack| stack.has_chain(&LEFT) && !stack.has("lefty"));
     right_side(&stacks).assert_share("in the kernel", 80.0..=100.0, |s| s.is_in_kernel());
-    let by_self = totals
-        .functions
-        .iter()
-        .rev()
-        .is_sorted_by_key(|row| row.own);
+    let by_self = totals.functions.iter().rev().is_sorted_by_key(|row| row.own);
     assert!(by_self, "{:#?}", totals.functions);
 }
 
@@ -119,14 +113,8 @@ fn exclude_files(scratch: &Scratch) {
 
 fn sort_by_total(scratch: &Scratch) {
     let rows = record(scratch, &["--sort", "total"]).totals.functions;
-    assert!(
-        rows.iter().rev().is_sorted_by_key(|row| row.total),
-        "{rows:#?}"
-    );
-    assert!(
-        !rows.iter().rev().is_sorted_by_key(|row| row.own),
-        "{rows:#?}"
-    );
+    assert!(rows.iter().rev().is_sorted_by_key(|row| row.total), "{rows:#?}");
+    assert!(!rows.iter().rev().is_sorted_by_key(|row| row.own), "{rows:#?}");
 }
 
 /// It shortens the tables and leaves the stacks alone.
