@@ -26,12 +26,7 @@ impl Checked for Command {
             .stderr(Stdio::inherit())
             .output()
             .with_context(|| format!("cannot start `{}`", self.get_program().display()))?;
-        ensure!(
-            output.status.success(),
-            "`{}` failed ({})",
-            command_line(self),
-            output.status
-        );
+        ensure!(output.status.success(), "`{}` failed ({})", command_line(self), output.status);
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 }
@@ -66,9 +61,7 @@ pub fn as_root(program: impl AsRef<OsStr>, variables: &[(&str, OsString)]) -> Co
 
 /// Where `program` is on `PATH`.
 pub fn find_on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
 /// `PATH` with `folder` in front.

@@ -27,10 +27,7 @@ pub fn run() -> Result<()> {
     let outputs = ["-o", &stacks_file, "-o", &totals_file];
     let arguments = [&outputs[..], &["--", DEBIAN_PYTHON, PROGRAM]].concat();
     println!("\n$ sudo sampler {}\n", arguments.join(" "));
-    as_root(sampler, &[])
-        .args(arguments)
-        .current_dir(&root)
-        .run()?;
+    as_root(sampler, &[]).args(arguments).current_dir(&root).run()?;
 
     show_hottest_stack(&folded::read(&root.join(&stacks_file))?)?;
     println!("\nEvery function is in {totals_file}.");
@@ -39,14 +36,9 @@ pub fn run() -> Result<()> {
 }
 
 fn show_hottest_stack(stacks: &[Stack]) -> Result<()> {
-    let hottest = stacks
-        .iter()
-        .max_by_key(|stack| stack.samples)
-        .context("the recording has no samples")?;
+    let hottest = stacks.iter().max_by_key(|stack| stack.samples).context("the recording has no samples")?;
     let percent = folded::percent(stacks, |stack| stack.frames == hottest.frames);
-    println!(
-        "\nThe hottest stack ({percent:.0}% of samples), Python and native frames in call order:"
-    );
+    println!("\nThe hottest stack ({percent:.0}% of samples), Python and native frames in call order:");
     for (depth, frame) in hottest.frames.iter().enumerate() {
         println!("  {:depth$}{frame}", "");
     }

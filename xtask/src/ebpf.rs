@@ -30,10 +30,7 @@ pub fn build(check: bool) -> Result<()> {
 
     // DWARF is only there for the linker to derive BTF from.
     let stripped = linked.with_extension("o");
-    Command::new(llvm_programs().join("llvm-objcopy"))
-        .arg("--strip-debug")
-        .args([&linked, &stripped])
-        .run()?;
+    Command::new(llvm_programs().join("llvm-objcopy")).arg("--strip-debug").args([&linked, &stripped]).run()?;
     let object = fs::read(&stripped)?;
     reject_local_paths(&object)?;
     workspace::update_generated(Path::new(OBJECT), &object, check, "build-ebpf")
@@ -77,12 +74,7 @@ fn install_linker() -> Result<PathBuf> {
 /// The source of this compiler's `core`: rustup's where that is installed, else conda-forge's.
 fn install_library_source() -> Result<PathBuf> {
     const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let rustc = |option| {
-        Command::new("rustc")
-            .arg(option)
-            .current_dir(workspace::root())
-            .read()
-    };
+    let rustc = |option| Command::new("rustc").arg(option).current_dir(workspace::root()).read();
 
     let in_sysroot = Path::new(rustc("--print=sysroot")?.trim()).join(LIBRARY);
     if in_sysroot.is_dir() {
@@ -94,10 +86,7 @@ fn install_library_source() -> Result<PathBuf> {
         Ok(prefix) => Ok(prefix.join(LIBRARY)),
         Err(error) if find_on_path("rustup").is_some() => {
             eprintln!("{error:#}; asking rustup for it");
-            Command::new("rustup")
-                .args(["component", "add", "rust-src"])
-                .current_dir(workspace::root())
-                .run()?;
+            Command::new("rustup").args(["component", "add", "rust-src"]).current_dir(workspace::root()).run()?;
             Ok(in_sysroot)
         }
         Err(error) => Err(error),

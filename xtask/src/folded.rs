@@ -31,10 +31,7 @@ pub fn read(path: &Path) -> Result<Vec<Stack>> {
 
 fn parse_line(line: &str) -> Option<Stack> {
     let (frames, samples) = line.rsplit_once(' ')?;
-    Some(Stack {
-        frames: frames.split(';').map(String::from).collect(),
-        samples: samples.parse().ok()?,
-    })
+    Some(Stack { frames: frames.split(';').map(String::from).collect(), samples: samples.parse().ok()? })
 }
 
 /// How many samples have a stack that `selects` accepts.

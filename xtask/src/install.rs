@@ -28,11 +28,7 @@ pub fn tools_folder() -> Result<PathBuf> {
 }
 
 /// The folder of the tool `name`, which `install` creates unless `recipe` already made it.
-pub fn tool(
-    name: &str,
-    recipe: &str,
-    install: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
+pub fn tool(name: &str, recipe: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let folder = tools_folder()?.join(name);
     let recipe_file = folder.join(RECIPE_FILE);
     let is_installed = || fs::read_to_string(&recipe_file).is_ok_and(|text| text == recipe);
@@ -76,25 +72,15 @@ pub fn has_micromamba() -> bool {
 
 /// Installs those of Debian's `packages` that are missing.
 pub fn apt(packages: &[&str]) -> Result<()> {
-    let missing: Vec<&str> = packages
-        .iter()
-        .copied()
-        .filter(|package| !is_package_installed(package))
-        .collect();
+    let missing: Vec<&str> = packages.iter().copied().filter(|package| !is_package_installed(package)).collect();
     if missing.is_empty() {
         return Ok(());
     }
     let names = missing.join(" ");
-    ensure!(
-        find_on_path("apt-get").is_some(),
-        "there is no apt-get to install these Debian packages with: {names}"
-    );
+    ensure!(find_on_path("apt-get").is_some(), "there is no apt-get to install these Debian packages with: {names}");
     eprintln!("installing Debian packages: {names}");
     refresh_apt_lists()?;
-    apt_get()
-        .args(["install", "--yes", "--no-install-recommends"])
-        .args(&missing)
-        .run()
+    apt_get().args(["install", "--yes", "--no-install-recommends"]).args(&missing).run()
 }
 
 /// Fetches the package lists: a fresh machine has none, and old ones name withdrawn files.
@@ -112,9 +98,5 @@ fn is_package_installed(package: &str) -> bool {
     Command::new("dpkg-query")
         .args(["--show", "--showformat=${db:Status-Status}\n", package])
         .output()
-        .is_ok_and(|output| {
-            String::from_utf8_lossy(&output.stdout)
-                .lines()
-                .any(|status| status == "installed")
-        })
+        .is_ok_and(|output| String::from_utf8_lossy(&output.stdout).lines().any(|status| status == "installed"))
 }

@@ -15,9 +15,7 @@ pub fn run() -> Result<()> {
     rustfmt.args(["fmt", "--all", "--check"]);
 
     let mut clippy = workspace::cargo();
-    clippy
-        .args(["clippy", "--locked", "--workspace", "--all-targets"])
-        .args(DENY_WARNINGS);
+    clippy.args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY_WARNINGS);
 
     let mut ebpf_clippy = ebpf::cargo_for_programs("clippy")?;
     ebpf_clippy.args(DENY_WARNINGS);

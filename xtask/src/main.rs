@@ -62,11 +62,7 @@ fn run(task: Task) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let outcome = if rustc_wrapper::is_requested() {
-        rustc_wrapper::exec()
-    } else {
-        run(Task::parse())
-    };
+    let outcome = if rustc_wrapper::is_requested() { rustc_wrapper::exec() } else { run(Task::parse()) };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

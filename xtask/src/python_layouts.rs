@@ -21,8 +21,8 @@ pub fn generate(check: bool) -> Result<()> {
          pub(super) const VERSIONS: &[Version] = &[\n",
     );
     for version in toolbox::PYTHON_VERSIONS {
-        let row = probe(version, scratch.path())
-            .with_context(|| format!("cannot read the layout of Python {version}"))?;
+        let row =
+            probe(version, scratch.path()).with_context(|| format!("cannot read the layout of Python {version}"))?;
         source.push_str(row.trim_end());
         source.push_str(",\n");
     }
@@ -30,11 +30,7 @@ pub fn generate(check: bool) -> Result<()> {
 
     let draft = scratch.path().join("layouts.rs");
     fs::write(&draft, source)?;
-    Command::new("rustfmt")
-        .arg("--edition=2024")
-        .arg(&draft)
-        .current_dir(workspace::root())
-        .run()?;
+    Command::new("rustfmt").arg("--edition=2024").arg(&draft).current_dir(workspace::root()).run()?;
     let formatted = fs::read(&draft)?;
     workspace::update_generated(Path::new(TABLE), &formatted, check, "python-layouts")
 }
@@ -47,9 +43,6 @@ fn probe(version: &str, scratch: &Path) -> Result<String> {
     for folder in ["", "internal", "internal/mimalloc"] {
         cc.arg("-I").arg(headers.join(folder));
     }
-    cc.arg(workspace::root().join(PROBE))
-        .arg("-o")
-        .arg(&program)
-        .run()?;
+    cc.arg(workspace::root().join(PROBE)).arg("-o").arg(&program).run()?;
     Command::new(program).read()
 }

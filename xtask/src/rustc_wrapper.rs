@@ -17,9 +17,7 @@ const REQUEST_VARIABLE: &str = "SAMPLER_XTASK_WRAPS_RUSTC";
 
 /// Makes `cargo` call rustc through this program.
 pub fn enable(cargo: &mut Command) -> Result<()> {
-    cargo
-        .env("RUSTC_WRAPPER", env::current_exe()?)
-        .env(REQUEST_VARIABLE, "1");
+    cargo.env("RUSTC_WRAPPER", env::current_exe()?).env(REQUEST_VARIABLE, "1");
     Ok(())
 }
 
@@ -35,15 +33,9 @@ pub fn exec() -> Result<()> {
     let mut arguments: Vec<OsString> = arguments.collect();
 
     let is_for_bpf = arguments.iter().any(|argument| argument == TARGET);
-    let metadata = arguments
-        .iter_mut()
-        .find(|argument| argument.as_encoded_bytes().starts_with(b"metadata="));
+    let metadata = arguments.iter_mut().find(|argument| argument.as_encoded_bytes().starts_with(b"metadata="));
     if let Some(metadata) = metadata.filter(|_| is_for_bpf) {
-        let package = format!(
-            "{}-{}",
-            env::var("CARGO_PKG_NAME")?,
-            env::var("CARGO_PKG_VERSION")?
-        );
+        let package = format!("{}-{}", env::var("CARGO_PKG_NAME")?, env::var("CARGO_PKG_VERSION")?);
         *metadata = format!("metadata={package}").into();
 
         // Cargo compiles the workspace's own crates from its root, and others from their folder.
@@ -53,10 +45,7 @@ pub fn exec() -> Result<()> {
         let folder = if is_ours {
             remap(env::current_dir()?.into(), "")
         } else {
-            remap(
-                env::var("CARGO_MANIFEST_DIR")?.into(),
-                &format!("/{package}"),
-            )
+            remap(env::var("CARGO_MANIFEST_DIR")?.into(), &format!("/{package}"))
         };
         arguments.push(folder);
         if let Some(generated) = env::var_os("OUT_DIR") {

@@ -12,15 +12,8 @@ const END_TO_END_PACKAGE: &str = "sampler-tests";
 
 /// What the tests need from the caller's environment to find the caller's compilers and
 /// interpreters, and to know that a missing one is a failure.
-const KEPT_UNDER_SUDO: [&str; 7] = [
-    "CARGO_HOME",
-    "CI",
-    "HOME",
-    "PATH",
-    "PYENV_ROOT",
-    "RUSTUP_HOME",
-    "RUSTUP_TOOLCHAIN",
-];
+const KEPT_UNDER_SUDO: [&str; 7] =
+    ["CARGO_HOME", "CI", "HOME", "PATH", "PYENV_ROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
 
 /// Runs every test whose name holds one of `filters`, or all tests if there are none.
 pub fn run(filters: &[String]) -> Result<()> {
@@ -39,17 +32,9 @@ pub fn run(filters: &[String]) -> Result<()> {
     let mut failures: Vec<_> = unit_tests.err().into_iter().collect();
 
     // Only the finished programs run as root, so the target folder stays the caller's.
-    let executables = workspace::build_executables(workspace::cargo().args([
-        "test",
-        "--no-run",
-        "--package",
-        END_TO_END_PACKAGE,
-    ]))?;
-    variables.extend(
-        KEPT_UNDER_SUDO
-            .iter()
-            .filter_map(|&name| Some((name, env::var_os(name)?))),
-    );
+    let executables =
+        workspace::build_executables(workspace::cargo().args(["test", "--no-run", "--package", END_TO_END_PACKAGE]))?;
+    variables.extend(KEPT_UNDER_SUDO.iter().filter_map(|&name| Some((name, env::var_os(name)?))));
     for suite in executables.iter().filter(|executable| executable.is_test) {
         // The tests measure shares of CPU time, which a neighbouring test would disturb.
         let outcome = as_root(&suite.path, &variables)

@@ -14,9 +14,7 @@ use crate::{install, workspace};
 pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
 
 /// Every supported CPython, oldest first. A `t` marks a free-threaded build.
-pub const PYTHON_VERSIONS: [&str; 9] = [
-    "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15",
-];
+pub const PYTHON_VERSIONS: [&str; 9] = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"];
 
 const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg linux-perf lld \
     make mold musl-tools python3 python3-dev python3-venv sudo util-linux xz-utils";
@@ -79,9 +77,8 @@ pub fn conda_python(version: &str) -> Result<PathBuf> {
 
 /// The folder of the C headers of the interpreter `python`.
 pub fn python_headers(python: impl Into<PathBuf>) -> Result<PathBuf> {
-    let folder = Command::new(python.into())
-        .args(["-c", "import sysconfig as s; print(s.get_path('include'))"])
-        .read()?;
+    let folder =
+        Command::new(python.into()).args(["-c", "import sysconfig as s; print(s.get_path('include'))"]).read()?;
     Ok(folder.trim_end().into())
 }
 
@@ -89,10 +86,7 @@ pub fn python_headers(python: impl Into<PathBuf>) -> Result<PathBuf> {
 pub fn venv() -> Result<PathBuf> {
     install::apt(&["python3", "python3-venv"])?;
     install::tool("venv", &PYPI_PACKAGES.join(" "), |folder| {
-        Command::new(DEBIAN_PYTHON)
-            .args(["-m", "venv"])
-            .arg(folder)
-            .run()?;
+        Command::new(DEBIAN_PYTHON).args(["-m", "venv"]).arg(folder).run()?;
         Command::new(folder.join("bin/pip"))
             .args(["install", "--quiet", "--disable-pip-version-check"])
             .args(PYPI_PACKAGES)

@@ -13,8 +13,7 @@ use crate::command::Checked;
 /// The folder of the workspace's `Cargo.toml`.
 pub fn root() -> PathBuf {
     // Checkouts that share a target folder share this binary, so the value at run time wins.
-    let mut folder = env::var_os("CARGO_MANIFEST_DIR")
-        .map_or_else(|| env!("CARGO_MANIFEST_DIR").into(), PathBuf::from);
+    let mut folder = env::var_os("CARGO_MANIFEST_DIR").map_or_else(|| env!("CARGO_MANIFEST_DIR").into(), PathBuf::from);
     folder.pop();
     folder
 }
@@ -36,9 +35,7 @@ pub fn cargo() -> Command {
 
 /// Runs a cargo build and returns cargo's description of each executable that it produced.
 pub fn build_executables(cargo: &mut Command) -> Result<Vec<Executable>> {
-    let messages = cargo
-        .arg("--message-format=json-render-diagnostics")
-        .read()?;
+    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
     let executable = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Executable {

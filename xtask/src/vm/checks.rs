@@ -73,13 +73,9 @@ fn launched_split(recording: &mut Recording) -> Result<()> {
 }
 
 fn both_processes(recording: &mut Recording) -> Result<()> {
-    let bystander = folded::count(&recording.stacks, |stack| {
-        stack.has_in_order(&["bystander", "_start", "main", "run_split"])
-    });
-    ensure!(
-        bystander >= FEWEST_SAMPLES,
-        "the second process has {bystander} whole stacks"
-    );
+    let bystander =
+        folded::count(&recording.stacks, |stack| stack.has_in_order(&["bystander", "_start", "main", "run_split"]));
+    ensure!(bystander >= FEWEST_SAMPLES, "the second process has {bystander} whole stacks");
     recording.narrow_to("first process", 10.0, |stack| stack.frames[0] == "split")?;
     known_split(recording)
 }
@@ -99,11 +95,11 @@ fn python_callback(recording: &mut Recording) -> Result<()> {
     recording.expect_walked_in_kernel()?;
     recording.expect_share("in true order", NEARLY_ALL, |stack| {
         stack.has_in_order(&[
-            "<module> (/app/callback.py)",
-            "outer (/app/callback.py)",
+            "<module> (callback.py)",
+            "outer (callback.py)",
             "call_back",
-            "middle (/app/callback.py)",
-            "inner (/app/callback.py)",
+            "middle (callback.py)",
+            "inner (callback.py)",
             "burn",
         ])
     })
@@ -151,21 +147,14 @@ impl Recording {
     }
 
     /// Keeps only the stacks that `selects` accepts, which must be `least_percent` or more.
-    fn narrow_to(
-        &mut self,
-        what: &str,
-        least_percent: f64,
-        selects: impl Fn(&Stack) -> bool,
-    ) -> Result<()> {
+    fn narrow_to(&mut self, what: &str, least_percent: f64, selects: impl Fn(&Stack) -> bool) -> Result<()> {
         self.expect_share(what, least_percent..=100.0, &selects)?;
         self.stacks.retain(selects);
         Ok(())
     }
 
     fn expect_rooted(&mut self) -> Result<()> {
-        self.expect_share("from _start", NEARLY_ALL, |stack| {
-            stack.frames.get(1).is_some_and(|root| root == "_start")
-        })
+        self.expect_share("from _start", NEARLY_ALL, |stack| stack.frames.get(1).is_some_and(|root| root == "_start"))
     }
 
     fn expect_complete(&mut self) -> Result<()> {
@@ -180,20 +169,12 @@ impl Recording {
     fn expect_every_sample_accounted_for(&mut self) -> Result<()> {
         let taken = self.count("taken")?;
         let accounted = self.count("complete")? + self.count("truncated")? + self.count("lost")?;
-        ensure!(
-            taken == accounted,
-            "{taken} samples were taken, and {accounted} accounted for"
-        );
+        ensure!(taken == accounted, "{taken} samples were taken, and {accounted} accounted for");
         self.figures.push(format!("{taken} samples"));
         Ok(())
     }
 
-    fn expect_figure(
-        &mut self,
-        what: &str,
-        percent: f64,
-        expected: RangeInclusive<f64>,
-    ) -> Result<()> {
+    fn expect_figure(&mut self, what: &str, percent: f64, expected: RangeInclusive<f64>) -> Result<()> {
         let figure = format!("{what} {percent:.1}%");
         ensure!(expected.contains(&percent), "{figure}, not {expected:?}");
         self.figures.push(figure);

@@ -10,11 +10,8 @@ use crate::command::Checked;
 use crate::toolbox::{DEBIAN_PYTHON, python_headers};
 use crate::workspace;
 
-const NATIVE_TARGETS: [&str; 3] = [
-    "tests/targets/split.c",
-    "xtask/assets/guest/deep.c",
-    "xtask/assets/guest/fork_exec.c",
-];
+const NATIVE_TARGETS: [&str; 3] =
+    ["tests/targets/split.c", "xtask/assets/guest/deep.c", "xtask/assets/guest/fork_exec.c"];
 
 /// Builds the archive in `scratch` and returns its path.
 pub fn build(sampler: &Path, scratch: &Path) -> Result<PathBuf> {
@@ -93,8 +90,7 @@ impl Tree {
     }
 
     fn copy(&self, file: &Path, in_guest: impl AsRef<Path>) -> Result<()> {
-        fs::copy(file, self.place(in_guest)?)
-            .with_context(|| format!("cannot copy {}", file.display()))?;
+        fs::copy(file, self.place(in_guest)?).with_context(|| format!("cannot copy {}", file.display()))?;
         Ok(())
     }
 
@@ -105,10 +101,7 @@ impl Tree {
 
     fn copy_libraries_of(&self, program: &Path) -> Result<()> {
         // Cargo adds its own folders to the search path, and the guest's loader has none of them.
-        let listing = Command::new("ldd")
-            .arg(program)
-            .env_remove("LD_LIBRARY_PATH")
-            .read()?;
+        let listing = Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH").read()?;
         listing
             .split_whitespace()
             .filter(|word| word.starts_with('/'))

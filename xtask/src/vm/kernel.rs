@@ -16,9 +16,7 @@ pub fn install(series: &str) -> Result<PathBuf> {
     let recipe = format!("Debian's cloud kernel {series}");
     let folder = install::tool(&format!("kernel/{series}"), &recipe, |folder| {
         install::refresh_apt_lists()?;
-        let names = Command::new("apt-cache")
-            .args(["pkgnames", "linux-image-"])
-            .read()?;
+        let names = Command::new("apt-cache").args(["pkgnames", "linux-image-"]).read()?;
         let release = newest_release(&names, series).context("apt has no such kernel")?;
         fs::create_dir(folder)?;
         unpack(release, &folder.join(IMAGE))
@@ -34,17 +32,9 @@ fn unpack(release: &str, image: &Path) -> Result<()> {
         .arg(format!("linux-image-{release}"))
         .current_dir(scratch.path())
         .run()?;
-    let package = fs::read_dir(scratch.path())?
-        .next()
-        .context("apt-get downloaded nothing")??;
-    Command::new("dpkg-deb")
-        .arg("--extract")
-        .args([&package.path(), scratch.path()])
-        .run()?;
-    fs::copy(
-        scratch.path().join(format!("boot/vmlinuz-{release}")),
-        image,
-    )?;
+    let package = fs::read_dir(scratch.path())?.next().context("apt-get downloaded nothing")??;
+    Command::new("dpkg-deb").arg("--extract").args([&package.path(), scratch.path()]).run()?;
+    fs::copy(scratch.path().join(format!("boot/vmlinuz-{release}")), image)?;
     Ok(())
 }
 

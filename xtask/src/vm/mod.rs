@@ -19,13 +19,7 @@ use checks::CHECKS;
 /// The series of Debian's kernels that are booted.
 pub const KERNEL_SERIES: [&str; 2] = ["6.1", "6.12"];
 
-const DEBIAN_PACKAGES: [&str; 5] = [
-    "busybox-static",
-    "cpio",
-    "python3",
-    "python3-dev",
-    "qemu-system-x86",
-];
+const DEBIAN_PACKAGES: [&str; 5] = ["busybox-static", "cpio", "python3", "python3-dev", "qemu-system-x86"];
 
 /// Runs every check on the kernel series `only`, or on all of them.
 pub fn run(only: Option<&str>) -> Result<()> {
@@ -34,9 +28,7 @@ pub fn run(only: Option<&str>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
     let initramfs = initramfs::build(&sampler, scratch.path())?;
 
-    let selected = only
-        .as_ref()
-        .map_or(&KERNEL_SERIES[..], std::slice::from_ref);
+    let selected = only.as_ref().map_or(&KERNEL_SERIES[..], std::slice::from_ref);
     let mut failed = 0;
     for series in selected {
         let results = scratch.path().join(series);
@@ -47,11 +39,7 @@ pub fn run(only: Option<&str>) -> Result<()> {
     let passed = selected.len() * CHECKS.len() - failed;
     println!("{passed} passed, {failed} failed");
     scratch.disable_cleanup(failed > 0);
-    ensure!(
-        failed == 0,
-        "the guests' recordings and consoles are kept in {}",
-        scratch.path().display()
-    );
+    ensure!(failed == 0, "the guests' recordings and consoles are kept in {}", scratch.path().display());
     Ok(())
 }
 
