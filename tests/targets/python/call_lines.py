@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import traceback
+from os.path import basename
 
 from workload import say_ready, spin
 
@@ -16,7 +17,8 @@ exec(
 def probe(*_):
     if lap == 0:
         callers = traceback.extract_stack()[:-1]
-        print("site", *(f"{frame.filename}:{frame.lineno}" for frame in callers), sep="\t")
+        lines = [f"{basename(frame.filename)}:{frame.lineno}" for frame in callers]
+        print("site", *lines, sep="\t")
     spin(20_000)
     return 0
 

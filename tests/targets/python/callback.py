@@ -11,7 +11,7 @@ def inner():
 
 
 def middle():
-    for _ in range(100):
+    for _ in range(20):
         inner()
 
 

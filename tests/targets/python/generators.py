@@ -2,12 +2,13 @@
 
 import itertools
 
-from workload import say_ready, spin
+from workload import say_ready, spin_for
 
 
 def produce():
     while True:
-        spin()
+        # By the clock: the same bytecode need not be equally fast below both callers.
+        spin_for(0.01)
         yield 1
 
 

@@ -24,4 +24,4 @@ for calls in itertools.count():
     # From 3.13 a call to a class, once it is hot, puts a frame of CPython's own below `__init__`.
     if calls == 1000:
         say_ready()
-    build(1 if calls < 1000 else 50_000)
+    build(1 if calls < 1000 else 500_000)

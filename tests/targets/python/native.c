@@ -3,9 +3,9 @@
 
 #include "target.h"
 
-/* burn(): a few milliseconds of CPU, holding the GIL. */
+/* burn(): some 25 ms of CPU, holding the GIL. */
 static PyObject *burn(PyObject *module, PyObject *unused) {
-    BURN(5 * SLICE);
+    BURN(25 * SLICE);
     Py_RETURN_NONE;
 }
 

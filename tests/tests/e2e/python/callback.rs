@@ -1,7 +1,5 @@
 //! Python calls C, which calls Python: the frames are in true order on every build.
 
-use std::path::Path;
-
 use sampler_tests::{Scratch, Stacks, Test, run, sampler, text_of};
 
 use super::interpreter::{Python, on_each, record, record_briefly, script};
@@ -11,38 +9,25 @@ pub fn tests() -> Vec<Test> {
     let mut tests = on_each(Python::every_build(), "callback", attached);
     tests.extend(on_each(Python::each_frame_design(), "launched", launched));
     tests.extend(on_each(Python::each_frame_design(), "split", known_split));
-    tests.extend(on_each(
-        ["2.7", "3.7"].map(Python::pyenv),
-        "unsupported_version",
-        unsupported_version,
-    ));
+    tests.extend(on_each(["2.7", "3.7"].map(Python::pyenv), "unsupported_version", unsupported_version));
     tests.push(Python::debian().test("doctor", doctor_names_the_version));
     tests
 }
 
-/// The frames that `callback.py` must show, when its code names it `file`.
-pub fn true_order(file: &Path) -> [String; 6] {
-    let python = |function| format!("{function} ({})", file.display());
-    [
-        python("<module>"),
-        python("outer"),
-        "call_back".into(),
-        python("middle"),
-        python("inner"),
-        "burn".into(),
-    ]
+/// The frames that `callback.py` must show, from a file named `file`.
+pub fn true_order(file: &str) -> [String; 6] {
+    let python = |function| format!("{function} ({file})");
+    [python("<module>"), python("outer"), "call_back".into(), python("middle"), python("inner"), "burn".into()]
 }
 
 /// Requires the whole stack of `callback.py`, and no other Python frame, wherever the native
 /// frames show that it was at work.
 #[track_caller]
-pub fn assert_true_order(stacks: &Stacks, file: &Path) {
+pub fn assert_true_order(stacks: &Stacks, file: &str) {
     let expected = true_order(file);
     let expected = expected.each_ref().map(String::as_str);
     let at_work = stacks.select("in burn", |stack| stack.has("burn"));
-    at_work.assert_nearly_all("in true order", |stack| {
-        stack.has_in_order(&expected) && stack.calls().len() == 4
-    });
+    at_work.assert_nearly_all("in true order", |stack| stack.has_in_order(&expected) && stack.calls().len() == 4);
     assert_complete(&at_work);
 }
 
@@ -54,7 +39,7 @@ fn attached(scratch: &Scratch, python: &Python) {
     let stacks = &recording.stacks;
     stacks.assert_nearly_all("in burn", |stack| stack.leaf() == "burn");
     stacks.assert_nearly_all("rooted in _start", |stack| stack.root() == "_start");
-    assert_true_order(stacks, &script("callback.py"));
+    assert_true_order(stacks, "callback.py");
     let health = &recording.totals.run.health;
     assert!(
         health.walked_in_kernel * 100 >= health.taken * 95,
@@ -68,7 +53,7 @@ fn launched(scratch: &Scratch, python: &Python) {
     let file = script("callback.py");
     let command = [text_of(&python.executable), text_of(&file), "once"];
     let stacks = record(scratch).launch(command).stacks;
-    assert_true_order(&stacks, &file);
+    assert_true_order(&stacks, "callback.py");
     assert_complete(&stacks);
 }
 

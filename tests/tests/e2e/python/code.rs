@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use sampler_tests::{Scratch, Stack, Test, read_text, text_of};
+use sampler_tests::{Scratch, Stack, Test, read_text};
 
 use super::interpreter::{Python, on_each, record, record_briefly, script};
 use super::stack::{PythonStack, assert_complete};
@@ -41,19 +41,19 @@ fn names(scratch: &Scratch, python: &Python) {
     } else {
         ["__init__", "计算", "𠮷田"]
     };
-    let workload = script("workload.py");
     let expected: Vec<_> = ["<module>", "build"]
         .into_iter()
         .chain(nested)
-        .map(|function| (function, text_of(&file)))
-        .chain([("spin", text_of(&workload))])
+        .map(|function| (function, "программа.py"))
+        .chain([("spin", "workload.py")])
         .collect();
 
     let target = python.start(scratch, &file);
-    let stacks = record_briefly(scratch).attach(&target).stacks;
-    stacks.assert_nearly_all("named as in the source", |stack| {
-        stack.python_frames() == expected
-    });
+    let recording = record_briefly(scratch).attach(&target);
+    let stacks = &recording.stacks;
+    stacks.assert_nearly_all("named as in the source", |stack| stack.python_frames() == expected);
+    let whole_path = &recording.totals.function("build").file;
+    assert_eq!(whole_path.as_deref(), file.to_str());
 }
 
 /// Even and odd generations have different callers, which shows up a name that is out of date.
@@ -62,10 +62,7 @@ fn recycled_code(scratch: &Scratch, python: &Python) {
     let command = [python.executable.clone(), script("recycled_code.py")];
     let recording = record(scratch).launch(command);
     let addresses: usize = recording.outcome.stdout.trim().parse().expect("a count");
-    assert!(
-        addresses <= GENERATIONS / 2,
-        "the target used {addresses} addresses, too many to test their reuse"
-    );
+    assert!(addresses <= GENERATIONS / 2, "the target used {addresses} addresses, too many to test their reuse");
 
     let stacks = &recording.stacks;
     let working = stacks.select("in spin_for", |stack| stack.is_below("spin_for"));
@@ -74,16 +71,10 @@ fn recycled_code(scratch: &Scratch, python: &Python) {
             return false;
         };
         let parity = (caller, name.split('_').next());
-        matches!(
-            parity,
-            ("run_even", Some("even")) | ("run_odd", Some("odds"))
-        ) && file == format!("<{name}>")
+        matches!(parity, ("run_even", Some("even")) | ("run_odd", Some("odds"))) && file == format!("<{name}>")
     });
     let seen: BTreeSet<_> = working.iter().map(|stack| stack.calls()[3]).collect();
-    assert!(
-        seen.len() * 100 >= GENERATIONS * 95,
-        "of {GENERATIONS} functions, only these were seen: {seen:?}"
-    );
+    assert!(seen.len() * 100 >= GENERATIONS * 95, "of {GENERATIONS} functions, only these were seen: {seen:?}");
 }
 
 fn call_lines(scratch: &Scratch, python: &Python) {
@@ -91,24 +82,15 @@ fn call_lines(scratch: &Scratch, python: &Python) {
     let recording = record(scratch).args(&["--lines"]).attach(&target);
     target.signal(nix::sys::signal::Signal::SIGKILL);
     let report = target.finish().stdout;
-    let sites: BTreeSet<Vec<&str>> = report
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("site\t")?.split('\t').collect()))
-        .collect();
-    assert!(
-        sites.len() >= 10,
-        "the target reported too little: {report}"
-    );
+    let sites: BTreeSet<Vec<&str>> =
+        report.lines().filter_map(|line| Some(line.strip_prefix("site\t")?.split('\t').collect())).collect();
+    assert!(sites.len() >= 10, "the target reported too little: {report}");
 
     let stacks = &recording.stacks;
     let probing = stacks.select("in probe", |stack| stack.is_below("probe"));
-    probing.assert_nearly_all(&format!("at one of {sites:#?}"), |stack| {
-        sites.contains(&callers_of_probe(stack))
-    });
+    probing.assert_nearly_all(&format!("at one of {sites:#?}"), |stack| sites.contains(&callers_of_probe(stack)));
     for site in &sites {
-        probing.assert_at_least(&site.join(" "), 10, |stack| {
-            callers_of_probe(stack) == *site
-        });
+        probing.assert_at_least(&site.join(" "), 10, |stack| callers_of_probe(stack) == *site);
     }
 }
 
@@ -123,16 +105,13 @@ fn leaf_lines(scratch: &Scratch, python: &Python) {
     let target = python.start(scratch, "leaf_lines.py");
     let stacks = record(scratch).args(&["--lines"]).attach(&target).stacks;
 
-    let file = script("leaf_lines.py");
-    let source = read_text(&file);
+    let source = read_text(script("leaf_lines.py"));
     for (marker, percent) in [("# long loop", 75.0), ("# short loop", 25.0)] {
         let frames: Vec<_> = (1..)
             .zip(source.lines())
             .filter(|(_, line)| line.ends_with(marker))
-            .map(|(number, _)| format!("two_loops ({}:{number})", file.display()))
+            .map(|(number, _)| format!("two_loops (leaf_lines.py:{number})"))
             .collect();
-        stacks.assert_share(marker, percent - 5.0..=percent + 5.0, |stack| {
-            frames.iter().any(|frame| stack.has(frame))
-        });
+        stacks.assert_share(marker, percent - 5.0..=percent + 5.0, |stack| frames.iter().any(|frame| stack.has(frame)));
     }
 }

@@ -2,7 +2,7 @@
 
 use sampler_tests::{Scratch, Test};
 
-use super::interpreter::{Python, on_each, record, record_briefly, script};
+use super::interpreter::{Python, on_each, record, record_briefly};
 use super::stack::{PythonStack, assert_complete, assert_share_ending};
 
 pub fn tests() -> Vec<Test> {
@@ -31,10 +31,7 @@ fn threads(scratch: &Scratch, python: &Python) {
         let own = stacks.select(thread, |stack| stack.root() == thread);
         own.assert_nearly_all("in its own function", |stack| {
             let calls = stack.calls();
-            calls
-                .first()
-                .is_some_and(|root| root.ends_with("_bootstrap"))
-                && calls.get(3) == Some(&thread)
+            calls.first().is_some_and(|root| root.ends_with("_bootstrap")) && calls.get(3) == Some(&thread)
         });
         own.assert_none("in another thread's function", |stack| {
             let mut others = threads.iter().filter(|other| **other != thread);
@@ -71,12 +68,12 @@ fn subinterpreter(scratch: &Scratch, python: &Python) {
     let stacks = record_briefly(scratch).attach(&target).stacks;
     assert_complete(&stacks);
 
-    let host = format!("host ({})", script("subinterpreter.py").display());
+    let host = "host (subinterpreter.py)";
     let guest = stacks.select("in spin", |stack| stack.is_below("spin"));
     stacks.assert_nearly_all("in the guest", |stack| stack.is_below("guest"));
     guest.assert_nearly_all("both interpreters, with C between them", |stack| {
         stack.calls() == ["<module>", "host", "<module>", "guest", "spin"]
-            && stack.has_in_order(&[&host, "run_in_subinterpreter", "<module> (<string>)"])
+            && stack.has_in_order(&[host, "run_in_subinterpreter", "<module> (<string>)"])
     });
 }
 
@@ -89,9 +86,7 @@ fn isolated_interpreters(scratch: &Scratch, python: &Python) {
     for (host, guest) in [("host_east", "guest_east"), ("host_west", "guest_west")] {
         let expected = [host, "enter", "Interpreter.exec", "<module>", guest, "spin"];
         let own = stacks.select(guest, |stack| stack.is_below(guest));
-        own.assert_nearly_all("below its own host", |stack| {
-            stack.calls().ends_with(&expected)
-        });
+        own.assert_nearly_all("below its own host", |stack| stack.calls().ends_with(&expected));
     }
 }
 
@@ -101,30 +96,20 @@ fn generators(scratch: &Scratch, python: &Python) {
     let stacks = record_briefly(scratch).attach(&target).stacks;
     assert_complete(&stacks);
 
-    let chains = ["by_loop", "by_builtin"].map(|by| ["<module>", by, "relay", "produce", "spin"]);
-    stacks.assert_nearly_all("a true chain", |stack| {
-        chains.iter().any(|chain| stack.calls() == chain)
-    });
+    let chains = ["by_loop", "by_builtin"].map(|by| ["<module>", by, "relay", "produce", "spin_for"]);
+    stacks.assert_nearly_all("a true chain", |stack| chains.iter().any(|chain| stack.calls().starts_with(chain)));
     for chain in chains {
-        assert_share_ending(&stacks, 50.0, &chain);
+        stacks.assert_share(chain[1], 45.0..=55.0, |stack| stack.calls().starts_with(&chain));
     }
 }
 
 fn asyncio(scratch: &Scratch, python: &Python) {
-    let handle = if python.has_qualified_names() {
-        "Handle._run"
-    } else {
-        "_run"
-    };
+    let handle = if python.has_qualified_names() { "Handle._run" } else { "_run" };
     let target = python.start(scratch, "tasks.py");
     let stacks = record(scratch).attach(&target).stacks;
     assert_complete(&stacks);
-    stacks.assert_none("in a waiting task", |stack| {
-        stack.is_below("idle") || stack.is_below("main")
-    });
-    stacks.assert_nearly_all("below the event loop", |stack| {
-        stack.calls().starts_with(&["<module>", "run"])
-    });
+    stacks.assert_none("in a waiting task", |stack| stack.is_below("idle") || stack.is_below("main"));
+    stacks.assert_nearly_all("below the event loop", |stack| stack.calls().starts_with(&["<module>", "run"]));
 
     let working = stacks.select("in spin", |stack| stack.is_below("spin"));
     assert_share_ending(&working, 75.0, &[handle, "serve", "handle", "spin"]);
@@ -136,10 +121,7 @@ fn greenlets(scratch: &Scratch, python: &Python) {
     let target = python.start(scratch, "greenlets.py");
     let stacks = record(scratch).attach(&target).stacks;
     stacks.assert_nearly_all("in one greenlet", |stack| {
-        matches!(
-            stack.calls()[..],
-            ["ping" | "pong"] | ["ping" | "pong", "spin"]
-        )
+        matches!(stack.calls()[..], ["ping" | "pong"] | ["ping" | "pong", "spin"])
     });
     assert_share_ending(&stacks, 75.0, &["ping", "spin"]);
     assert_share_ending(&stacks, 25.0, &["pong", "spin"]);

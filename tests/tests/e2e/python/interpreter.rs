@@ -5,9 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sampler_tests::{
-    Build, Need, Process, Record, Scratch, Test, run, target_source, text_of, tools,
-};
+use sampler_tests::{Build, Need, Process, Record, Scratch, Test, run, target_source, text_of, tools};
 
 /// A test's body, which is run once for each of several interpreters.
 pub type Body = fn(&Scratch, &Python);
@@ -23,10 +21,7 @@ impl Python {
     /// conda-forge's: optimized with profiles, and linked statically.
     pub fn conda(version: &str) -> Self {
         let prefix = tools::folder().join("python").join(version);
-        Self {
-            label: format!("conda_{version}"),
-            executable: prefix.join("bin/python"),
-        }
+        Self { label: format!("conda_{version}"), executable: prefix.join("bin/python") }
     }
 
     /// pyenv's: a shared libpython with debug data.
@@ -43,26 +38,17 @@ impl Python {
             .filter(|name| name.starts_with(&series))
             .max();
         let prefix = versions.join(release.as_deref().unwrap_or(version));
-        Self {
-            label: format!("pyenv_{version}"),
-            executable: prefix.join("bin/python"),
-        }
+        Self { label: format!("pyenv_{version}"), executable: prefix.join("bin/python") }
     }
 
     /// Debian's: static, stripped and not position-independent.
     pub fn debian() -> Self {
-        Self {
-            label: "debian".into(),
-            executable: "/usr/bin/python3".into(),
-        }
+        Self { label: "debian".into(), executable: "/usr/bin/python3".into() }
     }
 
     /// Debian's, through the virtual environment that has the packages from PyPI.
     pub fn with_packages() -> Self {
-        Self {
-            label: "debian_venv".into(),
-            executable: tools::folder().join("venv/bin/python"),
-        }
+        Self { label: "debian_venv".into(), executable: tools::folder().join("venv/bin/python") }
     }
 
     /// One build of each supported version.
@@ -82,13 +68,7 @@ impl Python {
 
     /// A build for each way in which CPython ties its frames to the C stack.
     pub fn each_frame_design() -> Vec<Self> {
-        vec![
-            Self::pyenv("3.8"),
-            Self::conda("3.10"),
-            Self::debian(),
-            Self::pyenv("3.13"),
-            Self::conda("3.15"),
-        ]
+        vec![Self::pyenv("3.8"), Self::conda("3.10"), Self::debian(), Self::pyenv("3.13"), Self::conda("3.15")]
     }
 
     /// The test `name::interpreter`.
@@ -113,11 +93,7 @@ impl Python {
     /// Compiles the module `native`, where the targets will find it.
     pub fn build_native_module(&self, scratch: &Scratch) {
         let headers = self.evaluate("sysconfig.get_path('include')");
-        Build::new(scratch, "python/native.c")
-            .shared()
-            .flags(&["-I", &headers])
-            .output("native.so")
-            .compile();
+        Build::new(scratch, "python/native.c").shared().flags(&["-I", &headers]).output("native.so").compile();
     }
 
     /// Starts a target, by its name or by an absolute path, and waits until it is ready.
@@ -127,11 +103,7 @@ impl Python {
 }
 
 /// The test `name` on each of `interpreters`.
-pub fn on_each(
-    interpreters: impl IntoIterator<Item = Python>,
-    name: &str,
-    body: Body,
-) -> Vec<Test> {
+pub fn on_each(interpreters: impl IntoIterator<Item = Python>, name: &str, body: Body) -> Vec<Test> {
     let interpreters = interpreters.into_iter();
     interpreters.map(|python| python.test(name, body)).collect()
 }
@@ -164,9 +136,5 @@ pub fn record_briefly(scratch: &Scratch) -> Record<'_> {
 fn environment(scratch: &Scratch) -> [(&'static str, String); 3] {
     let sources = target_source("python");
     let module_folders = [text_of(scratch.path()), text_of(&sources)];
-    [
-        ("PYTHONPATH", module_folders.join(":")),
-        ("PYTHONDONTWRITEBYTECODE", "1".into()),
-        ("PYTHONUTF8", "1".into()),
-    ]
+    [("PYTHONPATH", module_folders.join(":")), ("PYTHONDONTWRITEBYTECODE", "1".into()), ("PYTHONUTF8", "1".into())]
 }

@@ -21,6 +21,5 @@ pub fn tests() -> Vec<Test> {
         real_program::tests(),
     ];
     let all = topics.into_iter().flatten();
-    all.map(|test| test.needing(&[Need::Root, Need::Tool("gcc")]))
-        .collect()
+    all.map(|test| test.needing(&[Need::Root, Need::Tool("gcc")])).collect()
 }

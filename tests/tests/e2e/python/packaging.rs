@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use sampler_tests::{Build, Process, Scratch, Test, read_text, run, text_of};
 
@@ -32,7 +31,7 @@ fn pyinstaller(scratch: &Scratch, python: &Python) {
 
     let program = scratch.join("dist/callback");
     let stacks = record(scratch).launch([text_of(&program), "once"]).stacks;
-    assert_true_order(&stacks, Path::new("callback.py"));
+    assert_true_order(&stacks, "callback.py");
 }
 
 fn embedded_statically(scratch: &Scratch, python: &Python) {
@@ -62,15 +61,11 @@ fn embedded(scratch: &Scratch, python: &Python, flags: &[&str]) {
     python.build_native_module(scratch);
     let program = Build::new(scratch, "python/embed.c").flags(flags).compile();
     let file = script("callback.py");
-    let target = Process::ready(
-        command(scratch, &program)
-            .arg(&file)
-            .env("PYTHONHOME", python.evaluate("sys.prefix")),
-    );
+    let target = Process::ready(command(scratch, &program).arg(&file).env("PYTHONHOME", python.evaluate("sys.prefix")));
     let stacks = record(scratch).attach_and_cue(&target).stacks;
-    assert_true_order(&stacks, &file);
+    assert_true_order(&stacks, "callback.py");
 
-    let [module, ..] = true_order(&file);
+    let [module, ..] = true_order("callback.py");
     let at_work = stacks.filter(|stack| stack.has("burn"));
     at_work.assert_nearly_all("below the host's own frames", |stack| {
         stack.has_in_order(&["_start", "main", "run_script", &module])
@@ -86,7 +81,7 @@ fn venv_with_copies(scratch: &Scratch, python: &Python) {
     let file = script("callback.py");
     let executable = scratch.join("env/bin/python");
     let command = [text_of(&executable), text_of(&file), "once"];
-    assert_true_order(&record(scratch).launch(command).stacks, &file);
+    assert_true_order(&record(scratch).launch(command).stacks, "callback.py");
 }
 
 /// A shell becomes a script whose `#!` line names the interpreter, so no process is named `python`.
@@ -103,7 +98,7 @@ fn wrapper_script(scratch: &Scratch, python: &Python) {
     let wrapper = write_program("wrapper", format!("#!/bin/sh\nexec {service:?} once\n"));
 
     let stacks = record(scratch).launch([wrapper]).stacks;
-    assert_true_order(&stacks, &service);
+    assert_true_order(&stacks, "service");
     let at_work = stacks.filter(|stack| stack.has("burn"));
     at_work.assert_all("named after the script", |stack| stack.process == "service");
 }

@@ -22,9 +22,7 @@ fn compileall(scratch: &Scratch, python: &Python) {
     stacks.assert_share("compiling, below compileall", 70.0..=100.0, |stack| {
         let calls = stack.calls();
         calls.starts_with(&["_run_module_as_main", "_run_code", "<module>", "main"])
-            && calls
-                .windows(3)
-                .any(|chain| chain == ["compile_file", "compile", "SourceLoader.source_to_code"])
+            && calls.windows(3).any(|chain| chain == ["compile_file", "compile", "SourceLoader.source_to_code"])
     });
 
     let drawing = scratch.run_tool("inferno-flamegraph", &[text_of(&recording.folded_path)]);

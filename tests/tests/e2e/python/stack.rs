@@ -24,8 +24,14 @@ impl PythonStack for Stack {
         let frames = self.frames.iter();
         frames
             .filter_map(|frame| frame.strip_suffix(')')?.split_once(" ("))
+            .filter(|(_, location)| is_python_location(location))
             .collect()
     }
+}
+
+/// Native frames have a location only with `--lines`, and then it is in no Python file.
+fn is_python_location(location: &str) -> bool {
+    location.rsplit_once(':').is_none_or(|(file, _)| file.ends_with(".py") || file.starts_with('<'))
 }
 
 /// Requires that nearly all stacks reach the entry point of a process or a thread.
@@ -37,7 +43,5 @@ pub fn assert_complete(stacks: &Stacks) {
 /// Requires that `percent` of the samples, give or take 5 points, end in exactly these calls.
 #[track_caller]
 pub fn assert_share_ending(stacks: &Stacks, percent: f64, calls: &[&str]) {
-    stacks.assert_share(&calls.join(";"), percent - 5.0..=percent + 5.0, |stack| {
-        stack.calls().ends_with(calls)
-    });
+    stacks.assert_share(&calls.join(";"), percent - 5.0..=percent + 5.0, |stack| stack.calls().ends_with(calls));
 }

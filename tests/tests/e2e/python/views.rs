@@ -29,7 +29,7 @@ fn record_callback(scratch: &Scratch, python: &Python, frames: &str) -> Recordin
 
 fn frames_mixed(scratch: &Scratch, python: &Python) {
     let stacks = record_callback(scratch, python, "mixed").stacks;
-    let expected = true_order(&script("callback.py"));
+    let expected = true_order("callback.py");
     stacks.assert_nearly_all("without the interpreter's plumbing", |stack| {
         stack.root() == "_start" && stack.user_frames().ends_with(&expected)
     });
@@ -38,30 +38,22 @@ fn frames_mixed(scratch: &Scratch, python: &Python) {
 
 fn frames_python(scratch: &Scratch, python: &Python) {
     let stacks = record_callback(scratch, python, "python").stacks;
-    let [module, outer, _, middle, inner, _] = true_order(&script("callback.py"));
+    let [module, outer, _, middle, inner, _] = true_order("callback.py");
     let expected = [module, outer, middle, inner];
-    stacks.assert_nearly_all("Python frames alone", |stack| {
-        stack.user_frames() == expected
-    });
+    stacks.assert_nearly_all("Python frames alone", |stack| stack.user_frames() == expected);
 }
 
 fn frames_native(scratch: &Scratch, python: &Python) {
     let stacks = record_callback(scratch, python, "native").stacks;
     stacks.assert_none("with a Python frame", |stack| !stack.calls().is_empty());
     stacks.assert_nearly_all("the whole native stack", |stack| {
-        stack.has_in_order(&[
-            "_start",
-            EVALUATION_LOOP,
-            "call_back",
-            EVALUATION_LOOP,
-            "burn",
-        ])
+        stack.has_in_order(&["_start", EVALUATION_LOOP, "call_back", EVALUATION_LOOP, "burn"])
     });
 }
 
 fn frames_all(scratch: &Scratch, python: &Python) {
     let stacks = record_callback(scratch, python, "all").stacks;
-    let [module, outer, call_back, middle, inner, burn] = true_order(&script("callback.py"));
+    let [module, outer, call_back, middle, inner, burn] = true_order("callback.py");
     stacks.assert_nearly_all("Python frames above the loop that runs them", |stack| {
         stack.has_in_order(&["_start", EVALUATION_LOOP, &module, &outer, &call_back])
             && stack.has_in_order(&[&call_back, EVALUATION_LOOP, &middle, &inner, &burn])
