@@ -33,8 +33,8 @@ pub const MAX_NATIVE_FRAMES: u32 = 4096;
 /// The most of one stack that is copied for the host: 1 MiB.
 pub const MAX_STACK_PAGES: u64 = 256;
 
-/// Followed by the kernel frames, a word each; by [`NativeFrame`]s or, when deferred, by the
-/// registers; and by [`PythonEntry`]s. Each list starts at the leaf.
+/// Followed by the kernel frames, a word each; by [`NativeFrame`]s; when deferred, by the
+/// registers to go on from; and by [`PythonEntry`]s. Each list starts at the leaf.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Sample {

@@ -1,9 +1,9 @@
 //! The maps that the host fills and the kernel's walker reads.
 //!
 //! An address leads to a [`Space`], to one of its [`Mapping`]s, to that file's directory of
-//! chunks, to a row, to a rule. Directories and rows are 32-bit words in one append-only array:
+//! chunks, to a row, to a rule. Directories and rows are 32-bit words in one array:
 //!
-//! - A directory has a word for each chunk: where its rows start, or 0 before they are built.
+//! - A directory has a word for each chunk: where its rows start, or 0 while they are absent.
 //! - A chunk is a count and then rows in address order. The first row is at offset 0.
 //! - A row is an offset within the chunk (high half) and an index into the rules (low half).
 
@@ -77,14 +77,18 @@ pub fn learned_key(directory: u32, offset: u64) -> u64 {
 
 /// The last index below `count` for which `at_or_before` holds, or 0. `count` is at most
 /// 2^`BITS`: the fixed number of rounds is what lets the verifier accept the loop.
+///
+/// `zero` must be 0. If the verifier cannot know that, it forgets the index after each round.
+/// Otherwise Linux 6.1 follows every one of the 2^`BITS` outcomes.
 #[inline(always)]
-pub fn last_at_or_before<const BITS: u32>(count: u32, mut at_or_before: impl FnMut(u32) -> bool) -> u32 {
-    let mut found = 0;
+pub fn last_at_or_before<const BITS: u32>(count: u32, zero: u32, mut at_or_before: impl FnMut(u32) -> bool) -> u32 {
+    let mut found = zero;
     for bit in (0..BITS).rev() {
-        let candidate = found | 1 << bit;
+        let candidate = found.wrapping_add(1 << bit);
         if candidate < count && at_or_before(candidate) {
             found = candidate;
         }
+        found ^= zero;
     }
     found
 }
@@ -97,7 +101,7 @@ mod tests {
     fn the_search_finds_every_index() {
         for count in 1..=16 {
             for wanted in 0..count {
-                assert_eq!(last_at_or_before::<4>(count, |index| index <= wanted), wanted);
+                assert_eq!(last_at_or_before::<4>(count, 0, |index| index <= wanted), wanted);
             }
         }
     }

@@ -81,6 +81,9 @@ static void thread(void) {
     value("cframe_previous", offsetof(CFrame, previous));
 #endif
 #endif
+#if SINCE(10) && !SINCE(13)
+    value("thread_root_cframe", offsetof(PyThreadState, root_cframe));
+#endif
     extent("thread_bytes");
 }
 

@@ -15,11 +15,17 @@ use crate::task::Current;
 const RED_ZONE_BYTES: u64 = 128;
 /// How much to copy of a stack whose extent is not known, such as a coroutine's: 256 KiB.
 const UNBOUNDED_STACK_PAGES: u64 = 64;
+/// Once the kernel has walked this much of a stack, the host goes on from there.
+const RESUME_BYTES: u64 = 128 << 10;
 
 #[repr(C)]
 pub struct State {
     /// The sampled stack pointer.
     pub sp: u64,
+    /// Whether the walk stopped for want of a rule, which leaves its registers intact.
+    pub can_resume: u64,
+    /// The stack pointer that the host starts from.
+    from: u64,
     page: u64,
     stride: u64,
     /// Within a known stack, a page that was never touched is a hole and not the end.
@@ -30,14 +36,21 @@ pub struct State {
 pub fn send_stack(scratch: &mut Scratch) {
     let task = Current::get();
     let registers = &mut scratch.native.registers;
-    task.user_registers(registers);
-    scratch.output.used_words = scratch.output.record.sample.kernel_words.into();
+    // Starting over lets the host get past a wrong rule, but a deep stack might never fit the copy.
+    if scratch.copy.can_resume != 0 && registers.sp().wrapping_sub(scratch.copy.sp) > RESUME_BYTES {
+        // The frame that had no rule is the host's first.
+        scratch.output.used_words = scratch.output.used_words.wrapping_sub(2);
+    } else {
+        task.user_registers(registers);
+        scratch.output.used_words = scratch.output.record.sample.kernel_words.into();
+    }
+    scratch.copy.from = registers.sp();
     for pair in registers.values.as_chunks::<2>().0 {
         scratch.output.push(pair[0], pair[1]);
     }
     scratch.output.push(cast(registers.ip), registers.known);
 
-    let sp = scratch.copy.sp;
+    let sp = scratch.copy.from;
     let (signal_stack, signal_stack_size) = task.signal_stack();
     if sp.wrapping_sub(signal_stack) >= signal_stack_size {
         return copy_up(scratch, task.stack_top(sp));
@@ -55,7 +68,7 @@ pub fn send_stack(scratch: &mut Scratch) {
 #[inline(always)]
 fn copy_up(scratch: &mut Scratch, top: Option<u64>) {
     let copy = &mut scratch.copy;
-    copy.page = copy.sp.wrapping_sub(RED_ZONE_BYTES) & !(PAGE_BYTES - 1);
+    copy.page = copy.from.wrapping_sub(RED_ZONE_BYTES) & !(PAGE_BYTES - 1);
     copy.stride = PAGE_BYTES;
     copy.skip_holes = top.is_some().into();
     let pages = top.map_or(UNBOUNDED_STACK_PAGES, |top| top.wrapping_sub(copy.page) / PAGE_BYTES + 1);
@@ -86,6 +99,6 @@ impl Repeat for Pages<'_> {
         }
         slot.discard(BPF_RB_NO_WAKEUP.into());
         // The pages at and below the stack pointer may be new, and about to be touched.
-        opaque(&copy.skip_holes) != 0 || (copy.stride == PAGE_BYTES && address <= copy.sp)
+        opaque(&copy.skip_holes) != 0 || (copy.stride == PAGE_BYTES && address <= copy.from)
     }
 }

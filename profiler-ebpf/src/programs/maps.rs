@@ -32,6 +32,15 @@ pub fn opaque<T: Copy>(value: &T) -> T {
     unsafe { core::ptr::read_volatile(value) }
 }
 
+/// Zero, from memory that the verifier must assume to be writable.
+#[inline(always)]
+pub fn unknown_zero() -> u32 {
+    #[unsafe(no_mangle)]
+    static mut ZERO: u32 = 0;
+    // SAFETY: nothing writes to it.
+    unsafe { (&raw const ZERO).read_volatile() }
+}
+
 #[map]
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]

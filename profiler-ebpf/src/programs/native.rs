@@ -11,7 +11,7 @@ use sampler_ebpf::tables::{
 use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, step};
 
 use crate::helpers::{Repeat, UserMemory, repeat};
-use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque};
+use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::Scratch;
 
 const CACHE_BITS: u32 = 12;
@@ -63,7 +63,7 @@ impl Memory for StackPage {
 impl StackPage {
     #[inline(always)]
     fn load(&mut self, page: u64) -> bool {
-        let loaded = page % 8 == 0 && UserMemory.read(page, &mut self.words, PAGE_BYTES as usize);
+        let loaded = page.is_multiple_of(8) && UserMemory.read(page, &mut self.words, PAGE_BYTES as usize);
         self.address = if loaded { page } else { NO_PAGE };
         loaded
     }
@@ -88,7 +88,7 @@ struct Frames<'a> {
 impl Repeat for Frames<'_> {
     #[inline(always)]
     fn round(&mut self) -> bool {
-        let Scratch { native: state, output, .. } = self.scratch;
+        let Scratch { native: state, output, copy, .. } = self.scratch;
         let address = state.registers.ip.for_lookup();
         let key = address ^ state.salt;
         let cached = &mut state.cache[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize];
@@ -110,6 +110,7 @@ impl Repeat for Frames<'_> {
         }
         if let Err(stop) = step(rule, &mut state.registers, &mut state.page) {
             output.record.sample.native_end = if stop == Stop::Root { end::ROOT } else { end::DEFERRED };
+            copy.can_resume = (stop == Stop::NoRule).into();
             return false;
         }
         opaque(&state.other_frames) < config!(max_depth).into()
@@ -120,7 +121,7 @@ impl Repeat for Frames<'_> {
 #[inline(always)]
 pub fn mapping_before(space: &Space, address: u64) -> Option<&'static Mapping> {
     let at = |index: u32| MAPPINGS.get(space.first_mapping.wrapping_add(index) % MAPPING_SLOTS);
-    at(last_at_or_before::<MAPPINGS_PER_SPACE_BITS>(space.mapping_count as u32, |index| {
+    at(last_at_or_before::<MAPPINGS_PER_SPACE_BITS>(space.mapping_count as u32, unknown_zero(), |index| {
         at(index).is_some_and(|mapping| mapping.start <= address)
     }))
 }
@@ -148,7 +149,7 @@ fn lookup(space: &Space, address: u64) -> Option<Rule> {
     }
     let last_possible_row = (offset as u32) << 16 | 0xffff;
     let row = |index: u32| row_word(chunk.wrapping_add(1).wrapping_add(index));
-    let index = last_at_or_before::<CHUNK_SHIFT>(row_word(chunk)?, |index| {
+    let index = last_at_or_before::<CHUNK_SHIFT>(row_word(chunk)?, unknown_zero(), |index| {
         row(index).is_some_and(|row| row <= last_possible_row)
     });
     let rule = *RULES.get(row(index)? & 0xffff)?;

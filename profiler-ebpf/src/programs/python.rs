@@ -115,7 +115,7 @@ fn identify(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     let fingerprint = code::fingerprint(layout, process.salt, state.walk.code_address, &state.walk.code);
     let Some(sent) = entry(SENT_CODE.get_ptr_mut(fingerprint as u32 % SENT_CODE_SETS)) else { return 0 };
     let known = if (sent[0] ^ fingerprint) <= DIGEST_BITS { sent[0] } else { sent[1] };
-    let spot = (scratch.output.record.sample.time_ns >> 8).wrapping_add(state.depth) % SPOT_CHECK_STRIDE == 0;
+    let spot = (scratch.output.record.sample.time_ns >> 8).wrapping_add(state.depth).is_multiple_of(SPOT_CHECK_STRIDE);
     let suspect = layout.code_version == 0 && (state.depth <= INNERMOST_CHECKED || spot || process.recycles_code != 0);
     if (known ^ fingerprint) <= DIGEST_BITS && !suspect {
         return known;

@@ -80,7 +80,7 @@ fn user_frames(scratch: &mut Scratch, process: &mut Process) {
         // A worker that the kernel runs inside the process, as for io_uring.
         return;
     }
-    scratch.copy.sp = sp;
+    (scratch.copy.sp, scratch.copy.can_resume) = (sp, 0);
     sample.native_end = end::DEFERRED;
     let space = entry(SPACES.get_ptr_mut(sample.pid)).filter(|space| space.as_of_ns >= process.exec_ns);
     if let Some(space) = &space

@@ -27,6 +27,7 @@ pub struct Walk {
     /// The innermost `cframe` not yet given as an anchor, or 0 when only the root one is left.
     cframe: u64,
     outer_cframe: u64,
+    root_cframe: u64,
     /// The first frame that `cframe` does not run.
     group_end: u64,
     frame_fields: Fields,
@@ -39,6 +40,7 @@ impl Walk {
     pub fn begin(&mut self, layout: &Layout, running: &Running, memory: &mut impl Memory) {
         self.frame = running.frame;
         self.cframe = 0;
+        self.root_cframe = running.state.wrapping_add(layout.thread_root_cframe.into());
         if matches!(layout.link, link::CFRAME_EACH | link::CFRAME_GROUP) {
             self.enter_cframe(layout, running.cframe, memory);
         }
@@ -77,7 +79,7 @@ impl Walk {
     #[inline(always)]
     fn enter_cframe(&mut self, layout: &Layout, cframe: u64, memory: &mut impl Memory) {
         self.outer_cframe = memory.word(cframe.wrapping_add(layout.cframe_previous.into())).unwrap_or(0);
-        self.cframe = if self.outer_cframe == 0 { 0 } else { cframe };
+        self.cframe = if cframe == self.root_cframe || self.outer_cframe == 0 { 0 } else { cframe };
         self.group_end = 0;
         if layout.link == link::CFRAME_GROUP && self.cframe != 0 {
             self.group_end = memory.word(self.outer_cframe.wrapping_add(layout.cframe_frame.into())).unwrap_or(0);

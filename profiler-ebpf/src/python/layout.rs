@@ -19,9 +19,9 @@ pub mod link {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Layout {
-    pub runtime_interpreters: u32,
     pub interpreter_next: u32,
     pub interpreter_threads: u32,
+    pub runtime_interpreters: u16,
     pub link: u16,
     pub thread_bytes: u16,
     pub thread_next: u16,
@@ -29,6 +29,8 @@ pub struct Layout {
     /// Where this is absent, the current frame is in the `cframe`.
     pub thread_frame: u16,
     pub thread_cframe: u16,
+    /// The `cframe` inside the state, which ends the list. 3.10 leaves its link uninitialised.
+    pub thread_root_cframe: u16,
     pub cframe_frame: u16,
     pub cframe_previous: u16,
     pub frame_bytes: u16,

@@ -9,12 +9,12 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::fchown;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
-use nix::sys::stat::{Mode, SFlag, fchmod, fstatat};
+use nix::sys::stat::{Mode, SFlag, fchmod, fstat, fstatat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::caller::Caller;
@@ -47,12 +47,24 @@ impl Destination {
         }
         match (Self::open_without_links(path, caller), caller) {
             (Err(error), _) if error.raw_os_error() != Some(Errno::ELOOP as i32) => Err(error),
-            (Err(_), Some(caller)) => caller
-                .with_file_rights(|| Self::open_without_links(&resolve_links(path)?, None))
-                .map(|opened| opened.owned_by(caller)),
-            (Err(_), None) => Self::open_without_links(&resolve_links(path)?, None),
+            (Err(_), Some(caller)) => {
+                caller.with_file_rights(|| Self::open_through_links(path)).map(|opened| opened.owned_by(caller))
+            }
+            (Err(_), None) => Self::open_through_links(path),
             (opened, _) => opened,
         }
+    }
+
+    fn open_through_links(path: &Path) -> io::Result<Self> {
+        // A link may end at a pipe or socket, which has no path to resolve to.
+        let Ok(target) = fs::metadata(path) else { return Self::open_without_links(&resolve_links(path)?, None) };
+        if fstat(io::stdout()).is_ok_and(|out| (out.st_dev, out.st_ino) == (target.dev(), target.ino())) {
+            return Self::open(Path::new("-"), None);
+        }
+        if target.is_file() {
+            return Self::open_without_links(&resolve_links(path)?, None);
+        }
+        Ok(Self::InPlace { file: File::options().write(true).open(path)?, is_standard_output: false })
     }
 
     fn owned_by(self, caller: &Caller) -> Self {

@@ -58,9 +58,10 @@ impl Truncation {
                 "report it to the library's authors; assembly needs true .cfi directives",
             ),
             Self::UnknownCode => ("code in no known mapping", PASSING),
-            Self::StackNotCopied => {
-                ("stack beyond the copy", "record for longer, since only the first samples in new code are copied")
-            }
+            Self::StackNotCopied => (
+                "stack beyond the copy",
+                "none is needed while these are few: stacks are only copied in new or generated code",
+            ),
             Self::ReaderBehind => ("the profiler fell behind", "lower --frequency"),
             Self::CodeReplaced => ("code replaced during the walk", PASSING),
             Self::Not64Bit => ("32-bit code", "use a 64-bit build"),

@@ -54,7 +54,7 @@ impl Version {
         let (thread_next, thread_id, thread_frame) =
             (narrow(at.thread_next)?, narrow(at.thread_id)?, narrow(at.thread_frame)?);
         Some(Layout {
-            runtime_interpreters: wide(at.runtime_interpreters)?,
+            runtime_interpreters: wide(at.runtime_interpreters)?.try_into().ok()?,
             interpreter_next: wide(at.interpreter_next)?,
             interpreter_threads: wide(at.interpreter_threads)?,
             thread_bytes: thread_next.max(thread_id).max(thread_frame) + 8,

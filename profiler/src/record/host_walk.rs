@@ -40,7 +40,10 @@ impl<M: Memory> HostWalk<'_, M> {
         frames: &mut Vec<NativeFrame>,
     ) -> Result<(), Truncation> {
         let mut lessons = Vec::new();
-        let mut depth = 0;
+        let interpreter = self.process.image.interpreter;
+        // The interpreter's own frames do not count, or Python's depth would count several times.
+        let counts = |ip| interpreter.is_none_or(|interpreter| !interpreter.holds(ip));
+        let mut depth = frames.iter().filter(|frame| counts(frame.ip)).count() as u32;
         loop {
             frames.push(NativeFrame { ip: registers.ip, sp: registers.sp() });
             let mapping = *self.process.image.space.find(registers.ip).ok_or(Truncation::UnknownCode)?;
@@ -54,10 +57,8 @@ impl<M: Memory> HostWalk<'_, M> {
                 lessons.push((mapping, registers.ip, rule));
             }
             let Some(caller) = caller else { break };
+            depth += u32::from(counts(registers.ip));
             registers = caller;
-            depth += u32::from(
-                self.process.image.interpreter.is_none_or(|interpreter| interpreter.module != mapping.module),
-            );
             if depth >= max_depth || frames.len() >= MAX_NATIVE_FRAMES as usize {
                 return Err(Truncation::TooDeep);
             }
@@ -79,16 +80,26 @@ impl<M: Memory> HostWalk<'_, M> {
     fn table_rule(&mut self, mapping: &Mapping, ip: CodeAddress) -> Rule {
         let loaded = &mut self.modules[mapping.module];
         let Some(elf) = loaded.module.elf() else { return Rule::MISSING };
+        let store = &mut self.publisher.rows;
         let table = loaded.table.get_or_insert_with(|| {
             let table = Table::new(elf);
-            loaded.directory = self.publisher.add_directory(table.chunk_count());
+            loaded.directory = store.add_directory(table.chunk_count);
             table
         });
-        let rule = table.rule(elf, mapping.file_address(ip.for_lookup()));
-        for (chunk, rows) in table.take_new_chunks() {
-            loaded.directory.into_iter().for_each(|directory| self.publisher.add_chunk(directory, chunk, rows));
+        let Some((chunk, offset)) = table.locate(mapping.file_address(ip.for_lookup())) else { return Rule::MISSING };
+        if let Some(directory) = loaded.directory {
+            if !store.has_chunk(directory, chunk) {
+                for chunk in table.chunks_for_miss(chunk) {
+                    if !store.has_chunk(directory, chunk) {
+                        store.add_chunk(directory, chunk, &table.build(elf, chunk));
+                    }
+                }
+            }
+            if let Some(rule) = store.rule(directory, chunk, offset) {
+                return rule;
+            }
         }
-        rule
+        table.build(elf, chunk).iter().rfind(|row| row.offset <= offset).map_or(Rule::MISSING, |row| row.rule)
     }
 
     /// Finds the caller, and the rule that led there: [`Rule::MISSING`] if no rule could.

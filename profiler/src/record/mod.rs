@@ -4,6 +4,7 @@ mod attach;
 mod host_walk;
 pub mod kernel;
 mod naming;
+mod priority;
 pub mod procfs;
 mod reader;
 mod sideband;
@@ -24,6 +25,7 @@ use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 
 pub use self::attach::process_of;
 use self::kernel::{Kernel, Scope};
+use self::priority::RaisedPriority;
 use self::reader::Reader;
 use self::sideband::{Sideband, now_ns};
 use self::target::Processes;
@@ -36,6 +38,8 @@ use crate::symbols::Search;
 /// A sample reaches the ring a little after its time, so changes are applied this much late.
 const SAMPLE_LAG: Duration = Duration::from_micros(500);
 const IDLE_WAKE: Duration = Duration::from_millis(100);
+/// By this time the kernel has the tables that most samples need.
+const WARM_UP: Duration = Duration::from_millis(500);
 /// After a wake-up for other processes' changes, such wake-ups pause for this long.
 const BYSTANDER_PAUSE: Duration = Duration::from_millis(5);
 /// The kernel hears of new tables at least this often while records keep coming.
@@ -66,6 +70,7 @@ pub struct Recorder {
     started: Instant,
     last_sweep: Instant,
     throttled: u64,
+    priority: Option<RaisedPriority>,
 }
 
 impl Recorder {
@@ -112,13 +117,16 @@ impl Recorder {
         .with_context(|| format!("cannot sample {}; `sampler doctor` says more", settings.sampling.event_name()))?;
         reader.publish();
         reader.processes.start_clocks();
+        // A command would inherit the priority, so then it is raised once that has started.
+        let priority = if matches!(settings.target, Target::Command) { None } else { RaisedPriority::new() };
         triggers.iter_mut().try_for_each(|trigger| trigger.counter().enable())?;
         let started = Instant::now();
-        Ok(Self { settings, kernel, ring, reader, triggers, started, last_sweep: started, throttled: 0 })
+        Ok(Self { settings, kernel, ring, reader, triggers, started, last_sweep: started, throttled: 0, priority })
     }
 
     pub fn command_started(&mut self) {
         self.kernel.forget(Pid::own());
+        self.priority = RaisedPriority::new();
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -138,7 +146,12 @@ impl Recorder {
         let (patience, hears_changes) = match sideband.pending().next() {
             _ if !is_drained => return Ok(()),
             None => (IDLE_WAKE, true),
-            Some(_) if sideband.pending().any(|event| processes.is_concerned_by(event)) => (SAMPLE_LAG, false),
+            Some(_)
+                if processes.is_starting_a_program()
+                    || sideband.pending().any(|event| processes.is_concerned_by(event)) =>
+            {
+                (SAMPLE_LAG, false)
+            }
             Some(_) => (BYSTANDER_PAUSE, false),
         };
         let descriptors =
@@ -162,6 +175,7 @@ impl Recorder {
         self.reader.publish();
         if is_drained && self.last_sweep.elapsed() >= IDLE_WAKE {
             self.last_sweep = Instant::now();
+            self.priority.iter().filter(|_| self.elapsed() > WARM_UP).for_each(RaisedPriority::follow_load);
             self.throttled += self.triggers.iter_mut().map(Trigger::new_throttles).sum::<u64>();
             for pid in self.reader.processes.sweep(read_until_ns) {
                 self.kernel.forget(pid);
@@ -198,7 +212,8 @@ impl Recorder {
             duration_seconds: duration.as_secs_f64(),
             cpu_seconds: cpu_time.as_secs_f64(),
         };
-        let Self { kernel, ring, triggers, reader, .. } = self;
+        let Self { kernel, ring, triggers, reader, priority, .. } = self;
+        priority.into_iter().for_each(RaisedPriority::lower);
         let Reader { stacks, processes, kernel_symbols, sideband, publisher, .. } = reader;
         // Detaching waits for the kernel, which can happen while names are looked up.
         Ok(std::thread::scope(|scope| {
@@ -227,7 +242,7 @@ impl Recorder {
             (throttled > 0, format!("the kernel throttled sampling {throttled} times, so busy moments are under-counted; lower --frequency")),
             (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),
             (self.reader.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
-            (self.reader.publisher.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
+            (self.reader.publisher.ran_out_of_room || self.reader.publisher.rows.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
         ];
         possible.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
     }

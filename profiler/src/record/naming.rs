@@ -141,6 +141,12 @@ fn resolve_all(
                     ));
                     symbols::unnamed(addresses)
                 });
+            if loaded.table.as_ref().is_some_and(|table| table.is_damaged) {
+                warnings.push(format!(
+                    "the unwind data in {} is damaged, so its code was analysed instead; reinstall or rebuild it",
+                    module.path.display()
+                ));
+            }
             if let Some(Err(unsupported)) = &loaded.python {
                 warnings.push(format!("{}: {unsupported}", module.path.display()));
             }
@@ -156,8 +162,8 @@ fn resolve_all(
     found.sort();
     found.dedup();
     warnings.append(&mut found);
-    if let Some((addresses, resolved)) = names.get_mut(&None) {
-        *resolved = kernel.unwrap_or_else(KernelSymbols::start_reading).resolve(addresses, warnings);
+    if let Some((kernel, (addresses, resolved))) = kernel.zip(names.get_mut(&None)) {
+        *resolved = kernel.resolve(addresses, warnings);
     }
     names
 }

@@ -7,7 +7,8 @@ use sampler_ebpf::records::{Code, NativeFrame, Sample, end};
 use sampler_ebpf::unwind::Registers;
 
 use super::host_walk::HostWalk;
-use super::kernel::{Publisher, Record, SampleRecord, Walk};
+use super::kernel::{Publisher, Record, SampleRecord};
+use super::priority::set_real_time;
 use super::procfs::LiveMemory;
 use super::sideband::Sideband;
 use super::stack_copy::StackCopy;
@@ -54,10 +55,14 @@ impl Reader {
     }
 
     pub fn advance_to(&mut self, time_ns: u64) {
+        let mut is_urgent = false;
         while let Some(event) = self.sideband.next_until(time_ns) {
-            self.processes.apply(event);
+            is_urgent |= self.processes.apply(event);
         }
         self.applied_until_ns = self.applied_until_ns.max(time_ns);
+        if is_urgent {
+            self.publish();
+        }
     }
 
     pub fn publish(&mut self) {
@@ -102,23 +107,21 @@ impl Reader {
         let header = sample.header;
         self.advance_to(header.time_ns);
         if !sample.kernel.is_empty() {
-            self.kernel_symbols.get_or_insert_with(KernelSymbols::start_reading);
+            self.kernel_symbols.get_or_insert_with(|| KernelSymbols::start_reading(|| set_real_time(false)));
         }
-        let native = match sample.native {
-            Walk::Done(frames) => {
-                self.walked_in_kernel += 1;
-                let truncation = match header.native_end {
-                    end::TOO_DEEP => Some(Truncation::TooDeep),
-                    end::NOT_64_BIT => Some(Truncation::Not64Bit),
-                    _ => None,
-                };
-                NativeStack { frames, truncation, as_of_ns: header.as_of_ns }
-            }
-            Walk::Deferred(registers) => {
-                self.finished_on_host += 1;
-                let truncation = self.finish_walk(header, registers);
-                NativeStack { frames: &self.frames, truncation, as_of_ns: u64::MAX }
-            }
+        let native = if let Some(registers) = sample.deferred {
+            self.finished_on_host += 1;
+            sample.native.clone_into(&mut self.frames);
+            let truncation = self.finish_walk(header, registers);
+            NativeStack { frames: &self.frames, truncation }
+        } else {
+            self.walked_in_kernel += 1;
+            let truncation = match header.native_end {
+                end::TOO_DEEP => Some(Truncation::TooDeep),
+                end::NOT_64_BIT => Some(Truncation::Not64Bit),
+                _ => None,
+            };
+            NativeStack { frames: sample.native, truncation }
         };
         let (process, modules) = self.processes.sampled(Pid(header.pid));
         self.stacks.add(sample, &native, process, modules);
@@ -134,7 +137,6 @@ impl Reader {
         let was_refused =
             header.as_of_ns == 0 && process.published.as_ref().is_none_or(|&(_, time_ns)| time_ns < header.time_ns);
         let stack = self.copies.entry(header.cpu).or_default().select(header.time_ns);
-        self.frames.clear();
         let mut walk =
             HostWalk { process, modules, publisher: &mut self.publisher, stack, live: LiveMemory(Tid(header.tid)) };
         let truncation = walk.run(*registers, self.max_depth, &mut self.frames).err();

@@ -61,8 +61,6 @@ pub struct Stacks {
 pub struct NativeStack<'a> {
     pub frames: &'a [NativeFrame],
     pub truncation: Option<Truncation>,
-    /// A frame in code that was mapped after this time was left by another file's rules.
-    pub as_of_ns: u64,
 }
 
 impl Stacks {
@@ -78,7 +76,7 @@ impl Stacks {
             let place = Place::Kernel(FileAddress(address.wrapping_sub(u64::from(index > 0))));
             self.current.places.push(intern(&mut self.places, &place));
         }
-        let truncation = self.find_mappings(native, process);
+        let truncation = self.find_mappings(sample, native, process);
         let frames = &native.frames[..self.mappings.len()];
         self.current.native_truncation =
             truncation.map(|reason| (reason, self.mappings.last().map(|mapping| mapping.module)));
@@ -108,7 +106,12 @@ impl Stacks {
     }
 
     /// Fills `self.mappings` for as many frames as can be trusted.
-    fn find_mappings(&mut self, native: &NativeStack<'_>, process: &Process) -> Option<Truncation> {
+    fn find_mappings(
+        &mut self,
+        sample: &SampleRecord<'_>,
+        native: &NativeStack<'_>,
+        process: &Process,
+    ) -> Option<Truncation> {
         self.mappings.clear();
         for frame in native.frames {
             let same_as_last = self.mappings.last().filter(|mapping| mapping.holds(frame.ip));
@@ -116,7 +119,8 @@ impl Stacks {
                 return Some(Truncation::UnknownCode);
             };
             self.mappings.push(mapping);
-            if mapping.since_ns > native.as_of_ns {
+            // The kernel left such a frame by the rules of the code that was there before.
+            if self.mappings.len() <= sample.native.len() && mapping.since_ns > sample.header.as_of_ns {
                 return Some(Truncation::CodeReplaced);
             }
         }

@@ -20,8 +20,10 @@ struct Table {
 }
 
 impl KernelSymbols {
-    pub fn start_reading() -> Self {
-        Self(thread::spawn(|| {
+    /// `prepare` runs first, on the new thread.
+    pub fn start_reading(prepare: fn()) -> Self {
+        Self(thread::spawn(move || {
+            prepare();
             File::open("/proc/kallsyms")
                 .map(|file| Table::read(BufReader::with_capacity(1 << 16, file)))
                 .unwrap_or_default()

@@ -1,5 +1,6 @@
 //! Finds and evaluates call frame information: `.eh_frame` and `.debug_frame`.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use gimli::{
@@ -121,7 +122,7 @@ impl CallFrameIndex {
 
     /// The offsets of the entries that may overlap `range`. There cannot be more than bytes in it.
     fn offsets(&self, elf: &Elf, range: Range<u64>) -> impl Iterator<Item = usize> {
-        let first = last_at_or_before::<23>(self.len(), |index| {
+        let first = last_at_or_before::<23>(self.len(), 0, |index| {
             self.entry(elf, index).is_some_and(|(start, _)| start <= range.start)
         });
         (first..self.len())
@@ -138,13 +139,16 @@ impl CallFrameIndex {
         entry.contains(address.0).then(|| entry.initial_address()..entry.end_address())
     }
 
-    /// The functions that overlap `range`, with their rules inside it.
-    pub(super) fn functions(&self, elf: &Elf, range: &Range<u64>) -> Vec<FunctionRules> {
+    /// The functions that overlap `range`, with their rules inside it. Sets `is_damaged` if one
+    /// does not parse.
+    pub(super) fn functions(&self, elf: &Elf, range: &Range<u64>, is_damaged: &Cell<bool>) -> Vec<FunctionRules> {
         let mut context = UnwindContext::new();
         let mut budget = 4 * MAX_INSTRUCTION_BYTES;
         with_section!(self.section, elf, |section, bases| {
             (self.offsets(elf, range.clone()))
-                .filter_map(|offset| parse(&section, &bases, offset))
+                .map(|offset| parse(&section, &bases, offset))
+                .inspect(|entry| is_damaged.set(is_damaged.get() || entry.is_none()))
+                .flatten()
                 .filter(|entry| entry.end_address() > range.start)
                 .map_while(|entry| {
                     budget = budget.checked_sub(entry.entry_len() + entry.cie().entry_len())?;

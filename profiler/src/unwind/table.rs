@@ -1,5 +1,6 @@
 //! One file's rules, built a chunk at a time as samples reach them.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use sampler_ebpf::rule::{Kind, RSP, Rule, Saved};
@@ -24,11 +25,11 @@ pub struct Row {
 pub struct Table {
     /// Where the first chunk starts.
     pub origin: FileAddress,
+    pub chunk_count: u32,
     indexes: Vec<CallFrameIndex>,
-    chunks: Vec<Option<Box<[Row]>>>,
     misses: u32,
-    /// Chunks built since the last call of [`Table::take_new_chunks`].
-    new_chunks: Vec<usize>,
+    /// Whether some of the unwind data that was needed did not parse.
+    pub is_damaged: bool,
 }
 
 impl Table {
@@ -36,55 +37,41 @@ impl Table {
         let code = elf.code_range();
         let origin = code.start >> CHUNK_SHIFT << CHUNK_SHIFT;
         let count = (code.end.saturating_sub(origin) >> CHUNK_SHIFT).min(MAX_CHUNKS - 1) + 1;
-        Self {
-            origin: FileAddress(origin),
-            indexes: CallFrameIndex::all_of(elf),
-            chunks: vec![None; count as usize],
-            misses: 0,
-            new_chunks: Vec::new(),
-        }
-    }
-
-    pub fn chunk_count(&self) -> usize {
-        self.chunks.len()
+        let indexes = CallFrameIndex::all_of(elf);
+        // An empty section holds at most a terminator and a common entry.
+        let is_damaged = indexes.is_empty() && elf.section(".eh_frame").is_some_and(|section| section.size > 64);
+        Self { origin: FileAddress(origin), chunk_count: count as u32, indexes, misses: 0, is_damaged }
     }
 
     pub fn function_around(&self, elf: &Elf, address: FileAddress) -> Option<Range<u64>> {
         self.indexes.iter().find_map(|index| index.function_around(elf, address))
     }
 
-    pub fn rule(&mut self, elf: &Elf, address: FileAddress) -> Rule {
+    /// The chunk that holds `address`, and the offset within it.
+    pub fn locate(&self, address: FileAddress) -> Option<(u32, u16)> {
         let offset = address.0.wrapping_sub(self.origin.0);
-        let chunk = (offset >> CHUNK_SHIFT) as usize;
-        if self.chunks.get(chunk).is_some_and(Option::is_none) {
-            self.build_around(elf, chunk);
-        }
-        let Some(Some(rows)) = self.chunks.get(chunk) else { return Rule::MISSING };
-        let after = rows.partition_point(|row| row.offset <= offset as u16);
-        rows[after - 1].rule
+        (offset >> CHUNK_SHIFT < self.chunk_count.into()).then_some(((offset >> CHUNK_SHIFT) as u32, offset as u16))
     }
 
-    pub fn take_new_chunks(&mut self) -> impl Iterator<Item = (usize, &[Row])> {
-        self.new_chunks.drain(..).filter_map(|chunk| Some((chunk, self.chunks[chunk].as_deref()?)))
-    }
-
-    /// Each miss costs a deferred sample, so a file that keeps missing gets neighbours built too.
-    fn build_around(&mut self, elf: &Elf, chunk: usize) {
-        let span = 1 << (self.misses / 4).min(2);
-        self.misses += 1;
+    /// The chunks to build when `chunk` is missing. Each miss costs a deferred sample, so a file
+    /// that keeps missing gets neighbours built too, unless it is so large that most is cold.
+    pub fn chunks_for_miss(&mut self, chunk: u32) -> Range<u32> {
+        const SMALL_FILE_CHUNKS: u32 = 128;
+        let span = if self.chunk_count <= SMALL_FILE_CHUNKS { 1 << (self.misses / 4).min(2) } else { 1 };
+        self.misses = self.misses.saturating_add(1);
         let first = chunk / span * span;
-        for chunk in first..(first + span).min(self.chunks.len()) {
-            if self.chunks[chunk].is_none() {
-                let start = self.origin.0.saturating_add((chunk as u64) << CHUNK_SHIFT);
-                let range = start..start.saturating_add(1 << CHUNK_SHIFT);
-                self.chunks[chunk] = Some(rows(self.functions(elf, &range), &range));
-                self.new_chunks.push(chunk);
-            }
-        }
+        first..(first + span).min(self.chunk_count)
+    }
+
+    pub fn build(&mut self, elf: &Elf, chunk: u32) -> Box<[Row]> {
+        let start = self.origin.0.saturating_add(u64::from(chunk) << CHUNK_SHIFT);
+        let range = start..start.saturating_add(1 << CHUNK_SHIFT);
+        rows(self.functions(elf, &range), &range)
     }
 
     /// The functions in `range`, in order, each from the best source that describes it.
-    fn functions(&self, elf: &Elf, range: &Range<u64>) -> Vec<FunctionRules> {
+    fn functions(&mut self, elf: &Elf, range: &Range<u64>) -> Vec<FunctionRules> {
+        let is_damaged = Cell::from_mut(&mut self.is_damaged);
         let go = GoTable::of(elf).map(|table| {
             table
                 .functions(range.clone())
@@ -96,8 +83,10 @@ impl Table {
         let entry_stub =
             entry_stub(elf).map(|stub| vec![FunctionRules { range: stub.clone(), runs: vec![(stub, Rule::ROOT)] }]);
         let mut functions: Vec<FunctionRules> = Vec::new();
-        for mut source in
-            go.into_iter().chain(self.indexes.iter().map(|index| index.functions(elf, range))).chain(entry_stub)
+        for mut source in go
+            .into_iter()
+            .chain(self.indexes.iter().map(|index| index.functions(elf, range, is_damaged)))
+            .chain(entry_stub)
         {
             source.retain(|new| {
                 let after = functions.partition_point(|known| known.range.start <= new.range.start);

@@ -17,7 +17,8 @@ use sampler_ebpf::records::Counters;
 use sampler_ebpf::tables::{BLOCK_WORDS, Process};
 
 use super::btf::kernel_offsets;
-use super::publish::{Publisher, ROW_WORDS};
+use super::publish::Publisher;
+use super::row_store::ROW_WORDS;
 use crate::ids::Pid;
 
 /// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.

@@ -1,29 +1,20 @@
 //! Writes unwind tables and address spaces into the maps that the kernel's walker reads.
-//!
-//! When a map is full nothing is evicted: walks that need what did not fit stay with the host.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use aya::maps::{HashMap, Map, MapData};
-use bytemuck::{Pod, Zeroable, cast};
+use bytemuck::{Zeroable, cast};
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, MAX_RULES, Mapping, Space, learned_key};
 
+use super::row_store::{ROW_WORDS, RowStore};
 use super::shared_array::SharedArray;
 use crate::ids::Pid;
-use crate::intern::Interner;
-use crate::unwind::Row;
-
-/// 8 MiB, which holds the rows of about 100 MB of hot code. Allocating more would slow the start.
-pub(super) const ROW_WORDS: usize = 2 << 20;
 
 type SpaceBytes = [u8; size_of::<Space>()];
 
 pub struct Publisher {
-    rows: SharedArray<u32>,
-    used_words: usize,
-    rules: SharedArray<Rule>,
-    known_rules: Interner<Rule>,
+    pub rows: RowStore,
     learned: HashMap<MapData, u64, u64>,
     mappings: SharedArray<Mapping>,
     /// Counts every slot ever written, so it also tells when a list has been overwritten.
@@ -41,63 +32,20 @@ pub struct Published {
     first_slot: u64,
 }
 
-fn shared<T: Pod>(map: Map, length: usize) -> Result<SharedArray<T>> {
-    let Map::Array(data) = map else { bail!("not an array") };
-    SharedArray::new(&data, length)
-}
-
 impl Publisher {
     pub(super) fn new(take: &mut impl FnMut(&str) -> Result<Map>) -> Result<Self> {
         Ok(Self {
-            rows: shared(take("ROWS")?, ROW_WORDS)?,
-            // Index 0 means "none".
-            used_words: 1,
-            rules: shared(take("RULES")?, MAX_RULES as usize)?,
-            known_rules: [Rule::MISSING].into_iter().collect(),
+            rows: RowStore::new(
+                SharedArray::of(take("ROWS")?, ROW_WORDS)?,
+                SharedArray::of(take("RULES")?, MAX_RULES as usize)?,
+            ),
             learned: take("LEARNED")?.try_into()?,
-            mappings: shared(take("MAPPINGS")?, MAPPING_SLOTS as usize)?,
+            mappings: SharedArray::of(take("MAPPINGS")?, MAPPING_SLOTS as usize)?,
             mappings_written: 0,
             generation: 0,
             spaces: take("SPACES")?.try_into()?,
             ran_out_of_room: false,
         })
-    }
-
-    fn allocate(&mut self, words: usize) -> Option<usize> {
-        let start = self.used_words;
-        let fits = words <= self.rows.len() - start;
-        self.ran_out_of_room |= !fits;
-        fits.then(|| {
-            self.used_words += words;
-            start
-        })
-    }
-
-    /// Makes an empty directory for a file.
-    pub fn add_directory(&mut self, chunks: usize) -> Option<u32> {
-        self.allocate(chunks).map(|start| start as u32)
-    }
-
-    pub fn add_chunk(&mut self, directory: u32, chunk: usize, rows: &[Row]) {
-        let Some(start) = self.allocate(1 + rows.len()) else { return };
-        self.rows.set(start, rows.len() as u32);
-        for (index, row) in rows.iter().enumerate() {
-            let word = u32::from(row.offset) << 16 | self.index_of(row.rule);
-            self.rows.set(start + 1 + index, word);
-        }
-        self.rows.set(directory as usize + chunk, start as u32);
-    }
-
-    fn index_of(&mut self, rule: Rule) -> u32 {
-        let index = self.known_rules.get_index_of(&rule).unwrap_or_else(|| {
-            if self.known_rules.len() == self.rules.len() {
-                self.ran_out_of_room = true;
-                return 0;
-            }
-            self.rules.set(self.known_rules.len(), rule);
-            self.known_rules.insert_full(rule).0
-        });
-        index as u32
     }
 
     /// Gives the kernel a rule for one address that has no unwind data.

@@ -16,13 +16,10 @@ pub enum Record<'a> {
 pub struct SampleRecord<'a> {
     pub header: &'a Sample,
     pub kernel: &'a [u64],
-    pub native: Walk<'a>,
+    pub native: &'a [NativeFrame],
+    /// Where the host is to go on, after `native`.
+    pub deferred: Option<&'a Registers>,
     pub python: &'a [PythonEntry],
-}
-
-pub enum Walk<'a> {
-    Done(&'a [NativeFrame]),
-    Deferred(&'a Registers),
 }
 
 impl<'a> Record<'a> {
@@ -44,10 +41,14 @@ impl<'a> SampleRecord<'a> {
         let header: &Sample = try_from_bytes(header).ok()?;
         let (kernel, rest) = rest.split_at_checked(8 * usize::from(header.kernel_words))?;
         let (native, python) = rest.split_at_checked(8 * usize::from(header.native_words))?;
-        let native = match header.native_end {
-            end::DEFERRED | end::DEFERRED_IN_PART => Walk::Deferred(try_from_bytes(native).ok()?),
-            _ => Walk::Done(try_cast_slice(native).ok()?),
+        let (native, deferred) = if matches!(header.native_end, end::DEFERRED | end::DEFERRED_IN_PART) {
+            let (native, registers) = native.split_at(native.len().checked_sub(size_of::<Registers>())?);
+            (native, Some(try_from_bytes(registers).ok()?))
+        } else {
+            (native, None)
         };
-        Some(Self { header, kernel: try_cast_slice(kernel).ok()?, native, python: try_cast_slice(python).ok()? })
+        let (kernel, native, python) =
+            (try_cast_slice(kernel).ok()?, try_cast_slice(native).ok()?, try_cast_slice(python).ok()?);
+        Some(Self { header, kernel, native, deferred, python })
     }
 }

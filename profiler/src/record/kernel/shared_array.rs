@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{Ordering, fence};
 
-use anyhow::Result;
-use aya::maps::MapData;
+use anyhow::{Result, bail};
+use aya::maps::Map;
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -16,13 +16,24 @@ pub(super) struct SharedArray<T> {
 }
 
 impl<T: Pod> SharedArray<T> {
-    pub fn new(map: &MapData, length: usize) -> Result<Self> {
+    #[cfg(test)]
+    pub fn unshared(length: usize) -> Self {
+        Self { memory: memmap2::MmapMut::map_anon(length * size_of::<T>()).unwrap().into(), element: PhantomData }
+    }
+
+    pub fn of(map: Map, length: usize) -> Result<Self> {
+        let Map::Array(map) = map else { bail!("not an array") };
         let memory = MmapOptions::new().len(length * size_of::<T>()).map_raw(map.fd().as_fd().as_raw_fd())?;
         Ok(Self { memory, element: PhantomData })
     }
 
     pub fn len(&self) -> usize {
         self.memory.len() / size_of::<T>()
+    }
+
+    pub fn as_slice(&self) -> &[T] {
+        // SAFETY: the programs only read the array, and `set` cannot be called during the borrow.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len()) }
     }
 
     /// Stores `value`, after all earlier stores are visible to the programs.

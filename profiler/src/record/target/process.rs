@@ -168,7 +168,7 @@ impl Process {
             };
             // A mapping may reach beyond the file's code, and so beyond its directory.
             let end = loaded.table.as_ref().map_or(mapping.end, |table| {
-                origin.saturating_add((table.chunk_count() as u64) << tables::CHUNK_SHIFT)
+                origin.saturating_add(u64::from(table.chunk_count) << tables::CHUNK_SHIFT)
             });
             let (start, end) = (mapping.start.max(origin), mapping.end.min(end));
             match mappings.last_mut() {

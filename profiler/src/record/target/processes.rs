@@ -24,6 +24,7 @@ pub struct Processes {
     /// Those whose mappings were read again because a sample lay outside them, in this sweep.
     rescanned: FxHashSet<Pid>,
     ended_cpu_time_ns: u64,
+    last_exec_ns: u64,
     pub lost_events: bool,
 }
 
@@ -38,6 +39,7 @@ impl Processes {
             leaving: FxHashMap::default(),
             rescanned: FxHashSet::default(),
             ended_cpu_time_ns: 0,
+            last_exec_ns: 0,
             lost_events: false,
         }
     }
@@ -48,6 +50,12 @@ impl Processes {
 
     pub fn is_concerned_by(&self, event: &Event) -> bool {
         self.by_pid.contains_key(if let Change::Forked { parent } = &event.change { parent } else { &event.pid })
+    }
+
+    /// Whether a target has just called exec, and so may be about to load an interpreter.
+    pub fn is_starting_a_program(&self) -> bool {
+        const LOADING_NS: u64 = 20_000_000;
+        now_ns().saturating_sub(self.last_exec_ns) < LOADING_NS
     }
 
     /// Starts to track a process that is already running.
@@ -95,9 +103,11 @@ impl Processes {
         *self.stale.entry(pid).or_default() |= surely;
     }
 
-    pub fn apply(&mut self, Event { time_ns, pid, change }: Event) {
+    /// Says whether the kernel must hear of the change at once: the host cannot finish a Python
+    /// walk for it, nor undo a walk by the wrong table.
+    pub fn apply(&mut self, Event { time_ns, pid, change }: Event) -> bool {
         if self.by_pid.get(&pid).is_some_and(|process| time_ns < process.known_since_ns) {
-            return;
+            return false;
         }
         match (change, self.by_pid.get_mut(&pid)) {
             (Change::Forked { parent }, _) => {
@@ -112,6 +122,7 @@ impl Processes {
             (Change::Renamed { name, by_exec }, Some(process)) => {
                 process.name = name_from(&name);
                 if by_exec {
+                    self.last_exec_ns = time_ns;
                     (process.image, process.published) = Default::default();
                     process.find_root(pid.main_thread(), &mut self.roots);
                 }
@@ -119,10 +130,12 @@ impl Processes {
             (Change::Mapped { by, region }, Some(process)) => {
                 if process.map(by, &region, time_ns, &mut self.modules) {
                     self.mark_stale(pid, false);
+                    return true;
                 }
             }
             (Change::MainThreadExited, Some(_)) => drop(self.leaving.insert(pid, None)),
         }
+        false
     }
 
     fn rescan_all(&mut self, time_ns: u64) {
