@@ -1,5 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it needs, and says so.
 
+mod bench;
 mod command;
 mod demo;
 mod ebpf;
@@ -34,6 +35,12 @@ enum Task {
         #[arg(long, value_name = "VERSION", value_parser = vm::KERNEL_SERIES)]
         kernel: Option<String>,
     },
+    /// Measure cost and completeness beside perf and py-spy
+    Bench {
+        /// `--rounds N`, and the parts to run: sample, own, scale, stacks
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
     /// Compile the eBPF programs into the committed object
@@ -55,6 +62,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filter } => test::run(&filter),
         Task::Vm { kernel } => vm::run(kernel.as_deref()),
+        Task::Bench { arguments } => bench::run(&arguments),
         Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::PythonLayouts { check } => python_layouts::generate(check),

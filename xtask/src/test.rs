@@ -15,6 +15,11 @@ const END_TO_END_PACKAGE: &str = "sampler-tests";
 const KEPT_UNDER_SUDO: [&str; 7] =
     ["CARGO_HOME", "CI", "HOME", "PATH", "PYENV_ROOT", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
 
+/// The variables to pass through sudo.
+pub fn callers_environment() -> Vec<(&'static str, OsString)> {
+    KEPT_UNDER_SUDO.iter().filter_map(|&name| Some((name, env::var_os(name)?))).collect()
+}
+
 /// Runs every test whose name holds one of `filters`, or all tests if there are none.
 pub fn run(filters: &[String]) -> Result<()> {
     toolbox::install_for_tests()?;
@@ -34,7 +39,7 @@ pub fn run(filters: &[String]) -> Result<()> {
     // Only the finished programs run as root, so the target folder stays the caller's.
     let executables =
         workspace::build_executables(workspace::cargo().args(["test", "--no-run", "--package", END_TO_END_PACKAGE]))?;
-    variables.extend(KEPT_UNDER_SUDO.iter().filter_map(|&name| Some((name, env::var_os(name)?))));
+    variables.extend(callers_environment());
     for suite in executables.iter().filter(|executable| executable.is_test) {
         // The tests measure shares of CPU time, which a neighbouring test would disturb.
         let outcome = as_root(&suite.path, &variables)

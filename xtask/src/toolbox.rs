@@ -82,14 +82,19 @@ pub fn python_headers(python: impl Into<PathBuf>) -> Result<PathBuf> {
     Ok(folder.trim_end().into())
 }
 
-/// A virtual environment of Debian's Python, with the packages from PyPI.
+/// The virtual environment of the tests and the linters.
 pub fn venv() -> Result<PathBuf> {
+    venv_with("venv", &PYPI_PACKAGES)
+}
+
+/// A virtual environment of Debian's Python, as the tool `name`.
+pub fn venv_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
     install::apt(&["python3", "python3-venv"])?;
-    install::tool("venv", &PYPI_PACKAGES.join(" "), |folder| {
+    install::tool(name, &packages.join(" "), |folder| {
         Command::new(DEBIAN_PYTHON).args(["-m", "venv"]).arg(folder).run()?;
         Command::new(folder.join("bin/pip"))
             .args(["install", "--quiet", "--disable-pip-version-check"])
-            .args(PYPI_PACKAGES)
+            .args(packages)
             .run()
     })
 }

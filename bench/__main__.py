@@ -1,0 +1,34 @@
+"""The benchmark. `cargo xtask bench` installs what it needs and runs it as root."""
+
+import argparse
+import contextlib
+import platform
+import re
+import tempfile
+from pathlib import Path
+
+import completeness
+import own_cost
+import sample_cost
+import scale
+from running import HAS_PMU, PY_SPY, output_of
+
+PARTS = {"sample": sample_cost, "own": own_cost, "scale": scale, "stacks": completeness}
+
+parser = argparse.ArgumentParser(prog="cargo xtask bench")
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="default: all")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+
+cpus = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+print(
+    f"{len(cpus)} × {cpus[0]}, Linux {platform.release()}, {'cycles' if HAS_PMU else 'cpu-clock'}",
+    end=", ",
+)
+print(output_of(["perf", "--version"]).strip(), output_of([PY_SPY, "--version"]), sep=", ")
+with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    for name in arguments.parts or PARTS:
+        print(f"## {PARTS[name].__doc__}\n", flush=True)
+        PARTS[name].run(arguments.rounds)

@@ -1,0 +1,135 @@
+"""The time that one sample takes from the target."""
+
+import mmap
+import signal
+import struct
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+import report
+from running import (
+    DWARF,
+    PERF_RECORD,
+    PY_SPY,
+    TARGETS,
+    Command,
+    compiled,
+    folded,
+    require_whole,
+    running,
+    sampler,
+)
+
+HZ = 9999
+PY_SPY_HZ = 99
+WARM_UP_SECONDS = 0.7
+WINDOWS, WINDOW_SECONDS = 5, 0.2
+PYTHON = "/usr/bin/python3"
+
+
+class Target:
+    def __init__(self, pid: int, counts: mmap.mmap) -> None:
+        self.pid, self.counts = pid, counts
+        self.undisturbed = self.lost_share()
+
+    def lost_share(self) -> float:
+        """The median of several windows, which sheds the hypervisor's rare long pauses."""
+        shares = []
+        for _ in range(WINDOWS):
+            start, lost_before = struct.unpack_from("qq", self.counts)
+            time.sleep(WINDOW_SECONDS)
+            end, lost_after = struct.unpack_from("qq", self.counts)
+            shares.append((lost_after - lost_before) / max(end - start, 1) if end > start else 1.0)
+        return float(median(shares))
+
+    def microseconds(self, tool: Command, hz: int = HZ) -> float:
+        with running(tool, ready=False) as process:
+            time.sleep(WARM_UP_SECONDS)
+            share = self.lost_share()
+            if process.poll() is not None:
+                raise SystemExit(f"{tool[0]} ended early")
+            process.send_signal(signal.SIGINT)
+            process.wait()
+        return (share - self.undisturbed) / hz * 1e6
+
+    def under_sampler(self, levels: int) -> float:
+        cost = self.microseconds(sampler("-F", HZ, "-p", self.pid))
+        require_whole(levels)
+        return cost
+
+    def under_perf(self, *options: str | Path | int) -> float:
+        return self.microseconds([*PERF_RECORD, "-F", HZ, "-p", self.pid, *options])
+
+    def under_py_spy(self, *options: str) -> float:
+        tool: Command = [
+            PY_SPY,
+            "record",
+            "-r",
+            PY_SPY_HZ,
+            "-p",
+            self.pid,
+            "-f",
+            "raw",
+            "-o",
+            "spy.folded",
+            *options,
+        ]
+        cost = self.microseconds(tool, PY_SPY_HZ)
+        if not folded("spy.folded"):
+            raise SystemExit("py-spy took no samples")
+        return cost
+
+
+def gaps(language: str, depth: int) -> Command:
+    Path("counts").write_bytes(bytes(16))
+    if language == "python":
+        return [PYTHON, TARGETS / "gaps.py", compiled("gaps", "-shared", "-fPIC"), "counts", depth]
+    return [compiled("gaps"), "counts", depth]
+
+
+@contextmanager
+def target(language: str, depth: int) -> Iterator[Target]:
+    command = gaps(language, depth)
+    with (
+        running(command) as process,
+        open("counts", "r+b") as file,
+        mmap.mmap(file.fileno(), 16) as counts,
+    ):
+        yield Target(process.pid, counts)
+
+
+def run(rounds: int) -> None:
+    costs: dict[str, list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        with target("native", 40) as native, running(["sleep", "600"], ready=False) as idle:
+            costs["empty eBPF program"].append(native.microseconds([compiled("floor"), HZ]))
+            costs["sampler, not the target"].append(
+                native.microseconds(sampler("-F", HZ, "-p", idle.pid))
+            )
+            costs["perf record -g"].append(native.under_perf("-g"))
+            costs["sampler, native, 40 deep"].append(native.under_sampler(40))
+            costs["perf record --call-graph dwarf"].append(native.under_perf(*DWARF))
+        with target("python", 40) as python:
+            costs["perf record, no stack"].append(python.under_perf())
+            costs["sampler, Python, 40 deep"].append(python.under_sampler(40))
+            costs["py-spy"].append(python.under_py_spy())
+            costs["py-spy --native"].append(python.under_py_spy("--native"))
+        for language, label in [("native", "native"), ("python", "Python")]:
+            with target(language, 500) as deep:
+                costs[f"sampler, {label}, 500 deep"].append(deep.under_sampler(500))
+    report.table(
+        ["tool", "µs a sample"], ([name, report.spread(values)] for name, values in costs.items())
+    )
+    limits = [
+        ("sampler, native, 40 deep", "perf record -g", 1.1),
+        ("sampler, Python, 40 deep", "perf record, no stack", 2),
+        ("sampler, Python, 40 deep", "py-spy --native", 1 / 100),
+        ("sampler, native, 500 deep", "sampler, native, 40 deep", 500 / 40),
+        ("sampler, Python, 500 deep", "sampler, Python, 40 deep", 500 / 40),
+        ("sampler, not the target", "empty eBPF program", 1.1),
+    ]
+    report.ratios(report.ratio(f"{a} ÷ {b}", costs[a], costs[b], limit) for a, b, limit in limits)

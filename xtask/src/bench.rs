@@ -1,0 +1,24 @@
+//! Installing the benchmark's peers and workloads, and running `bench/` as root.
+
+use anyhow::Result;
+
+use crate::command::{Checked, as_root};
+use crate::test::callers_environment;
+use crate::{install, toolbox, workspace};
+
+const DEBIAN_PACKAGES: [&str; 3] = ["linux-perf", "time", "xz-utils"];
+const PYPI_PACKAGES: [&str; 5] = ["capstone", "numpy", "pandas", "py-spy", "torch"];
+
+/// Runs the benchmark, passing `arguments` on to it.
+pub fn run(arguments: &[String]) -> Result<()> {
+    install::apt(&DEBIAN_PACKAGES)?;
+    let python = toolbox::venv_with("workloads", &PYPI_PACKAGES)?.join("bin/python");
+    let mut variables = callers_environment();
+    variables.push(("SAMPLER_BIN", workspace::sampler_under_test()?.into()));
+    // It serves as a large target with full DWARF.
+    let debug_build = workspace::build_executable(workspace::cargo().args(["build", "--bin", "sampler"]))?;
+    variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));
+    // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.
+    variables.push(("SUDO_UID", "0".into()));
+    as_root(python, &variables).arg("-B").arg(workspace::root().join("bench")).args(arguments).run()
+}
