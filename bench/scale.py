@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import report
@@ -38,7 +38,7 @@ def debug_build_at_work() -> Iterator[int]:
 
 def run(rounds: int) -> None:
     debug_mb = Path(os.environ["SAMPLER_DEBUG_BIN"]).stat().st_size / 1e6
-    targets = {
+    targets: dict[str, Callable[[], AbstractContextManager[int]]] = {
         "a small C program": lambda: start(gaps("native", 40)),
         "a PyTorch training loop": lambda: start([sys.executable, TARGETS / "training.py", 3600]),
         f"a {debug_mb:.0f} MB Rust program with full DWARF": debug_build_at_work,

@@ -108,6 +108,21 @@ pub fn step(rule: Rule, registers: &mut Registers, stack: &mut impl Memory) -> R
     Ok(())
 }
 
+/// The rule at an interrupted address in code that keeps frame pointers. At the very start and
+/// end of a function RBP is still the caller's, and following it would skip that caller.
+#[inline(always)]
+pub fn frame_pointer_rule(address: u64, code: &mut impl Memory) -> Rule {
+    let mut bytes = [0u8; 3];
+    code.read(address, &mut bytes, 3);
+    match bytes {
+        // push rbp; ret
+        [0x55 | 0xc2 | 0xc3, ..] => Rule::new(Kind::Offset, RSP, 8),
+        // mov rbp, rsp
+        [0x48, 0x89, 0xe5] | [0x48, 0x8b, 0xec] => Rule::new(Kind::Offset, RSP, 16),
+        _ => Rule::FRAME_POINTER,
+    }
+}
+
 #[inline(always)]
 fn restore(register: u8, saved: Saved, cfa: u64, registers: &mut Registers, stack: &mut impl Memory) {
     let address = match saved {
@@ -186,6 +201,14 @@ mod tests {
         step(Rule::SIGNAL, &mut registers, &mut Region(STACK, context)).unwrap();
         assert_eq!(registers.values, core::array::from_fn(|number| number as u64));
         assert_eq!(registers.ip.for_lookup(), 0x999);
+    }
+
+    #[test]
+    fn a_frame_pointer_is_not_followed_before_it_is_set() {
+        // push rbp; mov rbp, rsp; nop; ret
+        let mut code = Region(0, vec![u64::from_le_bytes([0x55, 0x48, 0x89, 0xe5, 0x90, 0xc3, 0, 0])]);
+        let rules = [0, 1, 4, 5].map(|address| frame_pointer_rule(address, &mut code));
+        assert_eq!(rules.map(|rule| (rule.base(), rule.offset())), [(RSP, 8), (RSP, 16), (RBP, 16), (RSP, 8)]);
     }
 
     #[test]

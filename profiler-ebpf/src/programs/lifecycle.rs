@@ -52,7 +52,7 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
     if PROCESSES.insert(child, Process { salt: mix(now_ns(), child.into()), ..*process }, 0).is_err() {
         count(|counters| &mut counters.lost_processes);
     } else if let Some(space) = entry(SPACES.get_ptr_mut(parent)) {
-        let _ = SPACES.insert(child, &*space, 0);
+        let _ = SPACES.insert(child, *space, 0);
     }
     0
 }

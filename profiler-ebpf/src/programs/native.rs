@@ -8,7 +8,7 @@ use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
     BLOCK_WORDS, CHUNK_SHIFT, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, last_at_or_before, learned_key,
 };
-use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, step};
+use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, frame_pointer_rule, step};
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
@@ -97,8 +97,10 @@ impl Repeat for Frames<'_> {
             // A miss is not kept, because the host is about to supply the rule.
             cached.key = if cached.rule == Rule::MISSING { 0 } else { key };
         }
-        let rule = opaque(&cached.rule);
-        if rule == Rule::SIGNAL {
+        let mut rule = opaque(&cached.rule);
+        if rule == Rule::FRAME_POINTER && state.registers.ip.is_interrupted() {
+            rule = frame_pointer_rule(address, &mut UserMemory);
+        } else if rule == Rule::SIGNAL {
             // The kernel made this return address: no call comes before it.
             state.registers.ip = CodeAddress::interrupted(state.registers.ip.get());
         }

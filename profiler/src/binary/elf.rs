@@ -220,7 +220,7 @@ fn read_sections(header: &Header, data: &[u8]) -> Result<Vec<Section>> {
         .map(|section| {
             let name = table.section_name(LE, section).map_err(|error| anyhow!(error))?;
             Ok(Section {
-                name: String::from_utf8_lossy(&name[..name.len().min(64)].to_vec()).into_owned(),
+                name: String::from_utf8_lossy(&Vec::from(&name[..name.len().min(64)])).into_owned(),
                 kind: section.sh_type(LE),
                 address: section.sh_addr(LE),
                 size: section.sh_size(LE),

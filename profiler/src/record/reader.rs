@@ -134,13 +134,16 @@ impl Reader {
         }
         let (process, modules) = self.processes.sampled(pid);
         process.hold_jit_map(modules);
-        let was_refused =
-            header.as_of_ns == 0 && process.published.as_ref().is_none_or(|&(_, time_ns)| time_ns < header.time_ns);
+        // A child gets what its parent had at the fork, which may be older than the host assumes.
+        let is_outdated = process
+            .published
+            .as_ref()
+            .is_none_or(|(last, time_ns)| *time_ns < header.time_ns && last.as_of_ns != header.as_of_ns);
         let stack = self.copies.entry(header.cpu).or_default().select(header.time_ns);
         let mut walk =
             HostWalk { process, modules, publisher: &mut self.publisher, stack, live: LiveMemory(Tid(header.tid)) };
         let truncation = walk.run(*registers, self.max_depth, &mut self.frames).err();
-        self.processes.mark_stale(pid, was_refused);
+        self.processes.mark_stale(pid, is_outdated);
         truncation.map(|reason| {
             if header.native_end == end::DEFERRED_IN_PART && reason != Truncation::TooDeep {
                 Truncation::ReaderBehind

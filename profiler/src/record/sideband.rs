@@ -12,7 +12,6 @@ use perf_event::{Builder, Clock, SampleFlag, Sampler};
 use super::procfs::Region;
 use crate::ids::{Pid, Tid};
 
-const BUFFER_BYTES: usize = 512 << 10;
 const MISC_COMM_EXEC: u16 = 1 << 13;
 
 /// The clock of the samples and of these records.
@@ -52,12 +51,13 @@ pub struct Sideband {
 
 impl Sideband {
     pub fn open(cpus: &[u32]) -> Result<Self> {
+        let buffer_bytes = if cpus.len() <= 16 { 512 << 10 } else { 128 << 10 };
         let open = |&cpu: &u32| {
             let mut builder = Builder::new(Software::DUMMY);
             builder.any_pid().one_cpu(cpu as usize).enabled(true).wakeup_watermark(1);
             builder.mmap(true).mmap2(true).comm(true).comm_exec(true).task(true);
             builder.sample(SampleFlag::TIME).sample_id_all(true).clockid(Clock::MONOTONIC);
-            builder.build()?.sampled(BUFFER_BYTES)
+            builder.build()?.sampled(buffer_bytes)
         };
         let buffers = cpus
             .iter()

@@ -120,7 +120,7 @@ impl<'a> DebugFiles<'a> {
         })
     }
 
-    fn from_server(&self, id: &[u8]) -> Option<Elf> {
+    fn download(&self, id: &[u8]) -> Option<Elf> {
         let file =
             self.search.debuginfod.fetch(&hex(id)).inspect_err(|error| self.warn(format!("{error:#}"))).ok()??;
         Elf::map(&file).ok().filter(|found| found.build_id.as_deref() == Some(id))
@@ -152,7 +152,7 @@ impl<'a> DebugFiles<'a> {
         let Some((elf, path)) =
             id.and_then(|id| self.by_build_id(id)).or_else(|| self.by_debug_link()).or_else(by_name)
         else {
-            return self.from_server(id?);
+            return self.download(id?);
         };
         self.found_at.replace(Some(path));
         Some(elf)
@@ -175,7 +175,7 @@ impl<'a> DebugFiles<'a> {
         let linked = self.found_at.borrow().as_deref().and_then(Path::parent).unwrap_or(self.folder()).join(name);
         let relative = [linked.strip_prefix(SYSTEM_DEBUG_DIR).unwrap_or(&linked).to_owned(), name.file_name()?.into()];
         let found = self.find(&[linked], &relative, |found| found.build_id.as_deref() == Some(id));
-        found.or_else(|| self.by_build_id(id)).map(|(elf, _)| elf).or_else(|| self.from_server(id))
+        found.or_else(|| self.by_build_id(id)).map(|(elf, _)| elf).or_else(|| self.download(id))
     }
 
     /// The package of all the module's split units. Their ids tell whether it matches.

@@ -29,6 +29,7 @@ pub struct Publisher {
 pub struct Published {
     pub mappings: Vec<Mapping>,
     pub interpreter: Interpreter,
+    pub as_of_ns: u64,
     first_slot: u64,
 }
 
@@ -80,7 +81,7 @@ impl Publisher {
         let space =
             Space { as_of_ns, generation: self.generation, first_mapping, mapping_count: count as u64, interpreter };
         self.ran_out_of_room |= self.spaces.insert(pid.0, cast::<_, SpaceBytes>(space), 0).is_err();
-        Published { mappings, interpreter, first_slot }
+        Published { mappings, interpreter, as_of_ns, first_slot }
     }
 
     pub fn remove_space(&mut self, pid: Pid) {
