@@ -18,7 +18,7 @@ from running import (
     TARGETS,
     Command,
     compiled,
-    folded,
+    folded, last_totals,
     require_whole,
     running,
     sampler,
@@ -57,9 +57,12 @@ class Target:
         return (share - self.undisturbed) / hz * 1e6
 
     def under_sampler(self, levels: int) -> float:
-        cost = self.microseconds(sampler("-F", HZ, "-p", self.pid))
+        # The clock skips a sample that falls due during the one before.
+        hz = HZ if levels < 100 else HZ // 5
+        cost = self.microseconds(sampler("-F", hz, "-p", self.pid), hz)
         require_whole(levels)
-        return cost
+        health = last_totals()["run"]["health"]
+        return cost * max(1.0, float(health["expected"] / health["taken"]))
 
     def under_perf(self, *options: str | Path | int) -> float:
         return self.microseconds([*PERF_RECORD, "-F", HZ, "-p", self.pid, *options])

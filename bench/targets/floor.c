@@ -20,6 +20,7 @@ int main(int count, char **arguments) {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof clock,
         .config = PERF_COUNT_SW_CPU_CLOCK,
+        .exclude_idle = 1,
         .sample_period = 1000000000 / atoi(arguments[1]),
     };
     for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++) {

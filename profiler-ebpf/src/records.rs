@@ -140,6 +140,9 @@ pub struct ThreadExit {
     pub earlier_threads_ns: u64,
 }
 
+/// `name` or `name [module]`, or the address in hex if it has no symbol, and then a zero byte.
+pub type KernelName = [u8; 512];
+
 /// Kept for each CPU.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -88,6 +88,7 @@ static void thread(void) {
 }
 
 static void frame(void) {
+    field("frame_globals", offsetof(Frame, f_globals));
 #if SINCE(13)
     field("frame_code", offsetof(Frame, f_executable));
     field("frame_instruction", offsetof(Frame, instr_ptr));

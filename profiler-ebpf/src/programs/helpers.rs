@@ -43,6 +43,10 @@ pub fn now_ns() -> u64 {
 /// A loop body. It keeps whatever changes in a map value and not in `self`: otherwise the
 /// verifier tells each round from the last, and gives up.
 pub trait Repeat {
+    /// Rounds for each call from the kernel: 1, 2 or 4. Where returns are guarded against speculation, a call
+    /// costs as much as a frame. The loop's bound must be a multiple of this.
+    const UNROLLED: u32 = 1;
+
     /// False ends the loop.
     fn round(&mut self) -> bool;
 }
@@ -50,10 +54,14 @@ pub trait Repeat {
 #[inline(always)]
 pub fn repeat<T: Repeat>(most: u32, mut body: T) {
     extern "C" fn callback<T: Repeat>(_: u64, body: &mut T) -> u64 {
-        if body.round() { 0 } else { 1 }
+        if body.round() && (T::UNROLLED < 2 || body.round()) && (T::UNROLLED < 4 || (body.round() && body.round())) {
+            0
+        } else {
+            1
+        }
     }
     // SAFETY: the callback's second argument is the pointer passed here, which outlives the call.
-    unsafe { generated::bpf_loop(most, callback::<T> as *mut c_void, from_mut(&mut body).cast(), 0) };
+    unsafe { generated::bpf_loop(most / T::UNROLLED, callback::<T> as *mut c_void, from_mut(&mut body).cast(), 0) };
 }
 
 #[inline(always)]

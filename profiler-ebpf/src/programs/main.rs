@@ -9,6 +9,7 @@ mod defer;
 mod helpers;
 mod lifecycle;
 mod maps;
+mod naming;
 mod native;
 mod python;
 mod sample;

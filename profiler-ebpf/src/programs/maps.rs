@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use sampler_ebpf::config::Config;
-use sampler_ebpf::records::Counters;
+use sampler_ebpf::records::{Counters, KernelName};
 use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
     Block, MAPPING_SLOTS, MAX_LEARNED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
@@ -74,6 +74,9 @@ pub const THREAD_STATE_SLOTS: u32 = 1 << 13;
 /// A thread's id and the Python thread state that it last had.
 #[map]
 pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE_SLOTS, 0);
+
+#[map]
+pub static KERNEL_NAME: Array<KernelName> = Array::with_max_entries(1, 0);
 
 /// Turns what a map lookup returned into a reference.
 #[inline(always)]

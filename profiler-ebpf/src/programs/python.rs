@@ -1,4 +1,9 @@
 //! Drives the Python walk, and sends each code object to the host when it is first seen.
+//!
+//! A read from the process costs several times the rest of a frame, so a frame with the same code
+//! address, instruction and globals as one seen before is taken to be the same. Only generated
+//! code that is freed and made again can break that. So each sample checks the innermost frame and
+//! a few others in full, and once a process is caught out, all of its frames are checked.
 
 use core::mem::offset_of;
 
@@ -15,13 +20,15 @@ use crate::maps::{SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, 
 use crate::scratch::Scratch;
 use crate::task::Current;
 
-/// An id is a code object's fingerprint, with the digest of its names in these bits.
-const DIGEST_BITS: u64 = 0xf_ffff;
-/// Where names must be read to detect a recycled code object, each sample reads those of the
-/// innermost frames and of one in every [`SPOT_CHECK_STRIDE`] of the rest. Once a process is
-/// caught recycling, all of its frames are checked.
-const INNERMOST_CHECKED: u64 = 2;
-const SPOT_CHECK_STRIDE: u64 = 32;
+const SPOT_CHECK_STRIDE: u64 = 64;
+const CACHE_BITS: u32 = 11;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct CachedFrame {
+    key: u64,
+    entry: PythonEntry,
+}
 
 #[repr(C)]
 pub struct State {
@@ -29,9 +36,10 @@ pub struct State {
     walk: Walk,
     next_state: u64,
     depth: u64,
-    fingerprint: u64,
     spare: Fields,
     code: Code,
+    /// Two for each hash, the newer first, because a miss can cost five reads.
+    cache: [[CachedFrame; 2]; 1 << CACHE_BITS],
 }
 
 #[inline(never)]
@@ -77,17 +85,25 @@ struct Frames<'a> {
 }
 
 impl Repeat for Frames<'_> {
+    const UNROLLED: u32 = 2;
+
     #[inline(always)]
     fn round(&mut self) -> bool {
         let Scratch { python: state, output, .. } = self.scratch;
-        match state.walk.next(self.interpreter, &mut UserMemory) {
-            Item::Frame { position } => {
-                if state.depth >= config!(max_depth).into() {
-                    return false;
-                }
+        match state.walk.next(&self.interpreter.layout, &mut UserMemory) {
+            Item::Frame(_) if state.depth >= config!(max_depth).into() => false,
+            Item::Frame(hash) => {
+                let key = hash ^ self.process.salt;
+                let [newer, older] = &state.cache[(key >> (64 - CACHE_BITS)) as usize];
+                let cached = if newer.key == key { newer } else { older };
+                let turn = (output.record.sample.time_ns >> 8).wrapping_add(state.depth);
+                let is_checked =
+                    state.depth == 0 || turn.is_multiple_of(SPOT_CHECK_STRIDE) || self.process.recycles_code != 0;
                 state.depth = state.depth.wrapping_add(1);
-                let id = identify(self.scratch, self.interpreter, self.process);
-                self.scratch.output.push(id, position as u64)
+                if cached.key == key && !is_checked {
+                    return output.push(cached.entry.value, cached.entry.position as u64);
+                }
+                push_checked_frame(self.scratch, self.interpreter, self.process, key)
             }
             Item::Anchor(address) => output.push(address, PythonEntry::ANCHOR as u64),
             Item::End if state.next_state < state.search.count => {
@@ -108,44 +124,35 @@ impl Repeat for Frames<'_> {
     }
 }
 
-/// The id of the current frame's code object, which the host has by the time the sample arrives.
-#[inline(always)]
-fn identify(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process) -> u64 {
-    let (state, layout) = (&mut scratch.python, &interpreter.layout);
-    let fingerprint = code::fingerprint(layout, process.salt, state.walk.code_address, &state.walk.code);
-    let Some(sent) = entry(SENT_CODE.get_ptr_mut(fingerprint as u32 % SENT_CODE_SETS)) else { return 0 };
-    let known = if (sent[0] ^ fingerprint) <= DIGEST_BITS { sent[0] } else { sent[1] };
-    let spot = (scratch.output.record.sample.time_ns >> 8).wrapping_add(state.depth).is_multiple_of(SPOT_CHECK_STRIDE);
-    let suspect = layout.code_version == 0 && (state.depth <= INNERMOST_CHECKED || spot || process.recycles_code != 0);
-    if (known ^ fingerprint) <= DIGEST_BITS && !suspect {
-        return known;
-    }
-    state.fingerprint = fingerprint;
-    identify_by_names(scratch, interpreter, process, sent)
-}
-
 #[inline(never)]
-fn identify_by_names(
-    scratch: &mut Scratch,
-    interpreter: &Interpreter,
-    process: &mut Process,
-    sent: &mut [u64; 2],
-) -> u64 {
+fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process, key: u64) -> bool {
+    let Some(position) = scratch.python.walk.read_code(interpreter, &mut UserMemory) else {
+        scratch.output.record.sample.python_end = end::UNREADABLE;
+        return false;
+    };
     let (state, layout) = (&mut scratch.python, &interpreter.layout);
-    let digest = code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
-    state.code.id = state.fingerprint & !DIGEST_BITS | digest & DIGEST_BITS;
-    let id = opaque(&state.code.id);
-    let way = usize::from((sent[0] ^ id) > DIGEST_BITS);
-    if sent[way] == id {
-        return id;
+    state.code.id = code::fingerprint(layout, process.salt, state.walk.code_address, &state.walk.code);
+    if layout.code_version == 0 {
+        state.code.id ^= code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
     }
-    if (sent[way] ^ id) <= DIGEST_BITS {
+    let id = opaque(&state.code.id);
+    let Some(sent) = entry(SENT_CODE.get_ptr_mut(id as u32 % SENT_CODE_SETS)) else { return false };
+    if sent[0] != id && sent[1] != id {
+        if !send_code(scratch, interpreter) {
+            // The host will find the id unknown, and mark the sample.
+            return scratch.output.push(id, position as u64);
+        }
+        *sent = [id, sent[0]];
+    }
+    let [newer, older] = &mut scratch.python.cache[(key >> (64 - CACHE_BITS)) as usize];
+    if newer.key != key {
+        core::mem::swap(newer, older);
+    }
+    if newer.key == key && newer.entry.value != id {
         process.recycles_code = 1;
     }
-    if send_code(scratch, interpreter) {
-        *sent = [id, sent[1 - way]];
-    }
-    id
+    *newer = CachedFrame { key, entry: PythonEntry { value: id, position } };
+    scratch.output.push(id, position as u64)
 }
 
 #[inline(never)]

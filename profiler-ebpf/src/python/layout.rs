@@ -36,6 +36,7 @@ pub struct Layout {
     pub frame_bytes: u16,
     pub frame_previous: u16,
     pub frame_code: u16,
+    pub frame_globals: u16,
     /// A pointer where there is a `code_bytecode`, and an `int` before that.
     pub frame_instruction: u16,
     pub frame_owner: u16,
@@ -64,6 +65,7 @@ pub struct Layout {
     pub string_ascii_bit: u16,
     pub string_ascii_data: u16,
     pub string_wide_data: u16,
+    pub padding: [u16; 3],
 }
 
 /// One process's interpreter, in runtime addresses. All zero where there is none.

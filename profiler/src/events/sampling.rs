@@ -116,6 +116,8 @@ impl Sampling {
         };
         // Some PMUs refuse any filter that they do not need.
         builder.exclude_kernel(false).exclude_hv(false);
+        // A CPU that idles has no tick to reset its count of samples, and would be throttled.
+        builder.exclude_idle(matches!(self, Self::Clock { .. }));
         match place {
             Where::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
             Where::Thread(tid) => builder.observe_pid(tid.0.cast_signed()).any_cpu().inherit(true),

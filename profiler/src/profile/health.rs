@@ -90,7 +90,9 @@ impl Nameless {
                 "generated code with no map entry",
                 "have the runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof",
             ),
-            Self::KernelHidden => ("not in /proc/kallsyms", "grant CAP_SYSLOG, and see sysctl kernel.kptr_restrict"),
+            Self::KernelHidden => {
+                ("no kernel symbol", "none is needed while these are few: the code was since unloaded")
+            }
         }
     }
 }

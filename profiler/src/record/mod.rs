@@ -214,12 +214,12 @@ impl Recorder {
         };
         let Self { kernel, ring, triggers, reader, priority, .. } = self;
         priority.into_iter().for_each(RaisedPriority::lower);
-        let Reader { stacks, processes, kernel_symbols, sideband, publisher, .. } = reader;
+        let Reader { stacks, processes, sideband, publisher, .. } = reader;
         // Detaching waits for the kernel, which can happen while names are looked up.
         Ok(std::thread::scope(|scope| {
-            let _ = std::thread::Builder::new()
-                .spawn_scoped(scope, move || drop((triggers, sideband, kernel, ring, publisher)));
-            naming::into_profile(&stacks, &processes.modules, kernel_symbols, search, run, health)
+            let _ =
+                std::thread::Builder::new().spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher)));
+            naming::into_profile(&stacks, &processes.modules, kernel, search, run, health)
         }))
     }
 

@@ -7,6 +7,7 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
+use super::kernel::Kernel;
 use super::stacks::{Place, RawStack, Stacks};
 use super::target::{ModuleId, Modules};
 use crate::binary::Contents;
@@ -15,7 +16,7 @@ use crate::intern::Interner;
 use crate::profile::health::{Health, Nameless, Shortfall};
 use crate::profile::{Function, Language, Line, Location, Profile, Run, Stack, Tally, Thread};
 use crate::python;
-use crate::symbols::{self, KernelSymbols, Resolved, Search, SourceFrame};
+use crate::symbols::{self, Resolved, Search, SourceFrame};
 
 const KERNEL: &str = "[kernel]";
 /// Reading DWARF recurses as deep as its entries nest.
@@ -28,7 +29,7 @@ type Names = BTreeMap<Owner, (Vec<FileAddress>, Vec<Resolved>)>;
 pub fn into_profile(
     raw: &Stacks,
     modules: &Modules,
-    kernel: Option<KernelSymbols>,
+    kernel: Kernel,
     search: &Search,
     run: Run,
     mut health: Health,
@@ -108,7 +109,7 @@ fn shortfalls(counts: FxHashMap<((&str, &str), String), u64>) -> Vec<Shortfall> 
 fn resolve_all(
     raw: &Stacks,
     modules: &Modules,
-    kernel: Option<KernelSymbols>,
+    mut kernel: Kernel,
     search: &Search,
     warnings: &mut Vec<String>,
 ) -> Names {
@@ -124,6 +125,14 @@ fn resolve_all(
         addresses.sort_unstable();
         addresses.dedup();
     }
+    if let Some((addresses, resolved)) = names.get_mut(&None) {
+        let symbols = addresses.iter().map(|address| Ok(symbols::in_kernel(kernel.symbol_at(address.0)?.as_deref())));
+        *resolved = symbols.collect::<anyhow::Result<_>>().unwrap_or_else(|error| {
+            warnings.push(format!("the kernel would not name its functions ({error}); please report this"));
+            vec![symbols::in_kernel(None); addresses.len()]
+        });
+    }
+    drop(kernel);
     let mut jobs: Vec<_> = names.iter_mut().filter_map(|(owner, job)| Some((&modules[(*owner)?], job))).collect();
     // The last is taken first, and more addresses take longer.
     jobs.sort_by_key(|(_, (addresses, _))| addresses.len());
@@ -162,9 +171,6 @@ fn resolve_all(
     found.sort();
     found.dedup();
     warnings.append(&mut found);
-    if let Some((kernel, (addresses, resolved))) = kernel.zip(names.get_mut(&None)) {
-        *resolved = kernel.resolve(addresses, warnings);
-    }
     names
 }
 

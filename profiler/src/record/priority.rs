@@ -33,7 +33,7 @@ impl RaisedPriority {
 
 /// For the calling thread. Where real time is refused, the nice value still helps.
 #[allow(unsafe_code, reason = "no crate in use wraps this system call")]
-pub fn set_real_time(wanted: bool) {
+fn set_real_time(wanted: bool) {
     let policy = if wanted { libc::SCHED_FIFO } else { libc::SCHED_OTHER };
     // SAFETY: the parameter outlives the call.
     unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority: wanted.into() }) };

@@ -8,7 +8,6 @@ use sampler_ebpf::unwind::Registers;
 
 use super::host_walk::HostWalk;
 use super::kernel::{Publisher, Record, SampleRecord};
-use super::priority::set_real_time;
 use super::procfs::LiveMemory;
 use super::sideband::Sideband;
 use super::stack_copy::StackCopy;
@@ -17,14 +16,12 @@ use super::target::Processes;
 use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
 use crate::python::CodeObject;
-use crate::symbols::KernelSymbols;
 
 pub struct Reader {
     pub sideband: Sideband,
     pub processes: Processes,
     pub publisher: Publisher,
     pub stacks: Stacks,
-    pub kernel_symbols: Option<KernelSymbols>,
     pub walked_in_kernel: u64,
     pub finished_on_host: u64,
     max_depth: u32,
@@ -43,7 +40,6 @@ impl Reader {
             processes,
             publisher,
             stacks: Stacks::default(),
-            kernel_symbols: None,
             walked_in_kernel: 0,
             finished_on_host: 0,
             max_depth,
@@ -106,9 +102,6 @@ impl Reader {
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {
         let header = sample.header;
         self.advance_to(header.time_ns);
-        if !sample.kernel.is_empty() {
-            self.kernel_symbols.get_or_insert_with(|| KernelSymbols::start_reading(|| set_real_time(false)));
-        }
         let native = if let Some(registers) = sample.deferred {
             self.finished_on_host += 1;
             sample.native.clone_into(&mut self.frames);

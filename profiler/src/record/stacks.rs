@@ -1,6 +1,7 @@
 //! Counts samples by stack, before anything has a name. Memory grows with distinct stacks only.
 
 use rustc_hash::FxHashMap;
+use sampler_ebpf::mix;
 use sampler_ebpf::records::{NativeFrame, PythonEntry, end};
 use sampler_ebpf::unwind::CodeAddress;
 
@@ -55,6 +56,8 @@ pub struct Stacks {
     /// Buffers that are reused from sample to sample.
     current: RawStack,
     mappings: Vec<Mapping>,
+    /// The last native place seen for each hash of its address, which spares most frames the set.
+    recent: Vec<Option<(Place, u32)>>,
 }
 
 /// A native walk, wherever it was done.
@@ -86,13 +89,8 @@ impl Stacks {
             while let Some(placed) = python.next_if(|placed| placed.runner <= index) {
                 self.push_python(placed.frame, process);
             }
-            let mapping = &self.mappings[index];
-            let place = Place::Native {
-                module: mapping.module,
-                address: mapping.file_address(frame.ip.for_lookup()),
-                is_return: !frame.ip.is_interrupted(),
-            };
-            self.current.places.push(intern(&mut self.places, &place));
+            let mapping = self.mappings[index];
+            self.push_native(mapping.module, mapping.file_address(frame.ip.for_lookup()), !frame.ip.is_interrupted());
         }
         python.for_each(|placed| self.push_python(placed.frame, process));
 
@@ -155,6 +153,15 @@ impl Stacks {
         python::place(runtime.layout.link, sample.python, frames, self.current.native_truncation.is_none(), |index| {
             is_evaluating(frames[index].ip)
         })
+    }
+
+    fn push_native(&mut self, module: ModuleId, address: FileAddress, is_return: bool) {
+        const SLOTS: usize = 1 << 11;
+        let place = Place::Native { module, address, is_return };
+        self.recent.resize(SLOTS, None);
+        let slot = &mut self.recent[mix(0, address.0) as usize % SLOTS];
+        slot.take_if(|(known, _)| *known != place);
+        self.current.places.push(slot.get_or_insert_with(|| (place, intern(&mut self.places, &place))).1);
     }
 
     fn push_python(&mut self, frame: PythonEntry, process: &mut Process) {

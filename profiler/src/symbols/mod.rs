@@ -5,7 +5,6 @@ mod debuginfod;
 mod demangle;
 mod dwarf;
 mod jit;
-mod kernel;
 mod native;
 mod nearest;
 mod stubs;
@@ -15,7 +14,6 @@ use std::path::PathBuf;
 
 pub use debug_files::DebugFiles;
 pub use jit::open_map as open_jit_map;
-pub use kernel::KernelSymbols;
 pub use symtab::function_start;
 
 use crate::binary::{Contents, Module};
@@ -66,6 +64,11 @@ pub fn resolve(
             unnamed(addresses)
         }
     }
+}
+
+/// A kernel address with no symbol is not shown, since it would give away where the kernel lies.
+pub fn in_kernel(symbol: Option<&[u8]>) -> Resolved {
+    symbol.map_or(Resolved::Unnamed(FileAddress(0)), |symbol| named(demangle::demangle(symbol)))
 }
 
 pub fn unnamed(addresses: &[FileAddress]) -> Vec<Resolved> {

@@ -6,14 +6,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use aya::maps::{CgroupArray, HashMap, MapData, PerCpuArray, RingBuf};
-use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::maps::{Array, CgroupArray, HashMap, MapData, PerCpuArray, RingBuf};
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use bytemuck::{Zeroable, bytes_of, cast};
 use nix::errno::Errno;
 use sampler_ebpf::config::{Config, scope};
 use sampler_ebpf::mix;
-use sampler_ebpf::records::Counters;
+use sampler_ebpf::records::{Counters, KernelName};
 use sampler_ebpf::tables::{BLOCK_WORDS, Process};
 
 use super::btf::kernel_offsets;
@@ -111,6 +111,21 @@ impl Kernel {
 
     pub fn forget(&mut self, pid: Pid) {
         let _ = self.processes.remove(&pid.0);
+    }
+
+    /// The kernel's own name for the function at `address`.
+    pub fn symbol_at(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
+        let program: &mut RawTracePoint =
+            self.programs.program_mut("name_kernel_address").context("no naming program")?.try_into()?;
+        if program.fd().is_err() {
+            program.load()?;
+        }
+        let mut options = RawTracePointRunOptions::new();
+        options.args[0] = address;
+        program.test_run(options)?;
+        let text: KernelName =
+            Array::try_from(self.programs.map("KERNEL_NAME").context("no map KERNEL_NAME")?)?.get(&0, 0)?;
+        Ok(text.split(|&byte| byte == 0 || byte == b' ').next().filter(|name| !name.starts_with(b"0x")).map(Vec::from))
     }
 
     /// The sum over all CPUs.
