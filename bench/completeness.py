@@ -20,7 +20,8 @@ from workloads import WORKLOADS
 
 HZ = 999
 PERF_HZ = 199
-ROOTS = re.compile(r" (_start|_dl_start_user|(__GI_)?_*clone3?)$")
+# perf cannot name `_start` in a stripped program, so the C library's frames next to it count too.
+ROOTS = re.compile(r" (_start|_dl_start\w*|__libc_start_\w*|start_thread|(__GI_)?_*clone3?)$")
 
 
 def percent(part: int, whole: int) -> str:
@@ -48,8 +49,8 @@ def perf(command: Command, *options: str | int) -> str:
         [line for line in sample.splitlines() if "ffffffff" not in line]
         for sample in script.split("\n\n")
     ]
-    roots = [frames[-1] for frames in stacks if frames and frames[-1].strip()]
-    return percent(sum(bool(ROOTS.search(root)) for root in roots), len(roots))
+    outermost = [frames[-3:] for frames in stacks if frames and frames[-1].strip()]
+    return percent(sum(any(map(ROOTS.search, frames)) for frames in outermost), len(outermost))
 
 
 def py_spy(command: Command) -> str:

@@ -4,6 +4,8 @@
 
 mod binary;
 mod cli;
+#[cfg(test)]
+mod damage_tests;
 mod events;
 mod format;
 mod ids;

@@ -23,6 +23,7 @@ use crate::symbols::Search;
 use crate::ui::{Messages, Progress};
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "Target", group(clap::ArgGroup::new("target")))]
 pub struct Arguments {
     /// These processes, all their threads, and their descendants
