@@ -4,6 +4,7 @@ mod caller;
 mod command;
 mod destination;
 mod doctor;
+mod events;
 mod failure;
 mod outputs;
 mod record;
@@ -23,7 +24,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler events [NAME...] [--json]\n       sampler doctor [--pid N]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -36,6 +37,8 @@ struct Arguments {
 enum Action {
     /// Record a profile (the default)
     Record(Box<record::Arguments>),
+    /// List the events that this CPU can sample, or show how a name is encoded
+    Events(events::Arguments),
     /// Check what this host allows, and say how to mend what it does not
     Doctor(doctor::Arguments),
 }
@@ -55,6 +58,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
     match arguments.action {
         None => record::run(arguments.record),
         Some(Action::Record(arguments)) => record::run(*arguments),
+        Some(Action::Events(arguments)) => events::run(arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
     }
 }

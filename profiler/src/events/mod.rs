@@ -1,7 +1,29 @@
 //! The perf events that trigger samples.
 
+mod catalog;
+mod cpuid;
 mod cpus;
+#[allow(dead_code)]
+mod event;
+mod field;
+mod machine;
+mod names;
+mod pmu;
+mod precise;
+mod preset;
+#[allow(dead_code)]
+mod refusal;
+mod resolve;
 mod sampling;
+mod spelling;
 
+pub use catalog::{Entry, Kind, catalog};
+pub use cpuid::CpuId;
 pub use cpus::{has_hardware_counters, max_sample_rate, online_cpus};
+pub use event::{Encoding, Event, Meaning};
+pub use machine::Machine;
+pub use preset::Preset;
+#[allow(unused_imports)]
+pub use refusal::{UnknownName, explain_refusal};
+pub use resolve::resolve;
 pub use sampling::{Rate, Sampling, Trigger, Where};

@@ -1,0 +1,78 @@
+//! A CPU's model, as perf writes it: `AuthenticAMD-25-1-1`.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    Amd,
+    Intel,
+    Other,
+}
+
+/// The stepping is left out, since no built-in encoding depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CpuId {
+    vendor_id: String,
+    pub(super) family: u32,
+    pub(super) model: u32,
+}
+
+impl CpuId {
+    pub(super) fn vendor(&self) -> Vendor {
+        match self.vendor_id.as_str() {
+            "AuthenticAMD" => Vendor::Amd,
+            "GenuineIntel" => Vendor::Intel,
+            _ => Vendor::Other,
+        }
+    }
+
+    pub(super) fn this() -> Self {
+        let field = |name| cpuinfo(name).unwrap_or_default();
+        Self {
+            vendor_id: field("vendor_id"),
+            family: field("cpu family").parse().unwrap_or(0),
+            model: field("model").parse().unwrap_or(0),
+        }
+    }
+}
+
+pub(super) fn is_guest() -> bool {
+    cpuinfo("flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor"))
+}
+
+/// Stops within the first CPU's paragraph: the whole file is slow to produce on a large machine.
+fn cpuinfo(name: &str) -> Option<String> {
+    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).find_map(|line| {
+        let (key, value) = line.split_once(':')?;
+        (key.trim() == name).then(|| value.trim().to_owned())
+    })
+}
+
+impl FromStr for CpuId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let hexadecimal = |digits| u32::from_str_radix(digits, 16).ok();
+        let parse = || {
+            let (vendor_id, family, model) = match text.split('-').collect::<Vec<_>>()[..] {
+                [vendor, family, model] => (vendor, family, model),
+                [vendor, family, model, stepping] => hexadecimal(stepping).and(Some((vendor, family, model)))?,
+                _ => return None,
+            };
+            Some(Self { vendor_id: vendor_id.to_owned(), family: family.parse().ok()?, model: hexadecimal(model)? })
+        };
+        parse().ok_or(
+            "write VENDOR-FAMILY-MODEL[-STEPPING], the family in decimal and the rest in hexadecimal, such as AuthenticAMD-25-1-1 or GenuineIntel-6-8F",
+        )
+    }
+}
+
+impl fmt::Display for CpuId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}-{:X}", self.vendor_id, self.family, self.model)
+    }
+}

@@ -1,0 +1,49 @@
+//! An event whose name has been resolved for one machine.
+
+use super::pmu::{TYPE_SOFTWARE, TYPE_TRACEPOINT};
+
+/// What an event counts, as far as periods and derived columns care.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Meaning {
+    Cycles,
+    Instructions,
+    /// Nanoseconds of CPU time.
+    Clock,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// The name of its column: the user's spelling, without `period=` or `freq=`.
+    pub name: String,
+    pub meaning: Meaning,
+    /// From the event's own `period=`.
+    pub period: Option<u64>,
+    /// From the event's own `freq=`.
+    pub frequency: Option<u64>,
+    pub in_user: bool,
+    pub in_kernel: bool,
+    /// One for each PMU to open it on. A hybrid CPU has two.
+    pub encodings: Vec<Encoding>,
+    /// Where it falls short of what was asked for.
+    pub notices: Vec<String>,
+}
+
+/// The fields of `perf_event_attr` that pick the event.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    pub pmu: String,
+    pub type_: u32,
+    pub config: u64,
+    pub config1: u64,
+    pub config2: u64,
+    pub precise_ip: u8,
+    /// The CPUs that have this PMU, unless all do.
+    pub cpus: Option<Vec<u32>>,
+}
+
+impl Encoding {
+    pub fn is_hardware(&self) -> bool {
+        !matches!(self.type_, TYPE_SOFTWARE | TYPE_TRACEPOINT)
+    }
+}
