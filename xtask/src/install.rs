@@ -83,6 +83,34 @@ pub fn apt(packages: &[&str]) -> Result<()> {
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(&missing).run()
 }
 
+/// Unpacks `package` from Debian 12's backports as the tool `name`. The system's sources and
+/// packages stay as they are.
+pub fn backport(name: &str, package: &str) -> Result<PathBuf> {
+    const SUITE: &str = "bookworm-backports";
+    tool(name, &format!("{package}/{SUITE}"), |folder| {
+        let mirrors = Command::new("apt-get")
+            .args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"])
+            .read()?;
+        let mirror = mirrors.lines().find(|uri| uri.ends_with("/debian/")).context("apt has no Debian mirror")?;
+        let (state, downloads) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        fs::write(state.path().join("backports.list"), format!("deb {mirror} {SUITE} main\n"))?;
+        let private_apt_get = || {
+            let mut apt_get = Command::new("apt-get");
+            apt_get.args(["-qq", "-o", "APT::Sandbox::User=root", "-o", "Dir::Etc::SourceList=/dev/null"]);
+            for setting in ["Dir::Etc::SourceParts", "Dir::State::Lists", "Dir::Cache"] {
+                apt_get.arg("-o").arg(format!("{setting}={}", state.path().display()));
+            }
+            apt_get.current_dir(&downloads);
+            apt_get
+        };
+        // An update empties its folder of lists of all else, unless it is told not to.
+        private_apt_get().args(["update", "--no-list-cleanup"]).run()?;
+        private_apt_get().arg("download").arg(format!("{package}/{SUITE}")).run()?;
+        let archive = fs::read_dir(&downloads)?.next().context("apt-get downloaded nothing")??;
+        Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(folder).run()
+    })
+}
+
 /// Fetches the package lists: a fresh machine has none, and old ones name withdrawn files.
 pub fn refresh_apt_lists() -> Result<()> {
     apt_get().arg("update").run()

@@ -28,6 +28,7 @@ pub fn install_for_tests() -> Result<()> {
     install_debian_packages()?;
     venv()?;
     install_inferno()?;
+    install_recent_perf()?;
 
     let has_node = find_on_path("node").is_some();
     if !install::has_micromamba() {
@@ -97,6 +98,16 @@ pub fn venv_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
             .args(packages)
             .run()
     })
+}
+
+/// Built-in events are checked against perf's tables, and Debian 12's own perf predates Zen 4 and
+/// Meteor Lake. Elsewhere the tests use the system's perf if it is recent enough.
+fn install_recent_perf() -> Result<()> {
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    if release.lines().any(|line| line == "VERSION_CODENAME=bookworm") {
+        install::backport("perf", "linux-perf")?;
+    }
+    Ok(())
 }
 
 fn install_inferno() -> Result<PathBuf> {

@@ -20,8 +20,9 @@ pub enum Preset {
 /// The names for one column, best first.
 type Choices = &'static [&'static str];
 
-const L1_MISSES: Choices = &["mem_load_retired.l1_miss", "L1-dcache-load-misses"];
-const L2_MISSES: Choices = &["mem_load_retired.l2_miss", "l2_cache_req_stat.ls_rd_blk_c"];
+const L1_MISSES: Choices = &["mem_load_retired.l1_miss", "mem_load_uops_retired.l1_miss", "L1-dcache-load-misses"];
+const L2_MISSES: Choices =
+    &["mem_load_retired.l2_miss", "mem_load_uops_retired.l2_miss", "l2_cache_req_stat.ls_rd_blk_c"];
 /// AMD counts its L3 outside the core, where nothing samples. A fill from memory is the core's view of a miss.
 const L3_MISSES: Choices = &[
     "mem_load_retired.l3_miss",
@@ -31,8 +32,9 @@ const L3_MISSES: Choices = &[
     "cache-misses",
 ];
 const DATA_TLB_MISSES: Choices =
-    &["dtlb_load_misses.walk_completed", "ls_l1_d_tlb_miss.all_l2_miss", "dTLB-load-misses"];
-const INSTRUCTION_TLB_MISSES: Choices = &["itlb_misses.walk_completed", "iTLB-load-misses"];
+    &["dtlb_load_misses.walk_completed", "ls_l1_d_tlb_miss.all_l2_miss", "l2_dtlb_misses", "dTLB-load-misses"];
+const INSTRUCTION_TLB_MISSES: Choices =
+    &["itlb_misses.walk_completed", "bp_l1_tlb_miss_l2_tlb_miss.all", "l2_itlb_misses", "iTLB-load-misses"];
 
 impl Preset {
     /// At most three events beside cycles and instructions. With the NMI watchdog's counter, they
