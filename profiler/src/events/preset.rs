@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::names::Family;
 use super::resolve::{find_built_in, resolve_one};
 use super::{Event, Machine};
 
@@ -20,9 +21,15 @@ pub enum Preset {
 /// The names for one column, best first.
 type Choices = &'static [&'static str];
 
-const L1_MISSES: Choices = &["mem_load_retired.l1_miss", "mem_load_uops_retired.l1_miss", "L1-dcache-load-misses"];
-const L2_MISSES: Choices =
-    &["mem_load_retired.l2_miss", "mem_load_uops_retired.l2_miss", "l2_cache_req_stat.ls_rd_blk_c"];
+/// The kernel has no encoding of it for Intel's efficiency cores.
+const GENERIC_L1_MISSES: &str = "L1-dcache-load-misses";
+const L1_MISSES: Choices = &["mem_load_retired.l1_miss", "mem_load_uops_retired.l1_miss", GENERIC_L1_MISSES];
+const L2_MISSES: Choices = &[
+    "mem_load_retired.l2_miss",
+    "mem_load_uops_retired.l2_miss",
+    "l2_cache_req_stat.ls_rd_blk_c",
+    "longest_lat_cache.reference",
+];
 /// AMD counts its L3 outside the core, where nothing samples. A fill from memory is the core's view of a miss.
 const L3_MISSES: Choices = &[
     "mem_load_retired.l3_miss",
@@ -48,6 +55,9 @@ impl Preset {
         };
         // A column that left out one kind of core would give wrong ratios.
         let is_on_every_core = |name: &&str| {
+            if *name == GENERIC_L1_MISSES && machine.family().is_some_and(Family::has_efficiency_cores) {
+                return false;
+            }
             machine.cores().iter().all(|pmu| matches!(find_built_in(&name.to_lowercase(), pmu, machine), Ok(Some(_))))
         };
         let chosen = columns.iter().filter_map(|choices| choices.iter().copied().find(is_on_every_core));

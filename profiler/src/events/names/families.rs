@@ -10,7 +10,7 @@ pub struct Family {
     /// CPUID's family number, and its models.
     number: u32,
     models: &'static [RangeInclusive<u32>],
-    /// The tag of its cores, and on a hybrid CPU that of its efficiency cores after it.
+    /// The tag of its cores, and on a hybrid CPU that of its efficiency cores, which ends in `-e`.
     pub(super) tags: &'static [&'static str],
 }
 
@@ -60,6 +60,10 @@ impl Family {
 
     pub fn is_hybrid(&self) -> bool {
         self.tags.len() > 1
+    }
+
+    pub fn has_efficiency_cores(&self) -> bool {
+        self.tags.iter().any(|tag| tag.ends_with("-e"))
     }
 
     /// A hybrid model that is sold without efficiency cores has a plain `cpu`.

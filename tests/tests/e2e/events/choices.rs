@@ -124,6 +124,7 @@ fn presets_use_the_vendors_events(scratch: &Scratch) {
         (ZEN_3, "tlb", "l2_dtlb_misses l2_itlb_misses"),
         (SKYLAKE, "cache", "mem_load_retired.l1_miss mem_load_retired.l2_miss mem_load_retired.l3_miss"),
         (SKYLAKE, "tlb", "dtlb_load_misses.walk_completed itlb_misses.walk_completed"),
+        ("GenuineIntel-6-BE", "cache", "longest_lat_cache.reference cache-misses"),
         (UNKNOWN, "cache", "L1-dcache-load-misses cache-misses"),
         (UNKNOWN, "tlb", "dTLB-load-misses iTLB-load-misses"),
     ] {
@@ -140,7 +141,8 @@ fn presets_fit_the_counters_of_every_kind_of_core(scratch: &Scratch) {
             let opened = machine.encode(&["--preset", preset]);
             let on = |pmu| opened.iter().filter(|event| event.pmu == pmu).map(|event| &event.name).collect::<Vec<_>>();
             assert_eq!(on("cpu_core"), on("cpu_atom"), "{preset} on {cpuid}");
-            assert!((3..=5).contains(&on("cpu_core").len()), "{opened:?}");
+            assert!((4..=5).contains(&on("cpu_core").len()), "{opened:?}");
+            assert!(opened.iter().all(|event| event.name != "L1-dcache-load-misses"), "efficiency cores lack it");
         }
     }
 }
