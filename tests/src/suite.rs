@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Completion, Trial};
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use crate::{Need, Scratch};
 
@@ -58,6 +59,7 @@ impl Test {
 
 /// Runs the tests that the command line selects. Each is named `topic::test`.
 pub fn run_suite(topics: impl IntoIterator<Item = (&'static str, Vec<Test>)>) -> ExitCode {
+    restore_default_signals();
     let mut arguments = Arguments::from_args();
     // Two recordings at once compete for CPUs, and the kernel drops a sample that arrives while
     // another sampling program is running.
@@ -67,4 +69,13 @@ pub fn run_suite(topics: impl IntoIterator<Item = (&'static str, Vec<Test>)>) ->
         .flat_map(|(topic, tests)| tests.into_iter().map(move |test| test.into_trial(topic)))
         .collect();
     libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+/// A background job and `nohup` ignore these, and every process of a test would inherit that.
+#[allow(unsafe_code, reason = "signal dispositions have no safe interface")]
+fn restore_default_signals() {
+    for ignored in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP] {
+        // SAFETY: the default action runs no code in this process.
+        unsafe { signal(ignored, SigHandler::SigDfl) }.expect("a signal that can be caught");
+    }
 }

@@ -25,6 +25,8 @@ pub fn build(check: bool) -> Result<()> {
     let linker = install_linker()?;
     let mut cargo = cargo_for_programs("build")?;
     cargo.env("PATH", path_starting_with(&linker.join("bin"))?);
+    // Cargo would reuse the `core` that clippy built without the wrapper.
+    cargo.arg("--target-dir").arg(workspace::root().join("target/ebpf"));
     rustc_wrapper::enable(&mut cargo)?;
     let linked = workspace::build_executable(&mut cargo)?;
 
