@@ -11,9 +11,16 @@ import completeness
 import own_cost
 import sample_cost
 import scale
+import wait_cost
 from running import HAS_PMU, PY_SPY, output_of
 
-PARTS = {"sample": sample_cost, "own": own_cost, "scale": scale, "stacks": completeness}
+PARTS = {
+    "sample": sample_cost,
+    "own": own_cost,
+    "waits": wait_cost,
+    "scale": scale,
+    "stacks": completeness,
+}
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")
 parser.add_argument("--rounds", type=int, default=5)

@@ -23,6 +23,8 @@ pub struct Config {
     /// The inode of the profiler's PID namespace, or 0 for the outermost one.
     pub pid_namespace: u32,
     pub ring_bytes: u32,
+    /// Where the scheduler's scratch spaces start, after one for each CPU.
+    pub first_wait_lane: u32,
     pub offsets: KernelOffsets,
 }
 
@@ -31,7 +33,10 @@ pub struct Config {
 #[repr(C)]
 pub struct KernelOffsets {
     pub task_mm: u32,
+    pub task_tid: u32,
     pub task_tgid: u32,
+    pub task_name: u32,
+    pub task_on_cpu: u32,
     pub task_leader: u32,
     pub task_thread_pid: u32,
     pub task_fs_base: u32,

@@ -13,6 +13,7 @@ pub mod records;
 pub mod rule;
 pub mod tables;
 pub mod unwind;
+pub mod waits;
 
 /// Folds `value` into the hash `state`. Not for adversaries: a target can only confuse itself.
 #[inline(always)]

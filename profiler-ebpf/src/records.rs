@@ -3,7 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::memory::PAGE_WORDS;
-use crate::unwind::CodeAddress;
+use crate::unwind::{CodeAddress, Registers};
+use crate::waits::Wait;
 
 pub mod kind {
     pub const SAMPLE: u32 = 1;
@@ -11,6 +12,10 @@ pub mod kind {
     pub const CODE: u32 = 3;
     pub const UNMAPPED: u32 = 4;
     pub const THREAD_EXIT: u32 = 5;
+    pub const WAIT: u32 = 6;
+    pub const BLOCKED: u32 = 7;
+    /// The whole record: some waits are not being walked.
+    pub const THINNING: u32 = 8;
 }
 
 /// How a walk ended.
@@ -27,6 +32,11 @@ pub mod end {
     pub const NOT_64_BIT: u8 = 6;
 }
 
+/// The most perf events in one run. Each has a program of its own.
+pub const MAX_EVENTS: usize = 8;
+/// The event of a sample that is taken as its thread leaves the CPU.
+pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
+
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// Twice the deepest stack, because an interpreter's own frames do not count towards the depth.
 pub const MAX_NATIVE_FRAMES: u32 = 4096;
@@ -39,15 +49,19 @@ pub const MAX_STACK_PAGES: u64 = 256;
 #[repr(C)]
 pub struct Sample {
     pub kind: u32,
-    pub cpu: u32,
+    /// The index of the scratch space that was used. Its records arrive in order.
+    pub lane: u32,
     pub pid: u32,
     pub tid: u32,
     pub time_ns: u64,
     pub period: u64,
+    /// The instruction that the event blames, which a precise event knows better than the registers.
+    pub event_ip: u64,
     /// The `as_of_ns` of the mappings that the walk used, or 0 if there were no current ones.
     pub as_of_ns: u64,
     pub thread_name: [u8; 16],
-    pub kernel_words: u16,
+    pub event: u8,
+    pub kernel_words: u8,
     pub native_words: u16,
     pub python_words: u16,
     pub native_end: u8,
@@ -82,7 +96,7 @@ impl PythonEntry {
 #[repr(C)]
 pub struct StackPage {
     pub kind: u32,
-    pub cpu: u32,
+    pub lane: u32,
     /// The time of the sample that this belongs to.
     pub time_ns: u64,
     pub address: u64,
@@ -140,6 +154,23 @@ pub struct ThreadExit {
     pub earlier_threads_ns: u64,
 }
 
+/// A thread in a wait that was not walked, for the host to walk while it stays blocked.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Blocked {
+    pub kind: u32,
+    pub is_64_bit: u32,
+    /// The key of its wait.
+    pub task: u64,
+    pub time_ns: u64,
+    pub wait: Wait,
+    pub fs_base: u64,
+    pub stack_top: u64,
+    pub registers: Registers,
+    pub kernel_words: u64,
+    pub kernel: [u64; MAX_KERNEL_FRAMES],
+}
+
 /// `name` or `name [module]`, or the address in hex if it has no symbol, and then a zero byte.
 pub type KernelName = [u8; 512];
 
@@ -147,9 +178,11 @@ pub type KernelName = [u8; 512];
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Counters {
-    /// Samples of any process, target or not.
-    pub runs: u64,
-    pub lost_samples: u64,
+    /// For each event, the samples of any process, target or not; and then the targets' waits.
+    pub runs: [u64; MAX_EVENTS + 1],
+    pub lost_samples: [u64; MAX_EVENTS + 1],
+    /// Waits whose time is missing.
+    pub lost_waits: u64,
     /// New processes that the full process map had no room for.
     pub lost_processes: u64,
 }

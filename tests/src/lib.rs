@@ -23,5 +23,5 @@ pub use record::{Record, Recorder, Recording, sampler};
 pub use scratch::{Scratch, read_text, text_of};
 pub use stacks::{Stack, Stacks};
 pub use suite::{Test, run_suite};
-pub use totals::{Function, Health, Run, Totals, Truncation, Unnamed};
+pub use totals::{EventHealth, Function, Health, Pair, Run, Totals, Truncation, Unnamed, Waits};
 pub use transcript::Transcript;

@@ -1,5 +1,7 @@
 //! The `.totals.json` format, declared apart from the product so that a change to it is noticed.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 /// A whole file.
@@ -62,9 +64,38 @@ pub struct Health {
     pub walked_in_kernel: u64,
     pub finished_on_host: u64,
     pub throttled: u64,
+    pub events: Vec<EventHealth>,
+    pub waits: Option<Waits>,
     pub truncations: Vec<Truncation>,
     pub unnamed: Vec<Unnamed>,
     pub warnings: Vec<String>,
+}
+
+/// The account of one event.
+#[derive(Debug, Deserialize)]
+#[expect(missing_docs, reason = "the fields are the format's documented keys")]
+pub struct EventHealth {
+    pub name: String,
+    pub taken: u64,
+    pub running_percent: f64,
+    pub scale: f64,
+}
+
+/// How many waits there were, walked or not.
+#[derive(Debug, Deserialize)]
+#[expect(missing_docs, reason = "the fields are the format's documented keys")]
+pub struct Waits {
+    pub seen: u64,
+    pub lost: u64,
+}
+
+/// A figure as the leaf, and anywhere in the stack.
+#[derive(Debug, Deserialize)]
+#[expect(missing_docs, reason = "the fields are the format's documented keys")]
+pub struct Pair<T> {
+    #[serde(rename = "self")]
+    pub own: T,
+    pub total: T,
 }
 
 /// Why some walks stopped short, and where.
@@ -97,4 +128,7 @@ pub struct Function {
     #[serde(rename = "self")]
     pub own: u64,
     pub total: u64,
+    pub events: BTreeMap<String, Pair<u64>>,
+    #[serde(default)]
+    pub derived: BTreeMap<String, Pair<Option<f64>>>,
 }

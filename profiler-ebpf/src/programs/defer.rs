@@ -9,7 +9,7 @@ use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use crate::helpers::{Repeat, UserMemory, repeat, ring_used_bytes};
 use crate::maps::{RING, config, opaque};
 use crate::scratch::Scratch;
-use crate::task::Current;
+use crate::task::Task;
 
 /// A function may keep saved registers this far below the stack pointer.
 const RED_ZONE_BYTES: u64 = 128;
@@ -34,7 +34,7 @@ pub struct State {
 
 #[inline(never)]
 pub fn send_stack(scratch: &mut Scratch) {
-    let task = Current::get();
+    let task = Task::current();
     let registers = &mut scratch.native.registers;
     // Starting over lets the host get past a wrong rule, but a deep stack might never fit the copy.
     if scratch.copy.can_resume != 0 && registers.sp().wrapping_sub(scratch.copy.sp) > RESUME_BYTES {
@@ -92,7 +92,7 @@ impl Repeat for Pages<'_> {
         copy.page = address.wrapping_add(copy.stride);
         // SAFETY: any bytes are a valid `StackPage`, and all are set before it is submitted.
         let page = unsafe { slot.assume_init_mut() };
-        (page.kind, page.cpu, page.time_ns, page.address) = (kind::STACK_PAGE, sample.cpu, sample.time_ns, address);
+        (page.kind, page.lane, page.time_ns, page.address) = (kind::STACK_PAGE, sample.lane, sample.time_ns, address);
         if UserMemory.read(address, &mut page.words, PAGE_BYTES as usize) {
             slot.submit(BPF_RB_NO_WAKEUP.into());
             return true;

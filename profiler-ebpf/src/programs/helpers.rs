@@ -7,7 +7,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated;
 use bytemuck::Pod;
 use sampler_ebpf::memory::Memory;
-use sampler_ebpf::records::Counters;
+use sampler_ebpf::records::{Counters, WAIT_EVENT};
 
 use crate::maps::{COUNTERS, RING, config, entry, opaque};
 
@@ -90,4 +90,9 @@ pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
         let count = counter(counters);
         *count = count.wrapping_add(1);
     }
+}
+
+#[inline(always)]
+pub fn count_lost(event: u8) {
+    count(|counters| &mut counters.lost_samples[usize::from(event.min(WAIT_EVENT))]);
 }

@@ -8,14 +8,14 @@ use sampler_ebpf::mix;
 use sampler_ebpf::records::{ThreadExit, Unmapped, kind};
 use sampler_ebpf::tables::Process;
 
-use crate::helpers::{count, now_ns, read_kernel, send};
+use crate::helpers::{count, count_lost, now_ns, read_kernel, send};
 use crate::maps::{CGROUP, PROCESSES, SPACES, config, entry};
 use crate::native::mapping_before;
-use crate::task::{Current, current_pid, pid_of};
+use crate::task::{Task, current_pid, pid_of};
 
 /// The current process, if it is a target.
 #[inline(always)]
-pub fn target(pid: u32) -> Option<&'static mut Process> {
+pub fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
     let scope = config!(scope);
     if scope < scope::CGROUP {
         return entry(PROCESSES.get_ptr_mut(pid));
@@ -28,7 +28,7 @@ pub fn target(pid: u32) -> Option<&'static mut Process> {
         let process =
             Process { exec_ns: now, changed_ns: now, salt: mix(now, pid.into()), dormant: 0, recycles_code: 0 };
         if PROCESSES.insert(pid, process, BPF_NOEXIST.into()).is_err() && PROCESSES.get_ptr_mut(pid).is_none() {
-            count(|counters| &mut counters.lost_samples);
+            count_lost(event);
         }
     }
     entry(PROCESSES.get_ptr_mut(pid))
@@ -72,7 +72,7 @@ pub fn sched_process_exec(_: RawTracePointContext) -> u32 {
 pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
     let pid = current_pid();
     if PROCESSES.get_ptr_mut(pid).is_some() {
-        let task = Current::get();
+        let task = Task::current();
         let exit = ThreadExit {
             kind: kind::THREAD_EXIT,
             pid,

@@ -1,5 +1,5 @@
-//! The eBPF programs. `sample` runs on each perf event; the others keep the set of targets and
-//! their mappings true between samples.
+//! The eBPF programs. `sample` runs on each perf event and `switch` in the scheduler; the others
+//! keep the set of targets and their mappings true between samples.
 #![no_std]
 #![no_main]
 #![allow(missing_docs)]
@@ -14,6 +14,7 @@ mod native;
 mod python;
 mod sample;
 mod scratch;
+mod switch;
 mod task;
 
 /// The helpers that read a process's memory are only offered to GPL-compatible programs.

@@ -9,6 +9,7 @@ use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
     Block, MAPPING_SLOTS, MAX_LEARNED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
 };
+use sampler_ebpf::waits::{Thinning, Wait};
 
 use crate::scratch::Scratch;
 
@@ -45,7 +46,8 @@ pub fn unknown_zero() -> u32 {
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
-/// One entry for each CPU. A per-CPU map's values are limited to 32 KiB.
+/// One entry for each CPU, and another for its scheduler, which a counter can interrupt. A per-CPU
+/// map's values are limited to 32 KiB.
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
@@ -74,6 +76,15 @@ pub const THREAD_STATE_SLOTS: u32 = 1 << 13;
 /// A thread's id and the Python thread state that it last had.
 #[map]
 pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE_SLOTS, 0);
+
+/// By the address of the thread's task.
+#[map]
+pub static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
+/// For each CPU, with the time when the host was last told that waits are being left out.
+#[map]
+pub static THINNING: Array<(Thinning, u64)> = Array::with_max_entries(1, 0);
+#[map]
+pub static HOST_NEEDS_NS: Array<u64> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static KERNEL_NAME: Array<KernelName> = Array::with_max_entries(1, 0);

@@ -1,9 +1,10 @@
 //! Drives the Python walk, and sends each code object to the host when it is first seen.
 //!
 //! A read from the process costs several times the rest of a frame, so a frame with the same code
-//! address, instruction and globals as one seen before is taken to be the same. Only generated
-//! code that is freed and made again can break that. So each sample checks the innermost frame and
-//! a few others in full, and once a process is caught out, all of its frames are checked.
+//! address, instruction and globals as one seen often before is taken to be the same. Only code
+//! that is freed and made again can break that, so code that is not from a file is always checked.
+//! Against generated code that claims a file, each sample also checks the innermost frame and a few
+//! others in full, and once a process is caught out, all of its frames are checked.
 
 use core::mem::offset_of;
 
@@ -18,16 +19,20 @@ use sampler_ebpf::tables::Process;
 use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
 use crate::scratch::Scratch;
-use crate::task::Current;
+use crate::task::Task;
 
 const SPOT_CHECK_STRIDE: u64 = 64;
+const CHECKS_BEFORE_TRUST: u64 = 32;
 const CACHE_BITS: u32 = 11;
+/// Set beside the id of a sent code object whose file has an absolute path.
+const FROM_FILE: u64 = 1 << 63;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct CachedFrame {
     key: u64,
     entry: PythonEntry,
+    checks: u64,
 }
 
 #[repr(C)]
@@ -44,7 +49,7 @@ pub struct State {
 
 #[inline(never)]
 pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process) {
-    let task = Current::get();
+    let task = Task::current();
     let tid = scratch.output.record.sample.tid;
     let sp = scratch.copy.sp;
     let Some(last_state) = entry(THREAD_STATES.get_ptr_mut(tid % THREAD_STATE_SLOTS)) else { return };
@@ -100,7 +105,7 @@ impl Repeat for Frames<'_> {
                 let is_checked =
                     state.depth == 0 || turn.is_multiple_of(SPOT_CHECK_STRIDE) || self.process.recycles_code != 0;
                 state.depth = state.depth.wrapping_add(1);
-                if cached.key == key && !is_checked {
+                if cached.key == key && cached.checks >= CHECKS_BEFORE_TRUST && !is_checked {
                     return output.push(cached.entry.value, cached.entry.position as u64);
                 }
                 push_checked_frame(self.scratch, self.interpreter, self.process, key)
@@ -135,14 +140,20 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     if layout.code_version == 0 {
         state.code.id ^= code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
     }
+    state.code.id &= !FROM_FILE;
     let id = opaque(&state.code.id);
     let Some(sent) = entry(SENT_CODE.get_ptr_mut(id as u32 % SENT_CODE_SETS)) else { return false };
-    if sent[0] != id && sent[1] != id {
+    let mut known = if sent[0] & !FROM_FILE == id { sent[0] } else { sent[1] };
+    if known & !FROM_FILE != id {
         if !send_code(scratch, interpreter) {
             // The host will find the id unknown, and mark the sample.
             return scratch.output.push(id, position as u64);
         }
-        *sent = [id, sent[0]];
+        known = if scratch.python.code.file.bytes[0] == b'/' { id | FROM_FILE } else { id };
+        *sent = [known, sent[0]];
+    }
+    if known & FROM_FILE == 0 {
+        return scratch.output.push(id, position as u64);
     }
     let [newer, older] = &mut scratch.python.cache[(key >> (64 - CACHE_BITS)) as usize];
     if newer.key != key {
@@ -151,7 +162,8 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     if newer.key == key && newer.entry.value != id {
         process.recycles_code = 1;
     }
-    *newer = CachedFrame { key, entry: PythonEntry { value: id, position } };
+    let checks = if newer.key == key { newer.checks.wrapping_add(1) } else { 1 };
+    *newer = CachedFrame { key, entry: PythonEntry { value: id, position }, checks };
     scratch.output.push(id, position as u64)
 }
 

@@ -1,51 +1,70 @@
 //! Takes one sample: kernel frames, native frames, Python frames, and into the ring buffer.
 
-use aya_ebpf::EbpfContext;
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::bpf_perf_event_data;
 use aya_ebpf::helpers::generated;
 use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
-use sampler_ebpf::records::{MAX_KERNEL_FRAMES, Sample, end, kind};
+use sampler_ebpf::records::{MAX_EVENTS, MAX_KERNEL_FRAMES, Sample, WAIT_EVENT, end, kind};
 use sampler_ebpf::tables::Process;
 
-use crate::helpers::{count, now_ns, send};
-use crate::maps::{SCRATCH, SPACES, entry, opaque};
+use crate::helpers::{count, count_lost, now_ns, send};
+use crate::maps::{SCRATCH, SPACES, config, entry, opaque};
 use crate::scratch::Scratch;
-use crate::task::{Current, current_pid, current_tid};
+use crate::task::{Task, current_pid, current_tid};
 use crate::{defer, lifecycle, native, python};
 
-/// Returns 0, so that perf writes no sample of its own.
-#[perf_event]
-pub fn sample(context: PerfEventContext) -> u32 {
-    count(|counters| &mut counters.runs);
-    let pid = current_pid();
-    if let Some(process) = lifecycle::target(pid)
-        && process.dormant == 0
-        && !take(&context, pid, process)
-    {
-        count(|counters| &mut counters.lost_samples);
-    }
-    0
+/// An attach cookie would not do: the events that new threads inherit under `--per-task` lose it.
+macro_rules! program_for_each_event {
+    ($($name:ident $event:literal)+) => {$(
+        /// Returns 0, so that perf writes no sample of its own.
+        #[perf_event]
+        pub fn $name(context: PerfEventContext) -> u32 {
+            on_event(context.ctx, $event);
+            0
+        }
+    )+};
+}
+program_for_each_event!(sample_0 0 sample_1 1 sample_2 2 sample_3 3 sample_4 4 sample_5 5 sample_6 6 sample_7 7);
+
+/// Why a sample is taken.
+pub struct Cause {
+    pub event: u8,
+    pub time_ns: u64,
+    pub period: u64,
+    pub ip: u64,
+    pub in_kernel: bool,
 }
 
+#[inline(never)]
+fn on_event(context: *mut bpf_perf_event_data, event: u8) {
+    count(|counters| &mut counters.runs[usize::from(event) % MAX_EVENTS]);
+    let pid = current_pid();
+    let Some(process) = lifecycle::target(pid, event).filter(|process| process.dormant == 0) else { return };
+    // SAFETY: the context is the kernel's.
+    let (period, ip, segment) = unsafe { ((*context).sample_period, (*context).regs.rip, (*context).regs.cs) };
+    let cause = Cause { event, time_ns: now_ns(), period, ip, in_kernel: segment & 3 == 0 };
+    if !take(context.cast(), &cause, pid, process) {
+        count_lost(event);
+    }
+}
+
+/// Samples the current thread. False if the sample is lost.
 #[inline(always)]
-fn take(context: &PerfEventContext, pid: u32, process: &mut Process) -> bool {
+pub fn take(context: *mut c_void, cause: &Cause, pid: u32, process: &mut Process) -> bool {
     // SAFETY: the helper has no preconditions.
     let cpu = unsafe { generated::bpf_get_smp_processor_id() };
-    let Some(scratch) = entry(SCRATCH.get_ptr_mut(cpu)) else { return false };
+    let lane = if cause.event == WAIT_EVENT { cpu.wrapping_add(config!(first_wait_lane)) } else { cpu };
+    let Some(scratch) = entry(SCRATCH.get_ptr_mut(lane)) else { return false };
     let sample = &mut scratch.output.record.sample;
-    sample.kind = kind::SAMPLE;
-    sample.cpu = cpu;
-    sample.pid = pid;
-    sample.tid = current_tid();
-    sample.time_ns = now_ns();
-    // SAFETY: the context is the kernel's, and the name has room for the size given.
-    let in_kernel = unsafe {
-        sample.period = (*context.ctx).sample_period;
-        generated::bpf_get_current_comm(sample.thread_name.as_mut_ptr().cast(), 16);
-        (*context.ctx).regs.cs & 3 == 0
-    };
-    let kernel_words = if in_kernel { kernel_frames(context, scratch) } else { 0 };
-    scratch.output.record.sample.kernel_words = kernel_words as u16;
+    (sample.kind, sample.lane, sample.pid, sample.tid) = (kind::SAMPLE, lane, pid, current_tid());
+    (sample.event, sample.time_ns, sample.period, sample.event_ip) =
+        (cause.event, cause.time_ns, cause.period, cause.ip);
+    // SAFETY: the name has room for the size given.
+    unsafe { generated::bpf_get_current_comm(sample.thread_name.as_mut_ptr().cast(), 16) };
+    let kernel_words = if cause.in_kernel { kernel_frames(context, scratch) } else { 0 };
+    scratch.output.record.sample.kernel_words = kernel_words as u8;
     scratch.output.used_words = kernel_words;
     user_frames(scratch, process);
 
@@ -55,16 +74,16 @@ fn take(context: &PerfEventContext, pid: u32, process: &mut Process) -> bool {
 }
 
 #[inline(always)]
-fn kernel_frames(context: &PerfEventContext, scratch: &mut Scratch) -> u64 {
+fn kernel_frames(context: *mut c_void, scratch: &mut Scratch) -> u64 {
     let frames = scratch.output.record.words.as_mut_ptr();
     // SAFETY: the record has room for that many frames.
-    let bytes = unsafe { generated::bpf_get_stack(context.as_ptr(), frames.cast(), MAX_KERNEL_FRAMES as u32 * 8, 0) };
+    let bytes = unsafe { generated::bpf_get_stack(context, frames.cast(), MAX_KERNEL_FRAMES as u32 * 8, 0) };
     bytes.max(0) as u64 / 8
 }
 
 #[inline(always)]
 fn user_frames(scratch: &mut Scratch, process: &mut Process) {
-    let task = Current::get();
+    let task = Task::current();
     let sample = &mut scratch.output.record.sample;
     (sample.native_words, sample.python_words, sample.as_of_ns) = (0, 0, 0);
     (sample.native_end, sample.python_end) = (end::ABSENT, end::ABSENT);
@@ -95,7 +114,7 @@ fn user_frames(scratch: &mut Scratch, process: &mut Process) {
     }
     let output = &mut scratch.output;
     let before_python = opaque(&output.used_words);
-    output.record.sample.native_words = (before_python as u16).wrapping_sub(output.record.sample.kernel_words);
+    output.record.sample.native_words = (before_python as u16).wrapping_sub(output.record.sample.kernel_words.into());
     if let Some(space) = space
         && space.interpreter.runtime != 0
     {

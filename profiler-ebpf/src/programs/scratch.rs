@@ -1,4 +1,4 @@
-//! One CPU's working memory. The kernel never runs two perf programs at once on a CPU.
+//! The working memory of one walk. The kernel never runs two perf programs at once on a CPU.
 
 use sampler_ebpf::config::MAX_DEPTH;
 use sampler_ebpf::records::{MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES, Sample};

@@ -1,14 +1,16 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
+use sampler_ebpf::mix;
+use sampler_ebpf::records::MAX_KERNEL_FRAMES;
 use sampler_ebpf::unwind::{CodeAddress, Registers};
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};
 
-/// The running task. The verifier knows its type, so its fields can be loaded without a helper.
+/// A task whose type the verifier knows, so its fields can be loaded without a helper.
 #[derive(Clone, Copy)]
-pub struct Current(*const u8);
+pub struct Task(*const u8);
 
 #[inline(always)]
 fn field<T: Copy>(structure: *const u8, offset: u32) -> T {
@@ -16,11 +18,39 @@ fn field<T: Copy>(structure: *const u8, offset: u32) -> T {
     unsafe { structure.add(offset as usize).cast::<T>().read_volatile() }
 }
 
-impl Current {
+impl Task {
     #[inline(always)]
-    pub fn get() -> Self {
+    pub fn current() -> Self {
         // SAFETY: the helper has no preconditions.
         Self(unsafe { generated::bpf_get_current_task_btf() }.cast())
+    }
+
+    #[inline(always)]
+    pub fn new(task: *const u8) -> Self {
+        Self(task)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    #[inline(always)]
+    pub fn is_on_cpu(self) -> bool {
+        field::<u8>(self.0, config!(offsets.task_on_cpu)) != 0
+    }
+
+    #[inline(always)]
+    pub fn name(self) -> [u8; 16] {
+        read_kernel(self.address().wrapping_add(config!(offsets.task_name).into()))
+    }
+
+    /// Copies the kernel stack of a task that is not running, and gives its depth.
+    #[inline(always)]
+    pub fn kernel_frames(self, frames: &mut [u64; MAX_KERNEL_FRAMES]) -> u64 {
+        let (task, bytes) = (self.0.cast_mut().cast(), size_of_val(frames) as u32);
+        // SAFETY: the size is that of the buffer.
+        unsafe { generated::bpf_get_task_stack(task, frames.as_mut_ptr().cast(), bytes, 0) }.max(0) as u64 / 8
     }
 
     /// False for a kernel thread, late in `exit`, and in `execve` between the two programs.
@@ -68,6 +98,24 @@ impl Current {
         (room < LARGEST_STACK).then_some(sp.wrapping_add(room))
     }
 
+    #[inline(always)]
+    fn saved_registers(self) -> *const u8 {
+        // SAFETY: the argument is a task.
+        unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) as *const u8 }
+    }
+
+    /// Tells a thread's waits apart without a walk: by the stack's depth, the system call, and its
+    /// first argument, which is the descriptor or the lock.
+    #[inline(always)]
+    pub fn waiting_place(self) -> u64 {
+        const FIRST_ARGUMENT: u32 = 14;
+        const SYSTEM_CALL: u32 = 15;
+        const SP: u32 = 19;
+        let saved = self.saved_registers();
+        let call: i64 = field(saved, SYSTEM_CALL * 8);
+        if call < 0 { 0 } else { mix(mix(field(saved, SP * 8), field(saved, FIRST_ARGUMENT * 8)), call as u64) }
+    }
+
     /// Copies the registers that the thread last had in user mode. False for 32-bit code.
     #[inline(always)]
     pub fn user_registers(self, registers: &mut Registers) -> bool {
@@ -76,8 +124,7 @@ impl Current {
         const IP: u32 = 16;
         const CODE_SEGMENT: u32 = 17;
         const SEGMENT_32_BIT: u16 = 0x23;
-        // SAFETY: the argument is the current task.
-        let saved = unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) } as *const u8;
+        let saved = self.saved_registers();
         macro_rules! copy {
             ($($number:literal)+) => { $(registers.values[$number] = field(saved, SLOTS[$number] * 8);)+ };
         }
@@ -90,7 +137,7 @@ impl Current {
 }
 
 #[inline(always)]
-fn current_address() -> u64 {
+pub fn current_address() -> u64 {
     // SAFETY: the helper has no preconditions.
     unsafe { generated::bpf_get_current_task() }
 }
@@ -104,6 +151,15 @@ pub fn current_pid() -> u32 {
 #[inline(always)]
 pub fn current_tid() -> u32 {
     if config!(pid_namespace) == 0 { bpf_get_current_pid_tgid() as u32 } else { id_in_namespace(current_address()) }
+}
+
+#[inline(always)]
+pub fn tid_of(task: u64) -> u32 {
+    if config!(pid_namespace) == 0 {
+        read_kernel(task.wrapping_add(config!(offsets.task_tid).into()))
+    } else {
+        id_in_namespace(task)
+    }
 }
 
 #[inline(always)]

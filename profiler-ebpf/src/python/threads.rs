@@ -36,7 +36,8 @@ pub struct Running {
 pub struct Search {
     pub thread: Thread,
     next_interpreter: u64,
-    next_state: u64,
+    /// The state that the next step examines, or 0 if it moves on to another interpreter.
+    pub next_state: u64,
     pub count: u64,
     pub found: [Running; MAX_STATES],
     fields: Fields,
@@ -75,6 +76,11 @@ impl Search {
         self.next_state = memory.word(interpreter.wrapping_add(layout.interpreter_threads.into())).unwrap_or(0);
         self.next_interpreter = memory.word(interpreter.wrapping_add(layout.interpreter_next.into())).unwrap_or(0);
         true
+    }
+
+    /// The thread of the state that was examined last.
+    pub fn last_thread_id(&self, layout: &Layout) -> u64 {
+        self.fields.at(layout.thread_id)
     }
 
     #[inline(always)]

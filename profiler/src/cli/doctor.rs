@@ -116,7 +116,9 @@ fn host_checks() -> Vec<(String, Finding)> {
         ),
     ];
     if checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
-        let loaded = online_cpus().and_then(|cpus| Kernel::load(&Scope::Listed, 1, &cpus));
+        let loaded = online_cpus()
+            .and_then(|cpus| Kernel::load(&Scope::Listed, 1, &cpus, false))
+            .and_then(|(mut kernel, ..)| kernel.sample_program(0).map(drop));
         checks.push(("eBPF", required(loaded.map(|_| "the programs load and attach".to_owned()))));
     }
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()

@@ -8,6 +8,7 @@ mod events;
 mod failure;
 mod outputs;
 mod record;
+mod sampling;
 mod values;
 mod view;
 mod watch;

@@ -14,11 +14,10 @@ use super::caller::Caller;
 use super::command::{Inheritance, Launch, exit_code};
 use super::outputs::Outputs;
 use super::watch::Watch;
-use super::{Failure, outputs, values, view};
-use crate::events::{Rate, Sampling};
+use super::{Failure, outputs, sampling, values, view};
 use crate::ids::Pid;
 use crate::profile::view::View;
-use crate::record::{Recorder, Settings, Target, process_of, procfs};
+use crate::record::{Recorder, Settings, Target, events_of, process_of, procfs};
 use crate::symbols::Search;
 use crate::ui::{Messages, Progress};
 
@@ -48,12 +47,8 @@ pub struct Arguments {
     /// Stop after this long: 60, 1.5, 500ms, 2m [default: when the target ends, or at Ctrl-C]
     #[arg(short, long, help_heading = "Sampling", value_name = "T", allow_negative_numbers = true, value_parser = values::duration)]
     duration: Option<Duration>,
-    /// One sample every N cycles (1e7) or every so much CPU time (1ms) [default: 1e7; 299 Hz without a PMU]
-    #[arg(short, long, visible_short_alias = 'c', help_heading = "Sampling", value_name = "N", allow_negative_numbers = true, value_parser = values::interval)]
-    interval: Option<Rate>,
-    /// Samples for each second of CPU time
-    #[arg(short = 'F', long, help_heading = "Sampling", value_name = "HZ", allow_negative_numbers = true, conflicts_with = "interval", value_parser = values::frequency)]
-    frequency: Option<Rate>,
+    #[command(flatten)]
+    sampling: sampling::Arguments,
     /// The most frames to walk, up to 2048
     #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
     max_depth: u32,
@@ -83,7 +78,8 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     if wanted_outputs.is_empty() {
         wanted_outputs.push(arguments.outputs.default_for(&subject, launch.is_none()));
     }
-    let (sampling, fallback) = Sampling::choose(arguments.frequency.or(arguments.interval)).map_err(Failure::usage)?;
+    let plan = arguments.sampling.plan()?;
+    view::check_shown(&options, &events_of(&plan))?;
     Recorder::check_host()?;
     let caller = Caller::from_environment();
     let outputs = Outputs::open(wanted_outputs, caller.as_ref())?;
@@ -97,11 +93,11 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
         target,
         with_descendants: !arguments.no_inherit,
         per_task: arguments.per_task,
-        sampling,
+        plan,
         max_depth: arguments.max_depth,
     };
     let mut recorder = Recorder::start(settings)?;
-    fallback.into_iter().for_each(|note| messages.note(note));
+    recorder.notes().iter().for_each(|note| messages.note(note));
     messages.status(format_args!("Recording {description}"));
     let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, descriptor_limits };
     let user = caller.filter(|_| !arguments.as_root);

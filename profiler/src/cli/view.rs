@@ -4,12 +4,16 @@ use globset::{Glob, GlobSet};
 use regex::Regex;
 
 use super::Failure;
+use crate::profile::Event;
 use crate::profile::view::{Frames, Options, Sort};
 
 #[derive(clap::Args)]
 #[group(id = "view")]
 #[command(next_help_heading = "View")]
 pub struct Arguments {
+    /// The event to show where there is room for one [default: the first]
+    #[arg(long, value_name = "E")]
+    show: Option<String>,
     /// Which frames to show
     #[arg(long, value_enum, default_value_t, value_name = "KIND")]
     frames: Frames,
@@ -64,6 +68,7 @@ fn pattern(text: &str) -> Result<Regex, String> {
 impl Arguments {
     pub fn into_options(self) -> Result<Options, Failure> {
         let Self {
+            show,
             frames,
             lines,
             addresses,
@@ -80,6 +85,7 @@ impl Arguments {
         } = self;
         let set = |globs: Vec<Glob>| GlobSet::new(globs).map_err(Failure::usage);
         Ok(Options {
+            show,
             frames,
             lines,
             addresses,
@@ -95,4 +101,13 @@ impl Arguments {
             callers,
         })
     }
+}
+
+/// Refuses a `--show` that names none of `events`.
+pub fn check_shown(options: &Options, events: &[Event]) -> Result<(), Failure> {
+    let Some(name) = options.show.as_ref().filter(|name| !events.iter().any(|event| event.is_called(name))) else {
+        return Ok(());
+    };
+    let names: Vec<_> = events.iter().map(|event| event.name.as_str()).collect();
+    Err(Failure::usage(format_args!("--show {name}: no such event in this profile; give one of {}", names.join(", "))))
 }

@@ -3,7 +3,6 @@
 mod catalog;
 mod cpuid;
 mod cpus;
-#[allow(dead_code)]
 mod event;
 mod field;
 mod machine;
@@ -11,11 +10,11 @@ mod names;
 mod pmu;
 mod precise;
 mod preset;
-#[allow(dead_code)]
 mod refusal;
 mod resolve;
 mod sampling;
 mod spelling;
+mod trigger;
 
 pub use catalog::{Entry, Kind, catalog};
 pub use cpuid::CpuId;
@@ -23,7 +22,7 @@ pub use cpus::{has_hardware_counters, max_sample_rate, online_cpus};
 pub use event::{Encoding, Event, Meaning};
 pub use machine::Machine;
 pub use preset::Preset;
-#[allow(unused_imports)]
 pub use refusal::{UnknownName, explain_refusal};
 pub use resolve::resolve;
-pub use sampling::{Rate, Sampling, Trigger, Where};
+pub use sampling::{Mode, Pace, Plan, Rate, Sampling};
+pub use trigger::{Trigger, Where};

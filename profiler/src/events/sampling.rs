@@ -1,19 +1,29 @@
-//! Chooses the event and its period, and opens it.
+//! Chooses the events of a run, and how often each one gives a sample.
 
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use perf_event::events::{Hardware, Software};
-use perf_event::{Builder, Counter, Sampler};
+use sampler_ebpf::records::MAX_EVENTS;
 
 use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz};
-use crate::ids::Tid;
+use super::{Event, Machine, Meaning, resolve};
 
 const DEFAULT_CYCLES: u64 = 10_000_000;
 /// Not a multiple of common timers' rates, so that samples do not keep step with them.
 const DEFAULT_HZ: f64 = 299.0;
+const CLOCK: &str = "cpu-clock";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Time on a CPU
+    #[default]
+    Cpu,
+    /// Time blocked, or waiting for a CPU
+    #[value(alias = "offcpu")]
+    OffCpu,
+    /// Both
+    Wall,
+}
 
 /// How often the user wants a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,138 +32,118 @@ pub enum Rate {
     Time(Duration),
 }
 
-#[derive(Clone, Copy)]
-pub enum Sampling {
-    Cycles {
-        period: u64,
-    },
-    /// The kernel adjusts the period to keep the rate.
-    CyclesAtRate {
-        hz: u64,
-    },
-    Clock {
-        period_ns: u64,
-    },
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// In the event's own unit: nanoseconds, for a clock.
+    Every(u64),
+    /// The kernel adjusts the period to keep this rate.
+    PerSecond(u64),
 }
 
-/// What one event watches.
-#[derive(Clone, Copy)]
-pub enum Where {
-    Cpu(u32),
-    /// A thread, and the threads and processes that it starts.
-    Thread(Tid),
+pub struct Sampling {
+    pub event: Event,
+    pub pace: Pace,
+}
+
+/// What a run samples. In wall mode the clock is first.
+pub struct Plan {
+    pub mode: Mode,
+    pub samplings: Vec<Sampling>,
+    /// Where it is not what the user might expect.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    /// With no `events`, cycles; or the clock where there is no PMU.
+    pub fn new(mut events: Vec<Event>, mode: Mode, mut rate: Option<Rate>, machine: &Machine) -> Result<Self> {
+        let mut notes = Vec::new();
+        if mode == Mode::Wall {
+            let own_clock = events.iter().position(|event| event.name == CLOCK).map(|index| events.remove(index));
+            events.splice(..0, own_clock.map_or_else(|| resolve(CLOCK, machine), |clock| Ok(vec![clock]))?);
+        } else if mode == Mode::Cpu && events.is_empty() {
+            events = if has_hardware_counters() { resolve("cycles", machine).unwrap_or_default() } else { events };
+            if events.is_empty() {
+                events = resolve(CLOCK, machine)?;
+                let mut note = format!("no PMU here (no hardware counters), so sampling {CLOCK} in place of cycles");
+                if let Some(Rate::Events(cycles)) = rate {
+                    let (time, how) = cycles_as_time(cycles, nominal_speed_hz())?;
+                    (rate, note) = (Some(time), format!("{note}; {how}"));
+                }
+                notes.push(note);
+            }
+        }
+        let mut samplings: Vec<Sampling> = Vec::new();
+        for mut event in events {
+            notes.append(&mut event.notices);
+            if let Some(twin) = samplings.iter().find(|known| known.event.name == event.name) {
+                ensure!(twin.event == event, "{} is given twice, with different settings; keep one", event.name);
+                continue;
+            }
+            let mut rate = rate;
+            if let (Mode::Wall, [], None, Some(Rate::Events(cycles))) = (mode, &samplings[..], event.period, rate) {
+                let (time, how) = cycles_as_time(cycles, nominal_speed_hz())?;
+                rate = Some(time);
+                notes.push(format!("wall mode samples {CLOCK} in place of cycles; {how}"));
+            }
+            let sampling = Sampling { pace: pace_of(&event, rate), event };
+            sampling.check_rate()?;
+            samplings.push(sampling);
+        }
+        ensure!(samplings.len() <= MAX_EVENTS, "{} events are too many; give at most {MAX_EVENTS}", samplings.len());
+        if mode == Mode::OffCpu && samplings.is_empty() && rate.is_some() {
+            notes
+                .push("waits are timed and not sampled at a rate, so --frequency and --interval do nothing".to_owned());
+        }
+        Ok(Self { mode, samplings, notes })
+    }
+}
+
+fn cycles_as_time(cycles: u64, speed_hz: Option<f64>) -> Result<(Rate, String)> {
+    let speed_hz = speed_hz.context(
+        "this CPU's speed is not known, so cycles cannot become time; give --interval as a time, such as 1ms",
+    )?;
+    let seconds = cycles as f64 / speed_hz;
+    let how = format!("{cycles} cycles are {:.3} ms at the nominal {:.2} GHz", seconds * 1e3, speed_hz / 1e9);
+    Ok((Rate::Time(Duration::from_secs_f64(seconds)), how))
+}
+
+fn pace_of(event: &Event, rate: Option<Rate>) -> Pace {
+    let every = |hz: f64| Rate::Time(Duration::from_secs_f64(hz.recip()));
+    let default = if event.meaning == Meaning::Cycles { Rate::Events(DEFAULT_CYCLES) } else { every(DEFAULT_HZ) };
+    let own = event.period.map(Rate::Events).or(event.frequency.map(|hz| every(hz.max(1) as f64)));
+    match own.or(rate).unwrap_or(default) {
+        Rate::Events(period) => Pace::Every(period.clamp(1, i64::MAX as u64)),
+        Rate::Time(time) if event.meaning == Meaning::Clock => {
+            Pace::Every(time.as_nanos().clamp(1, i64::MAX as u128) as u64)
+        }
+        Rate::Time(time) => Pace::PerSecond((time.as_secs_f64().recip().round() as u64).max(1)),
+    }
 }
 
 impl Sampling {
-    /// Cycles, or the clock where there is no PMU, and then a note that says so.
-    pub fn choose(rate: Option<Rate>) -> Result<(Self, Option<String>)> {
-        let (sampling, note) = Self::for_machine(rate, has_hardware_counters(), nominal_speed_hz)?;
-        let wanted_hz = match sampling {
-            Self::Cycles { .. } => 0,
-            Self::CyclesAtRate { hz } => hz,
-            Self::Clock { period_ns } => 1_000_000_000 / period_ns,
-        };
-        let cap = max_sample_rate().unwrap_or(u64::MAX).min(100_000);
+    /// Samples for each second of the event's running, where that is known beforehand.
+    fn hz(&self) -> Option<f64> {
+        match (self.pace, self.event.meaning) {
+            (Pace::Every(period_ns), Meaning::Clock) => Some(1e9 / period_ns as f64),
+            (Pace::Every(_), _) => None,
+            (Pace::PerSecond(hz), _) => Some(hz as f64),
+        }
+    }
+
+    fn check_rate(&self) -> Result<()> {
+        let (hz, cap) = (self.hz().unwrap_or(0.0) as u64, max_sample_rate().unwrap_or(u64::MAX).min(100_000));
         ensure!(
-            wanted_hz <= cap,
-            "{wanted_hz} samples a second is above this kernel's cap of {cap} (kernel.perf_event_max_sample_rate); use a lower --frequency or a longer --interval"
+            hz <= cap,
+            "{hz} samples a second of {} is above this kernel's cap of {cap} (kernel.perf_event_max_sample_rate); use a lower --frequency or a longer --interval, or give each event a /period=N/ of its own",
+            self.event.name
         );
-        Ok((sampling, note))
+        Ok(())
     }
 
-    fn for_machine(
-        rate: Option<Rate>,
-        has_pmu: bool,
-        speed_hz: impl FnOnce() -> Option<f64>,
-    ) -> Result<(Self, Option<String>)> {
-        if has_pmu {
-            let sampling = match rate.unwrap_or(Rate::Events(DEFAULT_CYCLES)) {
-                Rate::Events(period) => Self::Cycles { period },
-                Rate::Time(time) => Self::CyclesAtRate { hz: (time.as_secs_f64().recip().round() as u64).max(1) },
-            };
-            return Ok((sampling, None));
-        }
-        let mut note = "no PMU here (no hardware counters), so sampling cpu-clock in place of cycles".to_owned();
-        let seconds = match rate {
-            None => DEFAULT_HZ.recip(),
-            Some(Rate::Time(time)) => time.as_secs_f64(),
-            Some(Rate::Events(cycles)) => {
-                let speed = speed_hz().context("this CPU's speed is not known, so cycles cannot become time; give --interval as a time, such as 1ms")?;
-                note += &format!(
-                    "; {cycles} cycles are {:.3} ms at the nominal {:.2} GHz",
-                    1e3 * cycles as f64 / speed,
-                    speed / 1e9
-                );
-                cycles as f64 / speed
-            }
-        };
-        Ok((Self::Clock { period_ns: ((seconds * 1e9).round() as u64).clamp(1, i64::MAX as u64) }, Some(note)))
-    }
-
-    pub fn event_name(self) -> &'static str {
-        if matches!(self, Self::Clock { .. }) { "cpu-clock" } else { "cycles" }
-    }
-
-    /// The samples that this much CPU time should give, if the rate is one in time.
-    pub fn expected_in(self, cpu_time: Duration) -> Option<u64> {
-        match self {
-            Self::Cycles { .. } => None,
-            Self::CyclesAtRate { hz } => Some((cpu_time.as_secs_f64() * hz as f64).round() as u64),
-            Self::Clock { period_ns } => Some((cpu_time.as_nanos() as f64 / period_ns as f64).round() as u64),
-        }
-    }
-
-    /// Opens the event, disabled, to run `program` on each sample.
-    pub fn open(self, place: Where, program: BorrowedFd<'_>) -> io::Result<Trigger> {
-        let mut builder = if matches!(self, Self::Clock { .. }) {
-            Builder::new(Software::CPU_CLOCK)
-        } else {
-            Builder::new(Hardware::CPU_CYCLES)
-        };
-        match self {
-            Self::Cycles { period } | Self::Clock { period_ns: period } => builder.sample_period(period),
-            Self::CyclesAtRate { hz } => builder.sample_frequency(hz),
-        };
-        // Some PMUs refuse any filter that they do not need.
-        builder.exclude_kernel(false).exclude_hv(false);
-        // A CPU that idles has no tick to reset its count of samples, and would be throttled.
-        builder.exclude_idle(matches!(self, Self::Clock { .. }));
-        match place {
-            Where::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
-            Where::Thread(tid) => builder.observe_pid(tid.0.cast_signed()).any_cpu().inherit(true),
-        };
-        let mut counter = builder.build()?;
-        counter.set_bpf(program.as_raw_fd())?;
-        // An inherited event cannot have a buffer.
-        Ok(if matches!(place, Where::Cpu(_)) {
-            Trigger::Buffered(counter.sampled(8192)?)
-        } else {
-            Trigger::Bare(counter)
-        })
-    }
-}
-
-/// An open event. Samples never reach its buffer, but notices of throttling do.
-pub enum Trigger {
-    Buffered(Sampler),
-    Bare(Counter),
-}
-
-impl Trigger {
-    pub fn counter(&mut self) -> &mut Counter {
-        match self {
-            Self::Buffered(sampler) => sampler.as_counter_mut(),
-            Self::Bare(counter) => counter,
-        }
-    }
-
-    /// How often the kernel has paused the event since the last call.
-    pub fn new_throttles(&mut self) -> u64 {
-        const PERF_RECORD_THROTTLE: u32 = 5;
-        let Self::Buffered(sampler) = self else { return 0 };
-        std::iter::from_fn(|| sampler.next_record().map(|record| record.ty()))
-            .filter(|&kind| kind == PERF_RECORD_THROTTLE)
-            .count() as u64
+    /// The samples that this much CPU time should give, for an event that goes on all of that time.
+    pub fn expected_in(&self, cpu_time: Duration) -> Option<f64> {
+        let Event { meaning, in_user, in_kernel, .. } = self.event;
+        self.hz().filter(|_| meaning != Meaning::Other && in_user && in_kernel).map(|hz| hz * cpu_time.as_secs_f64())
     }
 }
 
@@ -161,18 +151,24 @@ impl Trigger {
 mod tests {
     use super::*;
 
+    fn pace(meaning: Meaning, period: Option<u64>, rate: Option<Rate>) -> Pace {
+        let clock = resolve(CLOCK, &Machine::this()).unwrap().remove(0);
+        pace_of(&Event { meaning, period, ..clock }, rate)
+    }
+
     #[test]
-    fn cycles_become_time_only_without_a_pmu() {
-        let choose = |rate, has_pmu| Sampling::for_machine(rate, has_pmu, || Some(2e9)).unwrap();
-        assert!(matches!(choose(None, true), (Sampling::Cycles { period: 10_000_000 }, None)));
-        assert!(matches!(
-            choose(Some(Rate::Time(Duration::from_millis(1))), true),
-            (Sampling::CyclesAtRate { hz: 1000 }, None)
-        ));
-        assert!(matches!(choose(None, false), (Sampling::Clock { period_ns: 3_344_482 }, Some(_))));
-        assert!(matches!(
-            choose(Some(Rate::Events(10_000_000)), false),
-            (Sampling::Clock { period_ns: 5_000_000 }, Some(_))
-        ));
+    fn each_kind_of_event_has_its_pace() {
+        let millisecond = Some(Rate::Time(Duration::from_millis(1)));
+        assert_eq!(pace(Meaning::Cycles, None, None), Pace::Every(10_000_000));
+        assert_eq!(pace(Meaning::Cycles, None, millisecond), Pace::PerSecond(1000));
+        assert_eq!(pace(Meaning::Clock, None, None), Pace::Every(3_344_482));
+        assert_eq!(pace(Meaning::Other, None, None), Pace::PerSecond(299));
+        assert_eq!(pace(Meaning::Other, Some(7), millisecond), Pace::Every(7));
+    }
+
+    #[test]
+    fn cycles_become_time_at_the_nominal_speed() {
+        assert_eq!(cycles_as_time(10_000_000, Some(2e9)).unwrap().0, Rate::Time(Duration::from_millis(5)));
+        assert!(cycles_as_time(1, None).is_err());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use super::extra_columns::ExtraColumns;
 use super::text::printable;
 use crate::profile::totals::{percent, totals};
 use crate::profile::view::View;
@@ -9,13 +10,19 @@ use crate::profile::view::View;
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     // Built in memory, because the crate's errors would hide a closed pipe.
     let mut table = csv::Writer::from_writer(Vec::new());
-    table.write_record(["name", "file", "module", "self", "self_percent", "total", "total_percent"])?;
+    let extra = ExtraColumns::new(view);
+    let titles = ["name", "file", "module", "self", "self_percent", "total", "total_percent"].map(String::from);
+    let more = extra
+        .titles()
+        .into_iter()
+        .flat_map(|title| ["self", "total"].map(|side| no_formula(&format!("{title} {side}"))));
+    table.write_record(titles.into_iter().chain(more))?;
     let whole = view.total();
     for row in totals(view) {
         let function = view.function(row.function);
         let names = [&function.name, &function.file, function.module_name()].map(no_formula);
         let costs = [row.own, row.total].map(|cost| [cost.to_string(), format!("{:.2}", percent(cost, whole))]);
-        table.write_record(names.iter().chain(costs.as_flattened()))?;
+        table.write_record(names.iter().chain(costs.as_flattened()).chain(extra.cells(row.function).as_flattened()))?;
     }
     out.write_all(&table.into_inner().map_err(|error| error.into_error())?)
 }

@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::profile::Language;
+use crate::profile::columns::Columns;
 use crate::profile::health::Health;
 use crate::profile::totals::totals;
 use crate::profile::view::View;
@@ -25,7 +27,29 @@ struct Run<'a> {
     lost: u64,
     duration_seconds: f64,
     cpu_seconds: f64,
+    events: Vec<Event<'a>>,
     health: &'a Health,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: &'a str,
+    unit: &'a str,
+    samples: u64,
+    total: u64,
+}
+
+#[derive(Serialize)]
+struct Pair<T> {
+    #[serde(rename = "self")]
+    own: T,
+    total: T,
+}
+
+impl<T> From<[T; 2]> for Pair<T> {
+    fn from([own, total]: [T; 2]) -> Self {
+        Self { own, total }
+    }
 }
 
 #[derive(Serialize)]
@@ -37,12 +61,16 @@ struct Function<'a> {
     #[serde(rename = "self")]
     own: u64,
     total: u64,
+    events: IndexMap<&'a str, Pair<u64>>,
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    derived: IndexMap<&'a str, Pair<Option<f64>>>,
 }
 
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (run, health) = (&view.profile.run, &view.profile.health);
+    let (events, columns) = (&view.profile.events, Columns::new(view));
     let functions = totals(view).into_iter().map(|row| {
-        let function = view.function(row.function);
+        let (function, amounts) = (view.function(row.function), columns.of(row.function));
         let kind = match function.language {
             Language::Native => "native",
             Language::Python => "python",
@@ -55,17 +83,31 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             kind,
             own: row.own,
             total: row.total,
+            events: events
+                .iter()
+                .zip(amounts)
+                .map(|(event, amounts)| (&*event.name, amounts.map(|amount| amount.weight).into()))
+                .collect(),
+            derived: columns.ratios.iter().map(|ratio| (&*ratio.name, ratio.of(amounts).into())).collect(),
         }
     });
     let run = Run {
-        event: &run.event,
-        unit: "samples",
+        event: &view.event.name,
+        unit: view.unit(),
         total: view.total(),
         complete: health.complete,
         truncated: health.truncated,
         lost: health.lost,
         duration_seconds: run.duration_seconds,
         cpu_seconds: run.cpu_seconds,
+        events: (events.iter().zip(&columns.whole))
+            .map(|(event, whole)| Event {
+                name: &event.name,
+                unit: event.unit(),
+                samples: whole.samples,
+                total: whole.weight,
+            })
+            .collect(),
         health,
     };
     serde_json::to_writer_pretty(&mut *out, &Document { run, functions: functions.collect() })?;

@@ -1,6 +1,7 @@
 //! The file formats, one module each.
 
 mod csv;
+mod extra_columns;
 mod folded;
 mod json;
 pub mod table;

@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
+use super::extra_columns::ExtraColumns;
 use super::text::printable;
 use crate::profile::Profile;
+use crate::profile::health::{EventHealth, WaitHealth};
 use crate::profile::totals::{callers, percent, totals};
-use crate::profile::view::{Frame, View};
+use crate::profile::view::{Frame, Sort, View};
 
 pub(super) fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     write_health(view.profile, usize::MAX, out)?;
@@ -26,11 +28,27 @@ fn describe(view: &View<'_>, function: u32) -> String {
 
 /// At most `most` functions, and then the callers of those that `--callers` names.
 pub fn write_totals(view: &View<'_>, most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let whole = view.total();
-    writeln!(out, "{:>9} {:>6} {:>9} {:>6}  function", "self", "%", "total", "%")?;
+    let (whole, extra) = (view.total(), ExtraColumns::new(view));
+    let (side, side_name) = if view.options.sort == Sort::Own { (0, "self") } else { (1, "total") };
+    let titles = ["self", "%", "total", "%"].map(String::from).into_iter();
+    let mut lines = vec![(titles.chain(extra.titles()).collect::<Vec<_>>(), "function".to_owned())];
     for row in totals(view).into_iter().take(most) {
-        let (own, total) = (percent(row.own, whole), percent(row.total, whole));
-        writeln!(out, "{:>9} {own:>6.1} {:>9} {total:>6.1}  {}", row.own, row.total, describe(view, row.function))?;
+        let costs = [row.own, row.total].map(|cost| [cost.to_string(), format!("{:.1}", percent(cost, whole))]);
+        let more = extra.cells(row.function).into_iter().map(|mut sides| std::mem::take(&mut sides[side]));
+        lines.push((costs.into_iter().flatten().chain(more).collect(), describe(view, row.function)));
+    }
+    let least = |column: usize| [9, 6, 9, 6].get(column).copied().unwrap_or(0);
+    let widest =
+        |column: usize| lines.iter().map(|(cells, _)| cells[column].chars().count() + usize::from(column > 3)).max();
+    let widths: Vec<_> = (0..lines[0].0.len()).map(|column| widest(column).unwrap_or(0).max(least(column))).collect();
+    if widths.len() > 4 {
+        writeln!(out, "{} of {}, and then each event's {side_name} figure", view.unit(), printable(&view.event.name))?;
+    } else if view.unit() != "samples" {
+        writeln!(out, "{} of {}", view.unit(), printable(&view.event.name))?;
+    }
+    for (cells, function) in &lines {
+        cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "{:>width$} ", printable(cell)))?;
+        writeln!(out, " {function}")?;
     }
     let Some(pattern) = &view.options.callers else { return Ok(()) };
     for callee in (0..view.profile.functions.len() as u32).filter(|&function| view.matches(pattern, function)) {
@@ -51,7 +69,7 @@ pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::
         out,
         "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",
         health.taken,
-        run.event,
+        printable(&health.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")),
         run.duration_seconds,
         health.expected,
         health.complete,
@@ -64,6 +82,17 @@ pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::
         "  {} walked in the kernel, {} finished on the host; throttled {} times",
         health.walked_in_kernel, health.finished_on_host, health.throttled
     )?;
+    for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale != 1.0) {
+        let EventHealth { taken, expected, running_percent, scale, .. } = event;
+        write!(out, "  {}: {taken} samples ({expected} expected)", printable(&event.name))?;
+        if *scale != 1.0 {
+            write!(out, "; had a counter {running_percent:.0}% of the time; counts scaled by {scale:.2}")?;
+        }
+        writeln!(out)?;
+    }
+    if let Some(WaitHealth { seen, lost }) = health.waits {
+        writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")?;
+    }
     for (what, shortfalls) in [("truncated", &health.truncations), ("with unnamed frames", &health.unnamed)] {
         for shortfall in shortfalls.iter().take(most) {
             writeln!(

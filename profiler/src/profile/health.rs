@@ -14,10 +14,35 @@ pub struct Health {
     pub finished_on_host: u64,
     /// How often the kernel paused sampling because it was too frequent.
     pub throttled: u64,
+    /// The same counts for each event that was sampled.
+    pub events: Vec<EventHealth>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits: Option<WaitHealth>,
     pub truncations: Vec<Shortfall>,
     /// Samples with a frame that has no name.
     pub unnamed: Vec<Shortfall>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct EventHealth {
+    pub name: String,
+    pub expected: u64,
+    pub taken: u64,
+    pub lost: u64,
+    pub throttled: u64,
+    /// Below 100 when it took turns with other events on the CPU's counters.
+    pub running_percent: f64,
+    /// What its weights were multiplied by, to make up for the time that it did not run.
+    pub scale: f64,
+}
+
+#[derive(Serialize)]
+pub struct WaitHealth {
+    /// The times that a target's thread left a CPU.
+    pub seen: u64,
+    /// Waits whose time is missing.
+    pub lost: u64,
 }
 
 /// Samples that fall short for one reason in one module.
@@ -42,6 +67,7 @@ pub enum Truncation {
     Not64Bit,
     PythonUnreadable,
     PythonNotFound,
+    WaitNotWalked,
 }
 
 impl Truncation {
@@ -67,6 +93,7 @@ impl Truncation {
             Self::Not64Bit => ("32-bit code", "use a 64-bit build"),
             Self::PythonUnreadable => ("Python frame in mid-change", PASSING),
             Self::PythonNotFound => ("Python frames not found", PASSING),
+            Self::WaitNotWalked => ("a long wait among many short ones ended before its walk", PASSING),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A finished, symbolized profile. Nothing from here on needs privilege or knows of eBPF.
 
+pub mod columns;
 mod file_labels;
 pub mod health;
 pub mod totals;
@@ -7,9 +8,12 @@ pub mod view;
 
 use health::Health;
 
+#[derive(Default)]
 pub struct Profile {
     pub run: Run,
     pub health: Health,
+    /// The first is the one to show where there is room for one.
+    pub events: Vec<Event>,
     pub functions: Vec<Function>,
     pub locations: Vec<Location>,
     pub stacks: Vec<Stack>,
@@ -17,11 +21,43 @@ pub struct Profile {
     pub tallies: Vec<Tally>,
 }
 
+#[derive(Default)]
 pub struct Run {
-    pub event: String,
     pub duration_seconds: f64,
     /// The CPU time that the targets used meanwhile.
     pub cpu_seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub name: String,
+    pub role: Role,
+}
+
+/// What an event measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Cycles,
+    Instructions,
+    CpuTime,
+    /// Time off the CPU, alone or with the time on it.
+    Elapsed,
+    Other,
+}
+
+impl Event {
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name)
+    }
+
+    /// The unit of its weights.
+    pub fn unit(&self) -> &'static str {
+        if self.is_time() { "nanoseconds" } else { "count" }
+    }
+
+    pub fn is_time(&self) -> bool {
+        matches!(self.role, Role::CpuTime | Role::Elapsed)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,8 +114,9 @@ pub struct Thread {
     pub name: String,
 }
 
-/// All the samples of one thread with one stack.
+/// All the samples of one event and thread with one stack.
 pub struct Tally {
+    pub event: u32,
     pub thread: u32,
     pub stack: u32,
     pub samples: u64,

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::view::{Sort, View};
+use super::Profile;
+use super::view::{Frame, Sort, View};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Total {
     pub function: u32,
     /// Samples with the function as their leaf.
@@ -15,23 +16,35 @@ pub struct Total {
     pub total: u64,
 }
 
-/// The functions in the view's order, cut to its `top`.
-pub fn totals(view: &View<'_>) -> Vec<Total> {
-    let mut totals = vec![Total::default(); view.profile.functions.len()];
-    let mut last_counted_in = vec![usize::MAX; totals.len()];
-    for (index, (stack, &value)) in view.stacks.iter().enumerate() {
-        for frame in &stack.frames {
-            let function = frame.function as usize;
-            if std::mem::replace(&mut last_counted_in[function], index) != index {
-                totals[function].function = frame.function;
-                totals[function].total += value;
+/// Calls `count` once for each function of each stack, however deep it recurses, and says whether
+/// it is the leaf.
+pub(super) fn for_each_function<'a, T: Copy>(
+    profile: &Profile,
+    stacks: impl Iterator<Item = (&'a [Frame], T)>,
+    mut count: impl FnMut(u32, bool, T),
+) {
+    let mut last_counted_in = vec![usize::MAX; profile.functions.len()];
+    for (index, (frames, value)) in stacks.enumerate() {
+        for (depth, frame) in frames.iter().rev().enumerate() {
+            if std::mem::replace(&mut last_counted_in[frame.function as usize], index) != index {
+                count(frame.function, depth == 0, value);
             }
         }
-        if let Some(leaf) = stack.frames.last() {
-            totals[leaf.function as usize].own += value;
-        }
     }
-    totals.retain(|row| row.total > 0);
+}
+
+/// The functions of any event, in the view's order, cut to its `top`.
+pub fn totals(view: &View<'_>) -> Vec<Total> {
+    let mut totals = vec![None; view.profile.functions.len()];
+    let shown = view.stacks.iter().map(|(stack, &value)| (&*stack.frames, value));
+    let others = view.profile.tallies.iter().filter(|tally| view.profile.events[tally.event as usize] != *view.event);
+    let stacks = shown.chain(others.filter_map(|tally| Some((view.frames_of(tally)?, 0))));
+    for_each_function(view.profile, stacks, |function, is_leaf, value| {
+        let row: &mut Total = totals[function as usize].get_or_insert(Total { function, own: 0, total: 0 });
+        row.own += if is_leaf { value } else { 0 };
+        row.total += value;
+    });
+    let mut totals: Vec<_> = totals.into_iter().flatten().collect();
     totals.sort_by_key(|row| {
         let (function, cost) = (
             view.function(row.function),

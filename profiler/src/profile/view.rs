@@ -1,13 +1,14 @@
 //! A profile as the user asked to see it: which frames, which stacks, and how they are told apart.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use globset::GlobSet;
 use indexmap::IndexMap;
 use regex::Regex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Function, Language, Line, Profile, Stack, file_labels};
+use super::{Event, Function, Language, Line, Profile, Role, Stack, Tally, file_labels};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Frames {
@@ -34,6 +35,8 @@ pub enum Sort {
 
 #[derive(Default)]
 pub struct Options {
+    /// The name of the event to show, if not the first.
+    pub show: Option<String>,
     pub frames: Frames,
     pub lines: bool,
     pub addresses: bool,
@@ -52,8 +55,11 @@ pub struct Options {
 pub struct View<'a> {
     pub profile: &'a Profile,
     pub options: &'a Options,
-    /// Each distinct stack, and its samples. Where periods vary, its weight in mean periods.
+    pub event: &'a Event,
+    /// Each distinct stack of that event, and its value in [`View::unit`].
     pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
+    /// What is shown of each of the profile's stacks, unless it is filtered out.
+    shown: Vec<Option<Rc<[Frame]>>>,
     file_labels: FxHashMap<&'a str, &'a str>,
 }
 
@@ -63,7 +69,7 @@ pub struct ViewStack<'a> {
     pub thread: Option<&'a str>,
     pub truncated: bool,
     /// Root first.
-    pub frames: Vec<Frame>,
+    pub frames: Rc<[Frame]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,22 +90,28 @@ struct Verdict {
 impl<'a> View<'a> {
     pub fn new(profile: &'a Profile, options: &'a Options) -> Self {
         let file_labels = file_labels::shorten(profile.functions.iter().map(|function| function.file.as_str()));
-        let mut view = Self { profile, options, stacks: IndexMap::default(), file_labels };
+        let index =
+            options.show.as_ref().and_then(|name| profile.events.iter().position(|event| event.is_called(name)));
+        let (index, event) = (index.unwrap_or(0) as u32, &profile.events[index.unwrap_or(0)]);
+        let mut view = Self { profile, options, event, stacks: IndexMap::default(), shown: Vec::new(), file_labels };
         let verdicts: Vec<_> = (0..profile.functions.len()).map(|function| view.judge(function as u32)).collect();
-        let shown: Vec<_> = profile.stacks.iter().map(|stack| view.frames_of(stack, &verdicts)).collect();
-        let (samples, weight) = profile
-            .tallies
-            .iter()
-            .fold((0, 0), |sum, tally| (sum.0 + u128::from(tally.samples), sum.1 + u128::from(tally.weight)));
+        view.shown = profile.stacks.iter().map(|stack| view.select(stack, &verdicts).map(Rc::from)).collect();
+        let tallies = || profile.tallies.iter().filter(|tally| tally.event == index);
+        let sum = |field: fn(&Tally) -> u64| tallies().map(|tally| u128::from(field(tally))).sum::<u128>();
+        let (values, weight) = if event.role == Role::Elapsed {
+            (1, 1000)
+        } else {
+            (sum(|tally| tally.samples), sum(|tally| tally.weight))
+        };
         // Rounding the running sum, and not each value, keeps the total exact.
-        let in_mean_periods = |part: u128| (part * samples + weight / 2).checked_div(weight).unwrap_or(0) as u64;
+        let in_units = |part: u128| (part * values + weight / 2).checked_div(weight).unwrap_or(0) as u64;
         let mut weight_so_far = 0;
-        for tally in &profile.tallies {
-            let before = in_mean_periods(weight_so_far);
+        for tally in tallies() {
+            let before = in_units(weight_so_far);
             weight_so_far += u128::from(tally.weight);
-            let value = in_mean_periods(weight_so_far) - before;
+            let value = in_units(weight_so_far) - before;
             let (stack, thread) = (&profile.stacks[tally.stack as usize], &profile.threads[tally.thread as usize]);
-            if let Some(frames) = shown[tally.stack as usize].clone().filter(|_| value > 0) {
+            if let Some(frames) = view.shown[tally.stack as usize].clone().filter(|_| value > 0) {
                 let truncated = match options.frames {
                     Frames::Python => stack.python_truncated,
                     Frames::Native => stack.native_truncated,
@@ -115,6 +127,16 @@ impl<'a> View<'a> {
             }
         }
         view
+    }
+
+    /// Where periods vary, a value in samples is a weight in mean periods.
+    pub fn unit(&self) -> &'static str {
+        if self.event.role == Role::Elapsed { "microseconds" } else { "samples" }
+    }
+
+    /// `None` if its stack is filtered out.
+    pub fn frames_of(&self, tally: &Tally) -> Option<&[Frame]> {
+        self.shown[tally.stack as usize].as_deref()
     }
 
     pub fn total(&self) -> u64 {
@@ -170,7 +192,7 @@ impl<'a> View<'a> {
     }
 
     /// `None` if the stack is filtered out.
-    fn frames_of(&self, stack: &Stack, verdicts: &[Verdict]) -> Option<Vec<Frame>> {
+    fn select(&self, stack: &Stack, verdicts: &[Verdict]) -> Option<Vec<Frame>> {
         let locations = || stack.locations.iter().map(|&location| &self.profile.locations[location as usize]);
         let lines = || locations().flat_map(|location| &location.lines);
         let verdict = |line: &Line| verdicts[line.function as usize];

@@ -1,6 +1,8 @@
 //! Records a profile: loads the programs, follows the targets, and reads samples until told to stop.
 
+mod account;
 mod attach;
+mod blocked_python;
 mod host_walk;
 pub mod kernel;
 mod naming;
@@ -8,9 +10,11 @@ mod priority;
 pub mod procfs;
 mod reader;
 mod sideband;
+mod skid;
 mod stack_copy;
 mod stacks;
 pub mod target;
+mod waits;
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -22,16 +26,18 @@ use aya::maps::{MapData, RingBuf};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
+use sampler_ebpf::waits::Wait;
 
+pub use self::account::events_of;
 pub use self::attach::process_of;
 use self::kernel::{Kernel, Scope};
 use self::priority::RaisedPriority;
 use self::reader::Reader;
 use self::sideband::{Sideband, now_ns};
 use self::target::Processes;
-use crate::events::{Sampling, Trigger, Where, online_cpus};
+use self::waits::Waits;
+use crate::events::{Mode, Plan, Trigger, Where, online_cpus};
 use crate::ids::Pid;
-use crate::profile::health::Health;
 use crate::profile::{Profile, Run};
 use crate::symbols::Search;
 
@@ -57,7 +63,7 @@ pub struct Settings {
     pub target: Target,
     pub with_descendants: bool,
     pub per_task: bool,
-    pub sampling: Sampling,
+    pub plan: Plan,
     pub max_depth: u32,
 }
 
@@ -69,7 +75,6 @@ pub struct Recorder {
     triggers: Vec<Trigger>,
     started: Instant,
     last_sweep: Instant,
-    throttled: u64,
     priority: Option<RaisedPriority>,
 }
 
@@ -83,10 +88,12 @@ impl Recorder {
     }
 
     /// Returns once samples are flowing.
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(mut settings: Settings) -> Result<Self> {
         let scope = scope_of(&settings)?;
         let cpus = online_cpus()?;
-        let (mut kernel, ring, publisher) = Kernel::load(&scope, settings.max_depth, &cpus)?;
+        let times_waits = settings.plan.mode != Mode::Cpu;
+        let (mut kernel, ring, publisher) = Kernel::load(&scope, settings.max_depth, &cpus, times_waits)?;
+        let waits = times_waits.then(|| Waits::load(&mut kernel)).transpose()?;
         // Changes are recorded from before `/proc` is read, so none falls between the two.
         let sideband = Sideband::open(&cpus)?;
         let mut processes = Processes::new(!matches!(scope, Scope::Listed));
@@ -108,20 +115,28 @@ impl Recorder {
         } else {
             cpus.into_iter().map(Where::Cpu).collect::<Vec<_>>()
         };
-        let program = kernel.sample_program()?;
-        let opened = places.into_iter().map(|place| settings.sampling.open(place, program));
-        let mut triggers: Vec<Trigger> = (opened.filter(|result| {
-            result.as_ref().err().and_then(|error| error.raw_os_error()) != Some(Errno::ESRCH as i32)
-        }))
-        .collect::<Result<_, _>>()
-        .with_context(|| format!("cannot sample {}; `sampler doctor` says more", settings.sampling.event_name()))?;
+        let triggers = open_triggers(&mut settings.plan, &places, &mut kernel)?;
+        for (index, (trigger, sampling)) in triggers.iter().zip(&settings.plan.samplings).enumerate() {
+            let is_ibs = sampling.event.encodings.iter().any(|encoding| encoding.pmu == "ibs_op");
+            reader.is_precise[index] = is_ibs || trigger.precise_ip > 0;
+        }
+        reader.waits = waits;
         reader.publish();
         reader.processes.start_clocks();
         // A command would inherit the priority, so then it is raised once that has started.
         let priority = if matches!(settings.target, Target::Command) { None } else { RaisedPriority::new() };
-        triggers.iter_mut().try_for_each(|trigger| trigger.counter().enable())?;
         let started = Instant::now();
-        Ok(Self { settings, kernel, ring, reader, triggers, started, last_sweep: started, throttled: 0, priority })
+        let mut recorder = Self { settings, kernel, ring, reader, triggers, started, last_sweep: started, priority };
+        if let Some(waits) = &mut recorder.reader.waits {
+            recorder.kernel.start_switches()?;
+            waits.search(&mut recorder.kernel)?;
+        }
+        recorder.triggers.iter_mut().try_for_each(Trigger::enable)?;
+        Ok(recorder)
+    }
+
+    pub fn notes(&self) -> &[String] {
+        &self.settings.plan.notes
     }
 
     pub fn command_started(&mut self) {
@@ -140,8 +155,16 @@ impl Recorder {
     /// Reads what has arrived, and then sleeps until more needs reading, one of `others` is
     /// readable, or `longest` has passed.
     pub fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
-        let deadline = Instant::now() + longest.min(IDLE_WAKE);
+        let mut deadline = Instant::now() + longest.min(IDLE_WAKE);
         let is_drained = self.read_batch();
+        if let Some(waits) = self.reader.waits.as_mut().filter(|_| is_drained)
+            && let Some(due) = waits.next_search()
+        {
+            if due <= Instant::now() {
+                return waits.search(&mut self.kernel);
+            }
+            deadline = deadline.min(due);
+        }
         let (sideband, processes) = (&self.reader.sideband, &self.reader.processes);
         let (patience, hears_changes) = match sideband.pending().next() {
             _ if !is_drained => return Ok(()),
@@ -176,7 +199,7 @@ impl Recorder {
         if is_drained && self.last_sweep.elapsed() >= IDLE_WAKE {
             self.last_sweep = Instant::now();
             self.priority.iter().filter(|_| self.elapsed() > WARM_UP).for_each(RaisedPriority::follow_load);
-            self.throttled += self.triggers.iter_mut().map(Trigger::new_throttles).sum::<u64>();
+            self.allow_for_throttling();
             for pid in self.reader.processes.sweep(read_until_ns) {
                 self.kernel.forget(pid);
                 self.reader.publisher.remove_space(pid);
@@ -185,67 +208,78 @@ impl Recorder {
         is_drained
     }
 
-    pub fn finish(mut self, search: &Search) -> Result<Profile> {
-        self.triggers.iter_mut().for_each(|trigger| drop(trigger.counter().disable()));
-        let duration = self.elapsed();
-        let clocks = self.reader.processes.read_clocks();
-        let counters = self.kernel.counters()?;
+    fn allow_for_throttling(&mut self) {
+        let events = self.triggers.iter_mut().zip(&mut self.reader.weights);
+        events.for_each(|(trigger, weights)| weights.allow_for(&trigger.new_pauses()));
+    }
+
+    fn drain(&mut self) {
         // Threads may go on ending, so the ring need never be empty. It holds at most this many batches.
         let _ = (0..1 << 14).any(|_| self.read_batch());
+    }
+
+    /// Counts the waits that are still going on, up to the end of the recording.
+    fn finish_waits(&mut self) -> Result<()> {
+        const MOST_SEARCHES: u32 = 64;
+        for round in 0..MOST_SEARCHES {
+            // Busy targets always have a new wait, so only a search that filled the ring is repeated.
+            let before = self.samples_so_far();
+            let Some(waits) = &mut self.reader.waits else { return Ok(()) };
+            waits.search(&mut self.kernel)?;
+            self.drain();
+            if round > 0 && self.samples_so_far() - before < 1000 {
+                break;
+            }
+        }
+        self.kernel.stop_switches()?;
+        self.drain();
+        let unfinished = self.reader.waits.iter().flat_map(|waits| waits.table.unfinished());
+        unfinished
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|wait| self.reader.end_wait(&Wait { end_ns: u64::MAX, ..wait }));
+        Ok(())
+    }
+
+    pub fn finish(mut self, search: &Search) -> Result<Profile> {
+        self.triggers.iter_mut().for_each(Trigger::disable);
+        self.reader.waits.iter_mut().for_each(Waits::end_now);
+        let duration = self.elapsed();
+        let clocks = self.reader.processes.read_clocks();
+        self.drain();
+        self.allow_for_throttling();
+        let waits_finished = self.finish_waits();
+        let counters = self.kernel.counters()?;
         let cpu_time = self.reader.processes.cpu_time(&clocks, !matches!(self.settings.target, Target::Command));
-        let taken = self.samples_so_far() + counters.lost_samples;
-        let mut health = Health {
-            expected: self
-                .settings
-                .sampling
-                .expected_in(cpu_time)
-                .unwrap_or_else(|| self.expected_from_counts(taken, counters.runs)),
-            lost: counters.lost_samples,
-            walked_in_kernel: self.reader.walked_in_kernel,
-            finished_on_host: self.reader.finished_on_host,
-            throttled: self.throttled + self.triggers.iter_mut().map(Trigger::new_throttles).sum::<u64>(),
-            ..Health::default()
-        };
-        health.warnings = self.warnings(&health, taken, counters.lost_processes, cpu_time);
-        let run = Run {
-            event: self.settings.sampling.event_name().to_owned(),
-            duration_seconds: duration.as_secs_f64(),
-            cpu_seconds: cpu_time.as_secs_f64(),
-        };
+        let mut health = account::settle(&self.settings.plan, &mut self.triggers, &self.reader, &counters, cpu_time);
+        health.warnings.extend(
+            waits_finished.err().map(|error| format!("the last waits are missing ({error}); please report this")),
+        );
+        let run = Run { duration_seconds: duration.as_secs_f64(), cpu_seconds: cpu_time.as_secs_f64() };
+        let plan = self.settings.plan;
         let Self { kernel, ring, triggers, reader, priority, .. } = self;
         priority.into_iter().for_each(RaisedPriority::lower);
-        let Reader { stacks, processes, sideband, publisher, .. } = reader;
+        let Reader { stacks, processes, sideband, publisher, waits, .. } = reader;
         // Detaching waits for the kernel, which can happen while names are looked up.
         Ok(std::thread::scope(|scope| {
-            let _ =
-                std::thread::Builder::new().spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher)));
-            naming::into_profile(&stacks, &processes.modules, kernel, search, run, health)
+            let _ = std::thread::Builder::new()
+                .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits)));
+            naming::into_profile(&stacks, &processes.modules, kernel, search, &plan, run, health)
         }))
     }
+}
 
-    /// The events count for all processes, so the targets are taken to have missed their share.
-    fn expected_from_counts(&mut self, taken: u64, runs: u64) -> u64 {
-        let Sampling::Cycles { period } = self.settings.sampling else { return taken };
-        let due: u64 = self.triggers.iter_mut().map(|trigger| trigger.counter().read().unwrap_or(0) / period).sum();
-        (u128::from(taken) * u128::from(due.max(runs))).checked_div(runs.into()).unwrap_or(0) as u64
+fn open_triggers(plan: &mut Plan, places: &[Where], kernel: &mut Kernel) -> Result<Vec<Trigger>> {
+    let mut triggers = Vec::new();
+    for (index, sampling) in plan.samplings.iter().enumerate() {
+        let trigger = Trigger::open(sampling, places, kernel.sample_program(index)?)?;
+        let event = &sampling.event;
+        if event.encodings.iter().all(|encoding| encoding.precise_ip > trigger.precise_ip) {
+            plan.notes.push(format!("the kernel offers {} at precise level {} only", event.name, trigger.precise_ip));
+        }
+        triggers.push(trigger);
     }
-
-    fn warnings(&self, health: &Health, taken: u64, lost_processes: u64, cpu_time: Duration) -> Vec<String> {
-        let Health { expected, lost, throttled, .. } = *health;
-        // Chance alone moves a count by about its square root.
-        let falls_short = (taken as f64) < 0.9 * expected as f64 - 4.0 * (expected as f64).sqrt();
-        let cpu_ms = cpu_time.as_secs_f64() * 1e3;
-        let possible = [
-            (taken == 0 && !falls_short, format!("no samples: the target used no CPU, or too little ({cpu_ms:.1} ms); record while it works, or raise --frequency")),
-            (falls_short, format!("only {taken} of {expected} expected samples were taken; another profiler, throttling or a busy hypervisor can hide samples, so try another --frequency")),
-            (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
-            (throttled > 0, format!("the kernel throttled sampling {throttled} times, so busy moments are under-counted; lower --frequency")),
-            (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),
-            (self.reader.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
-            (self.reader.publisher.ran_out_of_room || self.reader.publisher.rows.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
-        ];
-        possible.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
-    }
+    Ok(triggers)
 }
 
 fn scope_of(settings: &Settings) -> Result<Scope> {

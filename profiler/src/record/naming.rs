@@ -7,10 +7,12 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
+use super::account::{columns_of, events_of};
 use super::kernel::Kernel;
 use super::stacks::{Place, RawStack, Stacks};
 use super::target::{ModuleId, Modules};
 use crate::binary::Contents;
+use crate::events::Plan;
 use crate::ids::FileAddress;
 use crate::intern::Interner;
 use crate::profile::health::{Health, Nameless, Shortfall};
@@ -31,6 +33,7 @@ pub fn into_profile(
     modules: &Modules,
     kernel: Kernel,
     search: &Search,
+    plan: &Plan,
     run: Run,
     mut health: Health,
 ) -> Profile {
@@ -40,7 +43,7 @@ pub fn into_profile(
         raw.places.iter().map(|place| locate(place, raw, modules, &names, &mut functions)).unzip();
 
     let mut samples_of = vec![0; raw.stacks.len()];
-    raw.counts.iter().for_each(|(&(_, stack), count)| samples_of[stack as usize] += count.samples);
+    raw.counts.iter().for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
     let is_greenlet_root: Vec<_> = locations
         .iter()
         .map(|location| {
@@ -51,7 +54,14 @@ pub fn into_profile(
     let module_name =
         |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[id].module.name());
     let mut stacks = Vec::new();
-    for (RawStack { places, native_truncation, python_truncation }, samples) in raw.stacks.iter().zip(samples_of) {
+    for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
+        raw.stacks.iter().zip(samples_of)
+    {
+        let kernel_name = |&place: &u32| {
+            let function = &functions[locations[place as usize].lines.first()?.function as usize];
+            (function.language == Language::Kernel).then_some(function.name.as_str())
+        };
+        let places = &places[if *is_wait { scheduler_frames(places.iter().map_while(kernel_name)) } else { 0 }..];
         let greenlet_root = places.iter().position(|&place| is_greenlet_root[place as usize]);
         let places = &places[..greenlet_root.map_or(places.len(), |index| index + 1)];
         let native_truncation = native_truncation.filter(|_| greenlet_root.is_none());
@@ -82,12 +92,27 @@ pub fn into_profile(
         .iter()
         .map(|[process, thread]| Thread { process_name: text(process), name: text(thread) })
         .collect();
-    let tallies = raw
-        .counts
-        .iter()
-        .map(|(&(thread, stack), count)| Tally { thread, stack, samples: count.samples, weight: count.weight })
-        .collect();
-    Profile { run, health, functions: functions.into_iter().collect(), locations, stacks, threads, tallies }
+    let mut tallies = Vec::new();
+    for (&(event, thread, stack), count) in &raw.counts {
+        let scale = health.events.get(usize::from(event)).map_or(1.0, |event| event.scale);
+        let (samples, weight) = (count.samples, (count.weight as f64 * scale).round() as u64);
+        tallies.extend(columns_of(event, plan.mode).into_iter().map(|event| Tally {
+            event,
+            thread,
+            stack,
+            samples,
+            weight,
+        }));
+    }
+    let (events, functions) = (events_of(plan), functions.into_iter().collect());
+    Profile { run, health, events, functions, locations, stacks, threads, tallies }
+}
+
+/// How many of a wait's kernel frames, leaf first, are the tracing's and the scheduler's own.
+/// Without them, the leaf says what kind of wait it was.
+fn scheduler_frames<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    let found = names.enumerate().filter(|(_, name)| matches!(*name, "__schedule" | "schedule"));
+    found.last().map_or(0, |(index, _)| index + 1)
 }
 
 fn shortfalls(counts: FxHashMap<((&str, &str), String), u64>) -> Vec<Shortfall> {

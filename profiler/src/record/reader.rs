@@ -2,17 +2,22 @@
 
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
+use sampler_ebpf::memory::Memory;
 use sampler_ebpf::python::code::describe_at;
-use sampler_ebpf::records::{Code, NativeFrame, Sample, end};
-use sampler_ebpf::unwind::Registers;
+use sampler_ebpf::records::{Blocked, Code, MAX_EVENTS, NativeFrame, Sample, WAIT_EVENT, end};
+use sampler_ebpf::unwind::{CodeAddress, Registers};
+use sampler_ebpf::waits::Wait;
 
+use super::account::Weights;
 use super::host_walk::HostWalk;
 use super::kernel::{Publisher, Record, SampleRecord};
 use super::procfs::LiveMemory;
 use super::sideband::Sideband;
 use super::stack_copy::StackCopy;
-use super::stacks::{NativeStack, Stacks};
+use super::stacks::{NativeStack, Stacks, TallyId};
 use super::target::Processes;
+use super::waits::Waits;
+use super::{blocked_python, skid};
 use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
 use crate::python::CodeObject;
@@ -22,12 +27,16 @@ pub struct Reader {
     pub processes: Processes,
     pub publisher: Publisher,
     pub stacks: Stacks,
+    /// `None` unless waits are timed.
+    pub waits: Option<Waits>,
+    pub weights: [Weights; MAX_EVENTS],
+    pub is_precise: [bool; MAX_EVENTS],
     pub walked_in_kernel: u64,
     pub finished_on_host: u64,
     max_depth: u32,
     /// Every change up to this time is part of `processes`.
     applied_until_ns: u64,
-    /// By CPU, since each CPU's pages and sample arrive in order.
+    /// By lane, since each lane's pages and sample arrive in order.
     copies: FxHashMap<u32, StackCopy>,
     frames: Vec<NativeFrame>,
     code: Box<Code>,
@@ -40,6 +49,9 @@ impl Reader {
             processes,
             publisher,
             stacks: Stacks::default(),
+            waits: None,
+            weights: Default::default(),
+            is_precise: Default::default(),
             walked_in_kernel: 0,
             finished_on_host: 0,
             max_depth,
@@ -68,7 +80,7 @@ impl Reader {
     pub fn read(&mut self, bytes: &[u8]) {
         match Record::decode(bytes) {
             Some(Record::Sample(sample)) => self.read_sample(&sample),
-            Some(Record::StackPage(page)) => self.copies.entry(page.cpu).or_default().add(page),
+            Some(Record::StackPage(page)) => self.copies.entry(page.lane).or_default().add(page),
             Some(Record::Code(bytes)) => self.read_code(bytes),
             Some(Record::Unmapped(unmapped)) => {
                 self.advance_to(unmapped.time_ns);
@@ -78,6 +90,9 @@ impl Reader {
                 self.advance_to(exit.time_ns);
                 self.processes.count_exit(exit);
             }
+            Some(Record::WaitEnded(wait)) => self.end_wait(wait),
+            Some(Record::Blocked(blocked)) => self.read_blocked(blocked),
+            Some(Record::Thinning) => self.waits.iter_mut().for_each(Waits::note_thinning),
             None => {}
         }
     }
@@ -102,25 +117,98 @@ impl Reader {
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {
         let header = sample.header;
         self.advance_to(header.time_ns);
-        let native = if let Some(registers) = sample.deferred {
+        sample.native.clone_into(&mut self.frames);
+        let truncation = if let Some(registers) = sample.deferred {
             self.finished_on_host += 1;
-            sample.native.clone_into(&mut self.frames);
-            let truncation = self.finish_walk(header, registers);
-            NativeStack { frames: &self.frames, truncation }
+            let mut copy = self.copies.remove(&header.lane).unwrap_or_default();
+            let truncation = self.finish_walk(header, registers, copy.select(header.time_ns));
+            self.copies.insert(header.lane, copy);
+            truncation
         } else {
             self.walked_in_kernel += 1;
-            let truncation = match header.native_end {
+            match header.native_end {
                 end::TOO_DEEP => Some(Truncation::TooDeep),
                 end::NOT_64_BIT => Some(Truncation::Not64Bit),
                 _ => None,
-            };
-            NativeStack { frames: sample.native, truncation }
+            }
         };
-        let (process, modules) = self.processes.sampled(Pid(header.pid));
-        self.stacks.add(sample, &native, process, modules);
+        if self.is_precise.get(usize::from(header.event)) == Some(&true) && sample.kernel.is_empty() {
+            self.correct_skid(header);
+        }
+        let tally = self.count(sample, truncation);
+        if let Some(weights) = self.weights.get_mut(usize::from(header.event)) {
+            weights.add(header.lane, header.period.max(1));
+            self.stacks.add_weight(tally, header.period.max(1));
+        } else if let Some(waits) = &mut self.waits {
+            waits.begin(header.tid, header.time_ns, tally);
+        }
     }
 
-    fn finish_walk(&mut self, header: &Sample, registers: &Registers) -> Option<Truncation> {
+    /// Counts a sample whose native frames are in `self.frames`.
+    fn count(&mut self, sample: &SampleRecord<'_>, truncation: Option<Truncation>) -> TallyId {
+        let (process, modules) = self.processes.sampled(Pid(sample.header.pid));
+        self.stacks.add(sample, &NativeStack { frames: &self.frames, truncation }, process, modules)
+    }
+
+    fn correct_skid(&mut self, header: &Sample) {
+        let (process, modules) = self.processes.sampled(Pid(header.pid));
+        skid::correct(&mut self.frames, header.event_ip, |ip: CodeAddress| {
+            let mapping = process.image.space.find(ip)?;
+            let loaded = &modules[mapping.module];
+            let function =
+                loaded.table.as_ref()?.function_around(loaded.module.elf()?, mapping.file_address(ip.for_lookup()));
+            Some(function?.start.wrapping_add(mapping.bias))
+        });
+    }
+
+    fn read_blocked(&mut self, blocked: &Blocked) {
+        let is_blocked = |waits: &Option<Waits>| {
+            waits.as_ref().is_some_and(|waits| waits.table.is_still_in(blocked.task, &blocked.wait))
+        };
+        self.waits.iter_mut().for_each(Waits::note_blocked);
+        if !is_blocked(&self.waits) {
+            return;
+        }
+        self.advance_to(blocked.time_ns);
+        let mut header = header_of(&blocked.wait);
+        self.frames.clear();
+        let truncation = match (blocked.is_64_bit, blocked.registers.sp()) {
+            (0, _) => Some(Truncation::Not64Bit),
+            // A worker that the kernel runs inside the process.
+            (_, 0) => None,
+            _ => self.finish_walk(&header, &blocked.registers, &mut LiveMemory(Tid(header.tid))),
+        };
+        let (process, modules) = self.processes.sampled(Pid(header.pid));
+        let in_interpreter =
+            |frame: &NativeFrame| process.image.interpreter.is_some_and(|mapping| mapping.holds(frame.ip));
+        let mut python = Vec::new();
+        if truncation.is_some() || self.frames.iter().any(in_interpreter) {
+            (python, header.python_end) =
+                blocked_python::walk(blocked, process, modules, self.max_depth, &mut self.code);
+        }
+        // Had it run meanwhile, the frames might be of two different stacks.
+        if is_blocked(&self.waits) {
+            let kernel = blocked.kernel.get(..blocked.kernel_words as usize).unwrap_or_default();
+            let sample = SampleRecord { header: &header, kernel, native: &[], deferred: None, python: &python };
+            let tally = self.count(&sample, truncation);
+            self.finished_on_host += 1;
+            self.waits.iter_mut().for_each(|waits| waits.begin(header.tid, blocked.wait.start_ns, tally));
+        }
+    }
+
+    pub fn end_wait(&mut self, wait: &Wait) {
+        let Some((weight @ 1.., walked)) = self.waits.as_mut().map(|waits| waits.end(wait)) else { return };
+        let tally = walked.unwrap_or_else(|| {
+            self.frames.clear();
+            self.finished_on_host += 1;
+            let sample =
+                SampleRecord { header: &header_of(wait), kernel: &[], native: &[], deferred: None, python: &[] };
+            self.count(&sample, Some(Truncation::WaitNotWalked))
+        });
+        self.stacks.add_weight(tally, weight);
+    }
+
+    fn finish_walk(&mut self, header: &Sample, registers: &Registers, stack: &mut impl Memory) -> Option<Truncation> {
         let pid = Pid(header.pid);
         if self.processes.sampled(pid).0.image.space.find(registers.ip).is_none() {
             self.processes.rescan(pid);
@@ -132,7 +220,6 @@ impl Reader {
             .published
             .as_ref()
             .is_none_or(|(last, time_ns)| *time_ns < header.time_ns && last.as_of_ns != header.as_of_ns);
-        let stack = self.copies.entry(header.cpu).or_default().select(header.time_ns);
         let mut walk =
             HostWalk { process, modules, publisher: &mut self.publisher, stack, live: LiveMemory(Tid(header.tid)) };
         let truncation = walk.run(*registers, self.max_depth, &mut self.frames).err();
@@ -145,4 +232,10 @@ impl Reader {
             }
         })
     }
+}
+
+/// The header that the kernel would have sent, had it walked this wait.
+fn header_of(wait: &Wait) -> Sample {
+    let Wait { pid, tid, start_ns: time_ns, thread_name, .. } = *wait;
+    Sample { pid, tid, time_ns, thread_name, event: WAIT_EVENT, python_end: end::ABSENT, ..Sample::zeroed() }
 }

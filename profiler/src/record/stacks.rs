@@ -1,8 +1,9 @@
 //! Counts samples by stack, before anything has a name. Memory grows with distinct stacks only.
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use sampler_ebpf::mix;
-use sampler_ebpf::records::{NativeFrame, PythonEntry, end};
+use sampler_ebpf::records::{NativeFrame, PythonEntry, WAIT_EVENT, end};
 use sampler_ebpf::unwind::CodeAddress;
 
 use super::kernel::SampleRecord;
@@ -35,7 +36,13 @@ pub struct RawStack {
     pub places: Vec<u32>,
     pub native_truncation: Option<(Truncation, Option<ModuleId>)>,
     pub python_truncation: Option<(Truncation, Option<ModuleId>)>,
+    /// It was taken inside the scheduler, whose own frames are the same in every wait.
+    pub is_wait: bool,
 }
+
+/// An index into [`Stacks::counts`].
+#[derive(Clone, Copy)]
+pub struct TallyId(usize);
 
 #[derive(Clone, Copy, Default)]
 pub struct Count {
@@ -51,8 +58,8 @@ pub struct Stacks {
     pub stacks: Interner<RawStack>,
     /// The names of a process and its thread.
     pub threads: Interner<[[u8; 16]; 2]>,
-    /// By thread and stack.
-    pub counts: FxHashMap<(u32, u32), Count>,
+    /// By event, thread and stack.
+    pub counts: IndexMap<(u8, u32, u32), Count, FxBuildHasher>,
     /// Buffers that are reused from sample to sample.
     current: RawStack,
     mappings: Vec<Mapping>,
@@ -67,13 +74,15 @@ pub struct NativeStack<'a> {
 }
 
 impl Stacks {
+    /// Counts a sample, as yet with no weight.
     pub fn add(
         &mut self,
         sample: &SampleRecord<'_>,
         native: &NativeStack<'_>,
         process: &mut Process,
         modules: &Modules,
-    ) {
+    ) -> TallyId {
+        self.current.is_wait = sample.header.event == WAIT_EVENT;
         self.current.places.clear();
         for (index, &address) in sample.kernel.iter().enumerate() {
             let place = Place::Kernel(FileAddress(address.wrapping_sub(u64::from(index > 0))));
@@ -96,11 +105,19 @@ impl Stacks {
 
         let header = sample.header;
         let process_name = if header.pid == header.tid { header.thread_name } else { process.name };
-        let key =
-            (intern(&mut self.threads, &[process_name, header.thread_name]), intern(&mut self.stacks, &self.current));
-        let count = self.counts.entry(key).or_default();
-        count.samples += 1;
-        count.weight += header.period.max(1);
+        let thread = intern(&mut self.threads, &[process_name, header.thread_name]);
+        let entry = self.counts.entry((header.event, thread, intern(&mut self.stacks, &self.current)));
+        let id = TallyId(entry.index());
+        entry.or_default().samples += 1;
+        id
+    }
+
+    pub fn add_weight(&mut self, tally: TallyId, weight: u64) {
+        self.counts[tally.0].weight += weight;
+    }
+
+    pub fn samples_of(&self, event: u8) -> u64 {
+        self.counts.iter().filter(|(key, _)| key.0 == event).map(|(_, count)| count.samples).sum()
     }
 
     /// Fills `self.mappings` for as many frames as can be trusted.

@@ -58,7 +58,8 @@ impl Messages {
                 warnings.len() - MOST_WARNINGS
             ));
         }
-        if view.total() == 0 && view.profile.health.taken > view.profile.health.lost {
+        if !view.profile.tallies.is_empty() && view.profile.tallies.iter().all(|tally| view.frames_of(tally).is_none())
+        {
             self.warn("no sample passes the filters; loosen --focus or --ignore");
         }
     }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bad_input;
+mod counters;
 mod damaged_files;
 mod debug_data;
 mod depth;
@@ -29,6 +30,7 @@ mod sudo;
 mod terminal;
 mod threads;
 mod views;
+mod waits;
 
 use std::process::ExitCode;
 
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
     sampler_tests::run_suite([
         ("addresses", addresses::tests()),
         ("bad_input", bad_input::tests()),
+        ("counters", counters::tests()),
         ("damaged_files", damaged_files::tests()),
         ("debug_data", debug_data::tests()),
         ("depth", depth::tests()),
@@ -61,5 +64,6 @@ fn main() -> ExitCode {
         ("terminal", terminal::tests()),
         ("threads", threads::tests()),
         ("views", views::tests()),
+        ("waits", waits::tests()),
     ])
 }

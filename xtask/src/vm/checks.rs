@@ -22,7 +22,7 @@ pub struct Check {
 }
 
 /// In the order in which the guest records them.
-pub const CHECKS: [Check; 9] = [
+pub const CHECKS: [Check; 13] = [
     Check::new("attach", only_the_split),
     Check::new("per-task", only_the_split),
     Check::new("cgroup", only_the_split),
@@ -31,6 +31,10 @@ pub const CHECKS: [Check; 9] = [
     Check::new("python", python_callback),
     Check::new("deep", deep_stack),
     Check::new("fork-exec", fork_and_exec),
+    Check::new("wall", wall_shares),
+    Check::new("blocked", blocked_python),
+    Check::new("faults", page_faults),
+    Check::new("throttled", scaled_for_throttling),
     Check::new("offline-cpu", only_the_split),
 ];
 
@@ -47,11 +51,8 @@ impl Check {
         ensure!(status == "0", "sampler's exit status was {status}");
 
         let totals: Value = serde_json::from_slice(&fs::read(file("totals.json"))?)?;
-        let mut recording = Recording {
-            stacks: folded::read(&file("folded"))?,
-            health: totals["run"]["health"].clone(),
-            figures: Vec::new(),
-        };
+        let mut recording =
+            Recording { stacks: folded::read(&file("folded"))?, run: totals["run"].clone(), figures: Vec::new() };
         recording.expect_every_sample_accounted_for()?;
         (self.expectations)(&mut recording)?;
         Ok(recording.figures.join(", "))
@@ -127,10 +128,41 @@ fn fork_and_exec(recording: &mut Recording) -> Result<()> {
     Ok(())
 }
 
+fn wall_shares(recording: &mut Recording) -> Result<()> {
+    recording.narrow_to("main thread", 45.0, |stack| stack.has_in_order(&["_start", "main"]))?;
+    for (function, percent) in [("compute", 30.0), ("take_a_nap", 50.0), ("wait_for_lock", 20.0)] {
+        recording.expect_share(function, percent - 5.0..=percent + 5.0, |stack| stack.has_in_order(&[function]))?;
+    }
+    Ok(())
+}
+
+fn blocked_python(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    for frames in [["listener (blocked.py)", "ksys_read_[k]"], ["sleeper (blocked.py)", "sort_key (blocked.py)"]] {
+        recording.expect_share(frames[0], 45.0..=55.0, |stack| stack.has_in_order(&frames))?;
+    }
+    Ok(())
+}
+
+fn page_faults(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    recording.expect_share("many_faults", 72.0..=78.0, |stack| stack.has_in_order(&["main", "many_faults"]))
+}
+
+fn scaled_for_throttling(recording: &mut Recording) -> Result<()> {
+    let taken = 100.0 * recording.count("taken")? as f64 / recording.count("expected")? as f64;
+    recording.expect_figure("taken of expected", taken, 5.0..=60.0)?;
+    let run = &recording.run;
+    ensure!(run["health"]["warnings"].to_string().contains("throttled"), "no warning of throttling");
+    let (sampled_ns, true_seconds) = (run["events"][0]["total"].as_f64(), run["cpu_seconds"].as_f64());
+    let scaled = sampled_ns.zip(true_seconds).map_or(0.0, |(sampled_ns, seconds)| sampled_ns / seconds / 1e7);
+    recording.expect_figure("scaled time of true time", scaled, 80.0..=120.0)
+}
+
 /// What the guest recorded, and the figures taken from it so far.
 struct Recording {
     stacks: Vec<Stack>,
-    health: Value,
+    run: Value,
     figures: Vec<String>,
 }
 
@@ -186,7 +218,7 @@ impl Recording {
     }
 
     fn count(&self, key: &str) -> Result<u64> {
-        let count = self.health[key].as_u64();
+        let count = self.run["health"][key].as_u64();
         count.with_context(|| format!("the health report has no `{key}`"))
     }
 }

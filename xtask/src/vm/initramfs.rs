@@ -10,8 +10,13 @@ use crate::command::Checked;
 use crate::toolbox::{DEBIAN_PYTHON, python_headers};
 use crate::workspace;
 
-const NATIVE_TARGETS: [&str; 3] =
-    ["tests/targets/split.c", "xtask/assets/guest/deep.c", "xtask/assets/guest/fork_exec.c"];
+const NATIVE_TARGETS: [&str; 5] = [
+    "tests/targets/split.c",
+    "tests/targets/waits/shares.c",
+    "tests/targets/counters/faults.c",
+    "xtask/assets/guest/deep.c",
+    "xtask/assets/guest/fork_exec.c",
+];
 
 /// Builds the archive in `scratch` and returns its path.
 pub fn build(sampler: &Path, scratch: &Path) -> Result<PathBuf> {
@@ -59,7 +64,7 @@ fn add_python_target(tree: &Tree) -> Result<()> {
     }
 
     let sources = workspace::root().join("tests/targets/python");
-    for script in ["callback.py", "workload.py"] {
+    for script in ["blocked.py", "callback.py", "workload.py"] {
         tree.copy(&sources.join(script), Path::new("/app").join(script))?;
     }
     let extension = tree.place("/app/native.so")?;

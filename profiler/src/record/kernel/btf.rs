@@ -28,6 +28,10 @@ pub fn kernel_offsets() -> Result<KernelOffsets> {
     };
     Ok(KernelOffsets {
         task_mm: offset("task_struct", "mm")?,
+        task_tid: offset("task_struct", "pid")?,
+        task_name: offset("task_struct", "comm")?,
+        // Only kernels for one CPU lack it, and only timing waits needs it.
+        task_on_cpu: offset("task_struct", "on_cpu").unwrap_or(0),
         task_tgid: offset("task_struct", "tgid")?,
         task_leader: offset("task_struct", "group_leader")?,
         task_thread_pid: offset("task_struct", "thread_pid")?,

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{Array, CgroupArray, HashMap, MapData, PerCpuArray, RingBuf};
-use aya::programs::{PerfEvent, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
+use aya::programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use bytemuck::{Zeroable, bytes_of, cast};
 use nix::errno::Errno;
@@ -15,6 +15,7 @@ use sampler_ebpf::config::{Config, scope};
 use sampler_ebpf::mix;
 use sampler_ebpf::records::{Counters, KernelName};
 use sampler_ebpf::tables::{BLOCK_WORDS, Process};
+use sampler_ebpf::waits::MAX_THREADS;
 
 use super::btf::kernel_offsets;
 use super::publish::Publisher;
@@ -37,9 +38,9 @@ pub enum Scope {
 }
 
 pub struct Kernel {
-    programs: Ebpf,
+    pub(super) programs: Ebpf,
     processes: HashMap<MapData, u32, [u8; size_of::<Process>()]>,
-    counters: PerCpuArray<MapData, [u8; size_of::<Counters>()]>,
+    counters: PerCpuArray<MapData, [u64; size_of::<Counters>() / 8]>,
 }
 
 /// Gives the kernel's release, if it is recent enough.
@@ -54,7 +55,14 @@ pub fn check_release() -> Result<String> {
 }
 
 impl Kernel {
-    pub fn load(scope: &Scope, max_depth: u32, cpus: &[u32]) -> Result<(Self, RingBuf<MapData>, Publisher)> {
+    /// `times_waits` makes room for the scheduler's program.
+    pub fn load(
+        scope: &Scope,
+        max_depth: u32,
+        cpus: &[u32],
+        times_waits: bool,
+    ) -> Result<(Self, RingBuf<MapData>, Publisher)> {
+        let lanes = cpus.iter().max().map_or(1, |highest| highest + 1);
         let config = Config {
             scope: match scope {
                 Scope::Listed => scope::LISTED,
@@ -65,17 +73,22 @@ impl Kernel {
             max_depth,
             pid_namespace: nested_pid_namespace()?,
             ring_bytes: (cpus.len() as u32).clamp(4, 64).next_power_of_two() << 20,
+            first_wait_lane: lanes,
             offsets: kernel_offsets()?,
         };
+        ensure!(
+            !times_waits || config.offsets.task_on_cpu != 0,
+            "unsupported kernel: timing waits needs one built with CONFIG_SMP; use --mode cpu"
+        );
         let mut programs = (EbpfLoader::new().btf(None).verifier_log_level(VerifierLogLevel::DEBUG))
             .override_global("CONFIG", bytes_of(&config), true)
             .map_max_entries("RING", config.ring_bytes)
-            .map_max_entries("SCRATCH", cpus.iter().max().map_or(1, |highest| highest + 1))
+            .map_max_entries("SCRATCH", if times_waits { 2 * lanes } else { lanes })
+            .map_max_entries("THINNING", if times_waits { lanes } else { 1 })
+            .map_max_entries("WAITS", if times_waits { MAX_THREADS } else { 1 })
             .map_max_entries("ROWS", (ROW_WORDS / BLOCK_WORDS) as u32)
             .load(OBJECT)
             .map_err(|error| explain(error.into()))?;
-        let sample: &mut PerfEvent = programs.program_mut("sample").context("no sampling program")?.try_into()?;
-        sample.load().map_err(|error| explain(error.into()))?;
         for name in TRACEPOINTS {
             let program: &mut RawTracePoint =
                 programs.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?;
@@ -92,8 +105,18 @@ impl Kernel {
         Ok((Self { programs, processes, counters }, ring, publisher))
     }
 
-    pub fn sample_program(&self) -> Result<BorrowedFd<'_>> {
-        Ok(self.programs.program("sample").context("no sampling program")?.fd()?.as_fd())
+    pub(super) fn program<T>(&mut self, name: &str) -> Result<&mut T>
+    where
+        for<'a> &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
+    {
+        Ok(self.programs.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
+    }
+
+    /// Loads the program for the run's event with this index.
+    pub fn sample_program(&mut self, event: usize) -> Result<BorrowedFd<'_>> {
+        let program = self.program::<PerfEvent>(&format!("sample_{event}"))?;
+        program.load().map_err(|error| explain(error.into()))?;
+        Ok(program.fd()?.as_fd())
     }
 
     /// Makes a process a target, unless it is one. A `dormant` one and its children become
@@ -115,8 +138,7 @@ impl Kernel {
 
     /// The kernel's own name for the function at `address`.
     pub fn symbol_at(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
-        let program: &mut RawTracePoint =
-            self.programs.program_mut("name_kernel_address").context("no naming program")?.try_into()?;
+        let program = self.program::<RawTracePoint>("name_kernel_address")?;
         if program.fd().is_err() {
             program.load()?;
         }
@@ -130,14 +152,11 @@ impl Kernel {
 
     /// The sum over all CPUs.
     pub fn counters(&self) -> Result<Counters> {
-        Ok(self.counters.get(&0, 0)?.iter().map(|&bytes| cast::<_, Counters>(bytes)).fold(
-            Counters::default(),
-            |sum, cpu| Counters {
-                runs: sum.runs + cpu.runs,
-                lost_samples: sum.lost_samples + cpu.lost_samples,
-                lost_processes: sum.lost_processes + cpu.lost_processes,
-            },
-        ))
+        let mut sum = [0; size_of::<Counters>() / 8];
+        for cpu in self.counters.get(&0, 0)?.iter() {
+            sum.iter_mut().zip(cpu).for_each(|(sum, count)| *sum += count);
+        }
+        Ok(cast(sum))
     }
 }
 
@@ -148,7 +167,7 @@ fn nested_pid_namespace() -> Result<u32> {
     Ok(if inode == OUTERMOST { 0 } else { inode as u32 })
 }
 
-fn explain(error: anyhow::Error) -> anyhow::Error {
+pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
     let errno = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()).map(Errno::from_raw);
     match (error.downcast_ref::<ProgramError>(), errno) {
         (_, Some(Errno::EPERM)) => anyhow!(

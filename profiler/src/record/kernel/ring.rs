@@ -1,8 +1,9 @@
 //! Decodes the records of the ring buffer.
 
 use bytemuck::{try_cast_slice, try_from_bytes};
-use sampler_ebpf::records::{NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind};
+use sampler_ebpf::records::{Blocked, NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind};
 use sampler_ebpf::unwind::Registers;
+use sampler_ebpf::waits::Wait;
 
 pub enum Record<'a> {
     Sample(SampleRecord<'a>),
@@ -11,6 +12,9 @@ pub enum Record<'a> {
     Code(&'a [u8]),
     Unmapped(&'a Unmapped),
     ThreadExit(&'a ThreadExit),
+    WaitEnded(&'a Wait),
+    Blocked(&'a Blocked),
+    Thinning,
 }
 
 pub struct SampleRecord<'a> {
@@ -30,6 +34,9 @@ impl<'a> Record<'a> {
             kind::CODE => Self::Code(bytes),
             kind::UNMAPPED => Self::Unmapped(try_from_bytes(bytes).ok()?),
             kind::THREAD_EXIT => Self::ThreadExit(try_from_bytes(bytes).ok()?),
+            kind::WAIT => Self::WaitEnded(try_from_bytes(bytes).ok()?),
+            kind::BLOCKED => Self::Blocked(try_from_bytes(bytes).ok()?),
+            kind::THINNING => Self::Thinning,
             _ => return None,
         })
     }

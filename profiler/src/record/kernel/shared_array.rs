@@ -6,25 +6,31 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{Ordering, fence};
 
 use anyhow::{Result, bail};
-use aya::maps::Map;
+use aya::maps::{Map, MapData};
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 
 pub(super) struct SharedArray<T> {
     memory: MmapRaw,
+    /// Programs that load later refer to the array by its descriptor.
+    _map: Option<MapData>,
     element: PhantomData<T>,
 }
 
 impl<T: Pod> SharedArray<T> {
     #[cfg(test)]
     pub fn unshared(length: usize) -> Self {
-        Self { memory: memmap2::MmapMut::map_anon(length * size_of::<T>()).unwrap().into(), element: PhantomData }
+        Self {
+            memory: memmap2::MmapMut::map_anon(length * size_of::<T>()).unwrap().into(),
+            _map: None,
+            element: PhantomData,
+        }
     }
 
     pub fn of(map: Map, length: usize) -> Result<Self> {
         let Map::Array(map) = map else { bail!("not an array") };
         let memory = MmapOptions::new().len(length * size_of::<T>()).map_raw(map.fd().as_fd().as_raw_fd())?;
-        Ok(Self { memory, element: PhantomData })
+        Ok(Self { memory, _map: Some(map), element: PhantomData })
     }
 
     pub fn len(&self) -> usize {

@@ -8,6 +8,6 @@ mod space;
 
 pub use modules::{ModuleId, Modules};
 pub use opening::Roots;
-pub use process::Process;
+pub use process::{Image, Process};
 pub use processes::Processes;
 pub use space::{Mapping, Space};

@@ -39,6 +39,8 @@ pub struct Image {
     pub code_objects: FxHashMap<u64, CodeObject>,
     /// The place that each Python instruction seen so far belongs to.
     pub python_places: FxHashMap<(u64, i64), Option<u32>>,
+    /// The Python state that each thread last had, by its FS base.
+    pub thread_states: FxHashMap<u64, u64>,
     generated: Option<ModuleId>,
     /// How many more of its generated frames had a frame pointer than not.
     pub frame_pointer_votes: i32,

@@ -8,6 +8,7 @@ mod packaging;
 mod real_program;
 mod stack;
 mod views;
+mod waits;
 
 use sampler_tests::{Need, Test};
 
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         concurrency::tests(),
         code::tests(),
         views::tests(),
+        waits::tests(),
         real_program::tests(),
     ];
     let all = topics.into_iter().flatten();

@@ -1,0 +1,140 @@
+//! Times each wait of a target's thread, and finds the threads that the host is to walk.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
+use aya_ebpf::helpers::generated;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use bytemuck::Zeroable;
+use sampler_ebpf::mix;
+use sampler_ebpf::records::{Blocked, WAIT_EVENT, kind};
+use sampler_ebpf::waits::Wait;
+
+use crate::helpers::{count, count_lost, now_ns, ring_used_bytes, send};
+use crate::lifecycle;
+use crate::maps::{HOST_NEEDS_NS, PROCESSES, RING, THINNING, WAITS, config, entry, opaque};
+use crate::sample::{self, Cause};
+use crate::task::{Task, current_address, current_pid, current_tid, pid_of, tid_of};
+
+/// How often the host is reminded that some waits are not being walked.
+const REMINDER_NS: u64 = 100_000_000;
+
+/// Runs in the thread that is leaving the CPU.
+#[raw_tracepoint]
+pub fn sched_switch(context: RawTracePointContext) -> u32 {
+    if let Some(wait) = entry(WAITS.get_ptr_mut(context.arg::<u64>(2)))
+        && wait.start_ns != 0
+    {
+        wait.end_ns = now_ns();
+        if wait.weight_ns() != 0 && !send(wait, size_of::<Wait>(), false) {
+            count(|counters| &mut counters.lost_waits);
+        }
+        wait.start_ns = 0;
+    }
+    begin_wait(&context);
+    0
+}
+
+#[inline(always)]
+fn begin_wait(context: &RawTracePointContext) -> Option<()> {
+    let (task, key) = (Task::current(), current_address());
+    // A thread's last switch comes after it has given up its memory.
+    if !task.has_program() {
+        WAITS.get_ptr_mut(key)?;
+        return WAITS.remove(key).ok();
+    }
+    let pid = current_pid();
+    let process = lifecycle::target(pid, WAIT_EVENT).filter(|process| process.dormant == 0)?;
+    count(|counters| &mut counters.runs[WAIT_EVENT as usize]);
+    let wait = wait_of(key)?;
+    // SAFETY: the name has room for the size given.
+    let (cpu, random) = unsafe {
+        generated::bpf_get_current_comm(wait.thread_name.as_mut_ptr().cast(), 16);
+        (generated::bpf_get_smp_processor_id(), generated::bpf_get_prandom_u32())
+    };
+    let (thinning, reminded_ns) = entry(THINNING.get_ptr_mut(cpu))?;
+    (wait.pid, wait.tid, wait.start_ns) = (pid, current_tid(), now_ns());
+    thinning.choose(wait, mix(task.waiting_place(), key), random, *HOST_NEEDS_NS.get(0)?);
+    if opaque(&wait.is_walked) != 0 {
+        let cause = Cause { event: WAIT_EVENT, time_ns: wait.start_ns, period: 0, ip: 0, in_kernel: true };
+        if !sample::take(context.as_ptr(), &cause, pid, process) {
+            count_lost(WAIT_EVENT);
+            wait.is_walked = 0;
+        }
+    } else if wait.start_ns.wrapping_sub(*reminded_ns) > REMINDER_NS && send(&kind::THINNING, 4, true) {
+        *reminded_ns = wait.start_ns;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn wait_of(key: u64) -> Option<&'static mut Wait> {
+    entry(WAITS.get_ptr_mut(key)).or_else(|| {
+        let _ = WAITS.insert(key, Wait { kind: kind::WAIT, ..Wait::zeroed() }, BPF_NOEXIST.into());
+        entry(WAITS.get_ptr_mut(key)).or_else(|| {
+            count(|counters| &mut counters.lost_waits);
+            None
+        })
+    })
+}
+
+/// `struct bpf_iter__task`.
+#[repr(C)]
+pub struct Iteration {
+    meta: u64,
+    task: *const u8,
+}
+
+/// Runs for every thread of the host, whenever the host asks.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+pub extern "C" fn find_blocked(iteration: &Iteration) -> u32 {
+    if !iteration.task.is_null() {
+        report_if_due(Task::new(iteration.task));
+    }
+    0
+}
+
+#[inline(always)]
+fn report_if_due(task: Task) -> Option<()> {
+    let (key, now) = (task.address(), now_ns());
+    let wait = entry(WAITS.get_ptr_mut(key)).or_else(|| adopt(task, now))?;
+    let start_ns = opaque(&wait.start_ns);
+    let is_due = start_ns != 0 && now.saturating_sub(start_ns) >= wait.long_after_ns / 3;
+    // What does not fit is reported the next time.
+    let has_room = || ring_used_bytes() < u64::from(config!(ring_bytes) / 2);
+    if !is_due || wait.is_walked != 0 || wait.reported_ns == start_ns || !has_room() {
+        return None;
+    }
+    let mut slot = RING.reserve::<Blocked>(0)?;
+    // SAFETY: any bytes are a valid `Blocked`.
+    let blocked = unsafe { slot.assume_init_mut() };
+    (blocked.kind, blocked.task, blocked.time_ns, blocked.wait) = (kind::BLOCKED, key, now, Wait { start_ns, ..*wait });
+    blocked.is_64_bit = task.user_registers(&mut blocked.registers).into();
+    blocked.fs_base = task.fs_base();
+    blocked.stack_top = task.stack_top(blocked.registers.sp()).unwrap_or(0);
+    blocked.kernel_words = task.kernel_frames(&mut blocked.kernel);
+    slot.submit(BPF_RB_NO_WAKEUP.into());
+    wait.reported_ns = start_ns;
+    Some(())
+}
+
+/// Starts a wait for a target's thread that has not left a CPU since the recording began.
+#[inline(always)]
+fn adopt(task: Task, now: u64) -> Option<&'static mut Wait> {
+    if !task.has_program() || task.is_on_cpu() {
+        return None;
+    }
+    let key = task.address();
+    let pid = pid_of(key);
+    entry(PROCESSES.get_ptr_mut(pid)).filter(|process| process.dormant == 0)?;
+    let wait =
+        Wait { kind: kind::WAIT, pid, tid: tid_of(key), start_ns: now, thread_name: task.name(), ..Wait::zeroed() };
+    WAITS.insert(key, wait, BPF_NOEXIST.into()).ok()?;
+    let wait = entry(WAITS.get_ptr_mut(key))?;
+    // It may have been switched in just before the entry was there.
+    if task.is_on_cpu() && wait.start_ns == now {
+        wait.start_ns = 0;
+    }
+    Some(wait)
+}

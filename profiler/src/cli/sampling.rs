@@ -1,0 +1,39 @@
+//! The options that choose what to sample, and how often.
+
+use anyhow::Result;
+
+use super::{Failure, values};
+use crate::events::{Machine, Mode, Plan, Preset, Rate, resolve};
+
+#[derive(clap::Args)]
+#[group(id = "sampling")]
+#[command(next_help_heading = "Sampling")]
+pub struct Arguments {
+    /// What to sample, as perf spells it (repeatable); `sampler events` lists them [default: cycles; cpu-clock without a PMU]
+    #[arg(short, long, value_name = "E")]
+    event: Vec<String>,
+    /// This CPU's events for one question (repeatable)
+    #[arg(long, value_enum, value_delimiter = ',')]
+    preset: Vec<Preset>,
+    /// Which time to measure
+    #[arg(long, value_enum, default_value_t)]
+    mode: Mode,
+    /// One sample every N events (1e7) or every so much CPU time (1ms) [default: 1e7 for cycles, else 299 Hz]
+    #[arg(short, long, visible_short_alias = 'c', value_name = "N", allow_negative_numbers = true, value_parser = values::interval)]
+    interval: Option<Rate>,
+    /// Samples for each second of CPU time
+    #[arg(short = 'F', long, value_name = "HZ", allow_negative_numbers = true, conflicts_with = "interval", value_parser = values::frequency)]
+    frequency: Option<Rate>,
+}
+
+impl Arguments {
+    pub fn plan(&self) -> Result<Plan, Failure> {
+        let machine = Machine::this();
+        let named = self.event.iter().map(|text| resolve(text, &machine));
+        let presets = self.preset.iter().map(|preset| preset.events(&machine));
+        let events = named.chain(presets).collect::<Result<Vec<_>>>();
+        events
+            .and_then(|events| Plan::new(events.concat(), self.mode, self.frequency.or(self.interval), &machine))
+            .map_err(|error| Failure::usage(format_args!("{error:#}")))
+    }
+}

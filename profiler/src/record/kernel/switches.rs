@@ -1,0 +1,58 @@
+//! The scheduler's program, and the maps in which it keeps each thread's wait.
+
+use std::io::Read;
+
+use anyhow::{Context, Result};
+use aya::Btf;
+use aya::maps::{Array, HashMap, MapData};
+use aya::programs::{Iter, RawTracePoint};
+use bytemuck::cast;
+use sampler_ebpf::waits::Wait;
+
+use super::loader::{Kernel, explain};
+
+const SWITCH: &str = "sched_switch";
+const FINDER: &str = "find_blocked";
+
+pub struct WaitTable(HashMap<MapData, u64, [u8; size_of::<Wait>()]>);
+
+impl WaitTable {
+    pub fn is_still_in(&self, task: u64, wait: &Wait) -> bool {
+        self.0.get(&task, 0).is_ok_and(|now| cast::<_, Wait>(now).start_ns == wait.start_ns)
+    }
+
+    pub fn unfinished(&self) -> Vec<Wait> {
+        self.0.iter().flatten().map(|(_, wait)| cast::<_, Wait>(wait)).filter(|wait| wait.start_ns != 0).collect()
+    }
+}
+
+impl Kernel {
+    pub fn load_switches(&mut self) -> Result<WaitTable> {
+        self.program::<RawTracePoint>(SWITCH)?.load().map_err(|error| explain(error.into()))?;
+        self.program::<Iter>(FINDER)?.load("task", &Btf::from_sys_fs()?).map_err(|error| explain(error.into()))?;
+        Ok(WaitTable(self.programs.take_map("WAITS").context("no map WAITS")?.try_into()?))
+    }
+
+    pub fn start_switches(&mut self) -> Result<()> {
+        self.program::<RawTracePoint>(SWITCH)?.attach(SWITCH).map_err(|error| explain(error.into()))?;
+        Ok(())
+    }
+
+    pub fn stop_switches(&mut self) -> Result<()> {
+        Ok(self.program::<RawTracePoint>(SWITCH)?.unload()?)
+    }
+
+    /// A wait that lasts longer than this is one that the host is sure to find.
+    pub fn set_host_needs(&mut self, time_ns: u64) -> Result<()> {
+        let map = self.programs.map_mut("HOST_NEEDS_NS").context("no map HOST_NEEDS_NS")?;
+        Ok(Array::try_from(map)?.set(0, time_ns, 0)?)
+    }
+
+    /// Has the kernel send a record for each blocked thread that the host is to walk.
+    pub fn find_blocked(&mut self) -> Result<()> {
+        let finder = self.program::<Iter>(FINDER)?;
+        let link = finder.attach()?;
+        finder.take_link(link)?.into_file()?.read_to_end(&mut Vec::new())?;
+        Ok(())
+    }
+}
