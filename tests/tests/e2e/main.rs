@@ -9,6 +9,7 @@ mod depth;
 mod disassembly;
 mod doctor;
 mod ending;
+mod events;
 mod fixtures;
 mod formats;
 mod frames;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
         ("depth", depth::tests()),
         ("doctor", doctor::tests()),
         ("ending", ending::tests()),
+        ("events", events::tests()),
         ("formats", formats::tests()),
         ("frames", frames::tests()),
         ("health", health::tests()),
