@@ -32,6 +32,8 @@ pub struct Wait {
     /// 0 while the thread runs.
     pub start_ns: u64,
     pub end_ns: u64,
+    /// What the walk itself took. A walked wait is that much longer than those that it stands for.
+    pub walk_ns: u64,
     pub stride: u64,
     pub long_after_ns: u64,
     /// The start of the last wait that the host was asked to walk.
@@ -43,7 +45,7 @@ impl Wait {
     /// The time that this wait stands for.
     #[inline(always)]
     pub fn weight_ns(&self) -> u64 {
-        let length = self.end_ns.saturating_sub(self.start_ns);
+        let length = self.end_ns.saturating_sub(self.start_ns).saturating_sub(self.walk_ns);
         if length > self.long_after_ns {
             length
         } else {
@@ -77,7 +79,7 @@ impl Thinning {
         }
         let last = core::mem::replace(&mut self.last_wait_ns[(place >> (64 - PLACE_BITS)) as usize], now);
         let gap = now.wrapping_sub(last).clamp(1, LONGEST_GAP_NS);
-        wait.stride = (self.spacing_ns / gap).max(1);
+        wait.stride = self.spacing_ns.checked_div(gap).unwrap_or(0).max(1);
         wait.long_after_ns = host_needs_ns.max(SURPRISE * gap);
         wait.is_walked = u64::from(random).is_multiple_of(wait.stride).into();
         self.walks = self.walks.wrapping_add(wait.is_walked.into());

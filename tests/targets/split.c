@@ -2,9 +2,16 @@
    With a second argument it waits for a cue first. */
 #include "target.h"
 
-FRAME void half(unsigned long unit) { BURN(5 * unit); }
-FRAME void three_tenths(unsigned long unit) { BURN(3 * unit); }
-FRAME void fifth(unsigned long unit) { BURN(2 * unit); }
+/* An emulator may run each copy of a loop at a different speed, so there all three share one. */
+#ifdef EMULATED
+FRAME void burn(unsigned long rounds) { BURN(rounds); }
+#else
+#define burn BURN
+#endif
+
+FRAME void half(unsigned long unit) { burn(5 * unit); }
+FRAME void three_tenths(unsigned long unit) { burn(3 * unit); }
+FRAME void fifth(unsigned long unit) { burn(2 * unit); }
 
 FRAME void run_split(unsigned long unit) {
     half(unit);

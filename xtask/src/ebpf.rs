@@ -35,6 +35,8 @@ pub fn build(check: bool) -> Result<()> {
     Command::new(llvm_programs().join("llvm-objcopy")).arg("--strip-debug").args([&linked, &stripped]).run()?;
     let object = fs::read(&stripped)?;
     reject_local_paths(&object)?;
+    // A new verifier may prove such a path dead where an old one refuses the program.
+    ensure!(!String::from_utf8_lossy(&object).contains("panic_fmt"), "the eBPF programs have a path to a panic");
     workspace::update_generated(Path::new(OBJECT), &object, check, "build-ebpf")
 }
 

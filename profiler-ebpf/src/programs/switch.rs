@@ -53,7 +53,7 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
         (generated::bpf_get_smp_processor_id(), generated::bpf_get_prandom_u32())
     };
     let (thinning, reminded_ns) = entry(THINNING.get_ptr_mut(cpu))?;
-    (wait.pid, wait.tid, wait.start_ns) = (pid, current_tid(), now_ns());
+    (wait.pid, wait.tid, wait.start_ns, wait.walk_ns) = (pid, current_tid(), now_ns(), 0);
     thinning.choose(wait, mix(task.waiting_place(), key), random, *HOST_NEEDS_NS.get(0)?);
     if opaque(&wait.is_walked) != 0 {
         let cause = Cause { event: WAIT_EVENT, time_ns: wait.start_ns, period: 0, ip: 0, in_kernel: true };
@@ -61,6 +61,7 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
             count_lost(WAIT_EVENT);
             wait.is_walked = 0;
         }
+        wait.walk_ns = now_ns().wrapping_sub(wait.start_ns);
     } else if wait.start_ns.wrapping_sub(*reminded_ns) > REMINDER_NS && send(&kind::THINNING, 4, true) {
         *reminded_ns = wait.start_ns;
     }

@@ -82,11 +82,14 @@ pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::
         "  {} walked in the kernel, {} finished on the host; throttled {} times",
         health.walked_in_kernel, health.finished_on_host, health.throttled
     )?;
-    for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale != 1.0) {
+    for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= 1.005) {
         let EventHealth { taken, expected, running_percent, scale, .. } = event;
         write!(out, "  {}: {taken} samples ({expected} expected)", printable(&event.name))?;
-        if *scale != 1.0 {
-            write!(out, "; had a counter {running_percent:.0}% of the time; counts scaled by {scale:.2}")?;
+        if *running_percent < 99.5 {
+            write!(out, "; had a counter {running_percent:.0}% of the time")?;
+        }
+        if *scale >= 1.005 {
+            write!(out, "; counts scaled by {scale:.2}")?;
         }
         writeln!(out)?;
     }

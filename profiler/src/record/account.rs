@@ -170,7 +170,7 @@ fn event_warnings(
         (
             falls_short,
             format!(
-                "only {taken} of {expected} expected samples of {name} were taken; another profiler, throttling or a busy hypervisor can hide samples, so try another --frequency"
+                "{name}: only {taken} of {expected} expected samples were taken; another profiler, throttling or a busy hypervisor can hide samples, so try another --frequency"
             ),
         ),
         (

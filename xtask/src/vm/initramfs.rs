@@ -77,7 +77,7 @@ fn add_python_target(tree: &Tree) -> Result<()> {
 fn compile(source: &str, output: &Path) -> Command {
     let mut cc = Command::new("cc");
     cc.args(["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"])
-        .args(["-D_GNU_SOURCE", "-Itests/targets", source, "-o"])
+        .args(["-D_GNU_SOURCE", "-DEMULATED", "-Itests/targets", source, "-o"])
         .arg(output)
         .current_dir(workspace::root());
     cc
