@@ -91,6 +91,10 @@ impl Outputs {
         Ok(Self { list: wanted.into_iter().map(open).collect::<Result<_, _>>()?, caller: caller.cloned() })
     }
 
+    pub fn need_timeline(&self) -> bool {
+        self.list.iter().any(|(_, format, _)| format.needs_timeline())
+    }
+
     pub fn use_standard_output(&self) -> bool {
         self.list.iter().any(|(_, _, destination)| destination.is_standard_output())
     }

@@ -16,6 +16,7 @@ use super::outputs::Outputs;
 use super::watch::Watch;
 use super::{Failure, outputs, sampling, values, view};
 use crate::ids::Pid;
+use crate::profile::Tag;
 use crate::profile::view::View;
 use crate::record::{Recorder, Settings, Target, events_of, process_of, procfs};
 use crate::symbols::Search;
@@ -56,6 +57,9 @@ pub struct Arguments {
     #[arg(long, help_heading = "Sampling", conflicts_with_all = ["cgroup", "all"])]
     per_task: bool,
 
+    /// Store this with the recording (repeatable)
+    #[arg(long, help_heading = "Output", value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
+    tag: Vec<Tag>,
     /// Also look for debug files in this folder (repeatable)
     #[arg(long, help_heading = "Output", value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -95,6 +99,7 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
         per_task: arguments.per_task,
         plan,
         max_depth: arguments.max_depth,
+        keeps_timeline: outputs.need_timeline(),
     };
     let mut recorder = Recorder::start(settings)?;
     recorder.notes().iter().for_each(|note| messages.note(note));
@@ -110,7 +115,11 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     // A bar would draw over a command's own output.
     let progress = Progress::new(arguments.duration, !arguments.quiet && child.is_none());
     let stopped = record_until_stopped(&mut recorder, &mut watch, arguments.duration, progress);
-    let profile = recorder.finish(&search)?;
+    let mut profile = recorder.finish(&search)?;
+    let run = &mut profile.run;
+    (run.target, run.tags, run.is_whole_command) =
+        (description, arguments.tag, child.is_some() && matches!(stopped, Ok(true)));
+    run.command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let view = View::new(&profile, &options);
     stopped.map_or_else(
         |error| messages.warn(format_args!("the recording was cut short: {error:#}")),

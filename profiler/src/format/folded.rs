@@ -15,7 +15,11 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut lines: Vec<(Vec<u32>, u64)> = Vec::new();
     for (stack, &value) in &view.stacks {
         let mut label = |text: &str| labels.insert_full(escape(text)).0 as u32;
-        let head = [Some(stack.process), stack.thread, stack.truncated.then_some("[truncated]")];
+        let head = [
+            Some(stack.process).filter(|name| !name.is_empty()),
+            stack.thread,
+            stack.truncated.then_some("[truncated]"),
+        ];
         let mut line: Vec<u32> = head.into_iter().flatten().map(&mut label).collect();
         line.extend(
             stack.frames.iter().map(|&frame| *by_frame.entry(frame).or_insert_with(|| label(&view.label(frame)))),

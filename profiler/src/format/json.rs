@@ -28,7 +28,8 @@ struct Run<'a> {
     duration_seconds: f64,
     cpu_seconds: f64,
     events: Vec<Event<'a>>,
-    health: &'a Health,
+    tags: IndexMap<&'a str, Option<&'a str>>,
+    health: Option<&'a Health>,
 }
 
 #[derive(Serialize)]
@@ -67,7 +68,7 @@ struct Function<'a> {
 }
 
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let (run, health) = (&view.profile.run, &view.profile.health);
+    let (run, health) = (&view.profile.run, view.profile.health.as_ref());
     let (events, columns) = (&view.profile.events, Columns::new(view));
     let functions = totals(view).into_iter().map(|row| {
         let (function, amounts) = (view.function(row.function), columns.of(row.function));
@@ -91,19 +92,21 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             derived: columns.ratios.iter().map(|ratio| (&*ratio.name, ratio.of(amounts).into())).collect(),
         }
     });
+    let truncated = view.stacks.iter().filter(|(stack, _)| stack.truncated).map(|(_, value)| value).sum();
     let run = Run {
         event: &view.event.name,
         unit: view.unit(),
         total: view.total(),
-        complete: health.complete,
-        truncated: health.truncated,
-        lost: health.lost,
+        complete: health.map_or(view.total() - truncated, |health| health.complete),
+        truncated: health.map_or(truncated, |health| health.truncated),
+        lost: health.map_or(0, |health| health.lost),
+        tags: run.tags.iter().map(|tag| (&*tag.key, tag.value.as_deref())).collect(),
         duration_seconds: run.duration_seconds,
         cpu_seconds: run.cpu_seconds,
         events: (events.iter().zip(&columns.whole))
             .map(|(event, whole)| Event {
                 name: &event.name,
-                unit: event.unit(),
+                unit: &event.unit,
                 samples: whole.samples,
                 total: whole.weight,
             })

@@ -4,6 +4,7 @@ mod csv;
 mod extra_columns;
 mod folded;
 mod json;
+pub mod limits;
 pub mod table;
 pub mod text;
 
@@ -44,6 +45,10 @@ impl Format {
             .filter(|(ending, _)| name.ends_with(ending))
             .max_by_key(|(ending, _)| ending.len())
             .map(|&(_, format)| format)
+    }
+
+    pub fn needs_timeline(self) -> bool {
+        !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson)
     }
 
     pub fn write(self, view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ use crate::profile::view::{Frame, Sort, View};
 
 pub(super) fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     write_health(view.profile, usize::MAX, out)?;
-    view.profile.health.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
+    view.profile.warnings().iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
     writeln!(out)?;
     write_totals(view, usize::MAX, out)
 }
@@ -64,7 +64,7 @@ pub fn write_totals(view: &View<'_>, most: usize, out: &mut dyn Write) -> io::Re
 
 /// The account of the samples, with at most `most` causes of each kind of shortfall.
 pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let (run, health) = (&profile.run, &profile.health);
+    let (run, Some(health)) = (&profile.run, &profile.health) else { return Ok(()) };
     writeln!(
         out,
         "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",

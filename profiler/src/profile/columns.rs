@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn ipc_and_misses_need_enough_samples() {
         let events = [("cycles", Role::Cycles), ("instructions", Role::Instructions), ("misses", Role::Other)];
-        let events = events.map(|(name, role)| Event { name: name.to_owned(), role }).into();
+        let events = events.map(|(name, role)| Event::recorded(name, role)).into();
         let ratios = ratios(&Profile { events, ..Profile::default() });
         let amounts = [(4000, 99), (6000, 99), (30, 29)]
             .map(|(weight, samples)| [Amount { samples, weight }, Amount { samples: 99, weight }]);

@@ -1,8 +1,9 @@
 //! The account of every sample: taken = complete + truncated + lost.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Health {
     /// What the targets' use of the event should have given.
     pub expected: u64,
@@ -24,7 +25,7 @@ pub struct Health {
     pub warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EventHealth {
     pub name: String,
     pub expected: u64,
@@ -37,7 +38,7 @@ pub struct EventHealth {
     pub scale: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WaitHealth {
     /// The times that a target's thread left a CPU.
     pub seen: u64,
@@ -46,7 +47,7 @@ pub struct WaitHealth {
 }
 
 /// Samples that fall short for one reason in one module.
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shortfall {
     pub reason: String,
     pub module: String,

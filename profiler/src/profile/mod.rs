@@ -1,17 +1,26 @@
 //! A finished, symbolized profile. Nothing from here on needs privilege or knows of eBPF.
 
+mod builder;
 pub mod columns;
+mod event;
 mod file_labels;
 pub mod health;
+mod run;
 pub mod totals;
 pub mod view;
 
+pub use builder::Builder;
+pub use event::{Event, Role, ShownAs};
 use health::Health;
+pub use run::{Run, Tag};
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+/// Every index in it is valid, and it has at least one event.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub run: Run,
-    pub health: Health,
+    /// `None` for a profile from another tool.
+    pub health: Option<Health>,
     /// The first is the one to show where there is room for one.
     pub events: Vec<Event>,
     pub functions: Vec<Function>,
@@ -19,55 +28,27 @@ pub struct Profile {
     pub stacks: Vec<Stack>,
     pub threads: Vec<Thread>,
     pub tallies: Vec<Tally>,
+    pub timeline: Timeline,
+    /// For a file that held caller edges and no stacks, its exact figures. The stacks are then an
+    /// estimate.
+    pub call_graph: Option<CallGraph>,
 }
 
-#[derive(Default)]
-pub struct Run {
-    pub duration_seconds: f64,
-    /// The CPU time that the targets used meanwhile.
-    pub cpu_seconds: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Event {
-    pub name: String,
-    pub role: Role,
-}
-
-/// What an event measures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Cycles,
-    Instructions,
-    CpuTime,
-    /// Time off the CPU, alone or with the time on it.
-    Elapsed,
-    Other,
-}
-
-impl Event {
-    pub fn is_called(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name)
-    }
-
-    /// The unit of its weights.
-    pub fn unit(&self) -> &'static str {
-        if self.is_time() { "nanoseconds" } else { "count" }
-    }
-
-    pub fn is_time(&self) -> bool {
-        matches!(self.role, Role::CpuTime | Role::Elapsed)
+impl Profile {
+    pub fn warnings(&self) -> &[String] {
+        self.health.as_ref().map_or(&[], |health| &health.warnings)
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Language {
+    #[default]
     Native,
     Python,
     Kernel,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Function {
     pub name: String,
     /// The source file, or empty.
@@ -86,6 +67,7 @@ impl Function {
 }
 
 /// One frame of a real stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Location {
     /// For native code, where in its file execution goes on.
     pub address: u64,
@@ -101,6 +83,7 @@ pub struct Line {
     pub number: u32,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stack {
     /// Indexes into [`Profile::locations`], root first.
     pub locations: Vec<u32>,
@@ -108,18 +91,65 @@ pub struct Stack {
     pub python_truncated: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// What is not known is empty or 0. Past a limit, threads of the same names share one with no ids.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub process_name: String,
     pub name: String,
+    pub pid: u32,
+    pub tid: u32,
 }
 
 /// All the samples of one event and thread with one stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
     pub event: u32,
     pub thread: u32,
     pub stack: u32,
+    /// 0 for an event that was not sampled.
     pub samples: u64,
     /// The sum of their periods, in the event's own unit.
     pub weight: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Timeline {
+    /// In order of time. Empty for a profile from another tool.
+    pub moments: Vec<Moment>,
+    /// It was thinned to fit, so each moment stands for several samples.
+    pub overflowed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    /// Since the run's start. A weight that is a time is the stretch that starts here.
+    pub time_ns: u64,
+    /// An index into [`Profile::tallies`].
+    pub tally: u32,
+    pub weight: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallGraph {
+    pub nodes: Vec<Node>,
+    pub edges: Vec<Edge>,
+}
+
+/// One function's weights of one event. `calls` is 0 where it is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub event: u32,
+    pub function: u32,
+    pub own: u64,
+    pub total: u64,
+    pub calls: u64,
+    /// The calls that were not made from within the function itself.
+    pub primitive_calls: u64,
+}
+
+/// The part of a callee's figures that is due to one caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edge {
+    pub caller: u32,
+    pub callee: Node,
 }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use regex::Regex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Event, Function, Language, Line, Profile, Role, Stack, Tally, file_labels};
+use super::{Event, Function, Language, Line, Profile, ShownAs, Stack, Tally, file_labels};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Frames {
@@ -33,7 +33,7 @@ pub enum Sort {
     Total,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// The name of the event to show, if not the first.
     pub show: Option<String>,
@@ -58,6 +58,8 @@ pub struct View<'a> {
     pub event: &'a Event,
     /// Each distinct stack of that event, and its value in [`View::unit`].
     pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
+    /// The weight, in the event's own unit, that a value of 1 stands for.
+    pub weight_of_one: f64,
     /// What is shown of each of the profile's stacks, unless it is filtered out.
     shown: Vec<Option<Rc<[Frame]>>>,
     file_labels: FxHashMap<&'a str, &'a str>,
@@ -65,6 +67,7 @@ pub struct View<'a> {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ViewStack<'a> {
+    /// Empty where the profile does not say.
     pub process: &'a str,
     pub thread: Option<&'a str>,
     pub truncated: bool,
@@ -93,16 +96,25 @@ impl<'a> View<'a> {
         let index =
             options.show.as_ref().and_then(|name| profile.events.iter().position(|event| event.is_called(name)));
         let (index, event) = (index.unwrap_or(0) as u32, &profile.events[index.unwrap_or(0)]);
-        let mut view = Self { profile, options, event, stacks: IndexMap::default(), shown: Vec::new(), file_labels };
+        let mut view = Self {
+            profile,
+            options,
+            event,
+            stacks: IndexMap::default(),
+            weight_of_one: 1.0,
+            shown: Vec::new(),
+            file_labels,
+        };
         let verdicts: Vec<_> = (0..profile.functions.len()).map(|function| view.judge(function as u32)).collect();
         view.shown = profile.stacks.iter().map(|stack| view.select(stack, &verdicts).map(Rc::from)).collect();
         let tallies = || profile.tallies.iter().filter(|tally| tally.event == index);
         let sum = |field: fn(&Tally) -> u64| tallies().map(|tally| u128::from(field(tally))).sum::<u128>();
-        let (values, weight) = if event.role == Role::Elapsed {
-            (1, 1000)
-        } else {
-            (sum(|tally| tally.samples), sum(|tally| tally.weight))
+        let (values, weight) = match event.shown_as {
+            ShownAs::Samples => (sum(|tally| tally.samples), sum(|tally| tally.weight)),
+            ShownAs::Microseconds => (1, 1000),
+            ShownAs::Weight => (1, 1),
         };
+        view.weight_of_one = weight as f64 / values.max(1) as f64;
         // Rounding the running sum, and not each value, keeps the total exact.
         let in_units = |part: u128| (part * values + weight / 2).checked_div(weight).unwrap_or(0) as u64;
         let mut weight_so_far = 0;
@@ -129,9 +141,12 @@ impl<'a> View<'a> {
         view
     }
 
-    /// Where periods vary, a value in samples is a weight in mean periods.
-    pub fn unit(&self) -> &'static str {
-        if self.event.role == Role::Elapsed { "microseconds" } else { "samples" }
+    pub fn unit(&self) -> &'a str {
+        match self.event.shown_as {
+            ShownAs::Samples => "samples",
+            ShownAs::Microseconds => "microseconds",
+            ShownAs::Weight => &self.event.unit,
+        }
     }
 
     /// `None` if its stack is filtered out.

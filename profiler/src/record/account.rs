@@ -18,16 +18,16 @@ pub fn events_of(plan: &Plan) -> Vec<Event> {
         Mode::OffCpu => &[OFF_CPU],
         Mode::Wall => &["wall", OFF_CPU],
     };
-    let sampled = plan.samplings.iter().map(|Sampling { event, .. }| Event {
-        name: event.name.clone(),
-        role: match event.meaning {
+    let sampled = plan.samplings.iter().map(|Sampling { event, .. }| {
+        let role = match event.meaning {
             Meaning::Cycles => Role::Cycles,
             Meaning::Instructions => Role::Instructions,
             Meaning::Clock => Role::CpuTime,
             Meaning::Other => Role::Other,
-        },
+        };
+        Event::recorded(&event.name, role)
     });
-    elapsed.iter().map(|&name| Event { name: name.to_owned(), role: Role::Elapsed }).chain(sampled).collect()
+    elapsed.iter().map(|name| Event::recorded(name, Role::Elapsed)).chain(sampled).collect()
 }
 
 /// The profile's events that a sample of the kernel's `event` counts for.

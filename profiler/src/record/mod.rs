@@ -3,6 +3,7 @@
 mod account;
 mod attach;
 mod blocked_python;
+mod counting;
 mod host_walk;
 pub mod kernel;
 mod naming;
@@ -14,12 +15,13 @@ mod skid;
 mod stack_copy;
 mod stacks;
 pub mod target;
+mod timeline;
 mod waits;
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use aya::maps::{MapData, RingBuf};
@@ -65,6 +67,7 @@ pub struct Settings {
     pub per_task: bool,
     pub plan: Plan,
     pub max_depth: u32,
+    pub keeps_timeline: bool,
 }
 
 pub struct Recorder {
@@ -74,6 +77,8 @@ pub struct Recorder {
     reader: Reader,
     triggers: Vec<Trigger>,
     started: Instant,
+    /// The same moment, on the samples' clock and on the calendar.
+    started_at: (u64, SystemTime),
     last_sweep: Instant,
     priority: Option<RaisedPriority>,
 }
@@ -120,13 +125,14 @@ impl Recorder {
             let is_ibs = sampling.event.encodings.iter().any(|encoding| encoding.pmu == "ibs_op");
             reader.is_precise[index] = is_ibs || trigger.precise_ip > 0;
         }
-        reader.waits = waits;
+        (reader.waits, reader.stacks.timeline) = (waits, settings.keeps_timeline.then(Default::default));
         reader.publish();
         reader.processes.start_clocks();
         // A command would inherit the priority, so then it is raised once that has started.
         let priority = if matches!(settings.target, Target::Command) { None } else { RaisedPriority::new() };
-        let started = Instant::now();
-        let mut recorder = Self { settings, kernel, ring, reader, triggers, started, last_sweep: started, priority };
+        let (started, started_at) = (Instant::now(), (now_ns(), SystemTime::now()));
+        let mut recorder =
+            Self { settings, kernel, ring, reader, triggers, started, started_at, last_sweep: started, priority };
         if let Some(waits) = &mut recorder.reader.waits {
             recorder.kernel.start_switches()?;
             waits.search(&mut recorder.kernel)?;
@@ -255,8 +261,13 @@ impl Recorder {
         health.warnings.extend(
             waits_finished.err().map(|error| format!("the last waits are missing ({error}); please report this")),
         );
-        let run = Run { duration_seconds: duration.as_secs_f64(), cpu_seconds: cpu_time.as_secs_f64() };
-        let plan = self.settings.plan;
+        let (plan, (started_ns, started_on)) = (self.settings.plan, self.started_at);
+        let run = Run {
+            started_unix_ns: started_on.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64),
+            duration_seconds: duration.as_secs_f64(),
+            cpu_seconds: cpu_time.as_secs_f64(),
+            ..procfs::describe_host()
+        };
         let Self { kernel, ring, triggers, reader, priority, .. } = self;
         priority.into_iter().for_each(RaisedPriority::lower);
         let Reader { stacks, processes, sideband, publisher, waits, .. } = reader;
@@ -264,7 +275,9 @@ impl Recorder {
         Ok(std::thread::scope(|scope| {
             let _ = std::thread::Builder::new()
                 .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits)));
-            naming::into_profile(&stacks, &processes.modules, kernel, search, &plan, run, health)
+            let mut profile = naming::name_stacks(&stacks, &processes.modules, kernel, search, &mut health);
+            counting::fill_in(&mut profile, &stacks, &plan, &health, started_ns);
+            Profile { run, health: Some(health), ..profile }
         }))
     }
 }

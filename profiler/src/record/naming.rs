@@ -7,16 +7,14 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
-use super::account::{columns_of, events_of};
 use super::kernel::Kernel;
 use super::stacks::{Place, RawStack, Stacks};
 use super::target::{ModuleId, Modules};
 use crate::binary::Contents;
-use crate::events::Plan;
 use crate::ids::FileAddress;
 use crate::intern::Interner;
 use crate::profile::health::{Health, Nameless, Shortfall};
-use crate::profile::{Function, Language, Line, Location, Profile, Run, Stack, Tally, Thread};
+use crate::profile::{Function, Language, Line, Location, Profile, Stack};
 use crate::python;
 use crate::symbols::{self, Resolved, Search, SourceFrame};
 
@@ -28,15 +26,8 @@ const WORKER_STACK_BYTES: usize = 256 << 20;
 type Owner = Option<ModuleId>;
 type Names = BTreeMap<Owner, (Vec<FileAddress>, Vec<Resolved>)>;
 
-pub fn into_profile(
-    raw: &Stacks,
-    modules: &Modules,
-    kernel: Kernel,
-    search: &Search,
-    plan: &Plan,
-    run: Run,
-    mut health: Health,
-) -> Profile {
+/// Gives a profile's functions, locations and stacks, and counts the whole ones in `health`.
+pub fn name_stacks(raw: &Stacks, modules: &Modules, kernel: Kernel, search: &Search, health: &mut Health) -> Profile {
     let names = resolve_all(raw, modules, kernel, search, &mut health.warnings);
     let mut functions = Interner::default();
     let (locations, gaps): (Vec<_>, Vec<_>) =
@@ -84,28 +75,7 @@ pub fn into_profile(
     health.taken = health.complete + health.truncated + health.lost;
     (health.truncations, health.unnamed) = (shortfalls(truncations), shortfalls(unnamed));
 
-    let text = |name: &[u8; 16]| {
-        String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
-    };
-    let threads = raw
-        .threads
-        .iter()
-        .map(|[process, thread]| Thread { process_name: text(process), name: text(thread) })
-        .collect();
-    let mut tallies = Vec::new();
-    for (&(event, thread, stack), count) in &raw.counts {
-        let scale = health.events.get(usize::from(event)).map_or(1.0, |event| event.scale);
-        let (samples, weight) = (count.samples, (count.weight as f64 * scale).round() as u64);
-        tallies.extend(columns_of(event, plan.mode).into_iter().map(|event| Tally {
-            event,
-            thread,
-            stack,
-            samples,
-            weight,
-        }));
-    }
-    let (events, functions) = (events_of(plan), functions.into_iter().collect());
-    Profile { run, health, events, functions, locations, stacks, threads, tallies }
+    Profile { functions: functions.into_iter().collect(), locations, stacks, ..Profile::default() }
 }
 
 /// How many of a wait's kernel frames, leaf first, are the tracing's and the scheduler's own.

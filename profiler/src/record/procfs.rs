@@ -1,18 +1,20 @@
 //! Reads `/proc`. Any of these can fail at any time, because a process can end.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::io::{self, IoSliceMut};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, IoSliceMut};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::utsname::UtsName;
 use nix::time::{ClockId, clock_gettime};
 use sampler_ebpf::memory::Memory;
 
 use crate::ids::{Pid, Tid};
+use crate::profile::Run;
 
 /// An executable mapping, as the kernel reports it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +68,23 @@ pub fn name(pid: Pid) -> Vec<u8> {
 pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
     let time = clock_gettime(ClockId::pid_cpu_clock_id(pid.into()).ok()?).ok()?;
     Some(std::time::Duration::from(time).as_nanos() as u64)
+}
+
+/// A run with nothing but the facts about this machine and this program.
+pub fn describe_host() -> Run {
+    let system = nix::sys::utsname::uname().ok();
+    let field = |get: fn(&UtsName) -> &OsStr| system.iter().map(|system| get(system).to_string_lossy()).collect();
+    // Only the first CPU's lines are read, since the kernel takes a while over each.
+    let mut lines =
+        File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let cpu = lines.find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()));
+    Run {
+        host: field(UtsName::nodename),
+        kernel: field(UtsName::release),
+        cpu: cpu.unwrap_or_default(),
+        recorder: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
+        ..Run::default()
+    }
 }
 
 /// The text of `/proc/PID/status`.

@@ -138,7 +138,7 @@ impl Reader {
         let tally = self.count(sample, truncation);
         if let Some(weights) = self.weights.get_mut(usize::from(header.event)) {
             weights.add(header.lane, header.period.max(1));
-            self.stacks.add_weight(tally, header.period.max(1));
+            self.stacks.add_weight(tally, header.period.max(1), header.time_ns);
         } else if let Some(waits) = &mut self.waits {
             waits.begin(header.tid, header.time_ns, tally);
         }
@@ -205,7 +205,7 @@ impl Reader {
                 SampleRecord { header: &header_of(wait), kernel: &[], native: &[], deferred: None, python: &[] };
             self.count(&sample, Some(Truncation::WaitNotWalked))
         });
-        self.stacks.add_weight(tally, weight);
+        self.stacks.add_weight(tally, weight, wait.start_ns);
     }
 
     fn finish_walk(&mut self, header: &Sample, registers: &Registers, stack: &mut impl Memory) -> Option<Truncation> {

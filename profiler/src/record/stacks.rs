@@ -8,6 +8,7 @@ use sampler_ebpf::unwind::CodeAddress;
 
 use super::kernel::SampleRecord;
 use super::target::{Mapping, ModuleId, Modules, Process};
+use super::timeline::RawTimeline;
 use crate::ids::FileAddress;
 use crate::intern::{Interner, intern};
 use crate::profile::health::Truncation;
@@ -41,8 +42,19 @@ pub struct RawStack {
 }
 
 /// An index into [`Stacks::counts`].
-#[derive(Clone, Copy)]
-pub struct TallyId(usize);
+#[derive(Clone, Copy, Default)]
+pub struct TallyId(pub u32);
+
+/// Later threads are told apart by name alone, or memory would grow with every short-lived one.
+const MOST_THREADS_WITH_IDS: usize = 4096;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct RawThread {
+    pub process_name: [u8; 16],
+    pub name: [u8; 16],
+    pub pid: u32,
+    pub tid: u32,
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Count {
@@ -56,10 +68,11 @@ pub struct Stacks {
     /// Names and files.
     pub python_functions: Interner<(String, String)>,
     pub stacks: Interner<RawStack>,
-    /// The names of a process and its thread.
-    pub threads: Interner<[[u8; 16]; 2]>,
+    pub threads: Interner<RawThread>,
     /// By event, thread and stack.
     pub counts: IndexMap<(u8, u32, u32), Count, FxBuildHasher>,
+    /// `None` if no output needs it.
+    pub timeline: Option<RawTimeline>,
     /// Buffers that are reused from sample to sample.
     current: RawStack,
     mappings: Vec<Mapping>,
@@ -105,15 +118,21 @@ impl Stacks {
 
         let header = sample.header;
         let process_name = if header.pid == header.tid { header.thread_name } else { process.name };
-        let thread = intern(&mut self.threads, &[process_name, header.thread_name]);
+        let mut thread = RawThread { process_name, name: header.thread_name, pid: header.pid, tid: header.tid };
+        if self.threads.len() >= MOST_THREADS_WITH_IDS && !self.threads.contains(&thread) {
+            (thread.pid, thread.tid) = (0, 0);
+        }
+        let thread = intern(&mut self.threads, &thread);
         let entry = self.counts.entry((header.event, thread, intern(&mut self.stacks, &self.current)));
-        let id = TallyId(entry.index());
+        let id = TallyId(entry.index() as u32);
         entry.or_default().samples += 1;
         id
     }
 
-    pub fn add_weight(&mut self, tally: TallyId, weight: u64) {
-        self.counts[tally.0].weight += weight;
+    pub fn add_weight(&mut self, tally: TallyId, weight: u64, time_ns: u64) {
+        let Some((&(event, ..), count)) = self.counts.get_index_mut(tally.0 as usize) else { return };
+        count.weight += weight;
+        self.timeline.iter_mut().for_each(|timeline| timeline.add(event, time_ns, weight, tally));
     }
 
     pub fn samples_of(&self, event: u8) -> u64 {

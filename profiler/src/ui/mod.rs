@@ -50,7 +50,7 @@ impl Messages {
             }
             let _ = write_health(view.profile, TOP_SHORTFALLS, &mut out);
         }
-        let warnings = &view.profile.health.warnings;
+        let warnings = view.profile.warnings();
         warnings.iter().take(MOST_WARNINGS).for_each(|warning| self.warn(warning));
         if warnings.len() > MOST_WARNINGS {
             self.warn(format_args!(

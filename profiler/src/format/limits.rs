@@ -1,0 +1,7 @@
+//! Limits on the files that are read, far above any real profile. Beyond them a file is refused.
+
+/// A file's size, after unpacking.
+pub const MOST_BYTES: u64 = 4 << 30;
+pub const LONGEST_LINE_BYTES: usize = 16 << 20;
+/// Frames in one stack.
+pub const DEEPEST_STACK: usize = 100_000;

@@ -1,0 +1,59 @@
+//! Puts a profile together, storing each distinct part once.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::{Function, Location, Profile, Stack, Tally, Thread};
+use crate::intern::Interner;
+
+/// Each method gives the index that the part has in the finished profile.
+#[derive(Default)]
+pub struct Builder {
+    functions: Interner<Function>,
+    locations: Interner<Location>,
+    stacks: Interner<Stack>,
+    threads: Interner<Thread>,
+    tallies: IndexMap<(u32, u32, u32), (u64, u64), FxBuildHasher>,
+}
+
+impl Builder {
+    pub fn function(&mut self, function: Function) -> u32 {
+        self.functions.insert_full(function).0 as u32
+    }
+
+    pub fn location(&mut self, location: Location) -> u32 {
+        self.locations.insert_full(location).0 as u32
+    }
+
+    pub fn stack(&mut self, stack: Stack) -> u32 {
+        self.stacks.insert_full(stack).0 as u32
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> u32 {
+        self.threads.insert_full(thread).0 as u32
+    }
+
+    /// Adds to any tally of the same event, thread and stack.
+    pub fn tally(&mut self, Tally { event, thread, stack, samples, weight }: Tally) -> u32 {
+        let entry = self.tallies.entry((event, thread, stack));
+        let index = entry.index() as u32;
+        let sum = entry.or_default();
+        *sum = (sum.0.saturating_add(samples), sum.1.saturating_add(weight));
+        index
+    }
+
+    /// Takes the events, and all else that was not built here, from `rest`.
+    pub fn finish(self, rest: Profile) -> Profile {
+        let tallies = self.tallies.into_iter();
+        Profile {
+            functions: self.functions.into_iter().collect(),
+            locations: self.locations.into_iter().collect(),
+            stacks: self.stacks.into_iter().collect(),
+            threads: self.threads.into_iter().collect(),
+            tallies: tallies
+                .map(|((event, thread, stack), (samples, weight))| Tally { event, thread, stack, samples, weight })
+                .collect(),
+            ..rest
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Gives a profile its events, threads, tallies and timeline.
+
+use super::account::{columns_of, events_of};
+use super::stacks::{RawThread, Stacks};
+use crate::events::Plan;
+use crate::profile::health::Health;
+use crate::profile::{Moment, Profile, Role, Tally, Thread};
+
+pub fn fill_in(profile: &mut Profile, raw: &Stacks, plan: &Plan, health: &Health, started_ns: u64) {
+    let text = |name: &[u8; 16]| {
+        String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+    };
+    let thread = |RawThread { process_name, name, pid, tid }: &RawThread| Thread {
+        process_name: text(process_name),
+        name: text(name),
+        pid: *pid,
+        tid: *tid,
+    };
+    (profile.events, profile.threads) = (events_of(plan), raw.threads.iter().map(thread).collect());
+
+    let scaled = |event: u8, weight: u64| {
+        (weight as f64 * health.events.get(usize::from(event)).map_or(1.0, |event| event.scale)).round() as u64
+    };
+    let mut tallies_of = Vec::new();
+    for (&(event, thread, stack), count) in &raw.counts {
+        let (first, samples, weight) = (profile.tallies.len(), count.samples, scaled(event, count.weight));
+        let columns = columns_of(event, plan.mode).into_iter();
+        profile.tallies.extend(columns.map(|event| Tally { event, thread, stack, samples, weight }));
+        tallies_of.push((event, first..profile.tallies.len()));
+    }
+
+    let Some(timeline) = &raw.timeline else { return };
+    for moment in &timeline.moments {
+        let (event, tallies) = tallies_of[moment.tally.0 as usize].clone();
+        let weight = scaled(event, moment.weight);
+        // A clock's sample comes at the end of the time that it stands for.
+        let is_clock = profile.events[profile.tallies[tallies.end - 1].event as usize].role == Role::CpuTime;
+        let time_ns = moment.time_ns.saturating_sub(started_ns + if is_clock { weight } else { 0 });
+        profile.timeline.moments.extend(tallies.map(|tally| Moment { time_ns, tally: tally as u32, weight }));
+    }
+    profile.timeline.moments.sort_by_key(|moment| moment.time_ns);
+    profile.timeline.overflowed = timeline.has_overflowed();
+}
