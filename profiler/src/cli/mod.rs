@@ -8,6 +8,7 @@ mod events;
 mod failure;
 mod outputs;
 mod record;
+mod report;
 mod sampling;
 mod values;
 mod view;
@@ -25,7 +26,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler events [NAME...] [--json]\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler doctor [--pid N]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -38,6 +39,8 @@ struct Arguments {
 enum Action {
     /// Record a profile (the default)
     Record(Box<record::Arguments>),
+    /// Print the totals of saved profiles, merge them, or convert them
+    Report(Box<report::Arguments>),
     /// List the events that this CPU can sample, or show how a name is encoded
     Events(events::Arguments),
     /// Check what this host allows, and say how to mend what it does not
@@ -59,6 +62,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
     match arguments.action {
         None => record::run(arguments.record),
         Some(Action::Record(arguments)) => record::run(*arguments),
+        Some(Action::Report(arguments)) => report::run(*arguments),
         Some(Action::Events(arguments)) => events::run(arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
     }

@@ -21,7 +21,7 @@ pub struct Arguments {
     output: Vec<PathBuf>,
     /// The format of the one output, whatever its name
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    pub format: Option<Format>,
 }
 
 pub struct Outputs {

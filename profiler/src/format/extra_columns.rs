@@ -1,8 +1,8 @@
 //! The columns that tables have beyond self and total: one for each event, and the ratios.
 
-use crate::profile::Role;
 use crate::profile::columns::Columns;
 use crate::profile::view::View;
+use crate::profile::{Role, ShownAs};
 
 pub(super) struct ExtraColumns<'a> {
     view: &'a View<'a>,
@@ -12,7 +12,9 @@ pub(super) struct ExtraColumns<'a> {
 
 impl<'a> ExtraColumns<'a> {
     pub fn new(view: &'a View<'a>) -> Self {
-        let is_plain = view.profile.events.len() == 1 && !matches!(view.event.role, Role::Instructions | Role::Other);
+        let is_count = matches!(view.event.role, Role::Instructions | Role::Other);
+        let is_shown_as_is = view.event.unit.is_empty() || view.event.shown_as == ShownAs::Weight;
+        let is_plain = view.profile.events.len() == 1 && (!is_count || is_shown_as_is);
         Self { view, columns: (!is_plain).then(|| Columns::new(view)) }
     }
 

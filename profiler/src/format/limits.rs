@@ -5,3 +5,5 @@ pub const MOST_BYTES: u64 = 4 << 30;
 pub const LONGEST_LINE_BYTES: usize = 16 << 20;
 /// Frames in one stack.
 pub const DEEPEST_STACK: usize = 100_000;
+/// How many times its packed size a large gzip file may unpack to. Gzip itself ends near 1000.
+pub const TIGHTEST_PACKING: u64 = 400;

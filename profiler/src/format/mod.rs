@@ -3,8 +3,10 @@
 mod csv;
 mod extra_columns;
 mod folded;
+mod input;
 mod json;
 pub mod limits;
+pub mod read;
 pub mod table;
 pub mod text;
 

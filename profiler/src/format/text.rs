@@ -9,3 +9,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     };
     if text.contains(acts) { text.replace(acts, "?").into() } else { text.into() }
 }
+
+/// As much of a file's text as a message has room for.
+pub fn excerpt(text: &str) -> Cow<'_, str> {
+    const MOST_CHARACTERS: usize = 60;
+    text.char_indices().nth(MOST_CHARACTERS).map_or(text.into(), |(end, _)| format!("{}...", &text[..end]).into())
+}

@@ -39,6 +39,8 @@ pub enum ShownAs {
 impl Event {
     pub const NANOSECONDS: &str = "nanoseconds";
     pub const COUNT: &str = "count";
+    /// The units of counts that came with none, each a thousandth of the one before.
+    pub const UNKNOWN_UNITS: [&str; 4] = ["", "thousandths", "millionths", "billionths"];
 
     /// An event of our own recorder.
     pub fn recorded(name: &str, role: Role) -> Self {

@@ -2,18 +2,25 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// Each takes a pass over all paths, so past this many the whole path is shown.
+const MOST_PARENTS: usize = 32;
+
 /// The label of each path: a Python library's path within its library folder, any other file's
 /// name, and then as many parent folders as it takes to tell it from the rest.
-pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>) -> FxHashMap<&'a str, &'a str> {
-    let mut labels: FxHashMap<_, _> = paths.map(|path| (path, shortest(path))).collect();
+/// With `keeps_relative`, relative paths count as labels already, as those of a folded file are.
+pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>, keeps_relative: bool) -> FxHashMap<&'a str, &'a str> {
+    let first_label = |path: &'a str| if keeps_relative && !path.starts_with('/') { path } else { shortest(path) };
+    let mut labels: FxHashMap<_, _> = paths.map(|path| (path, first_label(path))).collect();
+    let mut parents = 0;
     loop {
+        parents += 1;
         let mut seen = FxHashSet::default();
         let shared: FxHashSet<&str> = labels.values().copied().filter(|label| !seen.insert(*label)).collect();
         if shared.is_empty() {
             return labels;
         }
         for (path, label) in labels.iter_mut().filter(|(_, label)| shared.contains(**label)) {
-            *label = with_parent(path, label);
+            *label = if parents > MOST_PARENTS { path } else { with_parent(path, label) };
         }
     }
 }
@@ -54,6 +61,6 @@ mod tests {
             ("/env/lib/python3.12/site-packages/numpy/core.py", "numpy/core.py"),
             ("<frozen importlib._bootstrap>", "<frozen importlib._bootstrap>"),
         ];
-        assert_eq!(shorten(cases.iter().map(|case| case.0)), cases.into_iter().collect());
+        assert_eq!(shorten(cases.iter().map(|case| case.0), false), cases.into_iter().collect());
     }
 }

@@ -38,6 +38,18 @@ impl Profile {
     pub fn warnings(&self) -> &[String] {
         self.health.as_ref().map_or(&[], |health| &health.warnings)
     }
+
+    /// Refuses figures so large that sums of them could overflow, here or in a format that is written.
+    pub fn check_totals(&self) -> anyhow::Result<()> {
+        let mut sums = vec![0u64; self.events.len()];
+        for tally in &self.tallies {
+            let sum = &mut sums[tally.event as usize];
+            *sum = sum.saturating_add(tally.weight.max(tally.samples));
+        }
+        let fits = sums.into_iter().all(|sum| i64::try_from(sum).is_ok());
+        anyhow::ensure!(fits, "the counts add up to more than the limit of 2^63; scale them down");
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

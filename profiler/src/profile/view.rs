@@ -92,7 +92,9 @@ struct Verdict {
 
 impl<'a> View<'a> {
     pub fn new(profile: &'a Profile, options: &'a Options) -> Self {
-        let file_labels = file_labels::shorten(profile.functions.iter().map(|function| function.file.as_str()));
+        let files = profile.functions.iter().map(|function| function.file.as_str());
+        let file_labels = file_labels::shorten(files, profile.health.is_none());
+        let shows_threads = options.threads && profile.threads.iter().any(|thread| !thread.name.is_empty());
         let index =
             options.show.as_ref().and_then(|name| profile.events.iter().position(|event| event.is_called(name)));
         let (index, event) = (index.unwrap_or(0) as u32, &profile.events[index.unwrap_or(0)]);
@@ -131,7 +133,7 @@ impl<'a> View<'a> {
                 };
                 let key = ViewStack {
                     process: &thread.process_name,
-                    thread: options.threads.then_some(&thread.name),
+                    thread: shows_threads.then_some(&thread.name),
                     truncated,
                     frames,
                 };

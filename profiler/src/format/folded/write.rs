@@ -1,25 +1,23 @@
-//! Folded stacks: frames from the root, joined by `;`, then a space and a count.
+//! Writes one line for each distinct stack, in order.
 
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::text::printable;
+use super::{KERNEL_FOLLOWS, TRUNCATED};
+use crate::format::text::printable;
 use crate::intern::Interner;
 use crate::profile::view::View;
 
-pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     // Different functions can share a label, and then their stacks share a line.
     let mut labels = Interner::default();
     let mut by_frame = FxHashMap::default();
     let mut lines: Vec<(Vec<u32>, u64)> = Vec::new();
     for (stack, &value) in &view.stacks {
         let mut label = |text: &str| labels.insert_full(escape(text)).0 as u32;
-        let head = [
-            Some(stack.process).filter(|name| !name.is_empty()),
-            stack.thread,
-            stack.truncated.then_some("[truncated]"),
-        ];
+        let head =
+            [Some(stack.process).filter(|name| !name.is_empty()), stack.thread, stack.truncated.then_some(TRUNCATED)];
         let mut line: Vec<u32> = head.into_iter().flatten().map(&mut label).collect();
         line.extend(
             stack.frames.iter().map(|&frame| *by_frame.entry(frame).or_insert_with(|| label(&view.label(frame)))),
@@ -48,7 +46,7 @@ fn escape(name: &str) -> String {
     {
         name = format!("{before}_{last}");
     }
-    if name.is_empty() || name.starts_with('#') {
+    if name.is_empty() || name.starts_with(['#', '\u{feff}']) || name == KERNEL_FOLLOWS {
         name.insert(0, '_');
     }
     name

@@ -1,0 +1,179 @@
+//! Splits a folded file into distinct stacks of frame texts, and judges the lines that are no stack.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::count::{self, Count};
+use crate::format::limits::{DEEPEST_STACK, LONGEST_LINE_BYTES};
+use crate::format::text::excerpt;
+use crate::intern::Interner;
+
+const MOST_TITLE_LINES: usize = 20;
+
+#[derive(Default)]
+pub struct Lines<'a> {
+    pub frames: Interner<&'a str>,
+    /// Indexes into `frames`.
+    pub stacks: IndexMap<Vec<u32>, Count, FxBuildHasher>,
+    /// The last stack that was added: its text, its frames, and where in the text each one ends.
+    last: (&'a str, Vec<u32>, Vec<usize>),
+    stack_lines: usize,
+    two_count_lines: usize,
+    first_rounded: Option<usize>,
+}
+
+/// A line, split before its last word.
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    number: usize,
+    text: &'a str,
+    stack: &'a str,
+    last_word: &'a str,
+    count: Option<(Count, bool)>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(number: usize, text: &'a str) -> Self {
+        let split = text.rsplit_once(char::is_whitespace);
+        let (stack, last_word) = split.unwrap_or_default();
+        Self { number, text, stack: stack.trim_end(), last_word, count: count::parse(last_word) }
+    }
+
+    /// Whether it may as well be a title that ends in a number, such as `Nightly run 12`.
+    fn is_prose(&self) -> bool {
+        let is_of_a_name = self.stack.contains(['<', '[', ';']) || self.stack.contains("::");
+        self.stack.trim().contains([' ', ':']) && !is_of_a_name && !self.stack.ends_with(')')
+    }
+
+    fn complaint(&self, is_unfinished: bool) -> anyhow::Error {
+        let (number, word) = (self.number, excerpt(self.last_word));
+        if word.strip_prefix('-').and_then(count::parse).is_some() {
+            anyhow!("line {number}: the count {word} is negative; give the profiles, not their difference")
+        } else if word.contains(',') && count::parse(&word.replace([',', '.'], "")).is_some() {
+            anyhow!("line {number}: the count {word} is ambiguous; write it with no comma, as in 1234 or 1.5")
+        } else if is_unfinished {
+            anyhow!("line {number}: the file is cut off before this line's count; copy it again, or remove the line")
+        } else {
+            let text = excerpt(self.text);
+            anyhow!("line {number}: no count at the end of `{text}`; add one, or make the line a comment with #")
+        }
+    }
+}
+
+/// Each line, and whether it lacks its ending, which is LF, CRLF or CR.
+fn split_lines(mut text: &str) -> impl Iterator<Item = (&str, bool)> {
+    std::iter::from_fn(move || {
+        let end = memchr::memchr2(b'\n', b'\r', text.as_bytes());
+        let (line, rest) = Some(text.split_at(end.unwrap_or(text.len()))).filter(|_| !text.is_empty())?;
+        text = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or_default();
+        Some((line, end.is_none()))
+    })
+}
+
+impl<'a> Lines<'a> {
+    pub fn parse(text: &'a str, notes: &mut Vec<String>) -> Result<Self> {
+        let mut lines = Self::default();
+        let (mut titles, mut comments) = (Vec::<Entry<'_>>::new(), (0, 0));
+        let mut first_stack = None;
+        for ((line, is_unfinished), number) in split_lines(text).zip(1..) {
+            ensure!(
+                line.len() <= LONGEST_LINE_BYTES,
+                "line {number}: longer than the limit of {} MiB; check that this is a profile",
+                LONGEST_LINE_BYTES >> 20
+            );
+            // Joined files have a byte-order mark at each joint, and DOS ends a file with Ctrl-Z.
+            let line = line.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').trim_end();
+            if line.is_empty() {
+                continue;
+            }
+            let entry = Entry::new(number, line);
+            if line.trim_start().starts_with('#') {
+                if entry.count.is_some() && line.contains(';') {
+                    comments = (comments.0 + 1, number);
+                }
+            } else if first_stack.is_none()
+                && titles.len() < MOST_TITLE_LINES
+                && entry.count.map_or(!line.trim_end_matches(';').contains(';'), |_| entry.is_prose())
+            {
+                titles.push(entry);
+            } else {
+                ensure!(entry.count.is_some(), entry.complaint(is_unfinished));
+                first_stack.get_or_insert(entry);
+                lines.add(entry)?;
+            }
+        }
+        lines.settle_titles(&titles, notes)?;
+        if let Some(first) = first_stack.or(titles.last().copied())
+            && lines.two_count_lines == lines.stack_lines
+        {
+            bail!(
+                "line {}: this and every other stack ends in two numbers, as in a comparison, so which one counts \
+                 is ambiguous; give each profile in a file of its own",
+                first.number
+            );
+        }
+        if let (count @ 1.., last) = comments {
+            notes.push(format!("skipped {count} comments that look like stacks, the last on line {last}"));
+        }
+        notes.extend(lines.first_rounded.map(|number| format!("line {number}: counts are rounded to nine decimals")));
+        Ok(lines)
+    }
+
+    /// A line above the stacks that has a count is a stack if its text is a frame elsewhere, or if
+    /// the file has nothing more like a stack.
+    fn settle_titles(&mut self, titles: &[Entry<'a>], notes: &mut Vec<String>) -> Result<()> {
+        let has_stacks = self.stack_lines > 0;
+        for &title in titles {
+            if title.count.is_some() && (!has_stacks || self.frames.contains(title.stack.trim())) {
+                self.add(title)?;
+            } else if has_stacks {
+                notes.push(format!("line {}: skipped `{}` as a title", title.number, excerpt(title.text)));
+            } else {
+                return Err(title.complaint(false));
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, Entry { number, stack, count, .. }: Entry<'a>) -> Result<()> {
+        let (count, is_rounded) = count.unwrap_or_default();
+        let (last_text, frames, ends) = &mut self.last;
+        // Neighbours in a sorted file share most of their frames, which then need no lookup.
+        let shared_bytes = shared_prefix(stack.as_bytes(), last_text.as_bytes());
+        let shared = ends.partition_point(|&end| end < shared_bytes);
+        frames.truncate(shared);
+        ends.truncate(shared);
+        *last_text = stack;
+        let from = ends.last().map_or(0, |end| end + 1);
+        let mut start = from;
+        for end in memchr::memchr_iter(b';', &stack.as_bytes()[from..]).map(|at| from + at).chain([stack.len()]) {
+            let frame = stack[start..end].trim();
+            start = end + 1;
+            if !frame.is_empty() {
+                frames.push(self.frames.insert_full(frame).0 as u32);
+                ends.push(end);
+            }
+            ensure!(
+                frames.len() <= DEEPEST_STACK,
+                "line {number}: deeper than the limit of {DEEPEST_STACK} frames; shorten the stack, or remove the line"
+            );
+        }
+        match self.stacks.get_mut(frames.as_slice()) {
+            Some(sum) => *sum = sum.saturating_add(count),
+            None => drop(self.stacks.insert(frames.clone(), count)),
+        }
+        let before_number = stack.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
+        self.two_count_lines += usize::from(before_number.ends_with(char::is_whitespace));
+        self.stack_lines += 1;
+        self.first_rounded = self.first_rounded.or(is_rounded.then_some(number));
+        Ok(())
+    }
+}
+
+/// At most as many bytes as both start with.
+fn shared_prefix(left: &[u8], right: &[u8]) -> usize {
+    const STEP: usize = 16;
+    let (left, right) = (left.as_chunks::<STEP>().0, right.as_chunks::<STEP>().0);
+    STEP * left.iter().zip(right).take_while(|(left, right)| left == right).count()
+}

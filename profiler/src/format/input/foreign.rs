@@ -1,0 +1,34 @@
+//! Tells what a file that could not be read is, and what to do about it.
+
+use regex::bytes::RegexBuilder;
+
+const OPENING_BYTES: usize = 4096;
+const GIVE_SOURCE: &str = "give the recording (.pb.gz) or the folded stacks that it was made from";
+const UNPACK: &str = "unpack it first";
+
+/// A pattern for the file's opening, what the file then is, and the remedy.
+const KINDS: &[(&str, &str, &str)] = &[
+    (r"\APERFILE2", "a perf.data file", "fold it: perf script | inferno-collapse-perf | sampler report -"),
+    (r"\A\x7fELF", "a program", "record it: sudo sampler -- PROGRAM"),
+    (r"\AFLR\x00", "a Java Flight Recorder file", "have async-profiler write it as collapsed stacks"),
+    (r"\A(\x28\xb5\x2f\xfd|\xfd7zXZ|BZh[1-9]1AY|PK\x03\x04|\x1f\x8b)", "packed, and not simply by gzip", UNPACK),
+    (r"(?s)\A.{257}ustar", "a tar archive", UNPACK),
+    (r"(?i)\A\s*<(!doctype html|html)", "an HTML page", GIVE_SOURCE),
+    (r"(?i)\A\s*<(\?xml|!doctype svg|svg)", "an SVG picture or other XML", GIVE_SOURCE),
+    (r#"\A\s*(\[\s*)?\{\s*["}]"#, "JSON, such as totals, a trace or a speedscope file", GIVE_SOURCE),
+    (r"\A\s*digraph\b", "a DOT graph", GIVE_SOURCE),
+    (r#"\A"?name"?[,;\t]"?file"?[,;\t]"#, "CSV totals, with no stacks", GIVE_SOURCE),
+    (r"(?m)^ +self +% +total +% .*function\r?$", "a table of totals, with no stacks", GIVE_SOURCE),
+    (
+        r"(?m)^[^;\n]+ \d+(/\d+)? +(\[\d+\] +)?\d+\.\d+: ",
+        "the text of `perf script`",
+        "fold it: inferno-collapse-perf FILE | sampler report -",
+    ),
+];
+
+pub fn explain(bytes: &[u8]) -> Option<String> {
+    let opening = &bytes[..bytes.len().min(OPENING_BYTES)];
+    let matches = |pattern| RegexBuilder::new(pattern).unicode(false).build().is_ok_and(|it| it.is_match(opening));
+    let (_, what, remedy) = KINDS.iter().find(|(pattern, ..)| matches(pattern))?;
+    Some(format!("this is {what}, which sampler does not read; {remedy}"))
+}

@@ -1,0 +1,48 @@
+//! The way in for every file: unpacks it, tells its format by its content, and reads it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::folded;
+use super::input::{decode, foreign, unpack};
+use crate::profile::Profile;
+
+/// Both functions get the whole unpacked file. Errors and notes need not name it.
+struct Reader {
+    recognizes: fn(&[u8]) -> bool,
+    read: fn(&[u8], &mut Vec<String>) -> Result<Profile>,
+}
+
+/// Asked first, in this order.
+const BINARY_READERS: &[Reader] = &[];
+
+/// These get UTF-8 with no byte-order mark. What none recognizes is read as folded stacks.
+const TEXT_READERS: &[Reader] = &[];
+
+/// `-` is standard input. `notes` gets what the user should know of how the file was read.
+pub fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {
+    let mut found = Vec::new();
+    let profile = unpack::bytes_of(path).and_then(|bytes| read(&bytes, &mut found));
+    let profile = profile.and_then(|profile| profile.check_totals().map(|()| profile));
+    let profile = profile.with_context(|| name_of(path))?;
+    notes.extend(found.iter().map(|note| format!("{}: {note}", name_of(path))));
+    Ok(profile)
+}
+
+/// A file as messages name it.
+pub fn name_of(path: &Path) -> String {
+    if path.as_os_str() == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
+    if let Some(reader) = BINARY_READERS.iter().find(|reader| (reader.recognizes)(bytes)) {
+        return (reader.read)(bytes, notes);
+    }
+    let explain = |bytes, error| foreign::explain(bytes).map_or(error, |explanation| anyhow!(explanation));
+    let text = decode::text_of(bytes, notes).map_err(|error| explain(bytes, error))?;
+    match TEXT_READERS.iter().find(|reader| (reader.recognizes)(text.as_bytes())) {
+        Some(reader) => (reader.read)(text.as_bytes(), notes),
+        None => folded::read(&text, notes).map_err(|error| explain(text.as_bytes(), error)),
+    }
+}
