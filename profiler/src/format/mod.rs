@@ -1,14 +1,20 @@
 //! The file formats, one module each.
 
+mod caption;
 mod csv;
 mod extra_columns;
 mod folded;
 mod input;
 mod json;
+mod labels;
 pub mod limits;
 pub mod read;
+mod speedscope;
+mod svg;
 pub mod table;
 pub mod text;
+mod trace;
+mod tracks;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -28,6 +34,17 @@ pub enum Format {
     /// Per-function totals and the run's health
     #[value(name = "totals.json", aliases = ["json", "totals-json"])]
     TotalsJson,
+    /// A flame graph, as a picture
+    Svg,
+    /// Each thread's samples, for speedscope
+    #[value(name = "speedscope.json", alias = "speedscope")]
+    Speedscope,
+    /// A timeline in Chrome's trace format, for Perfetto and vizviewer
+    #[value(name = "trace.json", alias = "trace")]
+    Trace,
+    /// The same, gzipped
+    #[value(name = "trace.json.gz")]
+    TraceGz,
 }
 
 pub const ENDINGS: &[(&str, Format)] = &[
@@ -36,6 +53,10 @@ pub const ENDINGS: &[(&str, Format)] = &[
     (".txt", Format::Txt),
     (".csv", Format::Csv),
     (".totals.json", Format::TotalsJson),
+    (".svg", Format::Svg),
+    (".speedscope.json", Format::Speedscope),
+    (".trace.json", Format::Trace),
+    (".trace.json.gz", Format::TraceGz),
 ];
 
 impl Format {
@@ -50,7 +71,7 @@ impl Format {
     }
 
     pub fn needs_timeline(self) -> bool {
-        !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson)
+        !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson | Self::Svg)
     }
 
     pub fn write(self, view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -59,6 +80,10 @@ impl Format {
             Self::Txt => table::write_report(view, out),
             Self::Csv => csv::write(view, out),
             Self::TotalsJson => json::write(view, out),
+            Self::Svg => svg::write(view, out),
+            Self::Speedscope => speedscope::write(view, out),
+            Self::Trace => trace::write(view, out),
+            Self::TraceGz => trace::write_gzipped(view, out),
         }
     }
 }

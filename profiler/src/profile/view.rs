@@ -124,13 +124,9 @@ impl<'a> View<'a> {
             let before = in_units(weight_so_far);
             weight_so_far += u128::from(tally.weight);
             let value = in_units(weight_so_far) - before;
-            let (stack, thread) = (&profile.stacks[tally.stack as usize], &profile.threads[tally.thread as usize]);
+            let thread = &profile.threads[tally.thread as usize];
             if let Some(frames) = view.shown[tally.stack as usize].clone().filter(|_| value > 0) {
-                let truncated = match options.frames {
-                    Frames::Python => stack.python_truncated,
-                    Frames::Native => stack.native_truncated,
-                    Frames::Mixed | Frames::All => stack.python_truncated || stack.native_truncated,
-                };
+                let truncated = view.is_truncated(tally);
                 let key = ViewStack {
                     process: &thread.process_name,
                     thread: shows_threads.then_some(&thread.name),
@@ -154,6 +150,21 @@ impl<'a> View<'a> {
     /// `None` if its stack is filtered out.
     pub fn frames_of(&self, tally: &Tally) -> Option<&[Frame]> {
         self.shown[tally.stack as usize].as_deref()
+    }
+
+    /// Whether it is of the event that is shown.
+    pub fn is_of_event(&self, tally: &Tally) -> bool {
+        std::ptr::eq(&self.profile.events[tally.event as usize], self.event)
+    }
+
+    /// Whether frames of the kinds that are shown are missing from its stack.
+    pub fn is_truncated(&self, tally: &Tally) -> bool {
+        let stack = &self.profile.stacks[tally.stack as usize];
+        match self.options.frames {
+            Frames::Python => stack.python_truncated,
+            Frames::Native => stack.native_truncated,
+            Frames::Mixed | Frames::All => stack.python_truncated || stack.native_truncated,
+        }
     }
 
     pub fn total(&self) -> u64 {

@@ -1,0 +1,90 @@
+//! Numbers the frames of a view by how they read, so that stacks compare as lists of integers.
+
+use rustc_hash::FxHashMap;
+
+use super::text::printable;
+use crate::intern::Interner;
+use crate::profile::Language;
+use crate::profile::view::{Frame, View};
+
+/// Pictures and traces repeat a label wherever its frame appears.
+const LONGEST_LABEL_CHARS: usize = 1000;
+const UNSEEN: u32 = u32::MAX;
+
+pub const TRUNCATED: &str = "[truncated]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Python,
+    Native,
+    Kernel,
+    /// Code with no name, or a mark in the place of frames.
+    Unknown,
+    /// A process or a thread.
+    Group,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Label {
+    /// Printable, and on one line.
+    pub text: String,
+    pub kind: Kind,
+}
+
+#[derive(Default)]
+pub struct Labels(Interner<Label>);
+
+impl Labels {
+    pub fn add(&mut self, text: &str, kind: Kind) -> u32 {
+        self.0.insert_full(Label { text: clipped(text), kind }).0 as u32
+    }
+
+    pub fn get(&self, label: u32) -> &Label {
+        &self.0[label as usize]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Label> {
+        self.0.iter()
+    }
+}
+
+/// Printable, and of a bounded length.
+pub fn clipped(text: &str) -> String {
+    match text.char_indices().nth(LONGEST_LABEL_CHARS) {
+        Some((end, _)) => format!("{}…", printable(&text[..end])),
+        None => printable(text).into_owned(),
+    }
+}
+
+/// Remembers the label of each frame of one view. Several views may share one [`Labels`].
+pub struct Labeller<'a> {
+    view: &'a View<'a>,
+    /// By function, which spares most frames a hash.
+    plain: Vec<u32>,
+    detailed: FxHashMap<Frame, u32>,
+}
+
+impl<'a> Labeller<'a> {
+    pub fn new(view: &'a View<'a>) -> Self {
+        Self { view, plain: vec![UNSEEN; view.profile.functions.len()], detailed: FxHashMap::default() }
+    }
+
+    pub fn label(&mut self, frame: Frame, labels: &mut Labels) -> u32 {
+        let known = match frame.detail {
+            0 => &mut self.plain[frame.function as usize],
+            _ => self.detailed.entry(frame).or_insert(UNSEEN),
+        };
+        if *known == UNSEEN {
+            let function = self.view.function(frame.function);
+            let kind = match function.language {
+                Language::Python => Kind::Python,
+                Language::Kernel => Kind::Kernel,
+                Language::Native if function.name.starts_with('[') && function.name.ends_with(']') => Kind::Unknown,
+                Language::Native => Kind::Native,
+            };
+            *known = labels.add(&self.view.label(frame), kind);
+        }
+        *known
+    }
+}

@@ -1,0 +1,82 @@
+//! Merges stacks into the blocks of a flame graph. It knows nothing of profiles, colours or SVG.
+//!
+//! The tree is never built whole. A block owns a range of the paths, and is split by sorting that
+//! range on the next label. Blocks are split widest first, and only while they are wide enough to
+//! see, so the work and the picture stay small however many stacks there are.
+
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use crate::format::labels::Labels;
+
+/// A block narrower than one part in this many of the whole is left out.
+const FINEST_PARTS: u64 = 4000;
+const MOST_BLOCKS: usize = 20_000;
+const MOST_ROWS: usize = 2_000;
+
+#[derive(Clone, Copy)]
+pub struct Path<'a> {
+    /// Root first.
+    pub labels: &'a [u32],
+    pub width: u64,
+}
+
+pub struct Block {
+    /// `None` for the one at the bottom, which stands for everything.
+    pub label: Option<u32>,
+    /// The number of labels that lead to it.
+    pub depth: usize,
+    pub start: u64,
+    pub width: u64,
+    /// The paths that go through it. Those that end in it come first.
+    pub paths: Range<usize>,
+}
+
+pub struct Layout {
+    /// From left to right, each before those that stand on it.
+    pub blocks: Vec<Block>,
+    /// Whether some were left out as too narrow, and as too deep.
+    pub lacks_narrow: bool,
+    pub lacks_deep: bool,
+}
+
+/// Reorders `paths`, to which the blocks then refer. Neighbours are in the order of their labels' text.
+pub fn lay_out(paths: &mut [Path<'_>], labels: &Labels) -> Layout {
+    let width_of = |paths: &[Path<'_>]| paths.iter().fold(0u64, |sum, path| sum.saturating_add(path.width));
+    let whole = width_of(paths);
+    let narrowest = whole.div_ceil(FINEST_PARTS).max(1);
+    let mut layout = Layout { blocks: Vec::new(), lacks_narrow: false, lacks_deep: false };
+    let mut waiting = BinaryHeap::from([(whole, 0, 0, None, 0, paths.len())]);
+    let mut children = Vec::new();
+    while let Some((width, start, depth, label, first, end)) = waiting.pop() {
+        if layout.blocks.len() == MOST_BLOCKS {
+            layout.lacks_narrow = true;
+            break;
+        }
+        layout.blocks.push(Block { label, depth, start, width, paths: first..end });
+        let next_label = |path: &Path<'_>| path.labels.get(depth).copied();
+        let within = &mut paths[first..end];
+        if !within.is_sorted_by_key(next_label) {
+            within.sort_by_cached_key(next_label);
+        }
+        let mut next_path = first;
+        for group in within.chunk_by(|left, right| next_label(left) == next_label(right)) {
+            children.extend(next_label(&group[0]).map(|label| (label, width_of(group), next_path, group.len())));
+            next_path += group.len();
+        }
+        children.sort_unstable_by_key(|&(label, ..)| labels.get(label));
+        let mut next_start: u64 = start;
+        for (label, width, first, count) in children.drain(..) {
+            if width < narrowest {
+                layout.lacks_narrow |= width > 0;
+            } else if depth == MOST_ROWS {
+                layout.lacks_deep = true;
+            } else {
+                waiting.push((width, next_start, depth + 1, Some(label), first, first + count));
+            }
+            next_start = next_start.saturating_add(width);
+        }
+    }
+    layout.blocks.sort_unstable_by_key(|block| (block.start, block.depth));
+    layout
+}

@@ -1,0 +1,94 @@
+//! The flame graph as one SVG file.
+//!
+//! [`layout`] places blocks by their widths, and [`drawing`] draws them. Neither knows of profiles:
+//! this file says what the widths, colours and words of a single profile are.
+
+mod drawing;
+mod layout;
+mod palette;
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+use self::drawing::{Look, Page};
+use self::layout::{Block, Path, lay_out};
+use super::caption;
+use super::labels::{Kind, Labeller, Labels, TRUNCATED};
+use crate::profile::totals::percent;
+use crate::profile::view::View;
+
+const LEGEND: [(Kind, &str); 4] = [
+    (Kind::Python, "Python"),
+    (Kind::Native, "native"),
+    (Kind::Kernel, "kernel"),
+    (Kind::Unknown, "unknown or truncated"),
+];
+
+pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut labels = Labels::default();
+    let (all_labels, lengths) = label_stacks(view, &mut labels);
+    let mut rest = all_labels.as_slice();
+    let path = |(length, &width)| {
+        let labels: &[u32] = rest.split_off(..length).unwrap_or_default();
+        Path { labels, width }
+    };
+    let mut paths: Vec<_> = lengths.into_iter().zip(view.stacks.values()).map(path).collect();
+    let layout = lay_out(&mut paths, &labels);
+
+    let (health, whole) = (view.profile.health.as_ref(), view.total());
+    let is_estimate = view.profile.call_graph.is_some();
+    let page = Page {
+        title: caption::subject(view.profile),
+        facts: caption::facts(view),
+        remark: if is_estimate { Some(caption::ESTIMATE.to_owned()) } else { caption::health(view.profile) },
+        is_remark_a_warning: is_estimate || health.is_some_and(|health| !health.warnings.is_empty()),
+        legend: legend(&paths, &labels, whole),
+    };
+    let share = |value| format!("{} ({:.2}%)", caption::amount(view, value), percent(value, whole));
+    let look = |block: &Block| {
+        let ending_here = paths[block.paths.clone()].iter().take_while(|path| path.labels.len() == block.depth);
+        let own = ending_here.fold(0u64, |sum, path| sum.saturating_add(path.width));
+        let label = block.label.map(|label| labels.get(label));
+        Look {
+            name: label.map_or("all", |label| &label.text),
+            colour: label.map_or(palette::of_kind(Kind::Group), palette::of_label),
+            details: share(block.width) + &if own > 0 { format!(", self {}", share(own)) } else { String::new() },
+        }
+    };
+    drawing::draw(&page, &layout, look, out)
+}
+
+/// The labels of all the view's stacks, one stack after the other, and how many each has.
+fn label_stacks(view: &View<'_>, labels: &mut Labels) -> (Vec<u32>, Vec<usize>) {
+    let (mut labeller, mut heads) = (Labeller::new(view), FxHashMap::default());
+    let mut all = Vec::with_capacity(view.stacks.keys().map(|stack| stack.frames.len() + 3).sum());
+    let lengths = view.stacks.keys().map(|stack| {
+        let before = all.len();
+        let head = [
+            Some((stack.process, Kind::Group)).filter(|_| !stack.process.is_empty()),
+            stack.thread.map(|thread| (thread, Kind::Group)),
+            stack.truncated.then_some((TRUNCATED, Kind::Unknown)),
+        ];
+        for (text, kind) in head.into_iter().flatten() {
+            all.push(*heads.entry((text, kind)).or_insert_with(|| labels.add(text, kind)));
+        }
+        all.extend(stack.frames.iter().map(|&frame| labeller.label(frame, labels)));
+        all.len() - before
+    });
+    let lengths = lengths.collect();
+    (all, lengths)
+}
+
+/// The kinds that occur, each with the share of the stacks that end in it.
+fn legend(paths: &[Path<'_>], labels: &Labels, whole: u64) -> Vec<(palette::Colour, String)> {
+    let mut own: FxHashMap<Kind, u64> = labels.iter().map(|label| (label.kind, 0)).collect();
+    for path in paths {
+        if let Some(&leaf) = path.labels.last() {
+            own.entry(labels.get(leaf).kind).and_modify(|sum| *sum = sum.saturating_add(path.width));
+        }
+    }
+    let entry =
+        |(kind, name)| Some((palette::of_kind(kind), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))));
+    LEGEND.into_iter().filter_map(entry).collect()
+}
