@@ -1,10 +1,10 @@
 //! Drives the Python walk, and sends each code object to the host when it is first seen.
 //!
 //! A read from the process costs several times the rest of a frame, so a frame with the same code
-//! address, instruction and globals as one seen often before is taken to be the same. Only code
-//! that is freed and made again can break that, so code that is not from a file is always checked.
-//! Against generated code that claims a file, each sample also checks the innermost frame and a few
-//! others in full, and once a process is caught out, all of its frames are checked.
+//! address, instruction and globals as one seen often before is taken to be the same. Only
+//! generated code that is freed and made again can break that. So each sample checks in full its
+//! innermost frames that are not from a file, and a few others in turn. Once a process is caught
+//! out, all of its frames are checked.
 
 use core::mem::offset_of;
 
@@ -22,7 +22,8 @@ use crate::scratch::Scratch;
 use crate::task::Task;
 
 const SPOT_CHECK_STRIDE: u64 = 64;
-const CHECKS_BEFORE_TRUST: u64 = 32;
+const CHECKS_BEFORE_TRUST: u32 = 32;
+const GENERATED_FRAMES_CHECKED: u64 = 2;
 const CACHE_BITS: u32 = 11;
 /// Set beside the id of a sent code object whose file has an absolute path.
 const FROM_FILE: u64 = 1 << 63;
@@ -32,7 +33,8 @@ const FROM_FILE: u64 = 1 << 63;
 struct CachedFrame {
     key: u64,
     entry: PythonEntry,
-    checks: u64,
+    checks: u32,
+    is_generated: u32,
 }
 
 #[repr(C)]
@@ -41,6 +43,7 @@ pub struct State {
     walk: Walk,
     next_state: u64,
     depth: u64,
+    generated_frames: u64,
     spare: Fields,
     code: Code,
     /// Two for each hash, the newer first, because a miss can cost five reads.
@@ -67,6 +70,7 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut UserMemory);
     scratch.python.next_state = 1;
     scratch.python.depth = 0;
+    scratch.python.generated_frames = 0;
     scratch.output.record.sample.python_end = end::TOO_DEEP;
     repeat(2 * MAX_DEPTH + 2 * MAX_STATES as u32, Frames { scratch, interpreter, process });
 }
@@ -102,8 +106,10 @@ impl Repeat for Frames<'_> {
                 let [newer, older] = &state.cache[(key >> (64 - CACHE_BITS)) as usize];
                 let cached = if newer.key == key { newer } else { older };
                 let turn = (output.record.sample.time_ns >> 8).wrapping_add(state.depth);
-                let is_checked =
-                    state.depth == 0 || turn.is_multiple_of(SPOT_CHECK_STRIDE) || self.process.recycles_code != 0;
+                let is_checked = state.depth == 0
+                    || (cached.is_generated != 0 && state.generated_frames < GENERATED_FRAMES_CHECKED)
+                    || turn.is_multiple_of(SPOT_CHECK_STRIDE)
+                    || self.process.recycles_code != 0;
                 state.depth = state.depth.wrapping_add(1);
                 if cached.key == key && cached.checks >= CHECKS_BEFORE_TRUST && !is_checked {
                     return output.push(cached.entry.value, cached.entry.position as u64);
@@ -152,9 +158,8 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
         known = if scratch.python.code.file.bytes[0] == b'/' { id | FROM_FILE } else { id };
         *sent = [known, sent[0]];
     }
-    if known & FROM_FILE == 0 {
-        return scratch.output.push(id, position as u64);
-    }
+    let is_generated = u32::from(known & FROM_FILE == 0);
+    scratch.python.generated_frames = scratch.python.generated_frames.wrapping_add(is_generated.into());
     let [newer, older] = &mut scratch.python.cache[(key >> (64 - CACHE_BITS)) as usize];
     if newer.key != key {
         core::mem::swap(newer, older);
@@ -163,7 +168,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
         process.recycles_code = 1;
     }
     let checks = if newer.key == key { newer.checks.wrapping_add(1) } else { 1 };
-    *newer = CachedFrame { key, entry: PythonEntry { value: id, position }, checks };
+    *newer = CachedFrame { key, entry: PythonEntry { value: id, position }, checks, is_generated };
     scratch.output.push(id, position as u64)
 }
 
