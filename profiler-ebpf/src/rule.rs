@@ -128,6 +128,13 @@ impl Rule {
         Saved::from_slot(self.0 >> 24)
     }
 
+    /// For a [`Kind::Offset`] rule, how many words below the CFA it has RBP and RBX. 0 is unchanged,
+    /// and no other [`Saved`] is as small as a page.
+    #[inline(always)]
+    pub fn plain_slots(self) -> Option<(u64, u64)> {
+        (self.0 & 15 == Kind::Offset as u64).then_some((self.0 >> 12 & SLOT_MASK, self.0 >> 24 & SLOT_MASK))
+    }
+
     #[inline(always)]
     pub fn offset(self) -> i64 {
         self.0 as i64 >> 36

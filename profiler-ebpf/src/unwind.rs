@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::memory::Memory;
+use crate::memory::{Memory, PAGE_WORDS};
 use crate::rule::{Kind, RBP, RBX, RSP, Rule, Saved};
 
 /// An instruction pointer that knows whether it is a return address.
@@ -108,6 +108,30 @@ pub fn step(rule: Rule, registers: &mut Registers, stack: &mut impl Memory) -> R
     Ok(())
 }
 
+/// [`step`] for the usual frame, in a third of the instructions: a plain rule that reads nothing
+/// but `words`, the copy of the page at `page`. For any other it changes nothing, and says so.
+#[inline(always)]
+pub fn step_within(rule: Rule, registers: &mut Registers, page: u64, words: &[u64; PAGE_WORDS]) -> bool {
+    let (Some((rbp, rbx)), Some(base)) = (rule.plain_slots(), registers.get(rule.base())) else { return false };
+    let cfa = base.wrapping_add_signed(rule.offset());
+    // A misaligned address becomes too large.
+    let above = cfa.wrapping_sub(page).rotate_right(3);
+    if above > PAGE_WORDS as u64 || (rbp | rbx | 1) > above {
+        return false;
+    }
+    let below_cfa = |slot: u64| words[above.wrapping_sub(slot) as usize % PAGE_WORDS];
+    let mut known = registers.known & (1 << RBX | 1 << RBP | 1 << RSP);
+    if rbp != 0 {
+        (registers.values[RBP as usize], known) = (below_cfa(rbp), known | 1 << RBP);
+    }
+    if rbx != 0 {
+        (registers.values[RBX as usize], known) = (below_cfa(rbx), known | 1 << RBX);
+    }
+    (registers.ip, registers.values[RSP as usize], registers.known) =
+        (CodeAddress::returning_to(below_cfa(1)), cfa, known);
+    true
+}
+
 /// The rule at an interrupted address in code that keeps frame pointers. At the very start and
 /// end of a function RBP is still the caller's, and following it would skip that caller.
 #[inline(always)]
@@ -183,6 +207,37 @@ mod tests {
         step(rule, &mut registers, &mut Region(STACK, vec![0, 0xb1, 0xb9, 0x555])).unwrap();
         assert_eq!((registers.get(RBX), registers.get(RBP), registers.get(0)), (Some(0xb1), Some(0xb9), None));
         assert_eq!((registers.sp(), registers.ip.get(), registers.ip.for_lookup()), (STACK + 32, 0x555, 0x554));
+    }
+
+    #[test]
+    fn the_short_step_agrees_with_the_full_one_or_declines() {
+        let words: [u64; PAGE_WORDS] = core::array::from_fn(|index| crate::mix(1, index as u64));
+        let (mut random, mut agreed) = (1, 0);
+        let mut below = |limit: u64| {
+            random = crate::mix(random, 7);
+            (random >> 20) % limit
+        };
+        for _ in 0..20_000 {
+            let saved = [
+                Saved::Unchanged,
+                Saved::At(-16),
+                Saved::At(-56),
+                Saved::At(-4096),
+                Saved::Lost,
+                Saved::AtFramePointer,
+            ];
+            let kind = [Kind::Offset, Kind::Offset, Kind::Indirect, Kind::Plt][below(4) as usize];
+            let rule = Rule::new(kind, [RSP, RBP, 0][below(3) as usize], 4 * below(1040) as i64 - 32)
+                .saving(saved[below(6) as usize], saved[below(6) as usize]);
+            let mut before = Registers { values: [STACK; 16], known: below(256) | 1 << RSP, ..interrupted_at(1) };
+            let (mut short, mut full) = (before, before);
+            if step_within(rule, &mut short, STACK, &words) {
+                step(rule, &mut full, &mut Region(STACK, words.into())).unwrap();
+                (before, agreed) = (full, agreed + 1);
+            }
+            assert_eq!(bytemuck::bytes_of(&short), bytemuck::bytes_of(&before), "{rule:?}");
+        }
+        assert!(agreed > 500, "{agreed}");
     }
 
     #[test]

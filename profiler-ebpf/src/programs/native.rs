@@ -8,19 +8,21 @@ use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
     BLOCK_WORDS, CHUNK_SHIFT, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, last_at_or_before, learned_key,
 };
-use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, frame_pointer_rule, step};
+use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, frame_pointer_rule, step, step_within};
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::Scratch;
 
 const CACHE_BITS: u32 = 12;
+/// Usual frames for each round of the loop, since a round costs as much as two of them.
+const BATCH: u64 = 4;
 
 #[repr(C)]
 pub struct State {
     pub registers: Registers,
     pub interpreter_frames: u64,
-    other_frames: u64,
+    frames: u64,
     /// Makes a cache key from an address, differently for each generation of mappings.
     salt: u64,
     page: StackPage,
@@ -40,8 +42,8 @@ struct StackPage {
     words: [u64; PAGE_WORDS],
 }
 
-/// Not a page's address, since it is not aligned.
-const NO_PAGE: u64 = 1;
+/// Not a page's address, since it is not aligned; and far from any stack.
+const NO_PAGE: u64 = 1 << 63 | 1;
 
 impl Memory for StackPage {
     #[inline(always)]
@@ -74,7 +76,7 @@ pub fn walk(scratch: &mut Scratch, space: &Space) {
     let state = &mut scratch.native;
     state.page.address = NO_PAGE;
     state.interpreter_frames = 0;
-    state.other_frames = 0;
+    state.frames = 0;
     state.salt = mix(0, space.generation.into());
     scratch.output.record.sample.native_end = end::TOO_DEEP;
     repeat(MAX_NATIVE_FRAMES, Frames { scratch, space });
@@ -85,13 +87,52 @@ struct Frames<'a> {
     space: &'a Space,
 }
 
+#[inline(always)]
+fn cache_slot(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize
+}
+
+impl Frames<'_> {
+    /// Leaves a frame that has a plain, cached rule and lies in the page at hand, or does nothing.
+    #[inline(always)]
+    fn usual_frame(&mut self) -> bool {
+        let Scratch { native: state, output, .. } = self.scratch;
+        let (ip, sp) = (state.registers.ip, state.registers.sp());
+        let address = cast::<_, u64>(ip).wrapping_sub(1);
+        let cached = &state.cache[cache_slot(address ^ state.salt)];
+        if cached.key != address ^ state.salt
+            || !step_within(cached.rule, &mut state.registers, state.page.address, &state.page.words)
+        {
+            return false;
+        }
+        state.interpreter_frames =
+            state.interpreter_frames.wrapping_add(self.space.interpreter.contains(address).into());
+        state.frames = state.frames.wrapping_add(1);
+        output.push(cast(ip), sp)
+    }
+
+    /// Whether this many more frames are within the limits, whatever they are.
+    #[inline(always)]
+    fn has_room_for(&self, more: u64) -> bool {
+        let frames = opaque(&self.scratch.native.frames).wrapping_add(more);
+        frames <= MAX_NATIVE_FRAMES.into()
+            && frames.wrapping_sub(opaque(&self.scratch.native.interpreter_frames)) <= config!(max_depth).into()
+    }
+}
+
 impl Repeat for Frames<'_> {
     #[inline(always)]
     fn round(&mut self) -> bool {
+        if !self.scratch.native.registers.ip.is_interrupted()
+            && self.has_room_for(BATCH + 1)
+            && (self.usual_frame() && self.usual_frame() && self.usual_frame() && self.usual_frame())
+        {
+            return true;
+        }
         let Scratch { native: state, output, copy, .. } = self.scratch;
         let address = state.registers.ip.for_lookup();
         let key = address ^ state.salt;
-        let cached = &mut state.cache[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize];
+        let cached = &mut state.cache[cache_slot(key)];
         if cached.key != key {
             cached.rule = find_rule(self.space, address);
             // A miss is not kept, because the host is about to supply the rule.
@@ -105,17 +146,15 @@ impl Repeat for Frames<'_> {
             state.registers.ip = CodeAddress::interrupted(state.registers.ip.get());
         }
         output.push(cast(state.registers.ip), state.registers.sp());
-        if self.space.interpreter.contains(address) {
-            state.interpreter_frames = state.interpreter_frames.wrapping_add(1);
-        } else {
-            state.other_frames = state.other_frames.wrapping_add(1);
-        }
+        state.interpreter_frames =
+            state.interpreter_frames.wrapping_add(self.space.interpreter.contains(address).into());
+        state.frames = state.frames.wrapping_add(1);
         if let Err(stop) = step(rule, &mut state.registers, &mut state.page) {
             output.record.sample.native_end = if stop == Stop::Root { end::ROOT } else { end::DEFERRED };
             copy.can_resume = (stop == Stop::NoRule).into();
             return false;
         }
-        opaque(&state.other_frames) < config!(max_depth).into()
+        self.has_room_for(1)
     }
 }
 

@@ -32,12 +32,24 @@ pub fn names_digest(layout: &Layout, code: &Fields, spare: &mut Fields, memory: 
 
 #[inline(always)]
 fn string_digest(layout: &Layout, string: u64, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
-    const TAIL_BYTES: u64 = 32;
-    let Some(characters) = locate(layout, string, spare, memory) else { return 0 };
-    let length = characters.length.min(TAIL_BYTES);
-    let mut tail = [0u64; 4];
-    memory.read(characters.address.wrapping_add(characters.length - length), &mut tail, length as usize);
-    tail.into_iter().fold(characters.length, mix)
+    const TAIL_BYTES: u16 = 32;
+    // Most names are short enough to come with their header, which halves the reads.
+    let has_start = spare.load(memory, string, layout.string_ascii_data.wrapping_add(TAIL_BYTES));
+    let located =
+        if has_start { characters_of(layout, string, spare, memory) } else { locate(layout, string, spare, memory) };
+    let Some(characters) = located else { return 0 };
+    let (length, mut start) = (characters.length.min(TAIL_BYTES.into()), layout.string_ascii_data);
+    let tail = characters.address.wrapping_add(characters.length - length);
+    if !has_start || tail != string.wrapping_add(start.into()) {
+        start = 0;
+        if !spare.load(memory, tail, length as u16) {
+            return 0;
+        }
+    }
+    [0, 8, 16, 24].into_iter().fold(characters.length, |hash, offset: u16| {
+        let unused_bytes = u64::from(offset + 8).saturating_sub(length);
+        mix(hash, spare.at(start.wrapping_add(offset)).checked_shl(8 * unused_bytes as u32).unwrap_or(0))
+    })
 }
 
 /// Fills in `record`'s names and lines from the code object whose start is in `code`.
@@ -81,9 +93,11 @@ struct Characters {
 
 #[inline(always)]
 fn locate(layout: &Layout, string: u64, header: &mut Fields, memory: &mut impl Memory) -> Option<Characters> {
-    if !header.load(memory, string, layout.string_ascii_data) {
-        return None;
-    }
+    header.load(memory, string, layout.string_ascii_data).then(|| characters_of(layout, string, header, memory))?
+}
+
+#[inline(always)]
+fn characters_of(layout: &Layout, string: u64, header: &Fields, memory: &mut impl Memory) -> Option<Characters> {
     let state = header.at(layout.string_state);
     let width = state >> (layout.string_width_bit % 32) & 7;
     let after_wide_header = string.wrapping_add(layout.string_wide_data.into());

@@ -62,10 +62,15 @@ impl Window {
         frame.is_multiple_of(8)
     }
 
+    #[inline(always)]
+    fn pointer(&self, offset: u16) -> u64 {
+        self.words[self.frame.wrapping_add(offset.into()) as usize / 8 % WINDOW_WORDS]
+    }
+
     /// As [`Fields::at`].
     #[inline(always)]
     fn at(&self, offset: u16) -> u64 {
-        self.words[self.frame.wrapping_add(offset.into()) as usize / 8 % WINDOW_WORDS] >> (offset % 8 * 8)
+        self.pointer(offset) >> (offset % 8 * 8)
     }
 }
 
@@ -96,13 +101,13 @@ impl Walk {
         if !window.move_to(layout, frame, memory) {
             return Item::Unreadable;
         }
-        self.next_frame = window.at(layout.frame_previous);
+        self.next_frame = window.pointer(layout.frame_previous);
         if layout.link == link::ENTRY_FRAME && window.at(layout.frame_owner) & 0xff >= layout.entry_owner.into() {
             return Item::Anchor(frame);
         }
-        self.code_address = window.at(layout.frame_code) & !TAG_BITS;
+        self.code_address = window.pointer(layout.frame_code) & !TAG_BITS;
         let instruction = window.at(layout.frame_instruction) << 32;
-        Item::Frame(mix(mix(self.code_address, instruction), window.at(layout.frame_globals)))
+        Item::Frame(mix(mix(self.code_address, instruction), window.pointer(layout.frame_globals)))
     }
 
     /// Reads the current frame's code object into `code`, and gives the instruction's position.
