@@ -128,11 +128,17 @@ impl Rule {
         Saved::from_slot(self.0 >> 24)
     }
 
-    /// For a [`Kind::Offset`] rule, how many words below the CFA it has RBP and RBX. 0 is unchanged,
+    /// Whether the CFA is `base` plus a whole number of words.
+    #[inline(always)]
+    pub fn is_words_from(self, base: u8) -> bool {
+        self.0 & (0xff | 7 << 36) == Kind::Offset as u64 | u64::from(base) << 4
+    }
+
+    /// How many words below the CFA it has RBP and RBX, unless both are unchanged. 0 is unchanged,
     /// and no other [`Saved`] is as small as a page.
     #[inline(always)]
-    pub fn plain_slots(self) -> Option<(u64, u64)> {
-        (self.0 & 15 == Kind::Offset as u64).then_some((self.0 >> 12 & SLOT_MASK, self.0 >> 24 & SLOT_MASK))
+    pub fn slots(self) -> Option<(u64, u64)> {
+        (self.0 >> 12 & 0xff_ffff != 0).then_some((self.0 >> 12 & SLOT_MASK, self.0 >> 24 & SLOT_MASK))
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::memory::{Memory, PAGE_WORDS};
+use crate::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
 use crate::rule::{Kind, RBP, RBX, RSP, Rule, Saved};
 
 /// An instruction pointer that knows whether it is a return address.
@@ -108,28 +108,41 @@ pub fn step(rule: Rule, registers: &mut Registers, stack: &mut impl Memory) -> R
     Ok(())
 }
 
-/// [`step`] for the usual frame, in a third of the instructions: a plain rule that reads nothing
-/// but `words`, the copy of the page at `page`. For any other it changes nothing, and says so.
+/// [`step`] for the usual frame, in a third of the instructions: one that was called, has a plain
+/// rule, and lies in `words`, the copy of the page at `page`. For any other it changes nothing.
+///
+/// The stack pointer is `depth` bytes into the page, a multiple of 8. Gives the caller's address and
+/// depth, which it does not store in `registers`.
 #[inline(always)]
-pub fn step_within(rule: Rule, registers: &mut Registers, page: u64, words: &[u64; PAGE_WORDS]) -> bool {
-    let (Some((rbp, rbx)), Some(base)) = (rule.plain_slots(), registers.get(rule.base())) else { return false };
+pub fn step_within(
+    rule: Rule,
+    depth: u64,
+    registers: &mut Registers,
+    page: u64,
+    words: &[u64; PAGE_WORDS],
+) -> Option<(CodeAddress, u64)> {
+    let base = if rule.is_words_from(RSP) {
+        depth
+    } else {
+        registers.get(RBP).filter(|rbp| rule.is_words_from(RBP) && rbp.is_multiple_of(8))?.wrapping_sub(page)
+    };
     let cfa = base.wrapping_add_signed(rule.offset());
-    // A misaligned address becomes too large.
-    let above = cfa.wrapping_sub(page).rotate_right(3);
-    if above > PAGE_WORDS as u64 || (rbp | rbx | 1) > above {
-        return false;
+    if cfa.wrapping_sub(8) >= PAGE_BYTES {
+        return None;
     }
-    let below_cfa = |slot: u64| words[above.wrapping_sub(slot) as usize % PAGE_WORDS];
-    let mut known = registers.known & (1 << RBX | 1 << RBP | 1 << RSP);
-    if rbp != 0 {
-        (registers.values[RBP as usize], known) = (below_cfa(rbp), known | 1 << RBP);
+    let below_cfa = |slot: u64| words[cfa.wrapping_sub(8 * slot) as usize / 8 % PAGE_WORDS];
+    if let Some((rbp, rbx)) = rule.slots() {
+        if (rbp | rbx) > cfa / 8 {
+            return None;
+        }
+        for (register, slot) in [(RBP, rbp), (RBX, rbx)] {
+            if slot != 0 {
+                registers.values[register as usize] = below_cfa(slot);
+                registers.known |= 1 << register;
+            }
+        }
     }
-    if rbx != 0 {
-        (registers.values[RBX as usize], known) = (below_cfa(rbx), known | 1 << RBX);
-    }
-    (registers.ip, registers.values[RSP as usize], registers.known) =
-        (CodeAddress::returning_to(below_cfa(1)), cfa, known);
-    true
+    Some((CodeAddress::returning_to(below_cfa(1)), cfa))
 }
 
 /// The rule at an interrupted address in code that keeps frame pointers. At the very start and
@@ -229,15 +242,17 @@ mod tests {
             let kind = [Kind::Offset, Kind::Offset, Kind::Indirect, Kind::Plt][below(4) as usize];
             let rule = Rule::new(kind, [RSP, RBP, 0][below(3) as usize], 4 * below(1040) as i64 - 32)
                 .saving(saved[below(6) as usize], saved[below(6) as usize]);
-            let mut before = Registers { values: [STACK; 16], known: below(256) | 1 << RSP, ..interrupted_at(1) };
+            let known = (below(256) & (1 << RBX | 1 << RBP)) | 1 << RSP;
+            let mut before = Registers { values: [STACK; 16], known, ..interrupted_at(1) };
             let (mut short, mut full) = (before, before);
-            if step_within(rule, &mut short, STACK, &words) {
+            if let Some((ip, depth)) = step_within(rule, 0, &mut short, STACK, &words) {
+                (short.ip, short.values[RSP as usize]) = (ip, STACK + depth);
                 step(rule, &mut full, &mut Region(STACK, words.into())).unwrap();
                 (before, agreed) = (full, agreed + 1);
             }
             assert_eq!(bytemuck::bytes_of(&short), bytemuck::bytes_of(&before), "{rule:?}");
         }
-        assert!(agreed > 500, "{agreed}");
+        assert!(agreed > 300, "{agreed}");
     }
 
     #[test]

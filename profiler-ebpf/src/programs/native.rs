@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast};
 use sampler_ebpf::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
 use sampler_ebpf::mix;
 use sampler_ebpf::records::{MAX_NATIVE_FRAMES, end};
-use sampler_ebpf::rule::Rule;
+use sampler_ebpf::rule::{Kind, RSP, Rule};
 use sampler_ebpf::tables::{
     BLOCK_WORDS, CHUNK_SHIFT, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, last_at_or_before, learned_key,
 };
@@ -12,11 +12,11 @@ use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, frame_pointer_rule, ste
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
-use crate::scratch::Scratch;
+use crate::scratch::{Output, Scratch};
 
 const CACHE_BITS: u32 = 12;
-/// Usual frames for each round of the loop, since a round costs as much as two of them.
-const BATCH: u64 = 4;
+/// The most usual frames in one round of the loop, which itself costs as much as several.
+const BATCH: u64 = 8;
 
 #[repr(C)]
 pub struct State {
@@ -79,11 +79,15 @@ pub fn walk(scratch: &mut Scratch, space: &Space) {
     state.frames = 0;
     state.salt = mix(0, space.generation.into());
     scratch.output.record.sample.native_end = end::TOO_DEEP;
-    repeat(MAX_NATIVE_FRAMES, Frames { scratch, space });
+    let Scratch { native: state, output, copy, .. } = scratch;
+    repeat(MAX_NATIVE_FRAMES, Frames { state, output, can_resume: &mut copy.can_resume, space });
 }
 
+/// Each part has a pointer of its own, since a far offset from one would take two more instructions.
 struct Frames<'a> {
-    scratch: &'a mut Scratch,
+    state: &'a mut State,
+    output: &'a mut Output,
+    can_resume: &'a mut u64,
     space: &'a Space,
 }
 
@@ -93,50 +97,62 @@ fn cache_slot(key: u64) -> usize {
 }
 
 impl Frames<'_> {
-    /// Leaves a frame that has a plain, cached rule and lies in the page at hand, or does nothing.
+    /// Leaves as many frames as have a plain, cached rule and lie in the page at hand. True if that
+    /// was a whole batch.
     #[inline(always)]
-    fn usual_frame(&mut self) -> bool {
-        let Scratch { native: state, output, .. } = self.scratch;
-        let (ip, sp) = (state.registers.ip, state.registers.sp());
-        let address = cast::<_, u64>(ip).wrapping_sub(1);
-        let cached = &state.cache[cache_slot(address ^ state.salt)];
-        if cached.key != address ^ state.salt
-            || !step_within(cached.rule, &mut state.registers, state.page.address, &state.page.words)
-        {
+    fn usual_frames(&mut self) -> bool {
+        let State { registers, interpreter_frames, frames, salt, page, cache } = &mut *self.state;
+        let (mut ip, mut depth) = (registers.ip, registers.sp().wrapping_sub(page.address));
+        let Some(room) =
+            self.output.room::<{ BATCH as usize }>().filter(|_| depth.is_multiple_of(8) && !ip.is_interrupted())
+        else {
             return false;
+        };
+        let mut count = 0;
+        for pair in room {
+            let key = cast::<_, u64>(ip).wrapping_sub(1) ^ *salt;
+            let cached = &cache[cache_slot(key)];
+            let rule = Some(cached.rule).filter(|_| cached.key == key);
+            let Some(caller) = rule.and_then(|rule| step_within(rule, depth, registers, page.address, &page.words))
+            else {
+                break;
+            };
+            *pair = [cast(ip), depth.wrapping_add(page.address)];
+            *interpreter_frames = interpreter_frames.wrapping_add(cached.rule.extra().into());
+            ((ip, depth), count) = (caller, count + 1);
         }
-        state.interpreter_frames =
-            state.interpreter_frames.wrapping_add(self.space.interpreter.contains(address).into());
-        state.frames = state.frames.wrapping_add(1);
-        output.push(cast(ip), sp)
+        (registers.ip, registers.values[RSP as usize]) = (ip, depth.wrapping_add(page.address));
+        *frames = frames.wrapping_add(count);
+        self.output.used_words = self.output.used_words.wrapping_add(2 * count);
+        count == BATCH
     }
 
     /// Whether this many more frames are within the limits, whatever they are.
     #[inline(always)]
     fn has_room_for(&self, more: u64) -> bool {
-        let frames = opaque(&self.scratch.native.frames).wrapping_add(more);
+        let frames = opaque(&self.state.frames).wrapping_add(more);
         frames <= MAX_NATIVE_FRAMES.into()
-            && frames.wrapping_sub(opaque(&self.scratch.native.interpreter_frames)) <= config!(max_depth).into()
+            && frames.wrapping_sub(opaque(&self.state.interpreter_frames)) <= config!(max_depth).into()
     }
 }
 
 impl Repeat for Frames<'_> {
     #[inline(always)]
     fn round(&mut self) -> bool {
-        if !self.scratch.native.registers.ip.is_interrupted()
-            && self.has_room_for(BATCH + 1)
-            && (self.usual_frame() && self.usual_frame() && self.usual_frame() && self.usual_frame())
-        {
+        if self.has_room_for(BATCH + 1) && self.usual_frames() {
             return true;
         }
-        let Scratch { native: state, output, copy, .. } = self.scratch;
+        let Self { state, output, .. } = self;
         let address = state.registers.ip.for_lookup();
+        let in_interpreter = u64::from(self.space.interpreter.contains(address));
         let key = address ^ state.salt;
         let cached = &mut state.cache[cache_slot(key)];
         if cached.key != key {
-            cached.rule = find_rule(self.space, address);
+            let rule = find_rule(self.space, address);
+            // A plain rule has no use for `extra`, so there it counts the interpreter's frames.
+            cached.rule = if rule.kind() == Kind::Offset { rule.with_extra(in_interpreter) } else { rule };
             // A miss is not kept, because the host is about to supply the rule.
-            cached.key = if cached.rule == Rule::MISSING { 0 } else { key };
+            cached.key = if rule == Rule::MISSING { 0 } else { key };
         }
         let mut rule = opaque(&cached.rule);
         if rule == Rule::FRAME_POINTER && state.registers.ip.is_interrupted() {
@@ -146,12 +162,11 @@ impl Repeat for Frames<'_> {
             state.registers.ip = CodeAddress::interrupted(state.registers.ip.get());
         }
         output.push(cast(state.registers.ip), state.registers.sp());
-        state.interpreter_frames =
-            state.interpreter_frames.wrapping_add(self.space.interpreter.contains(address).into());
+        state.interpreter_frames = state.interpreter_frames.wrapping_add(in_interpreter);
         state.frames = state.frames.wrapping_add(1);
         if let Err(stop) = step(rule, &mut state.registers, &mut state.page) {
             output.record.sample.native_end = if stop == Stop::Root { end::ROOT } else { end::DEFERRED };
-            copy.can_resume = (stop == Stop::NoRule).into();
+            *self.can_resume = (stop == Stop::NoRule).into();
             return false;
         }
         self.has_room_for(1)

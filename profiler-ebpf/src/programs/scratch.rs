@@ -30,6 +30,16 @@ pub struct Record {
 }
 
 impl Output {
+    /// The next `PAIRS` pairs of words, to fill before `used_words` is raised.
+    #[inline(always)]
+    pub fn room<const PAIRS: usize>(&mut self) -> Option<&mut [[u64; 2]; PAIRS]> {
+        let used = opaque(&self.used_words) as usize;
+        if used > OUTPUT_WORDS - 2 * PAIRS {
+            return None;
+        }
+        self.record.words[used..used + 2 * PAIRS].as_chunks_mut().0.first_chunk_mut()
+    }
+
     /// False when the record is full.
     #[inline(always)]
     pub fn push(&mut self, first: u64, second: u64) -> bool {

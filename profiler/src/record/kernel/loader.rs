@@ -102,6 +102,7 @@ impl Kernel {
         let mut take = |name: &str| programs.take_map(name).with_context(|| format!("no map {name}"));
         let (ring, publisher) = (take("RING")?.try_into()?, Publisher::new(&mut take)?);
         let (processes, counters) = (take("PROCESSES")?.try_into()?, take("COUNTERS")?.try_into()?);
+        return_freed_memory();
         Ok((Self { programs, processes, counters }, ring, publisher))
     }
 
@@ -158,6 +159,16 @@ impl Kernel {
         }
         Ok(cast(sum))
     }
+}
+
+/// aya parses all of the kernel's BTF, in some 10 MB of small pieces that glibc would keep.
+#[allow(unsafe_code, reason = "no crate in use wraps this call")]
+fn return_freed_memory() {
+    // SAFETY: it has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        nix::libc::malloc_trim(0)
+    };
 }
 
 /// The inode of our PID namespace, or 0 for the outermost, whose inode is fixed.
