@@ -4,6 +4,7 @@ mod caption;
 mod csv;
 mod extra_columns;
 mod folded;
+mod html;
 mod input;
 mod json;
 mod labels;
@@ -34,6 +35,8 @@ pub enum Format {
     /// Per-function totals and the run's health
     #[value(name = "totals.json", aliases = ["json", "totals-json"])]
     TotalsJson,
+    /// An interactive report, in one file
+    Html,
     /// A flame graph, as a picture
     Svg,
     /// Each thread's samples, for speedscope
@@ -53,6 +56,7 @@ pub const ENDINGS: &[(&str, Format)] = &[
     (".txt", Format::Txt),
     (".csv", Format::Csv),
     (".totals.json", Format::TotalsJson),
+    (".html", Format::Html),
     (".svg", Format::Svg),
     (".speedscope.json", Format::Speedscope),
     (".trace.json", Format::Trace),
@@ -80,6 +84,7 @@ impl Format {
             Self::Txt => table::write_report(view, out),
             Self::Csv => csv::write(view, out),
             Self::TotalsJson => json::write(view, out),
+            Self::Html => html::write(view, out),
             Self::Svg => svg::write(view, out),
             Self::Speedscope => speedscope::write(view, out),
             Self::Trace => trace::write(view, out),

@@ -5,7 +5,7 @@ use super::view::View;
 use super::{Profile, Role};
 
 /// With fewer samples on either side, chance alone moves a ratio by more than a quarter.
-const FEWEST_SAMPLES: u64 = 30;
+pub const FEWEST_SAMPLES: u64 = 30;
 
 #[derive(Clone, Copy, Default)]
 pub struct Amount {
@@ -18,6 +18,7 @@ pub struct Amount {
 pub type Amounts = [Amount; 2];
 
 /// One event divided by another.
+#[derive(serde::Serialize)]
 pub struct Ratio {
     pub name: String,
     dividend: usize,
@@ -75,7 +76,7 @@ impl Ratio {
 }
 
 /// IPC; and each other event for a thousand instructions, or failing those for a millisecond of CPU.
-fn ratios(profile: &Profile) -> Vec<Ratio> {
+pub fn ratios(profile: &Profile) -> Vec<Ratio> {
     let first = |role| profile.events.iter().position(|event| event.role == role);
     let instructions = first(Role::Instructions);
     let ipc = instructions.zip(first(Role::Cycles));

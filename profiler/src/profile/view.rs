@@ -60,6 +60,8 @@ pub struct View<'a> {
     pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
     /// The weight, in the event's own unit, that a value of 1 stands for.
     pub weight_of_one: f64,
+    /// The value of each of that event's tallies, in order, filtered out or not.
+    pub tally_values: Vec<u64>,
     /// What is shown of each of the profile's stacks, unless it is filtered out.
     shown: Vec<Option<Rc<[Frame]>>>,
     file_labels: FxHashMap<&'a str, &'a str>,
@@ -104,6 +106,7 @@ impl<'a> View<'a> {
             event,
             stacks: IndexMap::default(),
             weight_of_one: 1.0,
+            tally_values: Vec::new(),
             shown: Vec::new(),
             file_labels,
         };
@@ -124,6 +127,7 @@ impl<'a> View<'a> {
             let before = in_units(weight_so_far);
             weight_so_far += u128::from(tally.weight);
             let value = in_units(weight_so_far) - before;
+            view.tally_values.push(value);
             let thread = &profile.threads[tally.thread as usize];
             if let Some(frames) = view.shown[tally.stack as usize].clone().filter(|_| value > 0) {
                 let truncated = view.is_truncated(tally);

@@ -1,0 +1,219 @@
+//! What the report's script is given: the stacks that pass the view's filters, for every event and
+//! every kind of frames that the page can switch to.
+
+use clap::ValueEnum;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::stacks::{NONE, Paths, Stacks};
+use crate::format::text::printable;
+use crate::profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
+use crate::profile::totals::{callers, totals};
+use crate::profile::view::{Frame, Frames, Options, Sort, View};
+use crate::profile::{Language, Profile, Role, Tally};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Data {
+    run: Value,
+    health: Value,
+    /// The state in which the page opens.
+    start: Value,
+    filters: Value,
+    events: Vec<Value>,
+    ratios: Vec<Ratio>,
+    fewest_samples: u64,
+    threads: Vec<Value>,
+    functions: Vec<Value>,
+    /// The function, and the label unless it is the function's.
+    frames: Vec<(i64, Option<String>)>,
+    paths: Paths,
+    modes: Vec<Mode>,
+    tallies: Tallies,
+    moments: Moments,
+    is_thinned: bool,
+}
+
+#[derive(Serialize)]
+struct Mode {
+    name: String,
+    /// By tally.
+    paths: Vec<i64>,
+}
+
+/// A column each.
+#[derive(Serialize)]
+struct Tallies {
+    event: Vec<u32>,
+    thread: Vec<u32>,
+    samples: Vec<u64>,
+    weight: Vec<u64>,
+    /// In the unit of folded stacks, and rounded as they are.
+    value: Vec<u64>,
+}
+
+/// A column each.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Moments {
+    /// Since the moment before.
+    step_microseconds: Vec<u64>,
+    tally: Vec<usize>,
+    weight: Vec<u64>,
+}
+
+impl Data {
+    pub fn new(view: &View<'_>) -> Self {
+        let (profile, options) = (view.profile, view.options);
+        let (kept, tallies): (Vec<usize>, Vec<&Tally>) =
+            profile.tallies.iter().enumerate().filter(|(_, tally)| view.frames_of(tally).is_some()).unzip();
+        let mut stacks = Stacks::default();
+        let kinds = kinds_of_frames(view);
+        let modes = kinds.iter().map(|&frames| Mode {
+            name: frames.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default(),
+            paths: if frames == options.frames {
+                stacks.add(view, &tallies)
+            } else {
+                stacks.add(&View::new(profile, &Options { frames, ..options.clone() }), &tallies)
+            },
+        });
+        let modes = modes.collect();
+        let (events, values) = events(view, &mut stacks);
+        let is_asked_for = |&function: &u32| options.callers.as_ref().is_some_and(|name| view.matches(name, function));
+        Self {
+            run: as_text(json!(profile.run)),
+            health: as_text(json!(profile.health)),
+            start: json!({
+                "event": profile.events.iter().position(|event| event == view.event),
+                "mode": kinds.iter().position(|&frames| frames == options.frames),
+                "byThread": options.threads,
+                "sortsByTotal": options.sort == Sort::Total,
+                "top": options.top,
+                "chosen": stacks.functions.iter().position(is_asked_for),
+            }),
+            filters: as_text(json!(filters(options))),
+            events,
+            ratios: ratios(profile),
+            fewest_samples: FEWEST_SAMPLES,
+            threads: (profile.threads.iter())
+                .map(|thread| as_text(json!({"process": thread.process_name, "name": thread.name, "tid": thread.tid})))
+                .collect(),
+            functions: stacks.functions.iter().map(|&function| describe_function(view, function)).collect(),
+            frames: stacks.frames.iter().map(|&frame| describe_frame(view, &stacks, frame)).collect(),
+            paths: stacks.paths(),
+            modes,
+            tallies: Tallies {
+                event: tallies.iter().map(|tally| tally.event).collect(),
+                thread: tallies.iter().map(|tally| tally.thread).collect(),
+                samples: tallies.iter().map(|tally| tally.samples).collect(),
+                weight: tallies.iter().map(|tally| tally.weight).collect(),
+                value: kept.iter().map(|&tally| values[tally]).collect(),
+            },
+            moments: moments(profile, &kept),
+            is_thinned: profile.timeline.overflowed,
+        }
+    }
+}
+
+/// Those that differ in this profile. Exact figures from a call graph hold for one kind only.
+fn kinds_of_frames(view: &View<'_>) -> Vec<Frames> {
+    let functions = &view.profile.functions;
+    let python = functions.iter().filter(|function| function.language == Language::Python).count();
+    let is_mixed = (1..functions.len()).contains(&python) && view.profile.call_graph.is_none();
+    let has_plumbing = functions.iter().any(|function| function.is_plumbing);
+    let is_offered =
+        |&frames: &Frames| frames == view.options.frames || is_mixed && (frames != Frames::All || has_plumbing);
+    Frames::value_variants().iter().copied().filter(is_offered).collect()
+}
+
+/// The events, and the value of each of the profile's tallies.
+fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
+    let profile = view.profile;
+    let mut values = vec![0; profile.tallies.len()];
+    let events = profile.events.iter().map(|event| {
+        let options = Options { show: Some(event.name.clone()), top: None, ..view.options.clone() };
+        let other = (event != view.event || view.options.top.is_some()).then(|| View::new(profile, &options));
+        let view = other.as_ref().unwrap_or(view);
+        let slots = values.iter_mut().zip(&profile.tallies).filter(|(_, tally)| view.is_of_event(tally));
+        slots.zip(&view.tally_values).for_each(|((slot, _), &value)| *slot = value);
+        json!({
+            "name": printable(&event.name),
+            "unit": printable(view.unit()),
+            "isTime": event.is_time(),
+            "isCounted": matches!(event.role, Role::Instructions | Role::Other),
+            "weightOfOne": view.weight_of_one,
+            "exact": profile.call_graph.is_some().then(|| exact_figures(view, stacks)),
+        })
+    });
+    (events.collect(), values)
+}
+
+/// Each function's self and total, and each call as caller, callee and value.
+fn exact_figures(view: &View<'_>, stacks: &mut Stacks) -> Value {
+    let (mut rows, mut calls) = (Vec::new(), Vec::new());
+    for row in totals(view) {
+        let callee = stacks.function(row.function);
+        rows.push((callee, row.own, row.total));
+        let edges = callers(view, row.function).into_iter();
+        calls.extend(edges.map(|(caller, value)| (stacks.function(caller), callee, value)));
+    }
+    json!({"totals": rows, "calls": calls})
+}
+
+fn describe_function(view: &View<'_>, index: u32) -> Value {
+    let function = view.function(index);
+    let kind = match function.language {
+        Language::Native => "native",
+        Language::Python => "python",
+        Language::Kernel => "kernel",
+    };
+    as_text(json!({
+        "name": function.name,
+        "label": view.label(Frame { function: index, detail: 0 }),
+        "file": function.file,
+        "module": function.module_name(),
+        "kind": kind,
+    }))
+}
+
+fn describe_frame(view: &View<'_>, stacks: &Stacks, frame: Option<Frame>) -> (i64, Option<String>) {
+    let Some(frame) = frame else { return (NONE, Some("[truncated]".to_owned())) };
+    let function = stacks.functions.get_index_of(&frame.function).map_or(NONE, |index| index as i64);
+    (function, (frame.detail != 0).then(|| printable(&view.label(frame)).into_owned()))
+}
+
+/// Those of the tallies in `kept`, which is in order.
+fn moments(profile: &Profile, kept: &[usize]) -> Moments {
+    let (mut moments, mut last_microseconds) = (Moments::default(), 0);
+    for moment in &profile.timeline.moments {
+        let Ok(tally) = kept.binary_search(&(moment.tally as usize)) else { continue };
+        let step = (moment.time_ns / 1000).saturating_sub(last_microseconds);
+        last_microseconds += step;
+        moments.step_microseconds.push(step);
+        moments.tally.push(tally);
+        moments.weight.push(moment.weight);
+    }
+    moments
+}
+
+/// The options that left something out, which a reader of the page would not know of.
+fn filters(options: &Options) -> Vec<String> {
+    let patterns = [("--focus", &options.focus), ("--ignore", &options.ignore), ("--hide", &options.hide)];
+    let switches = [
+        ("--include-files", !options.include_files.is_empty()),
+        ("--exclude-files", !options.exclude_files.is_empty()),
+        ("--no-kernel", options.no_kernel),
+    ];
+    let patterns = patterns.into_iter().filter_map(|(flag, pattern)| Some(format!("{flag} {}", pattern.as_ref()?)));
+    patterns.chain(switches.into_iter().filter(|switch| switch.1).map(|switch| switch.0.to_owned())).collect()
+}
+
+/// Makes every string printable.
+fn as_text(value: Value) -> Value {
+    match value {
+        Value::String(text) => printable(&text).into(),
+        Value::Array(items) => items.into_iter().map(as_text).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, as_text(value))).collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,100 @@
+// The toolbar and the keys. Each only asks the report for a change of state.
+
+const VIEWS = [["flame", "Flame"], ["icicle", "Icicle"], ["inverted", "Inverted"]];
+const MODE_TITLES = { mixed: "Mixed", python: "Python", native: "Native", all: "All" };
+const MOST_THREADS = 1000;
+
+class Controls {
+  constructor(report) {
+    const { profile } = report;
+    const modes = profile.modes.map(({ name }, index) => [index, MODE_TITLES[name]]);
+    const sides = hasEventColumns(profile) ? [[SELF, "Self"], [TOTAL, "Total"]] : [];
+    this.report = report;
+    this.marks = {
+      view: segments(byId("views"), VIEWS, (view) => report.change({ view })),
+      mode: segments(byId("modes"), modes, (mode) => report.change({ mode })),
+      side: segments(byId("sides"), sides, (side) => report.change({ side })),
+    };
+    profile.events.forEach(({ name }, index) => byId("event").add(new Option(name, index)));
+    byId("event").hidden = profile.events.length < 2;
+    byId("event").onchange = ({ target }) => report.change({ event: Number(target.value) });
+    byId("thread").onchange = ({ target: { value } }) =>
+      report.change({ byThread: value === "split", thread: /\d/.test(value) ? Number(value) : NONE });
+    byId("search").oninput = ({ target }) => report.change({ query: target.value });
+    byId("theme").onclick = () => report.theme.flip();
+    byId("show-help").onclick = () => byId("help").showModal();
+    addEventListener("keydown", (event) => this.press(event));
+  }
+
+  show(state) {
+    for (const [field, mark] of Object.entries(this.marks)) mark(state[field]);
+    if (state.event !== this.listedEvent) this.listThreads(state.event);
+    byId("event").value = state.event;
+    byId("thread").value = state.thread !== NONE ? state.thread : state.byThread ? "split" : "all";
+    if (byId("search").value !== state.query) byId("search").value = state.query;
+  }
+
+  /** The busiest first, each with its share of the event. */
+  listThreads(event) {
+    const { threads, tallies } = this.report.profile;
+    const values = new Map();
+    let whole = 0;
+    tallies.thread.forEach((thread, tally) => {
+      const value = tallies.event[tally] === event ? tallies.value[tally] : 0;
+      values.set(thread, (values.get(thread) ?? 0) + value);
+      whole += value;
+    });
+    const busiest = [...values].sort((left, right) => right[1] - left[1]).slice(0, MOST_THREADS);
+    const options = busiest.map(([index, value]) => {
+      const { name, process, tid } = threads[index];
+      return new Option(`${name || process || "unnamed"}${tid ? ` (${tid})` : ""} · ${percentText(value, whole)}`, index);
+    });
+    const group = element("optgroup", ...options);
+    group.label = values.size > MOST_THREADS ? `The busiest ${MOST_THREADS} of ${countText(values.size)}` : "One thread";
+    byId("thread").replaceChildren(new Option("All threads", "all"), new Option("Split by thread", "split"), group);
+    byId("thread").hidden = values.size < 2 && !this.report.profile.start.byThread;
+    this.listedEvent = event;
+  }
+
+  press(event) {
+    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
+    const action = event.target === byId("search") ? this.actionInSearch(event.key) : this.actionOf(event);
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+
+  startSearch() {
+    byId("search").focus();
+    byId("search").select();
+  }
+
+  actionInSearch(key) {
+    if (key !== "Escape" && key !== "Enter") return null;
+    return () => {
+      if (key === "Escape") this.report.change({ query: "" });
+      byId("graph").focus({ preventScroll: true });
+    };
+  }
+
+  actionOf({ key, target }) {
+    const { report } = this;
+    const { state, profile, graph, scene } = report;
+    if (target.tagName === "SELECT") return null;
+    const isOnGraph = [document.body, byId("graph"), byId("scroller")].includes(target);
+    if (key.startsWith("Arrow")) return isOnGraph && (() => graph.move(key));
+    if (VIEWS[key - 1]) return () => report.change({ view: VIEWS[key - 1][0] });
+    return {
+      Enter: isOnGraph && (() => graph.act(graph.cursor, graph.on.zoom)),
+      Backspace: () => report.zoomTo(Math.max(ROOT, scene.tree.parent[scene.zoom])),
+      Escape: () => report.change(state.query ? { query: "" } : scene.zoom !== ROOT ? { zoom: [] } : { range: null }),
+      "/": () => this.startSearch(),
+      "?": () => byId("help").showModal(),
+      c: () => graph.act(graph.cursor, graph.on.inspect),
+      e: () => report.change({ event: (state.event + 1) % profile.events.length }),
+      f: () => report.change({ mode: (state.mode + 1) % profile.modes.length }),
+      r: () => byId("strip").focus(),
+      t: () => report.theme.flip(),
+    }[key];
+  }
+}

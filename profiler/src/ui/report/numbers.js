@@ -1,0 +1,33 @@
+// Figures as text.
+
+const WHOLE_NUMBER = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+
+const countText = (count) => WHOLE_NUMBER.format(count);
+const plural = (count, noun) => `${countText(count)} ${noun}${Math.round(count) === 1 ? "" : "s"}`;
+
+function percentText(part, whole) {
+  const percent = whole > 0 ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}
+
+function timeText(nanoseconds) {
+  const units = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+  const [size, unit] = units.find(([size]) => nanoseconds >= size * 0.9995) ?? units[0];
+  return `${nanoseconds >= 1e12 ? countText(nanoseconds / size) : THREE_DIGITS.format(nanoseconds / size)} ${unit}`;
+}
+
+/** A weight, in the event's own unit. */
+const weightText = (event, weight) => (event.isTime ? timeText(weight) : countText(weight));
+
+/** A value, in the unit that folded stacks have, for a column whose title gives that unit. */
+function valueText(event, value) {
+  return event.isTime && event.unit !== "samples" ? timeText(value * event.weightOfOne) : countText(value);
+}
+
+/** A value with its unit. */
+function amountText(event, value) {
+  if (event.unit === "samples") return plural(value, "sample");
+  const unit = event.isTime ? "" : event.unit === "count" ? event.name : event.unit;
+  return `${valueText(event, value)} ${unit}`.trim();
+}

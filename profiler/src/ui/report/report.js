@@ -1,0 +1,109 @@
+// The report's state, and what each change of it makes stale.
+
+class Report {
+  constructor(profile) {
+    const { event, mode, byThread, sortsByTotal, chosen } = profile.start;
+    this.profile = profile;
+    this.theme = new Theme(() => this.change({ isDark: this.theme.isDark }));
+    this.controls = new Controls(this);
+    this.strip = new Strip(profile, this.theme, (range) => this.change({ range }));
+    this.table = new Table(byId("functions"), sortsByTotal ? "Total" : "Self", (chosen) => this.change({ chosen }));
+    this.graph = new Graph({
+      zoom: (node) => this.zoomTo(node),
+      inspect: (node) => this.inspect(node),
+      point: (box, pointer) => showPointed(box && describeBox(this.scene, this.selection, box), pointer),
+    });
+    this.state = {};
+    this.change({
+      event, mode, byThread, chosen, side: sortsByTotal ? TOTAL : SELF, thread: NONE, range: null,
+      view: "flame", zoom: [], query: "", isDark: this.theme.isDark,
+    });
+  }
+
+  change(changes) {
+    const before = this.state;
+    const state = (this.state = { ...before, ...changes });
+    const changed = (...fields) => fields.some((field) => state[field] !== before[field]);
+    const isNewSelection = changed("event", "mode", "thread", "range");
+    const isTurned = (state.view === "inverted") !== (before.view === "inverted");
+    if (isTurned) state.zoom = [];
+    if (changed("query")) this.search = state.query ? new Search(state.query, this.profile) : null;
+    if (isNewSelection) {
+      this.selection = new Selection(this.profile, state);
+      this.totals = new Totals(this.selection);
+      byId("legend").replaceChildren(...legendByKind(this.selection));
+      showEmptyState(this.selection);
+    }
+    this.controls.show(state);
+    if (isNewSelection || changed("isDark")) this.strip.show(this.selection, state);
+    this.showGraph(isNewSelection || isTurned || changed("byThread"), changed("query"));
+    if (isNewSelection || changed("side")) this.table.set(functionColumns(this.totals, state.side), this.totals.functions);
+    if (isNewSelection || changed("side", "query")) this.listFunctions();
+    if (isNewSelection || changed("chosen")) this.showChosen();
+  }
+
+  showGraph(isNewTree, isNewSearch) {
+    const { state, search, theme, selection } = this;
+    const { frames } = this.profile;
+    const isInverted = state.view === "inverted";
+    const tree = isNewTree ? selection.tree({ inverted: isInverted, byThread: state.byThread }) : this.scene.tree;
+    const marks = isNewTree || isNewSearch
+      ? search && { frames: search.frames, widths: tree.markedWidth(search.frames) }
+      : this.scene.marks;
+    this.scene = {
+      tree, frames, marks, theme, isInverted, growsUp: state.view === "flame", zoom: tree.follow(state.zoom),
+      colouring: colouringByKind(theme, tree, frames),
+    };
+    this.graph.show(this.scene);
+    showCrumbs(this.scene, selection.event, (node) => this.zoomTo(node));
+    showMatched(search, this.scene);
+  }
+
+  listFunctions() {
+    const { search, table, totals } = this;
+    table.list((row) => !search || search.functions[row], this.profile.start.top ?? Infinity);
+    const [listed, all] = [table.listed.length, totals.functions.length];
+    const unit = totals.selection.event.unit === "samples" ? "samples of " : "";
+    const count = listed === all ? countText(all) : `${countText(listed)} of ${countText(all)}`;
+    byId("function-count").textContent = `${count} · ${unit}${totals.selection.event.name}`;
+    byId("figures").hidden = this.profile.functions.length === 0;
+  }
+
+  /** Until one is chosen, the table's first function stands in. */
+  showChosen() {
+    const chosen = this.state.chosen ?? this.table.listed[0];
+    this.table.mark(chosen);
+    showNeighbours(this.totals, chosen, {
+      choose: (chosen) => this.change({ chosen }),
+      find: (query) => {
+        this.change({ query });
+        scrollTo(0, 0);
+      },
+    });
+  }
+
+  /** The zoom is kept as frames, so that it outlasts a change of event, thread or range. */
+  zoomTo(node) {
+    const { tree } = this.scene;
+    this.change({ zoom: tree.lineage(node).slice(1).map((node) => tree.frame[node]) });
+  }
+
+  inspect(node) {
+    const chosen = this.profile.frameFunction[this.scene.tree.frame[node]];
+    if (chosen === NONE) return;
+    this.change({ chosen });
+    byId("neighbours").scrollIntoView({ block: "nearest" });
+  }
+}
+
+try {
+  const profile = new Profile(await unpack(byId("data").textContent));
+  document.querySelector("main").hidden = false;
+  showFacts(profile);
+  new Report(profile);
+} catch (error) {
+  byId("subtitle").textContent = `Cannot open this report (${error.message}). Write it again, or use a newer browser.`;
+  throw error;
+} finally {
+  document.body.ariaBusy = false;
+}

@@ -1,0 +1,90 @@
+// Each function's figures in a selection. These follow profile/totals.rs and profile/columns.rs.
+
+const [SELF, TOTAL] = [0, 1];
+
+class Totals {
+  constructor(selection) {
+    const { profile } = selection;
+    const pair = () => [SELF, TOTAL].map(() => new Float64Array(profile.functions.length));
+    this.selection = selection;
+    this.exact = selection.event.exact;
+    /** By side and then function. The other two are first by event. */
+    this.value = pair();
+    this.weight = profile.events.map(pair);
+    this.samples = profile.events.map(pair);
+    if (this.exact) this.copyExactFigures();
+    else this.addUpStacks();
+    const occurs = (index) => this.value[TOTAL][index] > 0 || this.weight.some((sides) => sides[TOTAL][index] > 0);
+    this.functions = [...profile.functions.keys()].filter(occurs);
+  }
+
+  addUpStacks() {
+    const { profile, eventIndex, value, weight, samples } = this.selection;
+    const lastCountedIn = new Int32Array(profile.functions.length).fill(NONE);
+    const frames = [];
+    profile.tallies.event.forEach((event, tally) => {
+      if (weight[tally] === 0) return;
+      const add = (side, index) => {
+        if (event === eventIndex) this.value[side][index] += value[tally];
+        this.weight[event][side][index] += weight[tally];
+        this.samples[event][side][index] += samples[tally];
+      };
+      this.selection.framesOf(tally, frames);
+      for (let depth = 0; depth < frames.length; depth++) {
+        const index = profile.frameFunction[frames[depth]];
+        if (index === NONE || lastCountedIn[index] === tally) continue;
+        lastCountedIn[index] = tally;
+        add(TOTAL, index);
+        if (depth === 0) add(SELF, index);
+      }
+    });
+  }
+
+  /** A file of caller edges has exact figures, where its stacks are an estimate. */
+  copyExactFigures() {
+    this.selection.profile.events.forEach((event, eventIndex) => {
+      for (const [index, ...sides] of event.exact.totals) {
+        sides.forEach((value, side) => {
+          if (event === this.selection.event) this.value[side][index] = value;
+          this.weight[eventIndex][side][index] = value * event.weightOfOne;
+        });
+      }
+    });
+  }
+
+  /** NaN where samples are too few for it to mean anything. */
+  ratio({ dividend, divisor, factor }, side, index) {
+    const samples = Math.min(this.samples[dividend][side][index], this.samples[divisor][side][index]);
+    if (samples < this.selection.profile.fewestSamples) return NaN;
+    return (factor * this.weight[dividend][side][index]) / (this.weight[divisor][side][index] || NaN);
+  }
+
+  /** A function's callers and its callees, each a list of [function, value], most first. */
+  neighbours(index) {
+    const [callers, callees] = [new Map(), new Map()];
+    this.forEachCall(index, (caller, callee, value) => {
+      if (callee === index) callers.set(caller, (callers.get(caller) ?? 0) + value);
+      if (caller === index) callees.set(callee, (callees.get(callee) ?? 0) + value);
+    });
+    return [callers, callees].map((values) => [...values].sort((left, right) => right[1] - left[1]));
+  }
+
+  /** Visits at least the calls from and to a function, each once for a stack that has it. */
+  forEachCall(index, visit) {
+    if (this.exact) return this.exact.calls.forEach((call) => visit(...call));
+    const { profile, shown, value } = this.selection;
+    const [frames, seen] = [[], new Set()];
+    for (const tally of shown) {
+      this.selection.framesOf(tally, frames);
+      if (seen.size > 0) seen.clear();
+      for (let depth = 1; depth < frames.length; depth++) {
+        const caller = profile.frameFunction[frames[depth]];
+        const callee = profile.frameFunction[frames[depth - 1]];
+        if (caller === NONE || (caller !== index && callee !== index)) continue;
+        const key = caller === index ? callee : -1 - caller;
+        if (!seen.has(key)) visit(caller, callee, value[tally]);
+        seen.add(key);
+      }
+    }
+  }
+}
