@@ -6,6 +6,7 @@ mod destination;
 mod doctor;
 mod events;
 mod failure;
+mod inputs;
 mod outputs;
 mod record;
 mod report;

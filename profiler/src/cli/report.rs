@@ -1,22 +1,31 @@
 //! `sampler report`.
 
+use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use regex::Regex;
+
 use super::caller::Caller;
+use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
 use crate::format::Format;
-use crate::format::read::read_file;
 use crate::profile::view::View;
+use crate::profile::{Tag, merge};
 use crate::ui::Messages;
+
+const TOP_ON_A_TERMINAL: usize = 30;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A profile; `-` is standard input
-    #[arg(value_name = "FILE")]
-    file: PathBuf,
+    /// Recordings, or pprof, folded, pstats or Callgrind files, to merge. A folder stands for the profiles in it, and `-` is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Read only the recordings with this tag (repeatable)
+    #[arg(long, value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
+    tag: Vec<Tag>,
     /// Print only warnings and errors on standard error
     #[arg(short, long, help_heading = "Output")]
     quiet: bool,
@@ -24,19 +33,71 @@ pub struct Arguments {
     outputs: outputs::Arguments,
     #[command(flatten)]
     view: view::Arguments,
+    /// Print a call tree in place of the totals
+    #[arg(long, help_heading = "View")]
+    tree: bool,
+    /// Leave out of the tree what costs less than this share
+    #[arg(long, help_heading = "View", value_name = "PERCENT", default_value = "0.5", requires = "tree", value_parser = share)]
+    cutoff: f64,
+    /// Also list the source lines of functions that match, with their cost
+    #[arg(long, help_heading = "View", value_name = "RE", value_parser = view::pattern)]
+    source: Option<Regex>,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|percent| (0.0..=100.0).contains(percent)).ok_or("give a share from 0 to 100, such as 0.5 or 2%")
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
+    let mut options = arguments.view.into_options()?;
+    (options.tree_cutoff_percent, options.source) = (arguments.tree.then_some(arguments.cutoff), arguments.source);
     let mut wanted = arguments.outputs.named()?;
+    let mut is_cut_to_fit = false;
     if wanted.is_empty() {
-        wanted.push(("-".into(), arguments.outputs.format.unwrap_or(Format::Txt)));
+        let format = arguments.outputs.format.unwrap_or(Format::Txt);
+        is_cut_to_fit = format == Format::Txt && options.top.is_none() && stdout().is_terminal();
+        options.top = options.top.or(is_cut_to_fit.then_some(TOP_ON_A_TERMINAL));
+        wanted.push(("-".into(), format));
     }
-    let options = arguments.view.into_options()?;
+    let (paths, formats): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
+    if (arguments.tree || options.source.is_some()) && !formats.contains(&Format::Txt) {
+        return Err(Failure::usage("--tree and --source shape the text report; add -o FILE.txt, or leave out -o"));
+    }
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?;
-    let mut notes = Vec::new();
-    let profile = read_file(&arguments.file, &mut notes)?;
-    notes.iter().for_each(|note| messages.note(note));
+
+    let inputs = Selection { tags: &arguments.tag, outputs: &paths, messages }.read(&arguments.files)?;
+    let count = inputs.len();
+    let profile = merge(inputs.into_iter().map(|input| input.profile).collect())?;
+    if count > 1 {
+        messages.status(format_args!("Merged {count} profiles"));
+    }
     view::check_shown(&options, &profile.events)?;
-    outputs.write(&View::new(&profile, &options), messages).map(|()| ExitCode::SUCCESS)
+    let view = View::new(&profile, &options);
+    if profile.call_graph.is_some() && (arguments.tree || formats.iter().any(|format| format.shows_stacks())) {
+        messages.note("this profile holds callers and no stacks, so its stacks are an estimate");
+    }
+    explain_gaps(&view, messages);
+    outputs.write(&view, messages)?;
+    if is_cut_to_fit && profile.functions.len() > TOP_ON_A_TERMINAL && !arguments.tree {
+        messages.note(format_args!("at most {TOP_ON_A_TERMINAL} functions are listed; give --top N for more"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Says why a report will have less in it than was asked for.
+fn explain_gaps(view: &View<'_>, messages: Messages) {
+    let (profile, options) = (view.profile, view.options);
+    if profile.tallies.is_empty() {
+        messages.warn("the profile is empty");
+    } else if profile.tallies.iter().all(|tally| view.frames_of(tally).is_none()) {
+        messages.warn("no sample passes the filters; loosen --focus or --ignore");
+    }
+    for (option, pattern) in [("callers", &options.callers), ("callees", &options.callees), ("source", &options.source)]
+    {
+        if let Some(pattern) = pattern.as_ref().filter(|pattern| view.matching(pattern).next().is_none()) {
+            messages.warn(format_args!("--{option} {pattern} matches no function"));
+        }
+    }
 }

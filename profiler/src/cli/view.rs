@@ -47,15 +47,18 @@ pub struct Arguments {
     /// The order of totals
     #[arg(long, value_enum, default_value_t, value_name = "BY")]
     sort: Sort,
-    /// List only this many functions [default: 10 on standard error, all in files]
+    /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, otherwise all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Also list the callers of functions that match
     #[arg(long, value_name = "RE", value_parser = pattern)]
     callers: Option<Regex>,
+    /// Also list what the functions that match call
+    #[arg(long, value_name = "RE", value_parser = pattern)]
+    callees: Option<Regex>,
 }
 
-fn pattern(text: &str) -> Result<Regex, String> {
+pub fn pattern(text: &str) -> Result<Regex, String> {
     // The crate's message draws the pattern over several lines, and ends with the cause.
     Regex::new(text).map_err(|error| {
         format!(
@@ -82,6 +85,7 @@ impl Arguments {
             sort,
             top,
             callers,
+            callees,
         } = self;
         let set = |globs: Vec<Glob>| GlobSet::new(globs).map_err(Failure::usage);
         Ok(Options {
@@ -99,6 +103,8 @@ impl Arguments {
             sort,
             top,
             callers,
+            callees,
+            ..Options::default()
         })
     }
 }

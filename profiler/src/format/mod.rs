@@ -3,6 +3,7 @@
 mod caption;
 mod csv;
 mod extra_columns;
+mod facts;
 mod folded;
 mod html;
 mod input;
@@ -10,12 +11,15 @@ mod json;
 mod labels;
 pub mod limits;
 pub mod read;
+mod rows;
+mod source;
 mod speedscope;
 mod svg;
 pub mod table;
 pub mod text;
 mod trace;
 mod tracks;
+mod tree;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -76,6 +80,11 @@ impl Format {
 
     pub fn needs_timeline(self) -> bool {
         !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson | Self::Svg)
+    }
+
+    /// Whether it shows whole stacks, and not just functions and their callers.
+    pub fn shows_stacks(self) -> bool {
+        matches!(self, Self::Folded | Self::Html | Self::Svg | Self::Speedscope | Self::Trace | Self::TraceGz)
     }
 
     pub fn write(self, view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {

@@ -2,21 +2,36 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
+
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
+use super::{facts, source, tree};
 use crate::profile::Profile;
 use crate::profile::health::{EventHealth, WaitHealth};
-use crate::profile::totals::{callers, percent, totals};
+use crate::profile::totals::{calls, percent, totals};
 use crate::profile::view::{Frame, Sort, View};
 
 pub(super) fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    facts::write(view, out)?;
     write_health(view.profile, usize::MAX, out)?;
     view.profile.warnings().iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
     writeln!(out)?;
-    write_totals(view, usize::MAX, out)
+    match view.options.tree_cutoff_percent {
+        Some(cutoff) => tree::write(view, cutoff, out).and_then(|()| write_calls(view, out))?,
+        None => write_totals(view, usize::MAX, out)?,
+    }
+    view.options.source.iter().try_for_each(|pattern| source::write(view, pattern, out))
 }
 
-fn describe(view: &View<'_>, function: u32) -> String {
+/// What the view's values are, such as `samples of cycles`.
+pub(super) fn measure(view: &View<'_>) -> String {
+    let (unit, event) = (view.unit(), &view.event.name);
+    let text = if unit == event || unit.is_empty() { event.clone() } else { format!("{unit} of {event}") };
+    printable(&text).into_owned()
+}
+
+pub(super) fn describe(view: &View<'_>, function: u32) -> String {
     let (label, module) = (view.label(Frame { function, detail: 0 }), view.function(function).module_name());
     let text = if label.contains(module) && label.starts_with('[') || module.is_empty() || module.starts_with("[k") {
         label.into_owned()
@@ -26,7 +41,7 @@ fn describe(view: &View<'_>, function: u32) -> String {
     printable(&text).into_owned()
 }
 
-/// At most `most` functions, and then the callers of those that `--callers` names.
+/// At most `most` functions, and then the callers and callees that were asked for.
 pub fn write_totals(view: &View<'_>, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let (whole, extra) = (view.total(), ExtraColumns::new(view));
     let (side, side_name) = if view.options.sort == Sort::Own { (0, "self") } else { (1, "total") };
@@ -42,21 +57,34 @@ pub fn write_totals(view: &View<'_>, most: usize, out: &mut dyn Write) -> io::Re
         |column: usize| lines.iter().map(|(cells, _)| cells[column].chars().count() + usize::from(column > 3)).max();
     let widths: Vec<_> = (0..lines[0].0.len()).map(|column| widest(column).unwrap_or(0).max(least(column))).collect();
     if widths.len() > 4 {
-        writeln!(out, "{} of {}, and then each event's {side_name} figure", view.unit(), printable(&view.event.name))?;
+        writeln!(out, "{}, and then each event's {side_name} figure", measure(view))?;
     } else if view.unit() != "samples" {
-        writeln!(out, "{} of {}", view.unit(), printable(&view.event.name))?;
+        writeln!(out, "{}", measure(view))?;
     }
     for (cells, function) in &lines {
         cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "{:>width$} ", printable(cell)))?;
         writeln!(out, " {function}")?;
     }
-    let Some(pattern) = &view.options.callers else { return Ok(()) };
-    for callee in (0..view.profile.functions.len() as u32).filter(|&function| view.matches(pattern, function)) {
-        for (index, (caller, samples)) in callers(view, callee).into_iter().enumerate() {
-            if index == 0 {
-                writeln!(out, "\ncallers of {}", describe(view, callee))?;
+    write_calls(view, out)
+}
+
+/// What `--callers` and `--callees` ask for.
+fn write_calls(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let whole = view.total();
+    for (title, pattern, side) in [("callers", &view.options.callers, 1), ("callees", &view.options.callees, 0)] {
+        let Some(pattern) = pattern else { continue };
+        let mut is_named = vec![false; view.profile.functions.len()];
+        view.matching(pattern).for_each(|function| is_named[function as usize] = true);
+        let mut lists = IndexMap::<u32, Vec<(u32, u64)>>::new();
+        for call in calls(view, |caller, callee| is_named[[caller, callee][side] as usize]) {
+            let pair = [call.caller, call.callee];
+            lists.entry(pair[side]).or_default().push((pair[1 - side], call.value));
+        }
+        for (function, list) in lists {
+            writeln!(out, "\n{title} of {}", describe(view, function))?;
+            for (other, value) in list {
+                writeln!(out, "{value:>9} {:>6.1}  {}", percent(value, whole), describe(view, other))?;
             }
-            writeln!(out, "{samples:>9} {:>6.1}  {}", percent(samples, whole), describe(view, caller))?;
         }
     }
     Ok(())
@@ -103,8 +131,8 @@ pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::
                 "  {} {what} in {}: {}; remedy: {}",
                 shortfall.samples,
                 printable(&shortfall.module),
-                shortfall.reason,
-                shortfall.remedy
+                printable(&shortfall.reason),
+                printable(&shortfall.remedy)
             )?;
         }
         if shortfalls.len() > most {

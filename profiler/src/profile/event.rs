@@ -39,6 +39,8 @@ pub enum ShownAs {
 impl Event {
     pub const NANOSECONDS: &str = "nanoseconds";
     pub const COUNT: &str = "count";
+    /// The name of an event of which only its counts are known, as in folded stacks.
+    pub const UNKNOWN_NAME: &str = "samples";
     /// The units of counts that came with none, each a thousandth of the one before.
     pub const UNKNOWN_UNITS: [&str; 4] = ["", "thousandths", "millionths", "billionths"];
 

@@ -5,13 +5,16 @@ pub mod columns;
 mod event;
 mod file_labels;
 pub mod health;
+mod merge;
 mod run;
+mod selection;
 pub mod totals;
 pub mod view;
 
 pub use builder::Builder;
 pub use event::{Event, Role, ShownAs};
 use health::Health;
+pub use merge::{check_alike, merge, use_finest_unit};
 pub use run::{Run, Tag};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Profile;
 use super::view::{Frame, Sort, View};
@@ -37,7 +37,7 @@ pub(super) fn for_each_function<'a, T: Copy>(
 pub fn totals(view: &View<'_>) -> Vec<Total> {
     let mut totals = vec![None; view.profile.functions.len()];
     let shown = view.stacks.iter().map(|(stack, &value)| (&*stack.frames, value));
-    let others = view.profile.tallies.iter().filter(|tally| view.profile.events[tally.event as usize] != *view.event);
+    let others = view.profile.tallies.iter().filter(|tally| !view.is_of_event(tally));
     let stacks = shown.chain(others.filter_map(|tally| Some((view.frames_of(tally)?, 0))));
     for_each_function(view.profile, stacks, |function, is_leaf, value| {
         let row: &mut Total = totals[function as usize].get_or_insert(Total { function, own: 0, total: 0 });
@@ -56,17 +56,36 @@ pub fn totals(view: &View<'_>) -> Vec<Total> {
     totals
 }
 
+/// One function calling another.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub caller: u32,
+    pub callee: u32,
+    /// The samples in which it does, however often.
+    pub value: u64,
+}
+
+/// The calls for whose caller and callee `is_wanted` holds, the costliest first.
+pub fn calls(view: &View<'_>, is_wanted: impl Fn(u32, u32) -> bool) -> Vec<Call> {
+    // With each sum goes the last stack that added to it.
+    let mut sums = FxHashMap::<(u32, u32), (u64, usize)>::default();
+    for (index, (stack, value)) in view.stacks.iter().enumerate() {
+        let pairs = stack.frames.windows(2).map(|pair| (pair[0].function, pair[1].function));
+        for pair in pairs.filter(|&(caller, callee)| is_wanted(caller, callee)) {
+            let (sum, last) = sums.entry(pair).or_insert((0, usize::MAX));
+            *sum += if std::mem::replace(last, index) == index { 0 } else { *value };
+        }
+    }
+    let mut calls: Vec<_> =
+        sums.into_iter().map(|((caller, callee), (value, _))| Call { caller, callee, value }).collect();
+    let order = |function| (&view.function(function).name, function);
+    calls.sort_by_key(|call| (Reverse(call.value), order(call.caller), order(call.callee)));
+    calls
+}
+
 /// The functions that call `callee`, each with the samples in which it does, most first.
 pub fn callers(view: &View<'_>, callee: u32) -> Vec<(u32, u64)> {
-    let mut callers = FxHashMap::<u32, u64>::default();
-    for (stack, value) in &view.stacks {
-        let in_stack: FxHashSet<u32> =
-            stack.frames.windows(2).filter(|pair| pair[1].function == callee).map(|pair| pair[0].function).collect();
-        in_stack.into_iter().for_each(|caller| *callers.entry(caller).or_default() += value);
-    }
-    let mut callers: Vec<_> = callers.into_iter().collect();
-    callers.sort_by_key(|&(caller, value)| (Reverse(value), &view.function(caller).name));
-    callers
+    calls(view, |_, called| called == callee).into_iter().map(|call| (call.caller, call.value)).collect()
 }
 
 pub fn percent(part: u64, whole: u64) -> f64 {

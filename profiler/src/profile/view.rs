@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use regex::Regex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Event, Function, Language, Line, Profile, ShownAs, Stack, Tally, file_labels};
+use super::{Event, Function, Language, Profile, ShownAs, Tally, file_labels, selection};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Frames {
@@ -50,6 +50,10 @@ pub struct Options {
     pub sort: Sort,
     pub top: Option<usize>,
     pub callers: Option<Regex>,
+    pub callees: Option<Regex>,
+    pub source: Option<Regex>,
+    /// Set for a call tree in place of the totals.
+    pub tree_cutoff_percent: Option<f64>,
 }
 
 pub struct View<'a> {
@@ -84,14 +88,6 @@ pub struct Frame {
     pub detail: u64,
 }
 
-/// What the options say of one function.
-#[derive(Clone, Copy)]
-struct Verdict {
-    focused: bool,
-    ignored: bool,
-    shown: bool,
-}
-
 impl<'a> View<'a> {
     pub fn new(profile: &'a Profile, options: &'a Options) -> Self {
         let files = profile.functions.iter().map(|function| function.file.as_str());
@@ -110,8 +106,7 @@ impl<'a> View<'a> {
             shown: Vec::new(),
             file_labels,
         };
-        let verdicts: Vec<_> = (0..profile.functions.len()).map(|function| view.judge(function as u32)).collect();
-        view.shown = profile.stacks.iter().map(|stack| view.select(stack, &verdicts).map(Rc::from)).collect();
+        view.shown = selection::select(&view);
         let tallies = || profile.tallies.iter().filter(|tally| tally.event == index);
         let sum = |field: fn(&Tally) -> u64| tallies().map(|tally| u128::from(field(tally))).sum::<u128>();
         let (values, weight) = match event.shown_as {
@@ -122,11 +117,12 @@ impl<'a> View<'a> {
         view.weight_of_one = weight as f64 / values.max(1) as f64;
         // Rounding the running sum, and not each value, keeps the total exact.
         let in_units = |part: u128| (part * values + weight / 2).checked_div(weight).unwrap_or(0) as u64;
-        let mut weight_so_far = 0;
+        let (mut weight_so_far, mut before) = (0, 0);
+        view.stacks.reserve(tallies().count().min(profile.stacks.len()));
         for tally in tallies() {
-            let before = in_units(weight_so_far);
             weight_so_far += u128::from(tally.weight);
-            let value = in_units(weight_so_far) - before;
+            let after = in_units(weight_so_far);
+            let value = after - std::mem::replace(&mut before, after);
             view.tally_values.push(value);
             let thread = &profile.threads[tally.thread as usize];
             if let Some(frames) = view.shown[tally.stack as usize].clone().filter(|_| value > 0) {
@@ -182,7 +178,7 @@ impl<'a> View<'a> {
     /// A frame as folded stacks and tables show it.
     pub fn label(&self, frame: Frame) -> Cow<'a, str> {
         let function = self.function(frame.function);
-        let (name, file) = (&function.name, self.file_labels[function.file.as_str()]);
+        let (name, file) = (&function.name, self.file_label(frame.function));
         match (function.language, frame.detail) {
             (Language::Kernel, _) => format!("{name}_[k]").into(),
             (Language::Native, address) if self.options.addresses && address != 0 => {
@@ -198,61 +194,12 @@ impl<'a> View<'a> {
         pattern.is_match(&self.function(function).name) || pattern.is_match(&self.label(Frame { function, detail: 0 }))
     }
 
-    fn judge(&self, index: u32) -> Verdict {
-        let (options, function) = (self.options, self.function(index));
-        let matches = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|pattern| self.matches(pattern, index));
-        let paths = [
-            function.file.as_str(),
-            self.file_labels[function.file.as_str()],
-            function.file.rsplit('/').next().unwrap_or_default(),
-            &function.module,
-            function.module_name(),
-        ];
-        let in_files = |globs: &GlobSet| paths.iter().any(|path| !path.is_empty() && globs.is_match(path));
-        let kind_shown = match function.language {
-            Language::Python => options.frames != Frames::Native,
-            Language::Native => options.frames != Frames::Python,
-            Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
-        };
-        let files_shown =
-            (options.include_files.is_empty() || in_files(&options.include_files)) && !in_files(&options.exclude_files);
-        Verdict {
-            focused: options.focus.is_none() || matches(&options.focus),
-            ignored: matches(&options.ignore),
-            shown: kind_shown && files_shown && !matches(&options.hide),
-        }
+    pub fn matching(&self, pattern: &Regex) -> impl Iterator<Item = u32> {
+        (0..self.profile.functions.len() as u32).filter(move |&function| self.matches(pattern, function))
     }
 
-    /// `None` if the stack is filtered out.
-    fn select(&self, stack: &Stack, verdicts: &[Verdict]) -> Option<Vec<Frame>> {
-        let locations = || stack.locations.iter().map(|&location| &self.profile.locations[location as usize]);
-        let lines = || locations().flat_map(|location| &location.lines);
-        let verdict = |line: &Line| verdicts[line.function as usize];
-        if lines().any(|line| verdict(line).ignored)
-            || (self.options.focus.is_some() && !lines().any(|line| verdict(line).focused))
-        {
-            return None;
-        }
-        // While no Python code runs, the interpreter's own frames are all that there is to see.
-        let hides_plumbing = self.options.frames == Frames::Mixed
-            && lines().any(|line| self.function(line.function).language == Language::Python);
-        let is_hidden = |line: &Line| hides_plumbing && self.function(line.function).is_plumbing;
-        let mut frames = Vec::new();
-        for location in locations().filter(|location| !location.lines.first().is_some_and(is_hidden)) {
-            for line in location
-                .lines
-                .iter()
-                .take(if self.options.addresses { 1 } else { usize::MAX })
-                .filter(|line| verdict(line).shown && !is_hidden(line))
-            {
-                let detail = match self.function(line.function).language {
-                    Language::Native if self.options.addresses => location.address,
-                    _ if self.options.lines => line.number.into(),
-                    _ => 0,
-                };
-                frames.push(Frame { function: line.function, detail });
-            }
-        }
-        Some(frames)
+    /// The function's source file, as short as tells it from the others.
+    pub fn file_label(&self, function: u32) -> &'a str {
+        self.file_labels[self.function(function).file.as_str()]
     }
 }

@@ -37,7 +37,7 @@ pub fn unit_for(counts: impl Iterator<Item = Count>) -> (Event, Count) {
     }
     let shown_as = if finer == 0 { ShownAs::Samples } else { ShownAs::Weight };
     let unit = Event::UNKNOWN_UNITS[finer].to_owned();
-    (Event { name: "samples".to_owned(), unit, role: Role::Other, shown_as }, step)
+    (Event { name: Event::UNKNOWN_NAME.to_owned(), unit, role: Role::Other, shown_as }, step)
 }
 
 #[cfg(test)]

@@ -9,7 +9,5 @@ mod write;
 pub(super) use read::read;
 pub(super) use write::write;
 
-/// In the root's place, in a stack of which a part is missing.
-const TRUNCATED: &str = "[truncated]";
 /// What bcc puts between a stack's user frames and its kernel frames.
 const KERNEL_FOLLOWS: &str = "-";

@@ -6,10 +6,11 @@
 
 use anyhow::Result;
 
+use super::KERNEL_FOLLOWS;
 use super::count::{self, Count};
 use super::frames::{Spelling, spell_all};
 use super::lines::Lines;
-use super::{KERNEL_FOLLOWS, TRUNCATED};
+use crate::format::labels::TRUNCATED;
 use crate::profile::{Builder, Language, Line, Location, Profile, Stack, Tally, Thread};
 
 /// The kernel's limit on the name of a process or thread.

@@ -1,0 +1,39 @@
+//! What was recorded, where and when, as plain text. What a profile does not say is left out.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+
+use super::text::printable;
+use crate::profile::Tag;
+use crate::profile::view::View;
+
+const MOST_PROCESSES: usize = 8;
+
+pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let run = &view.profile.run;
+    let known = |parts: &[&str]| parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
+    let started = Timestamp::from_nanosecond(run.started_unix_ns.into()).ok().filter(|_| run.started_unix_ns != 0);
+    let seconds = |time: f64, what: &str| if time > 0.0 { format!("{time:.2} s{what}") } else { String::new() };
+    let facts = [
+        ("target", run.target.clone()),
+        ("processes", processes(view)),
+        ("started", started.map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()),
+        ("duration", known(&[&seconds(run.duration_seconds, ""), &seconds(run.cpu_seconds, " of CPU time")])),
+        ("host", known(&[&run.host, &run.cpu, &run.kernel])),
+        ("recorder", run.recorder.clone()),
+        ("command", run.command_line.join(" ")),
+        ("tags", run.tags.iter().map(Tag::to_string).collect::<Vec<_>>().join(", ")),
+        ("shown", format!("{} {}", view.total(), super::table::measure(view))),
+    ];
+    let mut facts = facts.iter().filter(|(_, value)| !value.is_empty());
+    facts.try_for_each(|(name, value)| writeln!(out, "{name:<10} {}", printable(value)))
+}
+
+fn processes(view: &View<'_>) -> String {
+    let names = view.profile.threads.iter().map(|thread| thread.process_name.as_str());
+    let names: BTreeSet<_> = names.filter(|name| !name.is_empty()).collect();
+    let listed = names.iter().copied().take(MOST_PROCESSES).collect::<Vec<_>>().join(", ");
+    if names.len() > MOST_PROCESSES { format!("{listed} and {} more", names.len() - MOST_PROCESSES) } else { listed }
+}

@@ -1,0 +1,42 @@
+//! A view's stacks as sorted rows of labels, from which folded stacks and the call tree are written.
+
+use rustc_hash::FxHashMap;
+
+use super::labels::TRUNCATED;
+use crate::intern::Interner;
+use crate::profile::view::View;
+
+pub struct Rows {
+    /// In order, so that their indexes compare as they do.
+    pub labels: Vec<String>,
+    /// Distinct stacks in order, each with its process and thread first, and their values.
+    pub rows: Vec<(Vec<u32>, u64)>,
+}
+
+impl Rows {
+    pub fn new(view: &View<'_>, escape: fn(&str) -> String) -> Self {
+        let mut labels = Interner::default();
+        let (mut by_head, mut by_frame) = (FxHashMap::default(), FxHashMap::default());
+        let mut label = |text: &str| labels.insert_full(escape(text)).0 as u32;
+        let mut rows: Vec<(Vec<u32>, u64)> = Vec::with_capacity(view.stacks.len());
+        for (stack, &value) in &view.stacks {
+            let process = Some(stack.process).filter(|name| !name.is_empty());
+            let head = [process, stack.thread, stack.truncated.then_some(TRUNCATED)].into_iter().flatten();
+            let mut row = Vec::with_capacity(head.clone().count() + stack.frames.len());
+            row.extend(head.map(|text| *by_head.entry(text).or_insert_with(|| label(text))));
+            row.extend(
+                stack.frames.iter().map(|&frame| *by_frame.entry(frame).or_insert_with(|| label(&view.label(frame)))),
+            );
+            rows.push((row, value));
+        }
+        let mut sorted: Vec<(String, usize)> = labels.into_iter().zip(0..).collect();
+        sorted.sort_unstable();
+        let mut ranks = vec![0; sorted.len()];
+        sorted.iter().zip(0..).for_each(|((_, index), rank)| ranks[*index] = rank);
+        rows.iter_mut().flat_map(|row| &mut row.0).for_each(|label| *label = ranks[*label as usize]);
+        rows.sort_unstable();
+        // Different functions can share a label, and then their stacks share a row.
+        rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
+        Self { labels: sorted.into_iter().map(|(label, _)| label).collect(), rows }
+    }
+}

@@ -1,0 +1,154 @@
+//! Adds up profiles of the same events.
+
+mod facts;
+mod timeline;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::{Builder, CallGraph, Edge, Event, Moment, Node, Profile, Tally};
+
+/// The sums for each caller, event and function. A node has no caller.
+type Figures = IndexMap<(Option<u32>, u32, u32), Node, FxBuildHasher>;
+
+/// Says why two profiles cannot be added up or compared.
+pub fn check_alike(left: &Profile, right: &Profile) -> Result<()> {
+    let have_no_unit = [left, right].map(|profile| fineness(profile).is_some());
+    ensure!(
+        have_no_unit[0] == have_no_unit[1],
+        "one measures {}, and folded stacks do not say what their counts are; \
+         give recordings alone, or convert them all to .folded",
+        measures(if have_no_unit[0] { right } else { left })
+    );
+    if !have_no_unit[0] && places_of(&right.events, &left.events).is_none() {
+        bail!(
+            "one measures {} and the other {}; give only profiles of the same events in the same units",
+            measures(left),
+            measures(right)
+        );
+    }
+    ensure!(
+        left.call_graph.is_some() == right.call_graph.is_some(),
+        "one holds stacks and the other only callers, as pstats and Callgrind files do; give one kind alone"
+    );
+    Ok(())
+}
+
+/// The events are in the first profile's order. The runs follow one another in the timeline.
+pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
+    let first = profiles.first().ok_or_else(|| anyhow!("there is no profile to merge"))?;
+    profiles.iter().try_for_each(|other| check_alike(first, other))?;
+    if profiles.len() == 1 {
+        return Ok(profiles.swap_remove(0));
+    }
+    use_finest_unit(profiles.iter_mut().collect());
+    let events = profiles[0].events.clone();
+    profiles.sort_by_key(|profile| profile.run.started_unix_ns);
+    let (run, health) = (facts::run_of(&profiles), facts::health_of(&profiles));
+    let (mut builder, mut axis) = (Builder::default(), timeline::Axis::default());
+    let mut figures = profiles[0].call_graph.as_ref().map(|_| Figures::default());
+    for mut profile in profiles {
+        let places = places_of(&profile.events, &events).unwrap_or_default();
+        let (functions, tallies) = add_parts(&mut profile, &places, &mut builder);
+        if let Some((graph, figures)) = profile.call_graph.as_ref().zip(figures.as_mut()) {
+            add_graph(graph, &places, &functions, figures);
+        }
+        let moments = profile.timeline.moments.iter();
+        let moments = moments.map(|moment| Moment { tally: tallies[moment.tally as usize], ..*moment });
+        axis.append(moments, profile.run.duration_seconds, profile.timeline.overflowed);
+    }
+    let mut merged =
+        builder.finish(Profile { run, health, events, call_graph: figures.map(graph_of), ..Profile::default() });
+    merged.timeline = axis.finish(&merged);
+    merged.check_totals().map(|()| merged)
+}
+
+fn measures(profile: &Profile) -> String {
+    let describe = |event: &Event| format!("{} ({})", event.name, event.unit);
+    profile.events.iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// For counts with no unit, how many times over they were multiplied by 1000 to make them whole.
+fn fineness(profile: &Profile) -> Option<u32> {
+    let [event] = profile.events.as_slice() else { return None };
+    let position = Event::UNKNOWN_UNITS.iter().position(|unit| *unit == event.unit);
+    position.filter(|_| event.name == Event::UNKNOWN_NAME).map(|position| position as u32)
+}
+
+/// Gives counts with no unit the same number of decimals in all profiles.
+pub fn use_finest_unit(profiles: Vec<&mut Profile>) {
+    let finest = profiles.iter().filter_map(|profile| Some((fineness(profile)?, profile))).max_by_key(|pair| pair.0);
+    let Some((finest, events)) = finest.map(|(finest, profile)| (finest, profile.events.clone())) else { return };
+    for profile in profiles {
+        let Some(factor) = fineness(profile).map(|own| 1000u64.pow(finest - own)) else { continue };
+        for tally in &mut profile.tallies {
+            (tally.samples, tally.weight) = (tally.samples.saturating_mul(factor), tally.weight.saturating_mul(factor));
+        }
+        profile.events.clone_from(&events);
+    }
+}
+
+/// Where each of `events` is in `among`, if they are the same but for their order.
+fn places_of(events: &[Event], among: &[Event]) -> Option<Vec<u32>> {
+    let sorted = |events: &[Event]| {
+        let keyed = events.iter().zip(0..).map(|(event, at)| ((event.name.to_lowercase(), event.unit.clone()), at));
+        let mut keyed: Vec<(_, u32)> = keyed.collect();
+        keyed.sort();
+        keyed
+    };
+    let mut places = (events.len() == among.len()).then(|| vec![0; events.len()])?;
+    for ((key, from), (other, to)) in sorted(events).into_iter().zip(sorted(among)) {
+        places[from as usize] = (key == other).then_some(to)?;
+    }
+    Some(places)
+}
+
+/// Gives the new indexes of the profile's functions and tallies.
+fn add_parts(profile: &mut Profile, events: &[u32], builder: &mut Builder) -> (Vec<u32>, Vec<u32>) {
+    let functions: Vec<_> = profile.functions.drain(..).map(|function| builder.function(function)).collect();
+    let locations = profile.locations.drain(..).map(|mut location| {
+        location.lines.iter_mut().for_each(|line| line.function = functions[line.function as usize]);
+        builder.location(location)
+    });
+    let locations: Vec<_> = locations.collect();
+    let stacks = profile.stacks.drain(..).map(|mut stack| {
+        stack.locations.iter_mut().for_each(|location| *location = locations[*location as usize]);
+        builder.stack(stack)
+    });
+    let stacks: Vec<_> = stacks.collect();
+    let threads: Vec<_> = profile.threads.drain(..).map(|thread| builder.thread(thread)).collect();
+    let tallies = profile.tallies.iter().map(|tally| {
+        let (thread, stack) = (threads[tally.thread as usize], stacks[tally.stack as usize]);
+        builder.tally(Tally { event: events[tally.event as usize], thread, stack, ..*tally })
+    });
+    (functions, tallies.collect())
+}
+
+fn add_graph(graph: &CallGraph, events: &[u32], functions: &[u32], figures: &mut Figures) {
+    let edges = graph.edges.iter().map(|edge| (Some(functions[edge.caller as usize]), &edge.callee));
+    for (caller, node) in graph.nodes.iter().map(|node| (None, node)).chain(edges) {
+        let (event, function) = (events[node.event as usize], functions[node.function as usize]);
+        let add = |sum: &mut Node| {
+            sum.own = sum.own.saturating_add(node.own);
+            sum.total = sum.total.saturating_add(node.total);
+            sum.calls = sum.calls.saturating_add(node.calls);
+            sum.primitive_calls = sum.primitive_calls.saturating_add(node.primitive_calls);
+        };
+        figures.entry((caller, event, function)).and_modify(add).or_insert(Node { event, function, ..*node });
+    }
+}
+
+fn graph_of(figures: Figures) -> CallGraph {
+    let mut graph = CallGraph::default();
+    for ((caller, ..), node) in figures {
+        match caller {
+            Some(caller) => graph.edges.push(Edge { caller, callee: node }),
+            None => graph.nodes.push(node),
+        }
+    }
+    graph
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,103 @@
+//! Which stacks pass a view's filters, and which of their frames it shows.
+//!
+//! Patterns are matched once for each function, and frames are chosen once for each location, so
+//! that a stack costs little more than copying it.
+
+use std::rc::Rc;
+
+use globset::GlobSet;
+use regex::Regex;
+
+use super::view::{Frame, Frames, View};
+use super::{Language, Line, Location};
+
+const FOCUSED: u8 = 1;
+const IGNORED: u8 = 2;
+const PYTHON: u8 = 4;
+
+/// What the options say of one function.
+#[derive(Clone, Copy)]
+struct Verdict {
+    /// What it tells of any stack that it is in.
+    marks: u8,
+    is_shown: bool,
+}
+
+struct Place {
+    marks: u8,
+    /// Where its frames start and end in a common list: with the plumbing, and without.
+    frames: [(usize, usize); 2],
+}
+
+/// By stack; `None` for one that is filtered out.
+pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
+    let (profile, options) = (view.profile, view.options);
+    let verdicts: Vec<_> = (0..profile.functions.len() as u32).map(|function| judge(view, function)).collect();
+    let mut all = Vec::new();
+    let places = profile.locations.iter().map(|location| Place {
+        marks: location.lines.iter().fold(0, |marks, line| marks | verdicts[line.function as usize].marks),
+        frames: [false, true].map(|hides_plumbing| {
+            let start = all.len();
+            add_frames(view, location, &verdicts, hides_plumbing, &mut all);
+            (start, all.len())
+        }),
+    });
+    let places: Vec<_> = places.collect();
+    let mut frames = Vec::new();
+    let shown = profile.stacks.iter().map(|stack| {
+        let places = || stack.locations.iter().map(|&location| &places[location as usize]);
+        let marks = places().fold(0, |marks, place| marks | place.marks);
+        if marks & IGNORED != 0 || options.focus.is_some() && marks & FOCUSED == 0 {
+            return None;
+        }
+        // While no Python code runs, the interpreter's own frames are all that there is to see.
+        let hides_plumbing = options.frames == Frames::Mixed && marks & PYTHON != 0;
+        frames.clear();
+        for (start, end) in places().map(|place| place.frames[usize::from(hides_plumbing)]) {
+            all[start..end].iter().for_each(|&frame| frames.push(frame));
+        }
+        Some(Rc::from(frames.as_slice()))
+    });
+    shown.collect()
+}
+
+fn judge(view: &View<'_>, index: u32) -> Verdict {
+    let (options, function) = (view.options, view.function(index));
+    let matches = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|pattern| view.matches(pattern, index));
+    let in_files = |globs: &GlobSet| {
+        let file_name = function.file.rsplit('/').next().unwrap_or_default();
+        let paths = [&function.file, view.file_label(index), file_name, &function.module, function.module_name()];
+        paths.iter().any(|path| !path.is_empty() && globs.is_match(path))
+    };
+    let kind_shown = match function.language {
+        Language::Python => options.frames != Frames::Native,
+        Language::Native => options.frames != Frames::Python,
+        Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
+    };
+    let files_shown = (options.include_files.is_empty() || in_files(&options.include_files))
+        && (options.exclude_files.is_empty() || !in_files(&options.exclude_files));
+    let mark = |mark, applies| if applies { mark } else { 0 };
+    Verdict {
+        marks: mark(FOCUSED, matches(&options.focus))
+            | mark(IGNORED, matches(&options.ignore))
+            | mark(PYTHON, function.language == Language::Python),
+        is_shown: kind_shown && files_shown && !matches(&options.hide),
+    }
+}
+
+fn add_frames(view: &View<'_>, location: &Location, verdicts: &[Verdict], hides_plumbing: bool, to: &mut Vec<Frame>) {
+    let options = view.options;
+    let is_hidden = |line: &Line| hides_plumbing && view.function(line.function).is_plumbing;
+    if location.lines.first().is_some_and(is_hidden) {
+        return;
+    }
+    let lines = location.lines.iter().take(if options.addresses { 1 } else { usize::MAX });
+    to.extend(lines.filter(|line| verdicts[line.function as usize].is_shown && !is_hidden(line)).map(|line| {
+        let detail = match view.function(line.function).language {
+            Language::Native if options.addresses => location.address,
+            _ if options.lines => line.number.into(),
+            _ => 0,
+        };
+        Frame { function: line.function, detail }
+    }));
+}
