@@ -18,6 +18,7 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+pub(crate) use caller::Caller;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use failure::Failure;
 

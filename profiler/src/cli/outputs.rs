@@ -84,6 +84,9 @@ fn fresh_name(folder: &Path, subject: &str, format: Format) -> PathBuf {
 
 impl Outputs {
     pub fn open(wanted: Vec<(PathBuf, Format)>, caller: Option<&Caller>) -> Result<Self, Failure> {
+        for (path, format) in &wanted {
+            format.check().map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+        }
         let open = |(path, format): (PathBuf, Format)| match Destination::open(&path, caller) {
             Ok(destination) => Ok((path, format, destination)),
             Err(error) => Err(anyhow!("cannot write {}: {error}; choose another place with --output", path.display())),

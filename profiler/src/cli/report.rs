@@ -11,6 +11,7 @@ use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
 use crate::format::Format;
+use crate::profile::graph::exact;
 use crate::profile::view::View;
 use crate::profile::{Tag, merge};
 use crate::ui::Messages;
@@ -75,7 +76,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     view::check_shown(&options, &profile.events)?;
     let view = View::new(&profile, &options);
-    if profile.call_graph.is_some() && (arguments.tree || formats.iter().any(|format| format.shows_stacks())) {
+    if profile.call_graph.is_some() && exact::graph(&view).is_none() {
+        messages.note("this profile holds callers and no stacks, so filtered figures are an estimate");
+    } else if profile.call_graph.is_some() && (arguments.tree || formats.iter().any(|format| format.shows_stacks())) {
         messages.note("this profile holds callers and no stacks, so its stacks are an estimate");
     }
     explain_gaps(&view, messages);

@@ -7,3 +7,5 @@ pub const LONGEST_LINE_BYTES: usize = 16 << 20;
 pub const DEEPEST_STACK: usize = 100_000;
 /// How many times its packed size a large gzip file may unpack to. Gzip itself ends near 1000.
 pub const TIGHTEST_PACKING: u64 = 400;
+/// All functions' names and files together, in formats that can repeat one by a reference.
+pub const MOST_NAME_BYTES: u64 = 1 << 30;

@@ -1,15 +1,19 @@
 //! The file formats, one module each.
 
+mod callgrind;
 mod caption;
 mod csv;
+mod dot;
 mod extra_columns;
 mod facts;
 mod folded;
+mod graph_names;
 mod html;
 mod input;
 mod json;
 mod labels;
 pub mod limits;
+mod pstats;
 pub mod read;
 mod rows;
 mod source;
@@ -52,6 +56,16 @@ pub enum Format {
     /// The same, gzipped
     #[value(name = "trace.json.gz")]
     TraceGz,
+    /// Python's pstats, for snakeviz and gprof2dot
+    #[value(alias = "prof")]
+    Pstats,
+    /// Costs by line and call, for KCachegrind and callgrind_annotate
+    Callgrind,
+    /// A call graph, for Graphviz
+    Dot,
+    /// The same, drawn by Graphviz
+    #[value(name = "callgraph.svg", alias = "callgraph")]
+    CallGraphSvg,
 }
 
 pub const ENDINGS: &[(&str, Format)] = &[
@@ -65,10 +79,15 @@ pub const ENDINGS: &[(&str, Format)] = &[
     (".speedscope.json", Format::Speedscope),
     (".trace.json", Format::Trace),
     (".trace.json.gz", Format::TraceGz),
+    (".pstats", Format::Pstats),
+    (".prof", Format::Pstats),
+    (".callgrind", Format::Callgrind),
+    (".dot", Format::Dot),
+    (".callgraph.svg", Format::CallGraphSvg),
 ];
 
 impl Format {
-    /// The format of the longest known ending of the file's name.
+    /// The format of the longest known ending of the file's name, or else of valgrind's own names.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         ENDINGS
@@ -76,10 +95,17 @@ impl Format {
             .filter(|(ending, _)| name.ends_with(ending))
             .max_by_key(|(ending, _)| ending.len())
             .map(|&(_, format)| format)
+            .or(name.starts_with("callgrind.out").then_some(Self::Callgrind))
+    }
+
+    /// Fails if a program that writing needs is missing.
+    pub fn check(self) -> io::Result<()> {
+        if self == Self::CallGraphSvg { dot::check_graphviz() } else { Ok(()) }
     }
 
     pub fn needs_timeline(self) -> bool {
         !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson | Self::Svg)
+            && !matches!(self, Self::Pstats | Self::Callgrind | Self::Dot | Self::CallGraphSvg)
     }
 
     /// Whether it shows whole stacks, and not just functions and their callers.
@@ -98,6 +124,10 @@ impl Format {
             Self::Speedscope => speedscope::write(view, out),
             Self::Trace => trace::write(view, out),
             Self::TraceGz => trace::write_gzipped(view, out),
+            Self::Pstats => pstats::write(view, out),
+            Self::Callgrind => callgrind::write(view, out),
+            Self::Dot => dot::write(view, out),
+            Self::CallGraphSvg => dot::write_svg(view, out),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::folded;
 use super::input::{decode, foreign, unpack};
+use super::{callgrind, folded, pstats};
 use crate::profile::Profile;
 
 /// Both functions get the whole unpacked file. Errors and notes need not name it.
@@ -15,10 +15,10 @@ struct Reader {
 }
 
 /// Asked first, in this order.
-const BINARY_READERS: &[Reader] = &[];
+const BINARY_READERS: &[Reader] = &[Reader { recognizes: pstats::recognizes, read: pstats::read }];
 
 /// These get UTF-8 with no byte-order mark. What none recognizes is read as folded stacks.
-const TEXT_READERS: &[Reader] = &[];
+const TEXT_READERS: &[Reader] = &[Reader { recognizes: callgrind::recognizes, read: callgrind::read }];
 
 /// `-` is standard input. `notes` gets what the user should know of how the file was read.
 pub fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {

@@ -1,5 +1,6 @@
 //! Each function's count of every event, and the ratios between them.
 
+use super::graph::exact;
 use super::totals::for_each_function;
 use super::view::View;
 use super::{Profile, Role};
@@ -49,6 +50,10 @@ impl Columns {
                 own.add(tally.samples, tally.weight);
             }
         });
+        for node in exact::graph(view).iter().flat_map(|graph| &graph.nodes) {
+            let [own, total] = &mut amounts[node.function as usize * event_count + node.event as usize];
+            (own.weight, total.weight) = (node.own, node.total);
+        }
         Self { event_count, amounts, whole, ratios: ratios(profile) }
     }
 

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Profile;
+use super::graph::exact;
 use super::view::{Frame, Sort, View};
 
 #[derive(Clone, Copy)]
@@ -44,7 +45,7 @@ pub fn totals(view: &View<'_>) -> Vec<Total> {
         row.own += if is_leaf { value } else { 0 };
         row.total += value;
     });
-    let mut totals: Vec<_> = totals.into_iter().flatten().collect();
+    let mut totals: Vec<_> = exact::totals(view).unwrap_or_else(|| totals.into_iter().flatten().collect());
     totals.sort_by_key(|row| {
         let (function, cost) = (
             view.function(row.function),
@@ -67,6 +68,13 @@ pub struct Call {
 
 /// The calls for whose caller and callee `is_wanted` holds, the costliest first.
 pub fn calls(view: &View<'_>, is_wanted: impl Fn(u32, u32) -> bool) -> Vec<Call> {
+    let mut calls = exact::calls(view, &is_wanted).unwrap_or_else(|| calls_in_stacks(view, &is_wanted));
+    let order = |function| (&view.function(function).name, function);
+    calls.sort_by_key(|call| (Reverse(call.value), order(call.caller), order(call.callee)));
+    calls
+}
+
+fn calls_in_stacks(view: &View<'_>, is_wanted: impl Fn(u32, u32) -> bool) -> Vec<Call> {
     // With each sum goes the last stack that added to it.
     let mut sums = FxHashMap::<(u32, u32), (u64, usize)>::default();
     for (index, (stack, value)) in view.stacks.iter().enumerate() {
@@ -76,11 +84,7 @@ pub fn calls(view: &View<'_>, is_wanted: impl Fn(u32, u32) -> bool) -> Vec<Call>
             *sum += if std::mem::replace(last, index) == index { 0 } else { *value };
         }
     }
-    let mut calls: Vec<_> =
-        sums.into_iter().map(|((caller, callee), (value, _))| Call { caller, callee, value }).collect();
-    let order = |function| (&view.function(function).name, function);
-    calls.sort_by_key(|call| (Reverse(call.value), order(call.caller), order(call.callee)));
-    calls
+    sums.into_iter().map(|((caller, callee), (value, _))| Call { caller, callee, value }).collect()
 }
 
 /// The functions that call `callee`, each with the samples in which it does, most first.
