@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::command::{Checked, find_on_path};
+use crate::command::{Checked, find_on_path, path_starting_with};
 use crate::{install, workspace};
 
 /// Debian's own interpreter, whichever `python3` comes first on `PATH`.
@@ -39,7 +39,7 @@ pub fn install_for_tests() -> Result<()> {
             if has_node { "" } else { "Node.js, " },
             PYTHON_VERSIONS.join(", ")
         );
-        return Ok(());
+        return if has_node { install_viewers() } else { Ok(()) };
     }
     for version in PYTHON_VERSIONS {
         conda_python(version)?;
@@ -48,6 +48,22 @@ pub fn install_for_tests() -> Result<()> {
     if !has_node {
         install::conda("node", "nodejs", &[])?;
     }
+    install_viewers()
+}
+
+/// speedscope, and Perfetto as vizviewer bundles it, with what drives them in a browser.
+fn install_viewers() -> Result<()> {
+    const NPM_PACKAGES: [&str; 3] = ["ajv@8", "playwright-core@1", "speedscope@1.25.0"];
+    venv_with("vizviewer", &["viztracer==1.1.1"])?;
+    install::tool("viewers", &NPM_PACKAGES.join(" "), |folder| {
+        fs::create_dir(folder)?;
+        Command::new("npm")
+            .env("PATH", path_starting_with(&install::tools_folder()?.join("node/bin"))?)
+            .args(["install", "--silent", "--ignore-scripts", "--no-audit", "--prefix"])
+            .arg(folder)
+            .args(NPM_PACKAGES)
+            .run()
+    })?;
     Ok(())
 }
 

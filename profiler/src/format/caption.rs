@@ -63,6 +63,9 @@ pub fn health(profile: &Profile) -> Option<String> {
         grouped(health.truncated),
         grouped(health.lost)
     );
+    if health.taken == 0 {
+        "No samples taken".clone_into(&mut line);
+    }
     match health.warnings.as_slice() {
         [] => {}
         [only] => line += &format!(" · warning: {only}"),

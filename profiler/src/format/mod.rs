@@ -24,6 +24,8 @@ pub mod text;
 mod trace;
 mod tracks;
 mod tree;
+#[cfg(test)]
+mod viewer_tests;
 
 use std::io::{self, Write};
 use std::path::Path;

@@ -30,6 +30,7 @@ mod split;
 mod sudo;
 mod terminal;
 mod threads;
+mod viewers;
 mod views;
 mod waits;
 
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
         ("sudo", sudo::tests()),
         ("terminal", terminal::tests()),
         ("threads", threads::tests()),
+        ("viewers", viewers::tests()),
         ("views", views::tests()),
         ("waits", waits::tests()),
     ])

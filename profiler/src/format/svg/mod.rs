@@ -18,13 +18,6 @@ use super::labels::{Kind, Labeller, Labels, TRUNCATED};
 use crate::profile::totals::percent;
 use crate::profile::view::View;
 
-const LEGEND: [(Kind, &str); 4] = [
-    (Kind::Python, "Python"),
-    (Kind::Native, "native"),
-    (Kind::Kernel, "kernel"),
-    (Kind::Unknown, "unknown or truncated"),
-];
-
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut labels = Labels::default();
     let (all_labels, lengths) = label_stacks(view, &mut labels);
@@ -90,5 +83,7 @@ fn legend(paths: &[Path<'_>], labels: &Labels, whole: u64) -> Vec<(palette::Colo
     }
     let entry =
         |(kind, name)| Some((palette::of_kind(kind), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))));
-    LEGEND.into_iter().filter_map(entry).collect()
+    let grey = if labels.iter().any(|label| label.text == TRUNCATED) { "unnamed or truncated" } else { "unnamed" };
+    let names = [(Kind::Python, "Python"), (Kind::Native, "native"), (Kind::Kernel, "kernel"), (Kind::Unknown, grey)];
+    names.into_iter().filter_map(entry).collect()
 }
