@@ -3,8 +3,8 @@
 use super::document::Slice;
 use super::placing::Stretch;
 
-/// Perfetto drops the slices below this depth.
-pub const DEEPEST: usize = 250;
+/// Perfetto loses the parents of slices that are deeper than 512.
+const DEEPEST: usize = 500;
 const KEPT_AT_EACH_END: usize = DEEPEST / 2 - 1;
 
 /// A deeper stack has the label `left_out` in place of its middle. `None` if it takes over `most`.
