@@ -50,8 +50,9 @@ fn random_profile(seed: u64) -> Profile {
 }
 
 fn for_each_view(check: impl Fn(u64, &View<'_>)) {
+    let pattern = Regex::new("f3").unwrap();
     for seed in 0..210 {
-        let ignore = (seed % 5 == 0).then(|| Regex::new("f3").unwrap());
+        let ignore = (seed % 5 == 0).then(|| pattern.clone());
         check(seed, &View::new(&random_profile(seed), &Options { ignore, ..Options::default() }));
     }
 }
