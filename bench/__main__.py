@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import completeness
+import html_redraw
 import own_cost
 import sample_cost
 import scale
@@ -20,6 +21,7 @@ PARTS = {
     "waits": wait_cost,
     "scale": scale,
     "stacks": completeness,
+    "html": html_redraw,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

@@ -73,9 +73,10 @@ class Page:
         for kind in ["mousePressed", "mouseReleased"]:
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
-    def press(self, letter: str) -> None:
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=letter, text=letter)
-        self.call("Input.dispatchKeyEvent", type="keyUp", key=letter)
+    def press(self, key: str) -> None:
+        text = key if len(key) == 1 else ""
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text)
+        self.call("Input.dispatchKeyEvent", type="keyUp", key=key)
 
 
 @contextmanager

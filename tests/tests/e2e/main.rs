@@ -15,6 +15,7 @@ mod formats;
 mod frames;
 mod health;
 mod hostile_names;
+mod html;
 mod jit;
 mod languages;
 mod linkers;
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         ("frames", frames::tests()),
         ("health", health::tests()),
         ("hostile_names", hostile_names::tests()),
+        ("html", html::tests()),
         ("jit", jit::tests()),
         ("languages", languages::tests()),
         ("linkers", linkers::tests()),

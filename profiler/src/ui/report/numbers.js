@@ -11,7 +11,8 @@ function percentText(part, whole) {
   return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
 }
 
-function timeText(nanoseconds) {
+function timeText(time) {
+  const nanoseconds = Math.round(time);
   const units = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
   const [size, unit] = units.find(([size]) => nanoseconds >= size * 0.9995) ?? units[0];
   return `${nanoseconds >= 1e12 ? countText(nanoseconds / size) : THREE_DIGITS.format(nanoseconds / size)} ${unit}`;

@@ -48,7 +48,9 @@ class Tree {
 
   /** The part of a node's width that none of its children has. */
   ownWidth(node) {
-    return Math.max(0, this.children(node).reduce((rest, child) => rest - this.width[child], this.width[node]));
+    const rest = this.children(node).reduce((rest, child) => rest - this.width[child], this.width[node]);
+    // A time range has fractional widths, whose rounding errors would pass for a cost.
+    return rest > this.width[node] * 1e-12 ? rest : 0;
   }
 
   /** From the root to `node`. */

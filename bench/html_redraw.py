@@ -1,0 +1,153 @@
+"""The HTML report against a flamegraph.pl SVG, at 100,000 distinct stacks"""
+
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from browser import Page, chromium
+from report import ratio, ratios, spread, table
+from running import SAMPLER, output_of
+
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+STACKS = 100_000
+FUNCTIONS = 5_000
+ZOOM_TO = "phase_0"
+PATTERN = "parse_1"
+ROW_HEIGHT = 22
+
+# The browser's own measure, from an input to the presentation of the frame that follows it. It
+# rounds to 8 ms and reports nothing under 16 ms, which therefore counts as 16.
+LEAST_MS = 16
+WATCH = f"""
+    window.slowest = {LEAST_MS};
+    new PerformanceObserver((list) => list.getEntries().forEach((entry) => {{
+        if (entry.interactionId) slowest = Math.max(slowest, entry.duration);
+    }})).observe({{type: "event", durationThreshold: {LEAST_MS}}})
+"""
+FRAMES_PASSED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+class Times(NamedTuple):
+    open: float
+    zoom: float
+    search: float
+
+
+def write_stacks(path: Path) -> None:
+    """A call tree in which each function splits its stacks unevenly among a few callees."""
+    chance = random.Random(1)
+    verbs = ["parse", "encode", "lookup", "render", "flush"]
+    names = [f"{verbs[index % 5]}_{index // 5}" for index in range(FUNCTIONS)]
+    pending = [(f"app;phase_{phase}", STACKS * (4 - phase) // 10) for phase in range(4)]
+    with path.open("w") as out:
+        while pending:
+            stack, leaves = pending.pop()
+            if leaves == 1:
+                out.write(f"{stack} {int(chance.paretovariate(2))}\n")
+                continue
+            cuts = sorted(chance.sample(range(1, leaves), min(leaves - 1, chance.randint(0, 2))))
+            sizes = [end - start for start, end in zip([0, *cuts], [*cuts, leaves], strict=True)]
+            callees = zip(chance.sample(names, len(sizes)), sizes, strict=True)
+            pending += [(f"{stack};{name}", size) for name, size in callees]
+
+
+def settle(page: Page) -> None:
+    # Nothing announces that the last frame's timing has been delivered.
+    for _ in range(3):
+        page.evaluate(FRAMES_PASSED)
+        time.sleep(0.3)
+
+
+def redraw_ms(page: Page, act: Callable[[], None], proof: str) -> float:
+    settle(page)
+    if page.evaluate(proof):
+        raise SystemExit(f"true before the input, so it proves nothing: {proof}")
+    page.evaluate(f"slowest = {LEAST_MS}")
+    act()
+    settle(page)
+    if not page.evaluate(proof):
+        raise SystemExit(f"the input had no effect: {proof}")
+    return float(page.evaluate("slowest"))
+
+
+def click_ms(page: Page, place: str, proof: str) -> float:
+    x, y = page.evaluate(place)
+    page.point(x, y)
+    return redraw_ms(page, lambda: page.click(x, y), proof)
+
+
+def open_ms(page: Page, path: str, is_ready: str) -> float:
+    start = time.monotonic()
+    page.open(Path(path))
+    while not page.evaluate(is_ready):
+        time.sleep(0.01)
+    page.evaluate(FRAMES_PASSED)
+    elapsed = time.monotonic() - start
+    page.evaluate(WATCH)
+    return 1000 * elapsed
+
+
+def time_report(page: Page) -> Times:
+    opening = open_ms(page, "report.html", "document.body.ariaBusy === 'false'")
+    third_row = f"""{{
+        const box = document.getElementById("graph").getBoundingClientRect();
+        [box.left + 50, box.bottom - 2.5 * {ROW_HEIGHT}];
+    }}"""
+    is_zoomed = f"document.querySelector('#crumbs [aria-current]').textContent === '{ZOOM_TO}'"
+    zoom = click_ms(page, third_row, is_zoomed)
+    page.press("Escape")
+    # Only the last letter is typed, so that this is one search, as in the SVG.
+    page.press("/")
+    page.evaluate(f"document.getElementById('search').value = '{PATTERN[:-1]}'")
+    has_matched = "document.getElementById('matched').value.endsWith('% matched')"
+    return Times(opening, zoom, redraw_ms(page, lambda: page.press(PATTERN[-1]), has_matched))
+
+
+def middle_of(element: str) -> str:
+    return f"""{{
+        const element = {element};
+        element.scrollIntoView({{block: "end"}});
+        const box = element.getBoundingClientRect();
+        [box.left + box.width / 2, box.top + box.height / 2];
+    }}"""
+
+
+def time_svg(page: Page) -> Times:
+    opening = open_ms(page, "graph.svg", "true")
+    titles = "[...document.querySelectorAll('title')]"
+    frame = f"{titles}.find((title) => title.textContent.startsWith('{ZOOM_TO} ')).parentNode"
+    is_zoomed = "document.getElementById('unzoom').style.opacity === '1'"
+    zoom = click_ms(page, middle_of(frame), is_zoomed)
+    page.evaluate(f"unzoom(); window.prompt = () => '{PATTERN}'")
+    search = click_ms(page, middle_of("document.getElementById('search')"), "searching === 1")
+    return Times(opening, zoom, search)
+
+
+def run(rounds: int) -> None:
+    write_stacks(Path("stacks.folded"))
+    output_of([SAMPLER, "report", "stacks.folded", "-o", "report.html"])
+    Path("graph.svg").write_text(output_of(["perl", FLAMEGRAPH, "stacks.folded"]))
+    ours, theirs = [], []
+    for _ in range(rounds):
+        for times, measure in [(ours, time_report), (theirs, time_svg)]:
+            with chromium() as page:
+                page.resize(1280, 900)
+                times.append(measure(page))
+
+    def row(path: str, times: list[Times]) -> list[str]:
+        size = f"{Path(path).stat().st_size / 1e6:.1f}"
+        return [path, size, *map(spread, zip(*times, strict=True))]
+
+    header = ["file", "MB", "open, ms", "zoom, ms", "search, ms"]
+    table(header, [row("report.html", ours), row("graph.svg", theirs)])
+    ratios(
+        ratio(
+            f"{action}: report / SVG",
+            [getattr(times, action) for times in ours],
+            [getattr(times, action) for times in theirs],
+            0.1,
+        )
+        for action in ["zoom", "search"]
+    )
