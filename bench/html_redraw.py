@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from browser import Page, chromium
-from report import ratio, ratios, spread, table
+from report import number, ratio, ratios, spread, table
 from running import SAMPLER, output_of
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
@@ -30,7 +30,6 @@ FRAMES_PASSED = "new Promise((done) => requestAnimationFrame(() => requestAnimat
 
 
 class Times(NamedTuple):
-    open: float
     zoom: float
     search: float
 
@@ -79,6 +78,7 @@ def click_ms(page: Page, place: str, proof: str) -> float:
 
 
 def open_ms(page: Page, path: str, is_ready: str) -> float:
+    page.resize(1280, 900)
     start = time.monotonic()
     page.open(Path(path))
     while not page.evaluate(is_ready):
@@ -90,7 +90,6 @@ def open_ms(page: Page, path: str, is_ready: str) -> float:
 
 
 def time_report(page: Page) -> Times:
-    opening = open_ms(page, "report.html", "document.body.ariaBusy === 'false'")
     third_row = f"""{{
         const box = document.getElementById("graph").getBoundingClientRect();
         [box.left + 50, box.bottom - 2.5 * {ROW_HEIGHT}];
@@ -102,7 +101,10 @@ def time_report(page: Page) -> Times:
     page.press("/")
     page.evaluate(f"document.getElementById('search').value = '{PATTERN[:-1]}'")
     has_matched = "document.getElementById('matched').value.endsWith('% matched')"
-    return Times(opening, zoom, redraw_ms(page, lambda: page.press(PATTERN[-1]), has_matched))
+    search = redraw_ms(page, lambda: page.press(PATTERN[-1]), has_matched)
+    page.press("Escape")
+    settle(page)
+    return Times(zoom, search)
 
 
 def middle_of(element: str) -> str:
@@ -115,14 +117,15 @@ def middle_of(element: str) -> str:
 
 
 def time_svg(page: Page) -> Times:
-    opening = open_ms(page, "graph.svg", "true")
     titles = "[...document.querySelectorAll('title')]"
     frame = f"{titles}.find((title) => title.textContent.startsWith('{ZOOM_TO} ')).parentNode"
     is_zoomed = "document.getElementById('unzoom').style.opacity === '1'"
     zoom = click_ms(page, middle_of(frame), is_zoomed)
     page.evaluate(f"unzoom(); window.prompt = () => '{PATTERN}'")
     search = click_ms(page, middle_of("document.getElementById('search')"), "searching === 1")
-    return Times(opening, zoom, search)
+    page.evaluate("search_prompt()")
+    settle(page)
+    return Times(zoom, search)
 
 
 def run(rounds: int) -> None:
@@ -130,18 +133,20 @@ def run(rounds: int) -> None:
     output_of([SAMPLER, "report", "stacks.folded", "-o", "report.html"])
     Path("graph.svg").write_text(output_of(["perl", FLAMEGRAPH, "stacks.folded"]))
     ours, theirs = [], []
-    for _ in range(rounds):
-        for times, measure in [(ours, time_report), (theirs, time_svg)]:
-            with chromium() as page:
-                page.resize(1280, 900)
-                times.append(measure(page))
+    # The SVG is slow to open, so each file is opened once and the rounds take turns.
+    with chromium() as report, chromium() as svg:
+        report_ms = open_ms(report, "report.html", "document.body.ariaBusy === 'false'")
+        svg_ms = open_ms(svg, "graph.svg", "true")
+        for _ in range(rounds):
+            ours.append(time_report(report))
+            theirs.append(time_svg(svg))
 
-    def row(path: str, times: list[Times]) -> list[str]:
-        size = f"{Path(path).stat().st_size / 1e6:.1f}"
-        return [path, size, *map(spread, zip(*times, strict=True))]
+    def row(path: str, opening: float, times: list[Times]) -> list[str]:
+        size = number(Path(path).stat().st_size / 1e6)
+        return [path, size, number(opening), *map(spread, zip(*times, strict=True))]
 
     header = ["file", "MB", "open, ms", "zoom, ms", "search, ms"]
-    table(header, [row("report.html", ours), row("graph.svg", theirs)])
+    table(header, [row("report.html", report_ms, ours), row("graph.svg", svg_ms, theirs)])
     ratios(
         ratio(
             f"{action}: report / SVG",

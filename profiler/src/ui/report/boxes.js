@@ -53,7 +53,7 @@ class BoxPainter {
       const paint = (marks ? !isMatch : box.isAbove || rest) ? usual.faded : usual;
       const left = snapToPixel(box.x);
       const gap = box.width > 4 ? 1 : box.width > 2.5 ? 0.5 : 0;
-      const width = Math.max(1 / devicePixelRatio, snapToPixel(box.x + box.width - gap) - left);
+      const width = Math.max(1 / density, snapToPixel(box.x + box.width - gap) - left);
       if (paint.fill !== lastFill) context.fillStyle = lastFill = paint.fill;
       if (width < 12) {
         context.fillRect(left, top, width, height);

@@ -56,7 +56,7 @@ class Theme {
 
   paint(lightness, chroma, hue) {
     const ink = lightness > 0.6 ? oklch(0.23, chroma * 0.45, hue) : oklch(0.9, chroma, hue);
-    const faded = { fill: oklch(this.isDark ? 0.29 : 0.95, chroma * 0.24, hue), ink: this.muted };
+    const faded = { fill: oklch(this.isDark ? 0.29 : 0.95, chroma * 0.13, hue), ink: this.muted };
     return { fill: oklch(lightness, chroma, hue), ink, faded };
   }
 }

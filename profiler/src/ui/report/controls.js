@@ -26,12 +26,13 @@ class Controls {
     addEventListener("keydown", (event) => this.press(event));
   }
 
-  show(state) {
-    for (const [field, mark] of Object.entries(this.marks)) mark(state[field]);
-    if (state.event !== this.listedEvent) this.listThreads(state.event);
+  show(state, changed) {
+    for (const [field, mark] of Object.entries(this.marks)) if (changed(field)) mark(state[field]);
+    if (byId("search").value !== state.query) byId("search").value = state.query;
+    if (changed("event")) this.listThreads(state.event);
+    if (!changed("event", "thread", "byThread")) return;
     byId("event").value = state.event;
     byId("thread").value = state.thread !== NONE ? state.thread : state.byThread ? "split" : "all";
-    if (byId("search").value !== state.query) byId("search").value = state.query;
   }
 
   /** The busiest first, each with its share of the event. */
@@ -53,7 +54,6 @@ class Controls {
     group.label = values.size > MOST_THREADS ? `The busiest ${MOST_THREADS} of ${countText(values.size)}` : "One thread";
     byId("thread").replaceChildren(new Option("All threads", "all"), new Option("Split by thread", "split"), group);
     byId("thread").hidden = values.size < 2 && !this.report.profile.start.byThread;
-    this.listedEvent = event;
   }
 
   press(event) {

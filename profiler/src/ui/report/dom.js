@@ -31,15 +31,20 @@ function segments(group, choices, choose) {
   return (chosen) => buttons.forEach((button, index) => (button.ariaPressed = choices[index][0] === chosen));
 }
 
+/** A copy of `devicePixelRatio`, which is too slow to read for every frame. */
+let density = 1;
+
 /** Clears a canvas and gives it one pixel for each of the screen's. Drawing is in CSS pixels. */
-function freshContext(canvas, width, height) {
-  const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
+function freshContext(canvas, width, height, background) {
+  density = devicePixelRatio;
+  const [across, down] = [width, height].map((length) => Math.round(length * density));
   if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
-  const context = canvas.getContext("2d");
-  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  context.clearRect(0, 0, width, height);
+  const context = canvas.getContext("2d", { alpha: false });
+  context.setTransform(density, 0, 0, density, 0, 0);
+  context.fillStyle = background;
+  context.fillRect(0, 0, width + 1, height + 1);
   return context;
 }
 
-const snapToPixel = (length) => Math.round(length * devicePixelRatio) / devicePixelRatio;
+const snapToPixel = (length) => Math.round(length * density) / density;
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));

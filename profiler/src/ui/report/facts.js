@@ -12,7 +12,7 @@ function showFacts(profile) {
   const title = titleOf(run);
   document.title = `${title} · sampler`;
   byId("title").textContent = title;
-  byId("subtitle").textContent = [events, when, run.cpu, tags].filter(Boolean).join(" · ");
+  byId("subtitle").textContent = [events === "samples" ? "Sampled stacks" : events, when, run.cpu, tags].filter(Boolean).join(" · ");
 
   const isWhole = health && health.complete >= 0.99 * health.taken;
   const headline = [

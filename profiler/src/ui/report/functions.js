@@ -14,8 +14,8 @@ function shareCell(kind, part, whole) {
   return cell;
 }
 
-/** Whether events get columns. One event of time would only repeat its samples. */
-const hasEventColumns = ({ events }) => events.length > 1 || (events[0].unit === "samples" && events[0].isCounted);
+/** Whether events get columns. A lone event's would mostly repeat Self and Total. */
+const hasEventColumns = ({ events }) => events.length > 1 || (events[0].isCounted && events[0].weightOfOne > 1);
 
 /** `side` picks between self and total for the events' columns and the ratios. */
 function functionColumns(totals, side) {

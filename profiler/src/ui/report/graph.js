@@ -11,7 +11,11 @@ class Graph {
     this.canvas.onpointerleave = () => this.point(null);
     this.canvas.onblur = () => this.point(null);
     this.canvas.onclick = (event) => this.act(this.placeAt(event), event.shiftKey ? on.inspect : on.zoom);
-    this.scroller.onscroll = () => this.scroller.scrollTop !== this.drawnAt && this.draw();
+    this.scroller.onscroll = () => {
+      if (this.scroller.scrollTop === this.scrolled) return;
+      this.scrolled = this.scroller.scrollTop;
+      this.draw();
+    };
     new ResizeObserver(() => this.isResized() && this.arrange()).observe(this.scroller);
     // Moving to a screen of another density changes no size.
     addEventListener("resize", () => this.scene && this.draw());
@@ -48,31 +52,33 @@ class Graph {
       this.canvas.style.height = `${this.height}px`;
     }
     this.zoomDepth = tree.lineage(zoom).length - 1;
-    this.scrollFromRoot(Math.max(0, this.zoomDepth - 2) * ROW_HEIGHT);
+    const fromRoot = Math.max(0, this.zoomDepth - 2) * ROW_HEIGHT;
+    this.scrollTo(this.scene.growsUp ? this.extent - this.height - fromRoot : fromRoot);
     this.cursor = null;
     this.on.point(null);
     this.draw();
   }
 
-  scrollFromRoot(distance) {
-    this.scroller.scrollTop = this.scene.growsUp ? this.extent - this.height - distance : distance;
+  /** The position is remembered, because asking for it makes the browser lay the page out. */
+  scrollTo(top) {
+    this.scroller.scrollTop = top;
+    this.scrolled = this.scroller.scrollTop;
   }
 
   topOf(depth) {
-    return (this.scene.growsUp ? this.extent - (depth + 1) * ROW_HEIGHT : depth * ROW_HEIGHT) - this.scroller.scrollTop;
+    return (this.scene.growsUp ? this.extent - (depth + 1) * ROW_HEIGHT : depth * ROW_HEIGHT) - this.scrolled;
   }
 
   depthAt(y) {
-    const fromTop = y + this.scroller.scrollTop;
+    const fromTop = y + this.scrolled;
     return Math.floor((this.scene.growsUp ? this.extent - fromTop : fromTop) / ROW_HEIGHT);
   }
 
   draw() {
-    const context = freshContext(this.canvas, this.width, this.height);
+    const context = freshContext(this.canvas, this.width, this.height, this.scene.theme.card);
     context.font = `12px ${this.scene.theme.font}`;
     // A canvas has no switch for ligatures, but any spacing turns them off.
     context.letterSpacing = "0.01px";
-    this.drawnAt = this.scroller.scrollTop;
     const ends = [this.depthAt(0), this.depthAt(this.height)];
     const last = Math.min(this.rows.length - 1, Math.max(...ends));
     for (let depth = Math.max(0, Math.min(...ends)); depth <= last; depth++) {
@@ -106,7 +112,7 @@ class Graph {
     const place = this.cursor ? this.neighbour(key) : { box: this.rows[this.zoomDepth][0], depth: this.zoomDepth };
     if (!place.box) return;
     const top = this.topOf(place.depth);
-    this.scroller.scrollTop += top - clamp(top, 0, this.height - ROW_HEIGHT);
+    this.scrollTo(this.scrolled + top - clamp(top, 0, this.height - ROW_HEIGHT));
     this.point(place);
   }
 

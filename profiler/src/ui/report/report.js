@@ -1,5 +1,8 @@
 // The report's state, and what each change of it makes stale.
 
+/** The table waits for a pause in typing, so that the graph can answer each key at once. */
+const TYPING_PAUSE_MS = 150;
+
 class Report {
   constructor(profile) {
     const { event, mode, byThread, sortsByTotal, chosen } = profile.start;
@@ -34,11 +37,12 @@ class Report {
       byId("legend").replaceChildren(...legendByKind(this.selection));
       showEmptyState(this.selection);
     }
-    this.controls.show(state);
+    this.controls.show(state, changed);
     if (isNewSelection || changed("isDark")) this.strip.show(this.selection, state);
     this.showGraph(isNewSelection || isTurned || changed("byThread"), changed("query"));
     if (isNewSelection || changed("side")) this.table.set(functionColumns(this.totals, state.side), this.totals.functions);
-    if (isNewSelection || changed("side", "query")) this.listFunctions();
+    if (isNewSelection || changed("side")) this.listFunctions();
+    else if (changed("query")) this.listFunctionsSoon();
     if (isNewSelection || changed("chosen")) this.showChosen();
   }
 
@@ -50,22 +54,30 @@ class Report {
     const marks = isNewTree || isNewSearch
       ? search && { frames: search.frames, widths: tree.markedWidth(search.frames) }
       : this.scene.marks;
+    const before = this.scene;
     this.scene = {
       tree, frames, marks, theme, isInverted, growsUp: state.view === "flame", zoom: tree.follow(state.zoom),
       colouring: colouringByKind(theme, tree, frames),
     };
     this.graph.show(this.scene);
-    showCrumbs(this.scene, selection.event, (node) => this.zoomTo(node));
+    if (isNewTree || this.scene.zoom !== before.zoom) showCrumbs(this.scene, selection.event, (node) => this.zoomTo(node));
     showMatched(search, this.scene);
+  }
+
+  listFunctionsSoon() {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.listFunctions(), TYPING_PAUSE_MS);
+    byId("functions").ariaBusy = true;
   }
 
   listFunctions() {
     const { search, table, totals } = this;
+    byId("functions").ariaBusy = false;
     table.list((row) => !search || search.functions[row], this.profile.start.top ?? Infinity);
     const [listed, all] = [table.listed.length, totals.functions.length];
-    const unit = totals.selection.event.unit === "samples" ? "samples of " : "";
+    const { name, unit } = totals.selection.event;
     const count = listed === all ? countText(all) : `${countText(listed)} of ${countText(all)}`;
-    byId("function-count").textContent = `${count} · ${unit}${totals.selection.event.name}`;
+    byId("function-count").textContent = `${count} · ${unit === "samples" && name !== unit ? `samples of ${name}` : name}`;
     byId("figures").hidden = this.profile.functions.length === 0;
   }
 

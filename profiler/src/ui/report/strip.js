@@ -52,7 +52,7 @@ class Strip {
     byId("range").textContent = range ? `${seconds(range[0])} s to ${seconds(range[1])} s` : "Activity";
     byId("whole-run").hidden = !range;
     if (this.canvas.hidden || width === 0) return;
-    const context = freshContext(this.canvas, width, this.canvas.clientHeight);
+    const context = freshContext(this.canvas, width, this.canvas.clientHeight, theme.card);
     const [left, right] = (range ?? [0, profile.duration]).map((time) => snapToPixel((time / profile.duration) * width));
     this.drawBars(context);
     this.drawAxis(context);

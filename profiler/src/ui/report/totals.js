@@ -15,7 +15,9 @@ class Totals {
     if (this.exact) this.copyExactFigures();
     else this.addUpStacks();
     const occurs = (index) => this.value[TOTAL][index] > 0 || this.weight.some((sides) => sides[TOTAL][index] > 0);
-    this.functions = [...profile.functions.keys()].filter(occurs);
+    // This order settles ties, whether the table is sorted by self or by total.
+    const cost = (index) => this.value[SELF][index] + this.value[TOTAL][index];
+    this.functions = [...profile.functions.keys()].filter(occurs).sort((left, right) => cost(right) - cost(left));
   }
 
   addUpStacks() {

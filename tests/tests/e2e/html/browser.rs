@@ -34,7 +34,8 @@ impl Browser {
         let process = Process::spawn_redirected(command.stdin(its_input).stdout(its_output).stderr(Stdio::piped()));
         let (sender, answers) = channel();
         std::thread::spawn(move || {
-            let mut messages = BufReader::new(output).split(0).map_while(|text| serde_json::from_slice(&text.ok()?).ok());
+            let mut messages =
+                BufReader::new(output).split(0).map_while(|text| serde_json::from_slice(&text.ok()?).ok());
             messages.try_for_each(|message| sender.send(message))
         });
         let mut browser = Self { process, commands, answers, calls: 0, session: None, events: Vec::new() };
@@ -99,7 +100,10 @@ impl Browser {
     pub fn drag(&mut self, from: [f64; 2], to: [f64; 2]) {
         self.point(from);
         for (kind, [x, y]) in [("mousePressed", from), ("mouseMoved", to), ("mouseReleased", to)] {
-            self.call("Input.dispatchMouseEvent", json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}));
+            self.call(
+                "Input.dispatchMouseEvent",
+                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}),
+            );
         }
     }
 
@@ -112,7 +116,8 @@ impl Browser {
         for key in keys.split(' ') {
             let text = if key.chars().count() == 1 { key } else { "" };
             // The browser's own actions, as in a menu or a dialog, go by the key's number.
-            let number = [("Escape", 27), ("ArrowDown", 40)].iter().find(|known| known.0 == key).map_or(0, |known| known.1);
+            let number =
+                [("Escape", 27), ("ArrowDown", 40)].iter().find(|known| known.0 == key).map_or(0, |known| known.1);
             for kind in ["keyDown", "keyUp"] {
                 let event = json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": number});
                 self.call("Input.dispatchKeyEvent", event);

@@ -1,6 +1,6 @@
 //! Reports of folded stacks, whose every figure and place is known.
 
-use sampler_tests::{Scratch, Test, Totals, read_text, run, sampler, test};
+use sampler_tests::{Scratch, Test, read_text, run, sampler, test};
 use serde_json::json;
 
 use super::assert_agrees;
@@ -26,17 +26,16 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn convert(scratch: &Scratch, stacks: &str, options: &[&str]) -> Totals {
+fn convert(scratch: &Scratch, stacks: &str, options: &[&str]) {
     scratch.write("in.folded", stacks);
     run(sampler(scratch).args(["report", "in.folded", "-o", "out.html", "-o", "out.totals.json"]).args(options))
         .expect_status(0);
-    Totals::parse(&read_text(scratch.join("out.totals.json")))
 }
 
 fn the_mouse_zooms_turns_and_sorts(scratch: &Scratch) {
-    let totals = convert(scratch, STACKS, &[]);
+    convert(scratch, STACKS, &[]);
     let mut page = Page::open(scratch, "out.html");
-    assert_agrees(&mut page, &totals);
+    assert_agrees(&mut page, scratch);
     assert!(page.text("#activity-note").contains("no timeline") && page.texts("#strip, #thread, #event").is_empty());
 
     assert_eq!(page.frame_at(0.58, 3), "parse (app.py) · 60.0% · 600 samples");
@@ -136,9 +135,9 @@ fn colours_follow_kind_theme_and_screen(scratch: &Scratch) {
 }
 
 fn view_options_apply(scratch: &Scratch) {
-    let totals = convert(scratch, STACKS, &["--focus", "save", "--hide", "^write", "--sort", "total", "--callers", "infl"]);
+    convert(scratch, STACKS, &["--focus", "save", "--hide", "^write", "--sort", "total", "--callers", "infl"]);
     let mut page = Page::open(scratch, "out.html");
-    assert_agrees(&mut page, &totals);
+    assert_agrees(&mut page, scratch);
     assert_eq!(page.frame_at(0.5, 4), "vfs_write_[k] · 83.3% · 250 samples");
     assert_eq!(page.text("#notices"), "Filtered by --focus save, --hide ^write");
     assert_eq!(page.text("#neighbours h2"), "inflate");

@@ -5,7 +5,8 @@ mod converted;
 mod page;
 mod recorded;
 
-use sampler_tests::{Need, Test, Totals};
+use sampler_tests::{Function, Need, Scratch, Test, read_text};
+use serde_json::{Value, from_value};
 
 use page::{Page, count};
 
@@ -14,16 +15,18 @@ pub fn tests() -> Vec<Test> {
     tests.map(|test| test.needing(&[Need::Tool("chromium")])).collect()
 }
 
-/// Requires that the graph's total and the table's rows are those of `.totals.json`.
+/// Requires that the graph's total and the table's rows are those of `out.totals.json`.
 #[track_caller]
-fn assert_agrees(page: &mut Page, totals: &Totals) {
-    assert_eq!(page.total(), totals.run.total);
-    let rows = page.rows();
-    assert!(rows.len() >= totals.functions.len().min(20), "{rows:#?}");
-    for (row, function) in rows.iter().zip(&totals.functions) {
+fn assert_agrees(page: &mut Page, scratch: &Scratch) {
+    let mut totals: Value = serde_json::from_str(&read_text(scratch.join("out.totals.json"))).unwrap();
+    assert_eq!(page.total(), totals["run"]["total"]);
+    let (rows, functions) = (page.rows(), from_value::<Vec<Function>>(totals["functions"].take()).unwrap());
+    assert!(rows.len() >= functions.len().clamp(1, 20), "{rows:#?}");
+    for (row, function) in rows.iter().zip(&functions) {
         let figures = (count(&row["Self"]), count(&row["Total"]));
         assert_eq!(figures, (function.own, function.total), "{row:?} against {function:?}");
-        let is_same = |other: &sampler_tests::Function| other.name == row["Function"] && (other.own, other.total) == figures;
-        assert!(totals.functions.iter().any(is_same), "{row:?} among {:#?}", totals.functions);
+        // Functions of equal cost may come in any order.
+        let is_same = |other: &Function| other.name == row["Function"] && (other.own, other.total) == figures;
+        assert!(functions.iter().any(is_same), "{row:?} among {functions:#?}");
     }
 }

@@ -41,7 +41,8 @@ impl Page {
             assert_eq!(self.browser.events_called(method), [&Value::Null; 0], "{method}");
         }
         let requests = self.browser.events_called("Network.requestWillBeSent");
-        let urls: Vec<_> = requests.iter().map(|request| &request["request"]["url"]).filter(|url| *url != "data:,").collect();
+        let urls: Vec<_> =
+            requests.iter().map(|request| &request["request"]["url"]).filter(|url| *url != "data:,").collect();
         assert_eq!(urls, [&json!(self.url)]);
     }
 
@@ -130,6 +131,7 @@ impl Page {
 
     /// The function table's rows, as far as they are scrolled to. A name comes without its file.
     pub fn rows(&mut self) -> Vec<Row> {
+        wait_until("the table follows the search", || self.browser.evaluate("functions.ariaBusy") == "false");
         let script = "{ const [head, ...rows] = document.getElementById('functions').rows;
             const titles = [...head.cells].map((cell) => cell.textContent);
             rows.map((row) => Object.fromEntries([...row.cells].map((cell, column) =>
@@ -138,7 +140,7 @@ impl Page {
     }
 
     pub fn names(&mut self) -> Vec<String> {
-        self.texts("#functions bdi")
+        self.rows().iter().map(|row| row["Function"].clone()).collect()
     }
 
     #[track_caller]

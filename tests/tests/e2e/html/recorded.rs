@@ -6,16 +6,19 @@ use super::assert_agrees;
 use super::page::{Page, count};
 use crate::fixtures::{recording_tests, start_source};
 
+const OUTPUTS: [&str; 4] = ["-o", "out.html", "-o", "out.totals.json"];
+
 pub fn tests() -> Vec<Test> {
     recording_tests([test!(events_have_columns_and_a_switch), test!(threads_and_time_ranges_are_selected)])
 }
 
 fn events_have_columns_and_a_switch(scratch: &Scratch) {
     let program = Build::new(scratch, "counters/faults.c").compile();
-    let options = ["-e", "cpu-clock", "-e", "page-faults", "--show", "page-faults", "--sort", "total", "-o", "out.html"];
-    let totals = Record::new(scratch).args(&options).args(&["--tag", "build=<b>"]).launch([program]).totals;
+    let options = ["-e", "cpu-clock", "-e", "page-faults", "--show", "page-faults", "--sort", "total"];
+    let totals =
+        Record::new(scratch).args(&options).args(&OUTPUTS).args(&["--tag", "build=<b>"]).launch([program]).totals;
     let mut page = Page::open(scratch, "out.html");
-    assert_agrees(&mut page, &totals);
+    assert_agrees(&mut page, scratch);
     let (row, function) = (page.row("work"), totals.function("work"));
     assert_eq!(count(&row["page-faults"]), function.events["page-faults"].total);
     let rate = function.derived["page-faults/ms"].total.expect("enough samples for a ratio");
@@ -34,10 +37,10 @@ fn events_have_columns_and_a_switch(scratch: &Scratch) {
 
 fn threads_and_time_ranges_are_selected(scratch: &Scratch) {
     let target = start_source(scratch, "processes/threads.c", &["few"]);
-    let record = Record::new(scratch).args(&["-e", "cpu-clock", "--threads", "-o", "out.html"]);
+    let record = Record::new(scratch).args(&["-e", "cpu-clock", "--threads"]).args(&OUTPUTS);
     let recording = record.attach_and_cue(&target);
     let mut page = Page::open(scratch, "out.html");
-    assert_agrees(&mut page, &recording.totals);
+    assert_agrees(&mut page, scratch);
     assert!(page.frame_at(0.05, 2).starts_with("early-"));
 
     page.browser.evaluate("thread.focus()");
@@ -53,7 +56,7 @@ fn threads_and_time_ranges_are_selected(scratch: &Scratch) {
         Build::new(scratch, "split.c").flags(&[&rename]).output(name).compile()
     });
     let script = format!("{} 300; {} 300", first.display(), second.display());
-    let record = Record::new(scratch).args(&["-e", "cpu-clock", "--focus", "_round", "-o", "out.html"]);
+    let record = Record::new(scratch).args(&["-e", "cpu-clock", "--focus", "_round"]).args(&OUTPUTS);
     let whole = record.launch(["sh", "-c", &script]).totals.run.total;
     page.load(scratch, "out.html");
     page.search("_round");
