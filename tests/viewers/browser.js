@@ -10,6 +10,8 @@ exports.drive = async (body) => {
   const errors = [];
   const open = async (address, options = {}) => {
     const page = await browser.newPage({ viewport: { width: 1200, height: 800 }, ...options });
+    // The test that runs this sets the time limit.
+    page.setDefaultTimeout(0);
     page.on("pageerror", (error) => errors.push(String(error)));
     page.on("dialog", (dialog) => (errors.push(dialog.message()), dialog.dismiss()));
     await page.goto(address);

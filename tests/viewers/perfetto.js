@@ -12,35 +12,35 @@ const QUERIES = {
   complaints: "select name from stats where value > 0 and severity in ('error', 'data_loss')",
 };
 
-async function rows(sql) {
-  const result = await window.app.trace.engine.query(sql);
-  const found = [];
-  for (const row = result.iter({}); row.valid(); row.next()) {
-    const value = (column) => (typeof row.get(column) === "bigint" ? Number(row.get(column)) : row.get(column));
-    found.push(Object.fromEntries(result.columns().map((column) => [column, value(column)])));
+// Drawing a trace takes the page seconds, so every file but the first goes to a bare trace processor.
+async function ask([queries, base64]) {
+  let engine = window.app.trace.engine.engine;
+  if (base64) {
+    engine = new engine.constructor("bare");
+    await engine.parse(Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0)));
+    await engine.notifyEof();
   }
-  return JSON.stringify(found);
+  const answers = {};
+  for (const [key, sql] of Object.entries(queries)) {
+    const result = await engine.query(sql);
+    answers[key] = [];
+    for (const row = result.iter({}); row.valid(); row.next()) {
+      const value = (column) => (typeof row.get(column) === "bigint" ? Number(row.get(column)) : row.get(column));
+      answers[key].push(Object.fromEntries(result.columns().map((column) => [column, value(column)])));
+    }
+  }
+  return JSON.stringify(answers);
 }
 
-require("./browser").drive(async (open, files) => {
-  const server = spawn(process.env.VIZVIEWER, ["--server_only", files[0]], { stdio: ["ignore", "pipe", "inherit"] });
+require("./browser").drive(async (open, [first, ...others]) => {
+  const server = spawn(process.env.VIZVIEWER, ["--server_only", first], { stdio: ["ignore", "pipe", "inherit"] });
   try {
     await once(server.stdout, "data");
-    const page = await open("http://127.0.0.1:9001/");
+    const page = await open("http://127.0.0.1:9001/", { viewport: { width: 500, height: 300 } });
+    await page.waitForFunction(() => window.app?.trace && !window.app.isLoadingTrace, null, { polling: 100 });
     const traces = [];
-    for (const file of files) {
-      // The page is slow to start, so the other files are opened in it as its menu would.
-      if (traces.length) {
-        await page.evaluate((base64) => {
-          window.previous = window.app.trace;
-          window.app.openTraceFromFile(new File([Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))], "next"));
-        }, readFileSync(file, "base64"));
-      }
-      const isLoaded = () => window.app?.trace && window.app.trace !== window.previous && !window.app.isLoadingTrace;
-      await page.waitForFunction(isLoaded, null, { polling: 50, timeout: 50_000 });
-      const trace = {};
-      for (const [key, sql] of Object.entries(QUERIES)) trace[key] = JSON.parse(await page.evaluate(rows, sql));
-      traces.push(trace);
+    for (const base64 of [null, ...others.map((file) => readFileSync(file, "base64"))]) {
+      traces.push(JSON.parse(await page.evaluate(ask, [QUERIES, base64])));
     }
     return traces;
   } finally {
