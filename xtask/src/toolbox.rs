@@ -27,6 +27,7 @@ const PYPI_PACKAGES: [&str; 4] = ["greenlet", "mypy==2.5.0", "pyinstaller", "ruf
 pub fn install_for_tests() -> Result<()> {
     install_debian_packages()?;
     venv()?;
+    venv_with("graph-viewers", &["gprof2dot", "snakeviz"])?;
     install_inferno()?;
     install_recent_perf()?;
 

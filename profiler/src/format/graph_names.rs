@@ -7,16 +7,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::text::printable;
 use crate::profile::Function;
 
-/// Each function's name. Those that share a name and a `scope` get their file or library after it,
-/// in brackets, and failing that a number.
-pub(super) fn distinct_names<'a, S: Hash + Eq>(
-    functions: &[&'a Function],
-    scope: impl Fn(&'a Function) -> S,
-) -> Vec<String> {
+/// Each function's name. Those that share a name, and whose indexes have one `scope`, get their file
+/// or library after it in brackets, and failing that a number.
+pub(super) fn distinct_names<S: Hash + Eq>(functions: &[&Function], scope: impl Fn(usize) -> S) -> Vec<String> {
     let mut names: Vec<_> = functions.iter().map(|function| one_line(&function.name)).collect();
     let mut namesakes = FxHashMap::<_, Vec<usize>>::default();
-    for (index, function) in functions.iter().enumerate() {
-        namesakes.entry((names[index].clone(), scope(function))).or_default().push(index);
+    for (index, name) in names.iter().enumerate() {
+        namesakes.entry((name.clone(), scope(index))).or_default().push(index);
     }
     let places: [fn(&Function) -> &str; 3] = [
         |function| function.file.rsplit('/').next().unwrap_or_default(),

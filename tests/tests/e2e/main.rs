@@ -13,6 +13,7 @@ mod events;
 mod fixtures;
 mod formats;
 mod frames;
+mod graphs;
 mod health;
 mod hostile_names;
 mod html;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         ("events", events::tests()),
         ("formats", formats::tests()),
         ("frames", frames::tests()),
+        ("graphs", graphs::tests()),
         ("health", health::tests()),
         ("hostile_names", hostile_names::tests()),
         ("html", html::tests()),

@@ -74,14 +74,17 @@ fn keys(view: &View<'_>, nodes: &[Node], legend: &str) -> FxHashMap<u32, Vec<u8>
         let place = [&function.file, &function.module].into_iter().find(|place| !place.is_empty());
         printable(place.map_or(NO_FILE, String::as_str)).into_owned()
     };
-    let functions: Vec<_> = nodes[1..].iter().map(|node| view.function(node.function)).collect();
-    let (names, lines) = (distinct_names(&functions, file_of), first_lines(view.profile));
-    let keys = nodes[1..].iter().zip(functions).zip(names).map(|((node, function), name)| {
-        let line = lines[node.function as usize];
+    let lines = first_lines(view.profile);
+    let definition = |node: &Node| {
+        let (function, line) = (view.function(node.function), lines[node.function as usize]);
         // The reader joins the line to names that a file defines more than once.
-        let name = name.strip_suffix(&format!(":{line}")).unwrap_or(&name);
-        (node.function, key(&file_of(function), line, name))
-    });
+        let name = function.name.strip_suffix(&format!(":{line}")).unwrap_or(&function.name);
+        (Function { name: name.to_owned(), ..function.clone() }, (file_of(function), line))
+    };
+    let (functions, places): (Vec<_>, Vec<_>) = nodes[1..].iter().map(definition).unzip();
+    let names = distinct_names(&Vec::from_iter(&functions), |index| &places[index]);
+    let keys = nodes[1..].iter().zip(&places).zip(names);
+    let keys = keys.map(|((node, (file, line)), name)| (node.function, key(file, *line, &name)));
     keys.chain([(nodes[0].function, key(legend, 0, ROOT_NAME))]).collect()
 }
 
