@@ -32,3 +32,5 @@ def größe():
 fibonacci(12)
 ping(9)
 größe()
+# `profile` stores the script itself, with every kind of constant.
+CONSTANTS = [1j, ..., 1 << 70, b"ab"[:1], größe in {1, 2}]

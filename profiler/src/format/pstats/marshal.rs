@@ -6,8 +6,10 @@ use crate::intern::Interner;
 
 /// On a type's code: later values may refer to this one by its number.
 pub const REMEMBERED: u8 = 0x80;
-/// A profile nests five deep.
-const DEEPEST_NESTING: usize = 16;
+/// A profile nests five deep, and a script's code twice for each level of its functions.
+const DEEPEST_NESTING: usize = 128;
+/// `python -m profile` has the whole script's code object in place of one function's name.
+const NAME_OF_CODE: &[u8] = b"<script>";
 
 #[derive(Clone, Copy)]
 pub enum Value {
@@ -34,11 +36,20 @@ pub struct Document<'a> {
     remembered: Vec<Value>,
     bytes: &'a [u8],
     pub offset: usize,
+    /// Whether code objects are those of Python 3.11 and later, once one has been seen.
+    has_new_code: Option<bool>,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<(Self, Value)> {
-        let mut document = Self { texts: Interner::default(), items: vec![], remembered: vec![], bytes, offset: 0 };
+        let mut document = Self {
+            texts: Interner::default(),
+            items: vec![],
+            remembered: vec![],
+            bytes,
+            offset: 0,
+            has_new_code: None,
+        };
         let top = document.value(0)?;
         Ok((document, top))
     }
@@ -72,7 +83,13 @@ impl<'a> Document<'a> {
             self.remembered.push(Value::Other);
         }
         let value = match code & !REMEMBERED {
-            b'N' | b'T' | b'F' => Value::Other,
+            b'N' | b'T' | b'F' | b'.' | b'S' => Value::Other,
+            b'y' => self.take(16).map(|_complex| Value::Other)?,
+            b':' => self.skip(3, depth).map(|_slice| Value::Other)?,
+            b'c' => {
+                self.skip_code(depth)?;
+                Value::Text(self.texts.insert_full(NAME_OF_CODE).0 as u32)
+            }
             b'i' => Value::Number(i32::from_le_bytes(self.array()?).into()),
             b'g' => Value::Number(f64::from_le_bytes(self.array()?)),
             b'l' => Value::Number(self.long_integer()?),
@@ -81,11 +98,11 @@ impl<'a> Document<'a> {
                 let text = self.take(length)?;
                 Value::Text(self.texts.insert_full(text).0 as u32)
             }
-            kind @ (b')' | b'(' | b'[') => {
+            kind @ (b')' | b'(' | b'[' | b'<' | b'>') => {
                 let items = (0..self.length(kind == b')')?).map(|_| self.value(depth + 1)).collect::<Result<_>>()?;
                 Value::Tuple(self.store(items))
             }
-            b'{' => {
+            b'{' | b'}' => {
                 let mut items = Vec::new();
                 while self.bytes.get(self.offset) != Some(&b'0') {
                     items.extend([self.value(depth + 1)?, self.value(depth + 1)?]);
@@ -104,6 +121,22 @@ impl<'a> Document<'a> {
             self.remembered[slot] = value;
         }
         Ok(value)
+    }
+
+    fn skip(&mut self, count: usize, depth: usize) -> Result<()> {
+        (0..count).try_for_each(|_| self.value(depth + 1).map(drop))
+    }
+
+    /// Five integers, eight values, the first line and two tables; before Python 3.11, six integers
+    /// and one table. A module's flags, the sixth integer, never look like the start of bytes.
+    fn skip_code(&mut self, depth: usize) -> Result<()> {
+        self.take(20)?;
+        let is_at_bytes = self.bytes.get(self.offset).is_some_and(|code| code & !REMEMBERED == b's');
+        let is_new = *self.has_new_code.get_or_insert(is_at_bytes);
+        self.take(if is_new { 0 } else { 4 })?;
+        self.skip(8, depth)?;
+        self.take(4)?;
+        self.skip(if is_new { 2 } else { 1 }, depth)
     }
 
     /// A signed count of digits, and then 15 bits in each, lowest first.

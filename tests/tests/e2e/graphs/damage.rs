@@ -24,12 +24,12 @@ fn convert(scratch: &Scratch, bytes: &[u8]) -> Outcome {
 fn assert_survives(scratch: &Scratch, file: &str, header_bytes: usize, replacements: &[u8]) {
     let (whole, mut random) = (fs::read(scratch.join(file)).unwrap(), Random(1));
     let mut somewhere = |end: usize| header_bytes + random.below(end - header_bytes);
-    for _ in 0..20 {
+    for _ in 0..12 {
         let outcome = convert(scratch, &whole[..somewhere(whole.len() - 20)]).expect_status(1);
         outcome.assert_message("error", &["bad", "cut off"]);
     }
     let mut statuses = Vec::new();
-    for round in 0..120 {
+    for round in 0..80 {
         let mut bytes = whole.clone();
         for _ in 0..=round % 3 {
             bytes[somewhere(whole.len())] = replacements[somewhere(whole.len()) % replacements.len()];

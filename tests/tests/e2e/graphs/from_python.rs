@@ -52,7 +52,6 @@ fn pstats_stays_exact_through_conversion(scratch: &Scratch) {
         [(&original.functions, &copy.functions, &back.functions), (&original.edges, &copy.edges, &back.edges)]
     {
         for (name, wanted) in wanted {
-            // Callgrind has no line for a function that cost nothing itself, and no primitive calls.
             let (copy, back) = (copy[name], back[name]);
             assert_eq!((copy.calls, copy.primitive_calls), (wanted.calls, wanted.primitive_calls), "{name}");
             assert_eq!([copy.own, copy.total].map(nanoseconds), [wanted.own, wanted.total].map(nanoseconds), "{name}");

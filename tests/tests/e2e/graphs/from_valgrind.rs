@@ -27,8 +27,7 @@ pub fn record(scratch: &Scratch, file: &str, options: &[&str]) {
     scratch.run_tool("valgrind", &[&["--tool=callgrind", &output], options, &["./recursion"]].concat());
 }
 
-/// The program's own functions. `callgrind_annotate` gives inlined code a total of its own, so that
-/// of `main`, which holds some, is left to the whole's check.
+/// The program's own functions but for `main`, whose inlined code `callgrind_annotate` totals apart.
 fn expected(scratch: &Scratch, file: &str, event: &str) -> Graph {
     let mut graph = annotate(scratch, file, event);
     graph.functions.retain(|name, _| FUNCTIONS[1..].contains(&name.as_str()));
@@ -66,8 +65,12 @@ fn every_simulated_event_is_read(scratch: &Scratch) {
     record(scratch, "in", &["--cache-sim=yes", "--branch-sim=yes"]);
     report(scratch, &["in", "--show", "Dw", "-o", "out.callgrind"]);
     assert!(read_text(scratch.join("out.callgrind")).contains("\nevents: Dw Ir Dr I1mr"));
-    for event in ["Ir", "Dw", "Bcm"] {
-        let expected = expected(scratch, "in", event);
+    let text = read_text(scratch.join("in"));
+    let stated_totals = text.split_once("\ntotals:").unwrap().1.split_whitespace();
+    let stated_totals: Vec<f64> = stated_totals.map(|total| total.parse().unwrap()).collect();
+    for (column, event) in [(0, "Ir"), (2, "Dw"), (10, "Bcm")] {
+        // With a simulation, valgrind's `summary:` is a little above the sum of its costs.
+        let expected = Graph { whole: stated_totals[column], ..expected(scratch, "in", event) };
         totals(scratch, &["in", "--show", event]).assert_holds(&expected, 1.0);
         annotate(scratch, "out.callgrind", event).assert_holds(&expected, 1.0);
     }

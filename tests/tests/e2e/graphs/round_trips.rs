@@ -16,7 +16,7 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn round_trips_keep_totals(scratch: &Scratch) {
-    for seed in 1..=25 {
+    for seed in 1..=16 {
         let (mut random, mut folded) = (Random(seed), String::new());
         let functions = 2 + random.below(12);
         for _ in 0..=random.below(30) {

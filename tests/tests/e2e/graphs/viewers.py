@@ -1,6 +1,7 @@
 """Loads a file as a viewer does, and prints what the viewer then holds as JSON."""
 
 import collections
+import io
 import json
 import pstats
 import sys
@@ -14,12 +15,14 @@ def figures(own, total, calls=0, primitive_calls=0):
 
 
 def with_pstats(path):
-    stats = pstats.Stats(path, stream=sys.stderr)
+    stats = pstats.Stats(path, stream=io.StringIO())
     stats.sort_stats("cumulative").print_stats().print_callers().print_callees()
     definitions = collections.Counter((file, name) for file, _, name in stats.stats)
 
     def name_of(key):
         file, line, name = key
+        if not isinstance(name, str):
+            return "<script>"
         return f"{name}:{line}" if definitions[file, name] > 1 else name
 
     graph = {"whole": stats.total_tt, "functions": {}, "edges": {}}
