@@ -46,7 +46,7 @@ fn a_picture_has_the_figures_and_the_names(scratch: &Scratch) {
 fn a_large_graph_is_pruned_and_says_so(scratch: &Scratch) {
     let chain: String = (0..100).map(|depth| format!("layer{depth};")).collect();
     let small: String = (0..500).map(|leaf| format!("{chain}small{leaf} 1\n")).collect();
-    let folded = format!("{small}{chain}hot 500\n");
+    let folded = format!("{small}{chain}hot 400\nlayer0 100\n");
     assert_shows(&draw(scratch, &folded, &[]), &["48 of 601 functions, with 50.0% of the self", "hot", "dashed"]);
     assert_eq!(read_text(scratch.join("out.dot")).matches("style=dashed").count(), 1);
     assert_shows(&draw(scratch, &folded, &["--top", "2"]), &["2 of 601 functions", "hot"]);
