@@ -12,7 +12,7 @@ const HEADER_BYTES: usize = 1 << 20;
 
 /// The format's first line is optional, but `events:` must end the header.
 pub fn recognizes(bytes: &[u8]) -> bool {
-    let lines = bytes[..bytes.len().min(HEADER_BYTES)].split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let lines = bytes[..bytes.len().min(HEADER_BYTES)].split(|byte| b"\r\n".contains(byte)).map(<[u8]>::trim_ascii);
     let is_field = |line: &[u8]| line.iter().find(|byte| !byte.is_ascii_lowercase()) == Some(&b':');
     let mut header = lines.take_while(|line| line.is_empty() || line.starts_with(b"#") || is_field(line));
     // A folded stack whose root is `events::run` is not one.
@@ -21,6 +21,7 @@ pub fn recognizes(bytes: &[u8]) -> bool {
 
 pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
     let text = String::from_utf8_lossy(bytes);
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n").into() };
     let parsed = parse(&text)?;
     check_sums(&parsed, notes)?;
     let mut builder = Builder::default();

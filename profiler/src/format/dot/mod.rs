@@ -8,6 +8,7 @@ use std::io::{self, Write};
 pub(super) use graphviz::check as check_graphviz;
 use prune::{Arrow, Pruned, prune};
 
+use super::caption;
 use super::text::printable;
 use crate::profile::graph::exact::{self, in_view_unit};
 use crate::profile::graph::sum;
@@ -44,7 +45,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 fn legend(view: &View<'_>, graph: &Pruned) -> Vec<String> {
     let Pruned { whole, nodes, arrows, functions_left_out, arrows_left_out } = graph;
     let mut lines = Vec::from_iter(Some(shorten(&view.profile.run.target, 90)).filter(|target| !target.is_empty()));
-    lines.push(format!("Total: {} {} of {}", in_view_unit(view, *whole), view.unit(), view.event.name));
+    lines.push(format!("Total: {}", shorten(&caption::facts(view), 120)));
     if functions_left_out + arrows_left_out > 0 {
         lines.push(format!(
             "Showing {} of {} functions, with {:.1}% of the self cost; --top N sets how many",
@@ -52,6 +53,8 @@ fn legend(view: &View<'_>, graph: &Pruned) -> Vec<String> {
             nodes.len() + functions_left_out,
             percent(sum(nodes.iter().map(|node| node.own)), *whole),
         ));
+    }
+    if *arrows_left_out > 0 {
         lines.push(format!("Showing {} of the {} edges between them", arrows.len(), arrows.len() + arrows_left_out));
     }
     let is_exact = exact::graph(view).is_some();

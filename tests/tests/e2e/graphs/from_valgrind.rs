@@ -57,8 +57,10 @@ fn callgrind_options_do_not_change_the_figures(scratch: &Scratch) {
             assert_eq!(found.functions[name], plain.functions[name], "{name} with {options:?}");
         }
     }
-    scratch.write("windows", format!("\u{feff}{}", text.replace('\n', " \r\n")));
-    totals(scratch, &["windows"]).assert_holds(&plain, 1.0);
+    for line_end in [" \r\n", "\r"] {
+        scratch.write("resaved", format!("\u{feff}{}", text.replace('\n', line_end)));
+        totals(scratch, &["resaved"]).assert_holds(&plain, 1.0);
+    }
 }
 
 fn every_simulated_event_is_read(scratch: &Scratch) {
