@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::stacks::{NONE, Paths, Stacks};
 use crate::format::text::printable;
 use crate::profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
-use crate::profile::totals::{callers, totals};
+use crate::profile::graph::exact;
+use crate::profile::totals::{calls, totals};
 use crate::profile::view::{Frame, Frames, Options, Sort, View};
 use crate::profile::{Language, Profile, Role, Tally};
 
@@ -32,6 +33,7 @@ pub(super) struct Data {
     tallies: Tallies,
     moments: Moments,
     is_thinned: bool,
+    is_estimate: bool,
 }
 
 #[derive(Serialize)]
@@ -111,6 +113,7 @@ impl Data {
             },
             moments: moments(profile, &kept),
             is_thinned: profile.timeline.overflowed,
+            is_estimate: profile.call_graph.is_some(),
         }
     }
 }
@@ -142,7 +145,7 @@ fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
             "isTime": event.is_time(),
             "isCounted": matches!(event.role, Role::Instructions | Role::Other),
             "weightOfOne": view.weight_of_one,
-            "exact": profile.call_graph.is_some().then(|| exact_figures(view, stacks)),
+            "exact": exact::graph(view).map(|_| exact_figures(view, stacks)),
         })
     });
     (events.collect(), values)
@@ -150,13 +153,9 @@ fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
 
 /// Each function's self and total, and each call as caller, callee and value.
 fn exact_figures(view: &View<'_>, stacks: &mut Stacks) -> Value {
-    let (mut rows, mut calls) = (Vec::new(), Vec::new());
-    for row in totals(view) {
-        let callee = stacks.function(row.function);
-        rows.push((callee, row.own, row.total));
-        let edges = callers(view, row.function).into_iter();
-        calls.extend(edges.map(|(caller, value)| (stacks.function(caller), callee, value)));
-    }
+    let rows: Vec<_> = totals(view).iter().map(|row| (stacks.function(row.function), row.own, row.total)).collect();
+    let calls = calls(view, |_, _| true).into_iter();
+    let calls: Vec<_> = calls.map(|call| (stacks.function(call.caller), stacks.function(call.callee), call.value)).collect();
     json!({"totals": rows, "calls": calls})
 }
 

@@ -69,10 +69,11 @@ function healthFacts(health) {
   ];
 }
 
-function showNotices({ health, events, filters }) {
+function showNotices({ health, events, filters, isEstimate }) {
   const add = (tone, text) => byId("notices").append(element(`p.notice${tone}`, text));
-  if (events[0].exact) {
-    add("", "The graph is an estimate: this profile holds caller edges, not stacks. The table's figures are exact.");
+  if (isEstimate) {
+    const table = events[0].exact ? "The table's figures are exact." : "With frames left out, so is the table.";
+    add("", `The graph is an estimate: this profile holds caller edges, not stacks. ${table}`);
   }
   const warnings = health?.warnings ?? [];
   warnings.slice(0, MOST_NOTICES).forEach((warning) => add("", `Warning: ${warning}`));

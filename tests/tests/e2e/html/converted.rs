@@ -1,4 +1,4 @@
-//! Reports of folded stacks, whose every figure and place is known.
+//! Reports of small files, whose every figure and place is known.
 
 use sampler_tests::{Scratch, Test, read_text, run, sampler, test};
 use serde_json::json;
@@ -22,13 +22,14 @@ pub fn tests() -> Vec<Test> {
         test!(colours_follow_kind_theme_and_screen),
         test!(view_options_apply),
         test!(names_stay_text),
+        test!(caller_edges_give_an_exact_table_and_an_estimated_graph),
         test!(empty_deep_and_wide_profiles_open),
     ]
 }
 
 fn convert(scratch: &Scratch, stacks: &str, options: &[&str]) {
-    scratch.write("in.folded", stacks);
-    run(sampler(scratch).args(["report", "in.folded", "-o", "out.html", "-o", "out.totals.json"]).args(options))
+    scratch.write("input", stacks);
+    run(sampler(scratch).args(["report", "input", "-o", "out.html", "-o", "out.totals.json"]).args(options))
         .expect_status(0);
 }
 
@@ -151,6 +152,25 @@ fn view_options_apply(scratch: &Scratch) {
     page.load(scratch, "out.html");
     assert_eq!(page.frame_at(0.9, 2), "main (a.py:9) · 25.0% · 1 sample");
     assert_eq!(page.row("main")["Self"], "4");
+}
+
+fn caller_edges_give_an_exact_table_and_an_estimated_graph(scratch: &Scratch) {
+    // `odd` and `even` call each other, which no stacks made from these edges could reproduce.
+    let calls = "events: Ir\nfn=main\n1 10\ncfn=odd\ncalls=1 1\n1 90\nfn=odd\n1 50\ncfn=even\ncalls=2 1\n1 70\n\
+                 fn=even\n1 40\ncfn=odd\ncalls=1 1\n1 30\n";
+    convert(scratch, calls, &[]);
+    let mut page = Page::open(scratch, "out.html");
+    assert_agrees(&mut page, scratch);
+    let notice = page.text("#notices");
+    assert!(notice.starts_with("The graph is an estimate") && notice.ends_with("are exact."), "{notice}");
+    page.click("#functions td", "odd");
+    assert_eq!(page.texts("#neighbours bdi"), ["main", "even", "even"]);
+    assert_eq!(page.texts("#neighbours td:nth-child(2)"), ["90", "30", "70"]);
+
+    convert(scratch, calls, &["--hide", "even"]);
+    page.load(scratch, "out.html");
+    assert_agrees(&mut page, scratch);
+    assert!(page.text("#notices").contains("so is the table"));
 }
 
 fn names_stay_text(scratch: &Scratch) {

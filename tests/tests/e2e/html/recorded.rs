@@ -9,7 +9,7 @@ use crate::fixtures::{recording_tests, start_source};
 const OUTPUTS: [&str; 4] = ["-o", "out.html", "-o", "out.totals.json"];
 
 pub fn tests() -> Vec<Test> {
-    recording_tests([test!(events_have_columns_and_a_switch), test!(threads_and_time_ranges_are_selected)])
+    recording_tests([test!(events_have_columns_and_a_switch), test!(threads_and_time_ranges_are_selected), test!(a_range_cuts_a_wait)])
 }
 
 fn events_have_columns_and_a_switch(scratch: &Scratch) {
@@ -77,5 +77,22 @@ fn threads_and_time_ranges_are_selected(scratch: &Scratch) {
     assert!(page.text("#range").starts_with("0.00") && page.total() < whole);
     page.press("Escape Escape");
     assert_eq!(page.total(), whole);
+    page.assert_quiet();
+}
+
+fn a_range_cuts_a_wait(scratch: &Scratch) {
+    // It waits for a cue that never comes, so its one wait spans the recording.
+    let target = start_source(scratch, "split.c", &["1", "cue"]);
+    Record::new(scratch).args(&["--mode", "wall"]).args(&OUTPUTS).seconds(0.5).attach(&target);
+    let mut page = Page::open(scratch, "out.html");
+    let milliseconds = |page: &mut Page| match page.text("#crumbs span").split_once(' ') {
+        Some((number, "ms")) => number.parse::<f64>().unwrap(),
+        Some((number, "s")) => number.parse::<f64>().unwrap() * 1000.0,
+        other => panic!("not a time: {other:?}"),
+    };
+    let whole = milliseconds(&mut page);
+    page.select_range(0.5, 0.75);
+    let part = milliseconds(&mut page);
+    assert!(whole > 400.0 && (0.22..0.35).contains(&(part / whole)), "{part} of {whole} ms");
     page.assert_quiet();
 }
