@@ -11,6 +11,8 @@ mod outputs;
 mod record;
 mod report;
 mod sampling;
+mod setup;
+mod top;
 mod values;
 mod view;
 mod watch;
@@ -28,7 +30,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -45,6 +47,8 @@ enum Action {
     Report(Box<report::Arguments>),
     /// List the events that this CPU can sample, or show how a name is encoded
     Events(events::Arguments),
+    /// Show a live table of the busiest functions
+    Top(Box<top::Arguments>),
     /// Check what this host allows, and say how to mend what it does not
     Doctor(doctor::Arguments),
 }
@@ -66,6 +70,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Record(arguments)) => record::run(*arguments),
         Some(Action::Report(arguments)) => report::run(*arguments),
         Some(Action::Events(arguments)) => events::run(arguments),
+        Some(Action::Top(arguments)) => top::run(*arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
     }
 }

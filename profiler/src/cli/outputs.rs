@@ -1,5 +1,6 @@
 //! Which files to write, in which formats.
 
+use std::cell::LazyCell;
 use std::io::{IsTerminal, stdout};
 use std::path::{Path, PathBuf};
 
@@ -9,14 +10,14 @@ use super::Failure;
 use super::caller::Caller;
 use super::destination::Destination;
 use crate::format::{ENDINGS, Format};
-use crate::profile::view::View;
+use crate::profile::view::{Options, View};
 use crate::ui::Messages;
 
 #[derive(clap::Args)]
 #[group(id = "outputs")]
 #[command(next_help_heading = "Output")]
 pub struct Arguments {
-    /// Write here (repeatable); the ending picks the format: .folded, .txt, .csv or .totals.json. `-` is standard output
+    /// Write here (repeatable); the ending picks the format: .pb.gz, .html, .svg, .folded, .txt, and the others of --format. `-` is standard output
     #[arg(short, long = "output", value_name = "FILE")]
     output: Vec<PathBuf>,
     /// The format of the one output, whatever its name
@@ -27,6 +28,8 @@ pub struct Arguments {
 pub struct Outputs {
     list: Vec<(PathBuf, Format, Destination)>,
     caller: Option<Caller>,
+    /// Whether a recording is written whole, whatever the view.
+    keeps_everything: bool,
 }
 
 impl Arguments {
@@ -54,32 +57,34 @@ impl Arguments {
         self.output.iter().map(|path| Ok((path.clone(), format_of(path)?))).collect()
     }
 
-    /// Standard output if it is free and not a terminal, and else a new file named after `subject`.
-    pub fn default_for(&self, subject: &str, is_stdout_free: bool) -> (PathBuf, Format) {
+    /// Standard output if it is free and not a terminal, and else new files named after `subject`.
+    pub fn defaults_for(&self, subject: &str, is_stdout_free: bool) -> Vec<(PathBuf, Format)> {
         let format = self.format.unwrap_or(Format::Folded);
-        (
-            if is_stdout_free && !stdout().is_terminal() {
-                "-".into()
-            } else {
-                fresh_name(Path::new(""), subject, format)
-            },
-            format,
-        )
+        if is_stdout_free && !stdout().is_terminal() {
+            return vec![("-".into(), format)];
+        }
+        let formats = if format == Format::Pprof { &[format][..] } else { &[format, Format::Pprof] };
+        fresh_names(Path::new(""), subject, formats)
     }
 }
 
-fn fresh_name(folder: &Path, subject: &str, format: Format) -> PathBuf {
+/// Names that differ only in their endings.
+pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(PathBuf, Format)> {
     let subject: String = subject
         .chars()
         .take(40)
         .map(|character| if character.is_alphanumeric() || "._-".contains(character) { character } else { '_' })
         .collect();
     let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
-    let ending = ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);
-    let name = |extra: String| folder.join(format!("sampler-{subject}-{time}{extra}{ending}"));
-    Some(name(String::new()))
-        .filter(|path| path.symlink_metadata().is_err())
-        .unwrap_or_else(|| name(format!("-{}", std::process::id())))
+    let names = |extra: &str| -> Vec<_> {
+        let ending = |format| ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);
+        formats
+            .iter()
+            .map(|&format| (folder.join(format!("sampler-{subject}-{time}{extra}{}", ending(format))), format))
+            .collect()
+    };
+    let is_free = |names: &Vec<(PathBuf, Format)>| names.iter().all(|(path, _)| path.symlink_metadata().is_err());
+    Some(names("")).filter(is_free).unwrap_or_else(|| names(&format!("-{}", std::process::id())))
 }
 
 impl Outputs {
@@ -91,7 +96,19 @@ impl Outputs {
             Ok(destination) => Ok((path, format, destination)),
             Err(error) => Err(anyhow!("cannot write {}: {error}; choose another place with --output", path.display())),
         };
-        Ok(Self { list: wanted.into_iter().map(open).collect::<Result<_, _>>()?, caller: caller.cloned() })
+        Ok(Self {
+            list: wanted.into_iter().map(open).collect::<Result<_, _>>()?,
+            caller: caller.cloned(),
+            keeps_everything: false,
+        })
+    }
+
+    pub fn keeping_everything(self) -> Self {
+        Self { keeps_everything: true, ..self }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
     }
 
     pub fn need_timeline(&self) -> bool {
@@ -104,14 +121,16 @@ impl Outputs {
 
     /// Writes every output. One that fails is saved in the temporary folder instead.
     pub fn write(self, view: &View<'_>, messages: Messages) -> Result<(), Failure> {
-        let mut failures = Vec::new();
+        let (mut failures, plain) = (Vec::new(), Options::default());
+        let whole = LazyCell::new(|| View::new(view.profile, &plain));
         for (path, format, destination) in self.list {
+            let view = if self.keeps_everything && format == Format::Pprof { &whole } else { view };
             let is_named = !destination.is_standard_output();
             match destination.write(|out| format.write(view, out)) {
                 Ok(()) if is_named => messages.status(format_args!("Wrote {}", path.display())),
                 Ok(()) => {}
                 Err(error) => {
-                    let spare = fresh_name(&std::env::temp_dir(), "rescued", format);
+                    let (spare, _) = fresh_names(&std::env::temp_dir(), "rescued", &[format]).remove(0);
                     let rescued = Destination::open(&spare, self.caller.as_ref())
                         .and_then(|spare| spare.write(|out| format.write(view, out)));
                     let remedy = if rescued.is_ok() {

@@ -11,6 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{PidfdFlags, pidfd_open};
 
 use crate::ids::Pid;
+use crate::record::Target;
 
 pub struct Watch {
     signals: SignalFd,
@@ -22,14 +23,22 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// From here on these signals wait to be read. Call it before any thread starts.
-    pub fn new() -> Result<Self> {
-        let stopping = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    /// From here on the usual stopping signals, and `others`, wait to be read. Call it before any
+    /// thread starts.
+    pub fn new(others: &[Signal]) -> Result<Self> {
+        let stopping = SigSet::from_iter(
+            [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().chain(others.iter().copied()),
+        );
         let stopping =
             stopping.iter().filter(|&signal| signal != Signal::SIGHUP || !is_ignored(signal)).collect::<SigSet>();
         let earlier_signal_mask = stopping.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals = SignalFd::with_flags(&stopping, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
         Ok(Self { signals, earlier_signal_mask, running: None, unshared_signal: None })
+    }
+
+    pub fn add_target(&mut self, target: &Target) -> Result<()> {
+        let Target::Processes(pids) = target else { return Ok(()) };
+        pids.iter().try_for_each(|&pid| self.add_process(pid))
     }
 
     pub fn add_process(&mut self, pid: Pid) -> Result<()> {

@@ -13,6 +13,7 @@ mod input;
 mod json;
 mod labels;
 pub mod limits;
+mod pprof;
 mod pstats;
 pub mod read;
 mod rows;
@@ -30,6 +31,7 @@ mod viewer_tests;
 use std::io::{self, Write};
 use std::path::Path;
 
+use crate::profile::filtered::filtered;
 use crate::profile::view::View;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -37,6 +39,9 @@ pub enum Format {
     /// Folded stacks
     #[value(alias = "collapsed")]
     Folded,
+    /// The whole recording, a pprof file
+    #[value(name = "pb.gz", alias = "pprof")]
+    Pprof,
     /// Per-function totals, as a table
     #[value(alias = "text")]
     Txt,
@@ -73,6 +78,8 @@ pub enum Format {
 pub const ENDINGS: &[(&str, Format)] = &[
     (".folded", Format::Folded),
     (".collapsed", Format::Folded),
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
     (".txt", Format::Txt),
     (".csv", Format::Csv),
     (".totals.json", Format::TotalsJson),
@@ -118,6 +125,7 @@ impl Format {
     pub fn write(self, view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Folded => folded::write(view, out),
+            Self::Pprof => pprof::write(&filtered(view.profile, view.options), out),
             Self::Txt => table::write_report(view, out),
             Self::Csv => csv::write(view, out),
             Self::TotalsJson => json::write(view, out),

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::input::{decode, foreign, unpack};
-use super::{callgrind, folded, pstats};
+use super::{callgrind, folded, pprof, pstats};
 use crate::profile::Profile;
 
 /// Both functions get the whole unpacked file. Errors and notes need not name it.
@@ -15,7 +15,10 @@ struct Reader {
 }
 
 /// Asked first, in this order.
-const BINARY_READERS: &[Reader] = &[Reader { recognizes: pstats::recognizes, read: pstats::read }];
+const BINARY_READERS: &[Reader] = &[
+    Reader { recognizes: pstats::recognizes, read: pstats::read },
+    Reader { recognizes: pprof::recognizes, read: pprof::read },
+];
 
 /// These get UTF-8 with no byte-order mark. What none recognizes is read as folded stacks.
 const TEXT_READERS: &[Reader] = &[Reader { recognizes: callgrind::recognizes, read: callgrind::read }];

@@ -4,6 +4,7 @@ mod builder;
 pub mod columns;
 mod event;
 mod file_labels;
+pub mod filtered;
 pub mod graph;
 pub mod health;
 mod merge;

@@ -1,12 +1,12 @@
 //! Gives a profile its events, threads, tallies and timeline.
 
-use super::account::{columns_of, events_of};
-use super::stacks::{RawThread, Stacks};
-use crate::events::Plan;
-use crate::profile::health::Health;
+use super::account::columns_of;
+use super::snapshot::Snapshot;
+use super::stacks::RawThread;
 use crate::profile::{Moment, Profile, Role, Tally, Thread};
 
-pub fn fill_in(profile: &mut Profile, raw: &Stacks, plan: &Plan, health: &Health, started_ns: u64) {
+pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
+    let Snapshot { stacks: raw, mode, events, health, started_ns, .. } = snapshot;
     let text = |name: &[u8; 16]| {
         String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     };
@@ -16,7 +16,7 @@ pub fn fill_in(profile: &mut Profile, raw: &Stacks, plan: &Plan, health: &Health
         pid: *pid,
         tid: *tid,
     };
-    (profile.events, profile.threads) = (events_of(plan), raw.threads.iter().map(thread).collect());
+    (profile.events, profile.threads) = (events.clone(), raw.threads.iter().map(thread).collect());
 
     let scaled = |event: u8, weight: u64| {
         (weight as f64 * health.events.get(usize::from(event)).map_or(1.0, |event| event.scale)).round() as u64
@@ -24,7 +24,7 @@ pub fn fill_in(profile: &mut Profile, raw: &Stacks, plan: &Plan, health: &Health
     let mut tallies_of = Vec::new();
     for (&(event, thread, stack), count) in &raw.counts {
         let (first, samples, weight) = (profile.tallies.len(), count.samples, scaled(event, count.weight));
-        let columns = columns_of(event, plan.mode).into_iter();
+        let columns = columns_of(event, *mode).into_iter();
         profile.tallies.extend(columns.map(|event| Tally { event, thread, stack, samples, weight }));
         tallies_of.push((event, first..profile.tallies.len()));
     }

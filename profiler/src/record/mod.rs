@@ -6,12 +6,14 @@ mod blocked_python;
 mod counting;
 mod host_walk;
 pub mod kernel;
+mod names;
 mod naming;
 mod priority;
 pub mod procfs;
 mod reader;
 mod sideband;
 mod skid;
+mod snapshot;
 mod stack_copy;
 mod stacks;
 pub mod target;
@@ -28,20 +30,25 @@ use aya::maps::{MapData, RingBuf};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
+use rustc_hash::FxHashMap;
 use sampler_ebpf::waits::Wait;
 
 pub use self::account::events_of;
 pub use self::attach::process_of;
 use self::kernel::{Kernel, Scope};
+use self::names::Nameable;
+pub use self::names::Names;
 use self::priority::RaisedPriority;
 use self::reader::Reader;
 use self::sideband::{Sideband, now_ns};
+pub use self::snapshot::Snapshot;
+use self::stacks::{Place, Stacks};
 use self::target::Processes;
 use self::waits::Waits;
 use crate::events::{Mode, Plan, Trigger, Where, online_cpus};
-use crate::ids::Pid;
+use crate::ids::{FileAddress, Pid};
 use crate::profile::{Profile, Run};
-use crate::symbols::Search;
+use crate::symbols::{self, Resolved};
 
 /// A sample reaches the ring a little after its time, so changes are applied this much late.
 const SAMPLE_LAG: Duration = Duration::from_micros(500);
@@ -68,6 +75,8 @@ pub struct Settings {
     pub plan: Plan,
     pub max_depth: u32,
     pub keeps_timeline: bool,
+    /// The facts to store, but for the times.
+    pub run: Run,
 }
 
 pub struct Recorder {
@@ -80,6 +89,7 @@ pub struct Recorder {
     /// The same moment, on the samples' clock and on the calendar.
     started_at: (u64, SystemTime),
     last_sweep: Instant,
+    kernel_names: FxHashMap<FileAddress, Resolved>,
     priority: Option<RaisedPriority>,
 }
 
@@ -131,8 +141,18 @@ impl Recorder {
         // A command would inherit the priority, so then it is raised once that has started.
         let priority = if matches!(settings.target, Target::Command) { None } else { RaisedPriority::new() };
         let (started, started_at) = (Instant::now(), (now_ns(), SystemTime::now()));
-        let mut recorder =
-            Self { settings, kernel, ring, reader, triggers, started, started_at, last_sweep: started, priority };
+        let mut recorder = Self {
+            settings,
+            kernel,
+            ring,
+            reader,
+            triggers,
+            started,
+            started_at,
+            last_sweep: started,
+            kernel_names: FxHashMap::default(),
+            priority,
+        };
         if let Some(waits) = &mut recorder.reader.waits {
             recorder.kernel.start_switches()?;
             waits.search(&mut recorder.kernel)?;
@@ -247,37 +267,78 @@ impl Recorder {
         Ok(())
     }
 
-    pub fn finish(mut self, search: &Search) -> Result<Profile> {
-        self.triggers.iter_mut().for_each(Trigger::disable);
-        self.reader.waits.iter_mut().for_each(Waits::end_now);
-        let duration = self.elapsed();
-        let clocks = self.reader.processes.read_clocks();
-        self.drain();
-        self.allow_for_throttling();
-        let waits_finished = self.finish_waits();
-        let counters = self.kernel.counters()?;
-        let cpu_time = self.reader.processes.cpu_time(&clocks, !matches!(self.settings.target, Target::Command));
-        let mut health = account::settle(&self.settings.plan, &mut self.triggers, &self.reader, &counters, cpu_time);
+    /// What has been read so far. The recording goes on.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let mut snapshot = self.account(self.elapsed(), &self.reader.processes.read_clocks())?;
+        snapshot.stacks = self.reader.stacks.clone();
+        for (tally, weight, start_ns) in self.reader.waits.iter().flat_map(Waits::so_far) {
+            snapshot.stacks.add_weight(tally, weight, start_ns);
+        }
+        Ok(snapshot)
+    }
+
+    /// A snapshot with all but its stacks.
+    fn account(&mut self, duration: Duration, clocks: &FxHashMap<Pid, u64>) -> Result<Snapshot> {
+        let (plan, counters) = (&self.settings.plan, self.kernel.counters()?);
+        let cpu_time = self.reader.processes.cpu_time(clocks, !matches!(self.settings.target, Target::Command));
+        let mut health = account::settle(plan, &mut self.triggers, &self.reader, &counters, cpu_time);
+        let mut refusal = None;
+        for place in &self.reader.stacks.places {
+            let Place::Kernel(address) = *place else { continue };
+            self.kernel_names.entry(address).or_insert_with(|| {
+                let symbol = refusal
+                    .is_none()
+                    .then(|| self.kernel.symbol_at(address.0).map_err(|error| refusal = Some(error)).ok());
+                symbols::in_kernel(symbol.flatten().flatten().as_deref())
+            });
+        }
         health.warnings.extend(
-            waits_finished.err().map(|error| format!("the last waits are missing ({error}); please report this")),
+            refusal.map(|error| format!("the kernel would not name its functions ({error}); please report this")),
         );
-        let (plan, (started_ns, started_on)) = (self.settings.plan, self.started_at);
+        let (started_ns, started_on) = self.started_at;
         let run = Run {
             started_unix_ns: started_on.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |time| time.as_nanos() as i64),
             duration_seconds: duration.as_secs_f64(),
             cpu_seconds: cpu_time.as_secs_f64(),
-            ..procfs::describe_host()
+            ..self.settings.run.clone()
         };
-        let Self { kernel, ring, triggers, reader, priority, .. } = self;
+        let (modules, kernel_names) =
+            (self.reader.processes.modules.iter().map(Nameable::of).collect(), self.kernel_names.clone());
+        Ok(Snapshot {
+            stacks: Stacks::default(),
+            modules,
+            kernel_names,
+            mode: plan.mode,
+            events: events_of(plan),
+            run,
+            health,
+            started_ns,
+        })
+    }
+
+    pub fn finish(mut self, names: &mut Names) -> Result<Profile> {
+        self.triggers.iter_mut().for_each(Trigger::disable);
+        self.reader.waits.iter_mut().for_each(Waits::end_now);
+        let (duration, clocks) = (self.elapsed(), self.reader.processes.read_clocks());
+        self.drain();
+        self.allow_for_throttling();
+        let missing_waits = self.finish_waits().err();
+        let mut snapshot = self.account(duration, &clocks)?;
+        snapshot
+            .health
+            .warnings
+            .extend(missing_waits.map(|error| format!("the last waits are missing ({error}); please report this")));
+        let Self {
+            kernel, ring, triggers, reader: Reader { stacks, sideband, publisher, waits, .. }, priority, ..
+        } = self;
+        snapshot.stacks = stacks;
         priority.into_iter().for_each(RaisedPriority::lower);
-        let Reader { stacks, processes, sideband, publisher, waits, .. } = reader;
+        drop(kernel);
         // Detaching waits for the kernel, which can happen while names are looked up.
         Ok(std::thread::scope(|scope| {
             let _ = std::thread::Builder::new()
                 .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits)));
-            let mut profile = naming::name_stacks(&stacks, &processes.modules, kernel, search, &mut health);
-            counting::fill_in(&mut profile, &stacks, &plan, &health, started_ns);
-            Profile { run, health: Some(health), ..profile }
+            snapshot.into_profile(names)
         }))
     }
 }

@@ -1,37 +1,29 @@
-//! Turns counted stacks into a profile: each distinct address is resolved once, on all cores.
-
-use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
-use std::thread;
+//! Turns counted stacks into a profile's functions, locations and stacks.
 
 use rustc_hash::FxHashMap;
 
-use super::kernel::Kernel;
-use super::stacks::{Place, RawStack, Stacks};
-use super::target::{ModuleId, Modules};
+use super::names::Names;
+use super::snapshot::Snapshot;
+use super::stacks::{Place, RawStack};
+use super::target::ModuleId;
 use crate::binary::Contents;
-use crate::ids::FileAddress;
 use crate::intern::Interner;
 use crate::profile::health::{Health, Nameless, Shortfall};
 use crate::profile::{Function, Language, Line, Location, Profile, Stack};
 use crate::python;
-use crate::symbols::{self, Resolved, Search, SourceFrame};
+use crate::symbols::{Resolved, SourceFrame};
 
 const KERNEL: &str = "[kernel]";
-/// Reading DWARF recurses as deep as its entries nest.
-const WORKER_STACK_BYTES: usize = 256 << 20;
 
 /// A module, or `None` for the kernel.
 type Owner = Option<ModuleId>;
-type Names = BTreeMap<Owner, (Vec<FileAddress>, Vec<Resolved>)>;
 
-/// Gives a profile's functions, locations and stacks, and counts the whole ones in `health`.
-pub fn name_stacks(raw: &Stacks, modules: &Modules, kernel: Kernel, search: &Search, health: &mut Health) -> Profile {
-    let names = resolve_all(raw, modules, kernel, search, &mut health.warnings);
+/// Also counts the whole and the truncated ones in `health`.
+pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> Profile {
+    let Snapshot { stacks: raw, modules, .. } = snapshot;
     let mut functions = Interner::default();
     let (locations, gaps): (Vec<_>, Vec<_>) =
-        raw.places.iter().map(|place| locate(place, raw, modules, &names, &mut functions)).unzip();
+        raw.places.iter().map(|place| locate(place, snapshot, names, &mut functions)).unzip();
 
     let mut samples_of = vec![0; raw.stacks.len()];
     raw.counts.iter().for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
@@ -43,7 +35,7 @@ pub fn name_stacks(raw: &Stacks, modules: &Modules, kernel: Kernel, search: &Sea
         .collect();
     let (mut truncations, mut unnamed) = (FxHashMap::default(), FxHashMap::default());
     let module_name =
-        |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[id].module.name());
+        |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[id.0 as usize].module.name());
     let mut stacks = Vec::new();
     for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
         raw.stacks.iter().zip(samples_of)
@@ -101,79 +93,10 @@ fn shortfalls(counts: FxHashMap<((&str, &str), String), u64>) -> Vec<Shortfall> 
     list
 }
 
-fn resolve_all(
-    raw: &Stacks,
-    modules: &Modules,
-    mut kernel: Kernel,
-    search: &Search,
-    warnings: &mut Vec<String>,
-) -> Names {
-    let mut names = Names::new();
-    for place in &raw.places {
-        match *place {
-            Place::Native { module, address, .. } => names.entry(Some(module)).or_default().0.push(address),
-            Place::Kernel(address) => names.entry(None).or_default().0.push(address),
-            Place::Python { .. } => {}
-        }
-    }
-    for (addresses, _) in names.values_mut() {
-        addresses.sort_unstable();
-        addresses.dedup();
-    }
-    if let Some((addresses, resolved)) = names.get_mut(&None) {
-        let symbols = addresses.iter().map(|address| Ok(symbols::in_kernel(kernel.symbol_at(address.0)?.as_deref())));
-        *resolved = symbols.collect::<anyhow::Result<_>>().unwrap_or_else(|error| {
-            warnings.push(format!("the kernel would not name its functions ({error}); please report this"));
-            vec![symbols::in_kernel(None); addresses.len()]
-        });
-    }
-    drop(kernel);
-    let mut jobs: Vec<_> = names.iter_mut().filter_map(|(owner, job)| Some((&modules[(*owner)?], job))).collect();
-    // The last is taken first, and more addresses take longer.
-    jobs.sort_by_key(|(_, (addresses, _))| addresses.len());
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(jobs.len()).min(8);
-    let (jobs, found) = (Mutex::new(jobs), Mutex::new(Vec::new()));
-    let work = || {
-        while let Some((loaded, (addresses, resolved))) = jobs.lock().ok().and_then(|mut jobs| jobs.pop()) {
-            let (module, mut warnings) = (&loaded.module, Vec::new());
-            // A fault in a parser must cost one file's names, and not the profile.
-            *resolved = catch_unwind(AssertUnwindSafe(|| symbols::resolve(module, addresses, search, &mut warnings)))
-                .unwrap_or_else(|_| {
-                    warnings.push(format!(
-                        "{} is damaged, so its frames have no names; please report this",
-                        module.path.display()
-                    ));
-                    symbols::unnamed(addresses)
-                });
-            if loaded.table.as_ref().is_some_and(|table| table.is_damaged) {
-                warnings.push(format!(
-                    "the unwind data in {} is damaged, so its code was analysed instead; reinstall or rebuild it",
-                    module.path.display()
-                ));
-            }
-            if let Some(Err(unsupported)) = &loaded.python {
-                warnings.push(format!("{}: {unsupported}", module.path.display()));
-            }
-            found.lock().into_iter().for_each(|mut found| found.append(&mut warnings));
-        }
-    };
-    thread::scope(|scope| {
-        (0..workers).for_each(|_| drop(thread::Builder::new().stack_size(WORKER_STACK_BYTES).spawn_scoped(scope, work)))
-    });
-    // What is left, if no thread could be started.
-    work();
-    let mut found = found.into_inner().unwrap_or_default();
-    found.sort();
-    found.dedup();
-    warnings.append(&mut found);
-    names
-}
-
 /// A place's frames, and why it has no name if it has none.
 fn locate(
     place: &Place,
-    raw: &Stacks,
-    modules: &Modules,
+    snapshot: &Snapshot,
     names: &Names,
     functions: &mut Interner<Function>,
 ) -> (Location, Option<(Nameless, Owner)>) {
@@ -182,21 +105,21 @@ fn locate(
         Place::Native { module, address, is_return } => (Some(module), address, is_return),
         Place::Kernel(address) => (None, address, false),
         Place::Python { function, line: number } => {
-            let (name, file) = raw.python_functions[function as usize].clone();
+            let (name, file) = snapshot.stacks.python_functions[function as usize].clone();
             let function =
                 Function { name, file, module: String::new(), language: Language::Python, is_plumbing: false };
             return (Location { address: 0, lines: vec![line(function, number)] }, None);
         }
     };
-    let loaded = owner.map(|id| &modules[id]);
+    let loaded = owner.map(|id| &snapshot.modules[id.0 as usize]);
     let module = loaded.map_or(KERNEL.into(), |loaded| loaded.module.path.to_string_lossy());
-    let in_interpreter = loaded.is_some_and(|loaded| loaded.runtime().is_some());
+    let in_interpreter = loaded.is_some_and(|loaded| loaded.is_interpreter);
     let language = if owner.is_some() { Language::Native } else { Language::Kernel };
     let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
         line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
     };
-    let (addresses, resolved) = &names[&owner];
-    let (lines, gap) = match &resolved[addresses.partition_point(|&known| known < address)] {
+    let (lines, gap) = match owner.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
+    {
         Resolved::Named(frames) => (
             frames
                 .iter()

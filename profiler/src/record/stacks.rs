@@ -62,7 +62,7 @@ pub struct Count {
     pub weight: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stacks {
     pub places: Interner<Place>,
     /// Names and files.

@@ -19,7 +19,7 @@ pub struct RawMoment {
     event: u8,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RawTimeline {
     pub moments: Vec<RawMoment>,
     /// By event. Empty until it overflows.

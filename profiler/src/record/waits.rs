@@ -80,6 +80,17 @@ impl Waits {
         self.walked.insert(tid, (start_ns, tally));
     }
 
+    /// The time so far of the walked waits that are still going on.
+    pub fn so_far(&self) -> Vec<(TallyId, u64, u64)> {
+        let (end_ns, unfinished) = (now_ns(), self.table.unfinished().into_iter());
+        unfinished
+            .filter_map(|wait| {
+                let &(start_ns, tally) = self.walked.get(&wait.tid).filter(|walked| walked.0 == wait.start_ns)?;
+                Some((tally, Wait { end_ns, ..wait }.weight_ns(), start_ns))
+            })
+            .collect()
+    }
+
     /// The time that a finished wait stands for, and its tally unless it was never walked.
     pub fn end(&mut self, wait: &Wait) -> (u64, Option<TallyId>) {
         let walked = self.walked.remove(&wait.tid).filter(|&(start_ns, _)| start_ns == wait.start_ns);

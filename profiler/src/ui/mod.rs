@@ -1,6 +1,7 @@
 //! What the user sees on standard error. A failure to write there never ends a recording.
 
 mod progress;
+pub mod top;
 
 use std::fmt::Display;
 use std::io::{BufWriter, Write, stderr};

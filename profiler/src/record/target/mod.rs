@@ -6,7 +6,7 @@ mod process;
 mod processes;
 mod space;
 
-pub use modules::{ModuleId, Modules};
+pub use modules::{Loaded, ModuleId, Modules};
 pub use opening::Roots;
 pub use process::{Image, Process};
 pub use processes::Processes;

@@ -21,7 +21,7 @@ use crate::unwind::{Guess, Table};
 pub struct ModuleId(pub u32);
 
 pub struct Loaded {
-    pub module: Module,
+    pub module: Arc<Module>,
     pub python: Option<Result<Runtime, Unsupported>>,
     /// Made when a sample first lands in the module.
     pub table: Option<Table>,
@@ -74,13 +74,25 @@ impl IndexMut<ModuleId> for Modules {
 }
 
 impl Modules {
+    /// In the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = &Loaded> {
+        self.loaded.iter()
+    }
+
     fn add(&mut self, module: Module, file: Option<(File, Version)>) -> ModuleId {
         let python = module.elf().and_then(|elf| {
             let python = python::detect(elf, &module.name());
             elf.release();
             python
         });
-        self.loaded.push(Loaded { module, python, table: None, directory: None, guesses: FxHashMap::default(), file });
+        self.loaded.push(Loaded {
+            module: module.into(),
+            python,
+            table: None,
+            directory: None,
+            guesses: FxHashMap::default(),
+            file,
+        });
         ModuleId(self.loaded.len() as u32 - 1)
     }
 

@@ -140,7 +140,7 @@ impl Process {
 
     /// Notes, while the process lives, what it takes to name the code that it generated.
     pub fn hold_jit_map(&self, modules: &mut Modules) {
-        let Some(module) = self.image.generated.map(|id| &mut modules[id].module) else { return };
+        let Some(module) = self.image.generated.and_then(|id| Arc::get_mut(&mut modules[id].module)) else { return };
         if let Contents::Generated(generated) = &mut module.contents
             && generated.identity.is_none()
             && let Ok(status) = Status::of(self.pid)

@@ -1,0 +1,129 @@
+//! The options of every command that records, and the recorder's settings that come of them.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::value_parser;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use sampler_ebpf::config::MAX_DEPTH;
+
+use super::command::Launch;
+use super::{Failure, sampling};
+use crate::profile::{Run, Tag};
+use crate::record::{Names, Settings, Target, process_of, procfs};
+use crate::symbols::Search;
+use crate::ui::Messages;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Target", group(clap::ArgGroup::new("target")))]
+pub struct Arguments {
+    /// These processes, all their threads, and their descendants
+    #[arg(short, long, group = "target", value_name = "N[,N]", value_delimiter = ',', allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pid: Vec<u32>,
+    /// A cgroup and all below it
+    #[arg(long, group = "target", value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Every process on the host
+    #[arg(long, group = "target")]
+    all: bool,
+    /// Leave out descendants
+    #[arg(long, conflicts_with_all = ["cgroup", "all"])]
+    no_inherit: bool,
+
+    #[command(flatten)]
+    sampling: sampling::Arguments,
+    /// The most frames to walk, up to 2048
+    #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
+    max_depth: u32,
+    /// Open an event on each thread and not on each CPU, so that nothing else is interrupted
+    #[arg(long, help_heading = "Sampling", conflicts_with_all = ["cgroup", "all"])]
+    per_task: bool,
+
+    /// Store this with the recording (repeatable)
+    #[arg(long, help_heading = "Output", value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
+    tag: Vec<Tag>,
+    /// Also look for debug files in this folder (repeatable)
+    #[arg(long, help_heading = "Output", value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+}
+
+pub struct Setup {
+    pub settings: Settings,
+    /// For the names of default outputs.
+    pub subject: String,
+    pub names: Names,
+}
+
+impl Arguments {
+    pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
+        let target = if launch.is_some() { Target::Command } else { self.running_target(messages)? };
+        let names = Names::new(Search::new(debug_folders(&self.debug_dir)?));
+        let (subject, description) = describe(&target, launch);
+        let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let settings = Settings {
+            target,
+            with_descendants: !self.no_inherit,
+            per_task: self.per_task,
+            plan: self.sampling.plan()?,
+            max_depth: self.max_depth,
+            keeps_timeline: true,
+            run: Run { target: description, tags: self.tag.clone(), command_line, ..procfs::describe_host() },
+        };
+        Ok(Setup { settings, subject, names })
+    }
+
+    fn running_target(&self, messages: Messages) -> Result<Target, Failure> {
+        let mut pids = Vec::new();
+        for &id in &self.pid {
+            let pid = process_of(id)?;
+            if pid.0 != id {
+                messages.note(format_args!("{id} is a thread, so recording its process, {pid}"));
+            }
+            pids.push(pid);
+        }
+        match &self.cgroup {
+            Some(path) => Ok(Target::Cgroup(path.clone())),
+            None if self.all => Ok(Target::All),
+            None if pids.is_empty() => Err(Failure::usage(
+                "nothing to record; give --pid N, --cgroup PATH, --all or `-- COMMAND`, or see `sampler --help`",
+            )),
+            None => Ok(Target::Processes(pids)),
+        }
+    }
+}
+
+/// A name for the default output, and a phrase for the user.
+fn describe(target: &Target, launch: Option<&Launch>) -> (String, String) {
+    let name_of = |pid| String::from_utf8_lossy(&procfs::name(pid)).into_owned();
+    match (target, launch) {
+        (_, Some(launch)) => (launch.name().to_string_lossy().into_owned(), launch.executable.display().to_string()),
+        (Target::Processes(pids), _) => (
+            name_of(pids[0]),
+            pids.iter().map(|&pid| format!("pid {pid} ({})", name_of(pid))).collect::<Vec<_>>().join(", "),
+        ),
+        (Target::Cgroup(path), _) => {
+            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), format!("cgroup {}", path.display()))
+        }
+        _ => ("all".to_owned(), "all processes".to_owned()),
+    }
+}
+
+fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    let absolute = |folder: &PathBuf| {
+        folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
+            Failure::usage(format_args!(
+                "--debug-dir {} is not a folder; give the folder that holds the debug files",
+                folder.display()
+            ))
+        })
+    };
+    folders.iter().map(absolute).collect()
+}
+
+/// Each mapped file, and with `--per-task` each thread, takes a descriptor. Gives the old limits.
+pub fn raise_descriptor_limit() -> Result<(u64, u64)> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    Ok((soft, hard))
+}

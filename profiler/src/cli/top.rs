@@ -1,0 +1,160 @@
+//! `sampler top`. One thread records, one looks up names, and one draws, so none waits for another.
+
+use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+
+use super::caller::Caller;
+use super::outputs::{Outputs, fresh_names};
+use super::setup::{Setup, raise_descriptor_limit};
+use super::watch::Watch;
+use super::{Failure, outputs, setup, values, view};
+use crate::format::Format;
+use crate::profile::view::View;
+use crate::record::{Names, Recorder, Snapshot, events_of};
+use crate::ui::Messages;
+use crate::ui::top::{Screen, Update, interact};
+
+/// These would end the process with the terminal still taken over.
+const OTHER_FATAL_SIGNALS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+const FIRST_REFRESH: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(after_help = "Key `w` writes each --output, or a new .pb.gz. Each --output is also written at the end.")]
+pub struct Arguments {
+    #[command(flatten)]
+    setup: setup::Arguments,
+    /// The time between two updates of the table
+    #[arg(long, help_heading = "View", value_name = "T", default_value = "1s", value_parser = values::duration)]
+    refresh: Duration,
+    #[command(flatten)]
+    outputs: outputs::Arguments,
+    #[command(flatten)]
+    view: view::Arguments,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let messages = Messages { quiet: false };
+    let (wanted, options) = (arguments.outputs.named()?, arguments.view.into_options()?);
+    let Setup { settings, subject, names } = arguments.setup.prepare(None, messages)?;
+    view::check_shown(&options, &events_of(&settings.plan))?;
+    if !stdin().is_terminal() || !stdout().is_terminal() {
+        return Err(Failure::usage("top needs a terminal; for a file or a pipe, use `sampler record`"));
+    }
+    Recorder::check_host()?;
+    let caller = Caller::from_environment();
+    let outputs = Outputs::open(wanted.clone(), caller.as_ref())?.keeping_everything();
+    if outputs.use_standard_output() {
+        return Err(Failure::usage("top draws on standard output; give --output a file"));
+    }
+    raise_descriptor_limit()?;
+    let mut watch = Watch::new(&OTHER_FATAL_SIGNALS)?;
+    watch.add_target(&settings.target)?;
+
+    // These start first, so as not to inherit the recorder's priority.
+    let (updates, inbox) = channel();
+    let namer = Namer::start(names, updates.clone())?;
+    let (user_quit, still_there) = pipe().context("cannot make a pipe")?;
+    let (give_screen, take_screen) = channel();
+    let shown_options = options.clone();
+    let draw = move || {
+        let _held_until_the_end = still_there;
+        let save = |view: &View<'_>| {
+            save(view, &wanted, &subject, caller.as_ref()).unwrap_or_else(|failure| failure.to_string())
+        };
+        take_screen.recv().into_iter().for_each(|screen| interact(&screen, &inbox, shown_options.clone(), &save));
+    };
+    thread::Builder::new().spawn(draw).context("cannot start a thread")?;
+
+    let mut recorder = Recorder::start(settings)?;
+    recorder.notes().iter().for_each(|note| messages.note(note));
+    let (screen, restorer) = Screen::take_over().context("cannot take over the terminal")?;
+    let _ = give_screen.send(screen);
+    let outcome = feed(&mut recorder, &mut watch, &namer, &updates, &user_quit, arguments.refresh);
+    drop(restorer);
+    if !outputs.is_empty() {
+        let profile = recorder.finish(&mut namer.into_names()?)?;
+        outputs.write(&View::new(&profile, &options), messages)?;
+    }
+    Ok(outcome.map(|()| ExitCode::SUCCESS)?)
+}
+
+fn save(
+    view: &View<'_>,
+    wanted: &[(PathBuf, Format)],
+    subject: &str,
+    caller: Option<&Caller>,
+) -> Result<String, Failure> {
+    let wanted =
+        if wanted.is_empty() { fresh_names(Path::new(""), subject, &[Format::Pprof]) } else { wanted.to_vec() };
+    let paths: Vec<_> = wanted.iter().map(|(path, _)| path.display().to_string()).collect();
+    Outputs::open(wanted, caller)?.keeping_everything().write(view, Messages { quiet: true })?;
+    Ok(format!("Wrote {}", paths.join(", ")))
+}
+
+/// Turns snapshots into updates, one at a time.
+struct Namer {
+    snapshots: Sender<Snapshot>,
+    idle: Receiver<()>,
+    thread: thread::JoinHandle<Names>,
+}
+
+impl Namer {
+    fn start(mut names: Names, updates: Sender<Update>) -> Result<Self> {
+        let ((snapshots, inbox), (say_idle, idle)) = (channel::<Snapshot>(), channel());
+        let work = move || {
+            while say_idle.send(()).is_ok()
+                && let Ok(snapshot) = inbox.recv()
+            {
+                let _ = updates.send(Update::Profile(Box::new(snapshot.into_profile(&mut names))));
+            }
+            names
+        };
+        Ok(Self { snapshots, idle, thread: thread::Builder::new().spawn(work).context("cannot start a thread")? })
+    }
+
+    fn into_names(self) -> Result<Names> {
+        drop(self.snapshots);
+        self.thread.join().ok().context("looking up names failed; please report this")
+    }
+}
+
+/// Records until the user quits or a signal comes. After the targets end, the last table stays.
+fn feed(
+    recorder: &mut Recorder,
+    watch: &mut Watch,
+    namer: &Namer,
+    updates: &Sender<Update>,
+    user_quit: &PipeReader,
+    refresh: Duration,
+) -> Result<()> {
+    let (mut next_refresh, mut is_final) = (Instant::now() + FIRST_REFRESH.min(refresh), false);
+    let has_quit = || poll(&mut [PollFd::new(user_quit.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1);
+    while !has_quit() && !watch.was_signalled() {
+        let has_ended = watch.have_processes_ended();
+        let descriptors = [watch.descriptors(), vec![user_quit.as_fd()]].concat();
+        recorder.work(&descriptors, refresh)?;
+        if is_final || Instant::now() < next_refresh {
+            continue;
+        }
+        match namer.idle.try_recv() {
+            Ok(()) => drop(namer.snapshots.send(recorder.snapshot()?)),
+            Err(TryRecvError::Empty) => continue,
+            Err(TryRecvError::Disconnected) => anyhow::bail!("looking up names failed; please report this"),
+        }
+        (next_refresh, is_final) = (Instant::now() + refresh, has_ended);
+        if has_ended {
+            let _ = updates.send(Update::TargetEnded);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! Reads a pprof file, and checks every index in it.
+
+use std::cell::Cell;
+
+use anyhow::{Context, Result, bail, ensure};
+use prost::Message;
+use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
+use rustc_hash::FxHashMap;
+
+use super::messages::{self, Column, Extension, Facts, Header};
+use super::{FORMAT_VERSION, TRUNCATED, events, function_flag, label, sample_flag};
+use crate::format::limits::{DEEPEST_STACK, MOST_BYTES};
+use crate::profile::{
+    Builder, CallGraph, Function, Language, Line, Location, Moment, Profile, Run, Stack, Tally, Thread, Timeline,
+};
+
+const DAMAGED: &str = "this pprof file is damaged or cut off; copy or record it again";
+/// Two bytes of the file can become an entry of a hundred.
+const MOST_ENTRIES: usize = 1 << 25;
+const MOST_VALUES: usize = 256;
+
+/// The numbers of the file's outermost fields, up to the first that is not one of pprof's.
+fn fields(mut bytes: &[u8]) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let (field, wire_type) = decode_key(&mut bytes).ok()?;
+        let fits = match wire_type {
+            WireType::LengthDelimited => matches!(field, 1..=6 | 11 | 13 | 16..),
+            WireType::Varint => matches!(field, 7..=10 | 12..),
+            _ => false,
+        };
+        (fits && skip_field(wire_type, field, &mut bytes, DecodeContext::default()).is_ok()).then_some(field)
+    })
+}
+
+/// Text can start like a few fields by chance, but has none of the bytes that tag small numbers.
+pub fn recognizes(bytes: &[u8]) -> bool {
+    let start: Vec<_> = fields(bytes).take(3).collect();
+    start.len() == 3 && start[0] <= 14 && bytes.iter().take(64).any(|byte| matches!(byte, 0x08 | 0x10))
+}
+
+pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
+    ensure!(fields(bytes).nth(MOST_ENTRIES).is_none(), "it has more than {MOST_ENTRIES} entries; merge fewer profiles");
+    let file = messages::Profile::decode(bytes).ok().context(DAMAGED)?;
+    let extension = file.extension.as_deref().map(read_extension).transpose()?;
+    let mut reader =
+        Reader { file: &file, extension: extension.as_ref(), builder: Builder::default(), room: MOST_BYTES.into() };
+    ensure!(file.strings.first().is_some_and(Vec::is_empty), DAMAGED);
+    ensure!(!file.sample_types.is_empty(), "this pprof file has no sample types, so it holds no profile");
+    ensure!(file.sample_types.len() <= MOST_VALUES, "it has more than {MOST_VALUES} sample types; keep fewer");
+
+    let (mut rest, mut columns) = (Profile::default(), Vec::new());
+    if let Some(extension) = &extension {
+        let Facts { run, health, events, call_graph } = serde_json::from_str(&extension.facts).ok().context(DAMAGED)?;
+        ensure!((1..=MOST_VALUES).contains(&events.len()), DAMAGED);
+        columns.extend(events.into_iter().map(|column| (column, 1)));
+        rest = Profile { run, health, call_graph, ..rest };
+    } else {
+        let types = file.sample_types.iter().map(|kind| Ok((reader.text(kind.name)?, reader.text(kind.unit)?)));
+        columns = events::of_foreign(&types.collect::<Result<Vec<_>>>()?, &reader.text(file.default_sample_type)?);
+        let duration_seconds = file.duration_nanos.max(0) as f64 / 1e9;
+        rest.run = Run { started_unix_ns: file.time_nanos, duration_seconds, ..Run::default() };
+        if file.locations.iter().any(|location| location.lines.is_empty()) {
+            notes.push("some addresses have no names; `go tool pprof -proto PROGRAM FILE` adds them".to_owned());
+        }
+    }
+    let locations = reader.locations()?;
+    let tallies = reader.tallies(&columns, &locations)?;
+    if let Some(extension) = &extension {
+        rest.timeline = timeline(extension, &tallies).context(DAMAGED)?;
+    }
+    if let Some(graph) = &mut rest.call_graph {
+        reader.renumber(graph, columns.len())?;
+    }
+    rest.events = columns.into_iter().map(|(column, _)| column.event).collect();
+    Ok(reader.builder.finish(rest))
+}
+
+fn read_extension(bytes: &[u8]) -> Result<Extension> {
+    let Header { version, writer } = Header::decode(bytes).ok().context(DAMAGED)?;
+    ensure!(
+        version <= FORMAT_VERSION,
+        "this recording has format version {version}, from {writer:.80}, and this sampler reads up to version {FORMAT_VERSION}; use a newer sampler"
+    );
+    Extension::decode(bytes).ok().context(DAMAGED)
+}
+
+/// By sample and event.
+type Tallies = FxHashMap<(u32, u32), u32>;
+/// By id: the location, how many frames it is, and whether it stands for a missing root.
+type Locations = FxHashMap<u64, (u32, usize, bool)>;
+
+struct Reader<'a> {
+    file: &'a messages::Profile,
+    extension: Option<&'a Extension>,
+    builder: Builder,
+    /// A small file can refer to one long name, or one deep location, a great many times.
+    room: Cell<u64>,
+}
+
+impl Reader<'_> {
+    fn spend(&self, bytes: usize) -> Result<()> {
+        let left = self.room.get().checked_sub(bytes as u64);
+        self.room.set(
+            left.with_context(|| format!("it expands to more than {} GiB; merge fewer profiles", MOST_BYTES >> 30))?,
+        );
+        Ok(())
+    }
+
+    fn text(&self, index: i64) -> Result<String> {
+        let bytes = self.file.strings.get(index as usize).context(DAMAGED)?;
+        self.spend(bytes.len())?;
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    /// The file's function at `index`. Other programs give its module only with each location.
+    fn function(&mut self, index: usize, module: i64) -> Result<u32> {
+        let entry = self.file.functions.get(index).context(DAMAGED)?;
+        let (name, file) =
+            (self.text(if entry.name == 0 { entry.system_name } else { entry.name })?, self.text(entry.file)?);
+        let ours = self
+            .extension
+            .and_then(|ours| Some((*ours.function_flags.get(index)?, *ours.function_modules.get(index)?)));
+        let module = self.text(ours.map_or(module, |ours| ours.1))?;
+        let language = match ours {
+            Some((flags, _)) if flags & function_flag::PYTHON != 0 => Language::Python,
+            Some((flags, _)) if flags & function_flag::KERNEL != 0 => Language::Kernel,
+            None if file.ends_with(".py") || file.starts_with("<frozen ") => Language::Python,
+            None if module.starts_with("[kernel") => Language::Kernel,
+            _ => Language::Native,
+        };
+        let is_plumbing = ours.is_some_and(|(flags, _)| flags & function_flag::PLUMBING != 0);
+        Ok(self.builder.function(Function { name, file, module, language, is_plumbing }))
+    }
+
+    fn locations(&mut self) -> Result<Locations> {
+        let file = self.file;
+        let mappings: FxHashMap<_, _> = file.mappings.iter().map(|mapping| (mapping.id, mapping)).collect();
+        let indexes: FxHashMap<_, _> =
+            file.functions.iter().zip(0..).map(|(function, index)| (function.id, index)).collect();
+        let is_marker = |line: &messages::Line| {
+            let name = indexes
+                .get(&line.function)
+                .and_then(|&index: &usize| file.strings.get(file.functions[index].name as usize));
+            name.is_some_and(|name| name == TRUNCATED.as_bytes())
+        };
+        let (mut functions, mut locations) = (FxHashMap::default(), Locations::default());
+        for (index, entry) in file.locations.iter().enumerate() {
+            let is_last = index + 1 == file.locations.len();
+            if entry.lines.first().is_some_and(is_marker) && (is_last || self.extension.is_none()) {
+                locations.insert(entry.id, (0, 0, true));
+                continue;
+            }
+            let mapping = mappings.get(&entry.mapping);
+            let module = mapping.map_or(0, |mapping| mapping.path);
+            let address = mapping.map_or(entry.address, |mapping| {
+                entry.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset)
+            });
+            let mut lines = Vec::new();
+            for line in entry.lines.iter().rev() {
+                let key = (*indexes.get(&line.function).context(DAMAGED)?, module);
+                let function = match functions.get(&key) {
+                    Some(&known) => known,
+                    None => *functions.entry(key).or_insert(self.function(key.0, module)?),
+                };
+                lines.push(Line { function, number: line.number.try_into().unwrap_or(0) });
+            }
+            if lines.is_empty() && self.extension.is_none() {
+                let mut function = Function { module: self.text(module)?, ..Function::default() };
+                function.name = format!(
+                    "[{}+{address:#x}]",
+                    Some(function.module_name()).filter(|name| !name.is_empty()).unwrap_or("unknown")
+                );
+                lines.push(Line { function: self.builder.function(function), number: 0 });
+            }
+            let frames = lines.len();
+            locations.insert(entry.id, (self.builder.location(Location { address, lines }), frames, false));
+        }
+        Ok(locations)
+    }
+
+    fn thread(&mut self, sample: &messages::Sample) -> Result<u32> {
+        let mut thread = Thread::default();
+        for entry in &sample.labels {
+            match str::from_utf8(self.file.strings.get(entry.key as usize).context(DAMAGED)?) {
+                Ok(label::PROCESS | "comm") => thread.process_name = self.text(entry.text)?,
+                Ok(label::THREAD | "thread name" | "thread_name") => thread.name = self.text(entry.text)?,
+                Ok(label::PID) => thread.pid = entry.number.try_into().unwrap_or(0),
+                Ok(label::TID) => thread.tid = entry.number.try_into().unwrap_or(0),
+                _ => {}
+            }
+        }
+        Ok(self.builder.thread(thread))
+    }
+
+    fn tallies(&mut self, columns: &[(Column, u64)], locations: &Locations) -> Result<Tallies> {
+        let mut tallies = Tallies::default();
+        for (index, sample) in self.file.samples.iter().enumerate() {
+            let (mut stack, mut depth) = (Stack::default(), 0);
+            for id in sample.locations.iter().rev() {
+                let &(location, frames, is_marker) = locations.get(id).context(DAMAGED)?;
+                stack.locations.extend((!is_marker).then_some(location));
+                (depth, stack.native_truncated) = (depth + frames, stack.native_truncated || is_marker);
+            }
+            ensure!(
+                depth <= DEEPEST_STACK,
+                "sample {} is more than {DEEPEST_STACK} frames deep; limit the depth",
+                index + 1
+            );
+            self.spend(4 * depth)?;
+            if let Some(extension) = self.extension {
+                let flags = extension.sample_flags.get(index).context(DAMAGED)?;
+                stack.native_truncated = flags & sample_flag::NATIVE_TRUNCATED != 0;
+                stack.python_truncated = flags & sample_flag::PYTHON_TRUNCATED != 0;
+            }
+            let (thread, stack) = (self.thread(sample)?, self.builder.stack(stack));
+            let value = |at: usize| match sample.values.get(at).map(|&value| u64::try_from(value)) {
+                Some(Ok(value)) => Ok(value),
+                Some(Err(_)) => bail!(
+                    "sample {} is negative, as in a difference of two profiles; give the two themselves",
+                    index + 1
+                ),
+                None => bail!(DAMAGED),
+            };
+            for ((column, factor), event) in columns.iter().zip(0..) {
+                let (samples, weight) =
+                    (column.samples_at.map_or(Ok(0), value)?, value(column.weight_at)?.saturating_mul(*factor));
+                if samples != 0 || weight != 0 {
+                    tallies.insert(
+                        (index as u32, event),
+                        self.builder.tally(Tally { event, thread, stack, samples, weight }),
+                    );
+                }
+            }
+        }
+        Ok(tallies)
+    }
+
+    fn renumber(&mut self, graph: &mut CallGraph, events: usize) -> Result<()> {
+        let functions =
+            (0..self.extension.map_or(0, |ours| ours.function_flags.len())).map(|index| self.function(index, 0));
+        let functions = functions.collect::<Result<Vec<_>>>()?;
+        let renumber =
+            |function: &mut u32| functions.get(*function as usize).map(|&new| *function = new).context(DAMAGED);
+        graph.edges.iter_mut().try_for_each(|edge| renumber(&mut edge.caller))?;
+        for node in graph.nodes.iter_mut().chain(graph.edges.iter_mut().map(|edge| &mut edge.callee)) {
+            ensure!((node.event as usize) < events, DAMAGED);
+            renumber(&mut node.function)?;
+        }
+        Ok(())
+    }
+}
+
+fn timeline(extension: &Extension, tallies: &Tallies) -> Option<Timeline> {
+    let (mut moments, mut time_ns) = (Vec::new(), 0_u64);
+    for (index, &delay_ns) in extension.moment_delays_ns.iter().enumerate() {
+        time_ns = time_ns.checked_add(delay_ns).filter(|&time_ns| time_ns < 1 << 62)?;
+        let tally = *tallies.get(&(*extension.moment_samples.get(index)?, *extension.moment_events.get(index)?))?;
+        moments.push(Moment {
+            time_ns,
+            tally,
+            weight: *extension.moment_weights.get(index).filter(|&&weight| weight < 1 << 62)?,
+        });
+    }
+    Some(Timeline { moments, overflowed: extension.timeline_overflowed })
+}

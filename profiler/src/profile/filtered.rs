@@ -1,0 +1,48 @@
+//! A view as a profile of its own, for a recording that is to hold only what passes the filters.
+
+use std::borrow::Cow;
+
+use super::view::{Frames, Options, View};
+use super::{Builder, Line, Location, Moment, Profile, Stack, Tally, Timeline};
+
+pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile> {
+    let Options { focus, ignore, hide, include_files, exclude_files, no_kernel, frames, .. } = options;
+    let has_patterns = focus.is_some() || ignore.is_some() || hide.is_some();
+    let has_globs = !include_files.is_empty() || !exclude_files.is_empty();
+    // The interpreter's plumbing stays, with its mark, so that later views can choose.
+    let frames = if *frames == Frames::Mixed { Frames::All } else { *frames };
+    if !(has_patterns || has_globs || *no_kernel || frames != Frames::All) {
+        return Cow::Borrowed(profile);
+    }
+    let options = Options { frames, lines: true, addresses: false, ..options.clone() };
+    let (view, mut builder) = (View::new(profile, &options), Builder::default());
+    let mut functions = vec![None; profile.functions.len()];
+    let mut keep = |tally: &Tally| {
+        let locations = view.frames_of(tally)?.iter().map(|frame| {
+            let function = *functions[frame.function as usize]
+                .get_or_insert_with(|| builder.function(view.function(frame.function).clone()));
+            builder.location(Location { address: 0, lines: vec![Line { function, number: frame.detail as u32 }] })
+        });
+        let Stack { native_truncated, python_truncated, .. } = profile.stacks[tally.stack as usize];
+        let stack = Stack {
+            locations: locations.collect(),
+            native_truncated: native_truncated && frames != Frames::Python,
+            python_truncated: python_truncated && frames != Frames::Native,
+        };
+        let (thread, stack) = (builder.thread(profile.threads[tally.thread as usize].clone()), builder.stack(stack));
+        Some(builder.tally(Tally { thread, stack, ..*tally }))
+    };
+    let tallies: Vec<_> = profile.tallies.iter().map(&mut keep).collect();
+    let moments = profile
+        .timeline
+        .moments
+        .iter()
+        .filter_map(|moment| Some(Moment { tally: tallies[moment.tally as usize]?, ..*moment }));
+    Cow::Owned(builder.finish(Profile {
+        run: profile.run.clone(),
+        health: profile.health.clone(),
+        events: profile.events.clone(),
+        timeline: Timeline { moments: moments.collect(), overflowed: profile.timeline.overflowed },
+        ..Profile::default()
+    }))
+}

@@ -1,0 +1,37 @@
+//! All that has been recorded so far, on its way to being a profile.
+
+use rustc_hash::FxHashMap;
+
+use super::names::{Nameable, Names};
+use super::stacks::Stacks;
+use super::{counting, naming};
+use crate::events::Mode;
+use crate::ids::FileAddress;
+use crate::profile::health::Health;
+use crate::profile::{Event, Profile, Run};
+use crate::symbols::Resolved;
+
+/// It shares nothing that changes with the recorder, so another thread can do the slow part.
+pub struct Snapshot {
+    pub(super) stacks: Stacks,
+    pub(super) modules: Vec<Nameable>,
+    pub(super) kernel_names: FxHashMap<FileAddress, Resolved>,
+    pub(super) mode: Mode,
+    pub(super) events: Vec<Event>,
+    pub(super) run: Run,
+    pub(super) health: Health,
+    /// The start, on the samples' clock.
+    pub(super) started_ns: u64,
+}
+
+impl Snapshot {
+    /// `names` may hold those of earlier snapshots of the same recorder.
+    pub fn into_profile(self, names: &mut Names) -> Profile {
+        names.resolve(self.stacks.places.iter(), &self.modules);
+        let mut health = self.health.clone();
+        health.warnings.extend(names.warnings.iter().cloned());
+        let mut profile = naming::name_stacks(&self, names, &mut health);
+        counting::fill_in(&mut profile, &self);
+        Profile { run: self.run, health: Some(health), ..profile }
+    }
+}
