@@ -22,15 +22,17 @@ pub fn run() -> Result<()> {
     let root = workspace::root();
     fs::create_dir_all(root.join(OUTPUT_FOLDER))?;
 
-    let stacks_file = format!("{OUTPUT_FOLDER}/profile.folded");
-    let totals_file = format!("{OUTPUT_FOLDER}/profile.txt");
-    let outputs = ["-o", &stacks_file, "-o", &totals_file];
+    let [report_file, recording_file, stacks_file, totals_file] =
+        ["html", "pb.gz", "folded", "txt"].map(|ending| format!("{OUTPUT_FOLDER}/profile.{ending}"));
+    let outputs = ["-o", &report_file, "-o", &recording_file, "-o", &stacks_file, "-o", &totals_file];
     let arguments = [&outputs[..], &["--", DEBIAN_PYTHON, PROGRAM]].concat();
     println!("\n$ sudo sampler {}\n", arguments.join(" "));
     as_root(sampler, &[]).args(arguments).current_dir(&root).run()?;
 
     show_hottest_stack(&folded::read(&root.join(&stacks_file))?)?;
-    println!("\nEvery function is in {totals_file}.");
+    println!("\nOpen {report_file} in a browser for the flame graph.");
+    println!("The whole recording is in {recording_file}, for `sampler report` or `go tool pprof`.");
+    println!("Every function is in {totals_file}.");
     println!("Every stack is in {stacks_file}, ready for flamegraph.pl or speedscope.");
     Ok(())
 }

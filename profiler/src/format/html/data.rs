@@ -155,7 +155,8 @@ fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
 fn exact_figures(view: &View<'_>, stacks: &mut Stacks) -> Value {
     let rows: Vec<_> = totals(view).iter().map(|row| (stacks.function(row.function), row.own, row.total)).collect();
     let calls = calls(view, |_, _| true).into_iter();
-    let calls: Vec<_> = calls.map(|call| (stacks.function(call.caller), stacks.function(call.callee), call.value)).collect();
+    let calls: Vec<_> =
+        calls.map(|call| (stacks.function(call.caller), stacks.function(call.callee), call.value)).collect();
     json!({"totals": rows, "calls": calls})
 }
 

@@ -99,7 +99,7 @@ function legendByKind(selection) {
   const titles = hasTruncated ? { ...KINDS, unknown: "No symbol, or truncated" } : KINDS;
   if (hasTruncated) used.add("unknown");
   return Object.keys(KINDS).filter((kind) => used.has(kind) || shares.has(kind)).map((kind) => {
-    const share = element("b", percentText(shares.get(kind) ?? 0, selection.total));
+    const share = shares.has(kind) && element("b", percentText(shares.get(kind), selection.total));
     const item = element("li", element(`span.dot.${kind}`), titles[kind], share);
     return Object.assign(item, { title: "The share of stacks that end in this kind of frame" });
   });

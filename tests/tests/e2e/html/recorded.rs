@@ -9,7 +9,11 @@ use crate::fixtures::{recording_tests, start_source};
 const OUTPUTS: [&str; 4] = ["-o", "out.html", "-o", "out.totals.json"];
 
 pub fn tests() -> Vec<Test> {
-    recording_tests([test!(events_have_columns_and_a_switch), test!(threads_and_time_ranges_are_selected), test!(a_range_cuts_a_wait)])
+    recording_tests([
+        test!(events_have_columns_and_a_switch),
+        test!(threads_and_time_ranges_are_selected),
+        test!(a_range_cuts_a_wait),
+    ])
 }
 
 fn events_have_columns_and_a_switch(scratch: &Scratch) {
