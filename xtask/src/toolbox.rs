@@ -45,7 +45,10 @@ pub fn install_for_tests() -> Result<()> {
     for version in PYTHON_VERSIONS {
         conda_python(version)?;
     }
-    install::conda("go", "go-nocgo", &[])?;
+    let go = install::conda("go", "go-nocgo", &[])?.join("bin/go");
+    // Go builds pprof on its first use, which could outlast a test's patience.
+    let cache = install::tools_folder()?.join("go-cache");
+    Command::new(go).args(["tool", "-n", "pprof"]).env("GOCACHE", cache).env("CGO_ENABLED", "0").read()?;
     if !has_node {
         install::conda("node", "nodejs", &[])?;
     }

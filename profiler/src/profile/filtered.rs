@@ -14,15 +14,24 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
     if !(has_patterns || has_globs || *no_kernel || frames != Frames::All) {
         return Cow::Borrowed(profile);
     }
-    let options = Options { frames, lines: true, addresses: false, ..options.clone() };
+    let options = Options { frames, addresses: false, ..options.clone() };
     let (view, mut builder) = (View::new(profile, &options), Builder::default());
     let mut functions = vec![None; profile.functions.len()];
+    for frame in profile.tallies.iter().filter_map(|tally| view.frames_of(tally)).flatten() {
+        functions[frame.function as usize]
+            .get_or_insert_with(|| builder.function(view.function(frame.function).clone()));
+    }
+    let keep_location = |Location { address, lines }: &Location| {
+        let lines =
+            lines.iter().filter_map(|line| Some(Line { function: functions[line.function as usize]?, ..*line }));
+        Some(Location { address: *address, lines: lines.collect() }).filter(|location| !location.lines.is_empty())
+    };
+    let locations: Vec<_> =
+        profile.locations.iter().map(|location| Some(builder.location(keep_location(location)?))).collect();
     let mut keep = |tally: &Tally| {
-        let locations = view.frames_of(tally)?.iter().map(|frame| {
-            let function = *functions[frame.function as usize]
-                .get_or_insert_with(|| builder.function(view.function(frame.function).clone()));
-            builder.location(Location { address: 0, lines: vec![Line { function, number: frame.detail as u32 }] })
-        });
+        view.frames_of(tally)?;
+        let locations =
+            profile.stacks[tally.stack as usize].locations.iter().filter_map(|&location| locations[location as usize]);
         let Stack { native_truncated, python_truncated, .. } = profile.stacks[tally.stack as usize];
         let stack = Stack {
             locations: locations.collect(),

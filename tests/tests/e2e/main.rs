@@ -27,11 +27,13 @@ mod processes;
 mod python;
 mod rates;
 mod real_programs;
+mod recordings;
 mod scope;
 mod split;
 mod sudo;
 mod terminal;
 mod threads;
+mod top;
 mod viewers;
 mod views;
 mod waits;
@@ -65,11 +67,13 @@ fn main() -> ExitCode {
         ("python", python::tests()),
         ("rates", rates::tests()),
         ("real_programs", real_programs::tests()),
+        ("recordings", recordings::tests()),
         ("scope", scope::tests()),
         ("split", split::tests()),
         ("sudo", sudo::tests()),
         ("terminal", terminal::tests()),
         ("threads", threads::tests()),
+        ("top", top::tests()),
         ("viewers", viewers::tests()),
         ("views", views::tests()),
         ("waits", waits::tests()),

@@ -63,13 +63,16 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
             notes.push("some addresses have no names; `go tool pprof -proto PROGRAM FILE` adds them".to_owned());
         }
     }
+    let functions =
+        (0..extension.as_ref().map_or(0, |ours| ours.function_flags.len())).map(|index| reader.function(index, 0));
+    let functions = functions.collect::<Result<Vec<_>>>()?;
     let locations = reader.locations()?;
     let tallies = reader.tallies(&columns, &locations)?;
     if let Some(extension) = &extension {
         rest.timeline = timeline(extension, &tallies).context(DAMAGED)?;
     }
     if let Some(graph) = &mut rest.call_graph {
-        reader.renumber(graph, columns.len())?;
+        renumber(graph, &functions, columns.len())?;
     }
     rest.events = columns.into_iter().map(|(column, _)| column.event).collect();
     Ok(reader.builder.finish(rest))
@@ -234,20 +237,16 @@ impl Reader<'_> {
         }
         Ok(tallies)
     }
+}
 
-    fn renumber(&mut self, graph: &mut CallGraph, events: usize) -> Result<()> {
-        let functions =
-            (0..self.extension.map_or(0, |ours| ours.function_flags.len())).map(|index| self.function(index, 0));
-        let functions = functions.collect::<Result<Vec<_>>>()?;
-        let renumber =
-            |function: &mut u32| functions.get(*function as usize).map(|&new| *function = new).context(DAMAGED);
-        graph.edges.iter_mut().try_for_each(|edge| renumber(&mut edge.caller))?;
-        for node in graph.nodes.iter_mut().chain(graph.edges.iter_mut().map(|edge| &mut edge.callee)) {
-            ensure!((node.event as usize) < events, DAMAGED);
-            renumber(&mut node.function)?;
-        }
-        Ok(())
+fn renumber(graph: &mut CallGraph, functions: &[u32], events: usize) -> Result<()> {
+    let renumber = |function: &mut u32| functions.get(*function as usize).map(|&new| *function = new).context(DAMAGED);
+    graph.edges.iter_mut().try_for_each(|edge| renumber(&mut edge.caller))?;
+    for node in graph.nodes.iter_mut().chain(graph.edges.iter_mut().map(|edge| &mut edge.callee)) {
+        ensure!((node.event as usize) < events, DAMAGED);
+        renumber(&mut node.function)?;
     }
+    Ok(())
 }
 
 fn timeline(extension: &Extension, tallies: &Tallies) -> Option<Timeline> {

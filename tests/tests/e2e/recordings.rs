@@ -1,0 +1,229 @@
+//! The `.pb.gz` recording: what it keeps, who else reads it, and Go's own files.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use sampler_tests::{
+    Build, Function, Need, Record, Scratch, Stacks, Test, read_text, run, sampler, target_source, test, text_of, tools,
+};
+
+use crate::fixtures::{AS_NOBODY, assert_split, build_split, recording_tests, sampler_under};
+
+pub fn tests() -> Vec<Test> {
+    let recording = recording_tests([
+        test!(a_report_gives_what_the_recording_gave, Need::Tool("setpriv")),
+        test!(it_keeps_everything_whatever_the_view),
+        test!(a_command_gets_one_by_default),
+        test!(go_reads_it_and_agrees, Need::Tool("go")),
+    ]);
+    let reading = [
+        test!(version_1_opens_whole),
+        test!(a_report_writes_only_what_passes_its_filters),
+        test!(it_keeps_the_exact_figures_of_caller_edges),
+        test!(a_cut_off_file_is_refused),
+        test!(gos_own_profiles_are_read, Need::Tool("go")),
+    ];
+    recording.into_iter().chain(reading).collect()
+}
+
+fn fixture(name: &str) -> String {
+    text_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)).to_owned()
+}
+
+#[track_caller]
+fn report(scratch: &Scratch, arguments: &[&str]) -> String {
+    run(sampler(scratch).arg("report").args(arguments)).expect_status(0).stdout
+}
+
+/// Another program's profile has no health report, which `Totals` would insist on.
+fn foreign_totals(scratch: &Scratch, file: &str) -> (serde_json::Value, Vec<Function>) {
+    let mut totals = json(&report(scratch, &[file, "--format", "json"]));
+    (totals["run"].take(), serde_json::from_value(totals["functions"].take()).unwrap())
+}
+
+fn json(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap()
+}
+
+fn a_report_gives_what_the_recording_gave(scratch: &Scratch) {
+    let program = Build::new(scratch, "counters/faults.c").compile();
+    let options = [
+        "--mode",
+        "wall",
+        "-e",
+        "page-faults/period=50/",
+        "--tag",
+        "build=a=b",
+        "--tag",
+        "nightly",
+        "--threads",
+        "--lines",
+    ];
+    let outputs = ["-o", "run.pb.gz", "-o", "first.totals.json", "-o", "first.speedscope.json"];
+    let recording = Record::new(scratch).args(&options).args(&outputs).launch([&program]);
+    fs::remove_file(program).unwrap();
+
+    let again = |format| {
+        let arguments = ["report", "run.pb.gz", "--threads", "--lines", "--format", format, "-o", "-"];
+        run(sampler_under(scratch, &AS_NOBODY).args(arguments)).expect_status(0).stdout
+    };
+    let totals = json(&again("totals.json"));
+    assert_eq!(totals["run"], json(&read_text(scratch.join("first.totals.json")))["run"]);
+    assert_eq!(totals["run"]["tags"], json(r#"{"build": "a=b", "nightly": null}"#));
+    assert_eq!(again("folded"), read_text(&recording.folded_path));
+    assert_eq!(again("speedscope"), read_text(scratch.join("first.speedscope.json")));
+}
+
+fn it_keeps_everything_whatever_the_view(scratch: &Scratch) {
+    build_split(scratch);
+    let recording = Record::new(scratch)
+        .args(&["-o", "run.pprof", "--focus", "fifth", "--hide", "main"])
+        .launch(["./split", "1000"]);
+    recording.stacks.assert_all("the view", |stack| stack.has("fifth") && !stack.has("main"));
+    assert_split(&Stacks::parse(&report(scratch, &["run.pprof", "-o", "-"])));
+}
+
+fn a_command_gets_one_by_default(scratch: &Scratch) {
+    build_split(scratch);
+    let outcome = run(sampler(scratch).args(["--", "./split", "200"])).expect_status(0);
+    let mut names = scratch.names();
+    names.retain(|name| name.starts_with("sampler-split-") && outcome.stderr.contains(&format!("Wrote {name}")));
+    let [folded, recording] = &names[..] else { panic!("{names:?}") };
+    assert_eq!(folded.strip_suffix(".folded"), recording.strip_suffix(".pb.gz"));
+    assert_eq!(report(scratch, &[recording, "-o", "-"]), read_text(scratch.join(folded)));
+}
+
+fn go(scratch: &Scratch, arguments: &[&str]) -> String {
+    let mut command = scratch.command(tools::path("go"));
+    command.env("GOCACHE", tools::folder().join("go-cache")).env("GOTOOLCHAIN", "local").env("CGO_ENABLED", "0");
+    let outcome = run(command.args(arguments)).expect_status(0);
+    assert!(outcome.stderr.lines().all(|line| line.starts_with("Generating report")), "{outcome}");
+    outcome.stdout
+}
+
+/// Self and total for each function's name, from `go tool pprof`.
+fn gos_totals(scratch: &Scratch, file: &str, sample_type: &str, unit: &str) -> BTreeMap<String, [u64; 2]> {
+    let options = [&format!("-sample_index={sample_type}"), &format!("-unit={unit}"), "-nodefraction=0", "-top", file];
+    let table = go(scratch, &[&["tool", "pprof"], &options[..]].concat());
+    let row = |line: &str| {
+        let cells: Vec<_> = line.split_whitespace().collect();
+        let number = |index: usize| cells[index].trim_end_matches(char::is_alphabetic).parse().expect(line);
+        let name = cells[5..].join(" ").replace(" (inline)", "").replace(" (partial-inline)", "");
+        (name, [number(0), number(3)])
+    };
+    table.lines().skip_while(|line| !line.contains("flat%")).skip(1).map(row).collect()
+}
+
+/// pprof adds up functions of one name, so only those whose name is theirs alone are compared.
+#[track_caller]
+fn assert_agreement(theirs: &BTreeMap<String, [u64; 2]>, ours: &[Function], event: &str, wanted: &[&str]) {
+    let mut compared = Vec::new();
+    for function in ours.iter().filter(|function| ours.iter().filter(|other| other.name == function.name).count() == 1)
+    {
+        let amounts = [function.events[event].own, function.events[event].total];
+        assert_eq!(theirs.get(&function.name).copied().unwrap_or_default(), amounts, "{} in {event}", function.name);
+        compared.extend((amounts[1] > 0).then_some(function.name.as_str()));
+    }
+    assert!(wanted.iter().all(|name| compared.contains(name)), "only {compared:?}");
+}
+
+fn go_reads_it_and_agrees(scratch: &Scratch) {
+    let program = "import time\ndef work():\n    return [bytearray(1 << 20) for _ in range(200)], sum(range(3 ** 14))\nwork(); time.sleep(0.1)";
+    let record = Record::new(scratch).args(&[
+        "--mode",
+        "wall",
+        "-e",
+        "page-faults/period=20/",
+        "--frames",
+        "all",
+        "-o",
+        "run.pb.gz",
+    ]);
+    let totals = record.launch(["/usr/bin/python3", "-c", program]).totals;
+    for (event, unit) in [("wall", "ns"), ("cpu-clock", "ns"), ("page-faults", "count")] {
+        assert_agreement(
+            &gos_totals(scratch, "run.pb.gz", event, unit),
+            &totals.functions,
+            event,
+            &["work", "Py_BytesMain"],
+        );
+    }
+    assert!(gos_totals(scratch, "run.pb.gz", "wall", "ns").contains_key("<module>"));
+    assert!(go(scratch, &["tool", "pprof", "-tags", "run.pb.gz"]).contains("python3"));
+
+    // What pprof writes back has lost our field, and is read as any other program's file.
+    go(scratch, &["tool", "pprof", "-proto", "-output=back.pb.gz", "run.pb.gz"]);
+    let (back, _) = foreign_totals(scratch, "back.pb.gz");
+    assert_eq!((back["event"].as_str(), back["total"].as_u64()), (Some("wall"), Some(totals.run.total)));
+}
+
+fn gos_own_profiles_are_read(scratch: &Scratch) {
+    go(scratch, &["run", text_of(&target_source("producers/profiled.go"))]);
+    let descend = |functions: &[Function]| {
+        functions.iter().find(|row| row.name == "main.descend").map(|row| (row.own, row.total))
+    };
+    let (run, cpu) = foreign_totals(scratch, "cpu.pprof");
+    assert!(run["event"] == "cpu" && run["unit"] == "samples", "{run}");
+    assert_agreement(&gos_totals(scratch, "cpu.pprof", "cpu", "ns"), &cpu, "cpu", &["main.spin", "main.descend"]);
+    assert_eq!(descend(&cpu).unwrap().1, gos_totals(scratch, "cpu.pprof", "samples", "count")["main.descend"][1]);
+
+    let (run, heap) = foreign_totals(scratch, "heap.pprof");
+    assert!(run["event"] == "inuse_space" && run["unit"] == "bytes", "{run}");
+    assert_agreement(&gos_totals(scratch, "heap.pprof", "alloc_space", "B"), &heap, "alloc_space", &["main.descend"]);
+    assert!((6 << 20..7 << 20).contains(&descend(&heap).unwrap().0));
+}
+
+/// Every later release must find in it all that the expected files hold. It may find more.
+fn version_1_opens_whole(scratch: &Scratch) {
+    let recording = fixture("version-1.pb.gz");
+    let stacks = ["wall", "page-faults"].map(|event| {
+        report(scratch, &[&recording, "--show", event, "--frames", "all", "--lines", "--threads", "-o", "-"])
+    });
+    assert_eq!(stacks.concat(), read_text(fixture("version-1.folded")));
+    let run = &json(&report(scratch, &[&recording, "--format", "json"]))["run"];
+    assert_holds(run, &json(&read_text(fixture("version-1.json"))));
+
+    let text = report(scratch, &[&recording]);
+    for fact in ["example-host", "--tag release=1", "AMD EPYC", "2026-12-25"] {
+        assert!(text.contains(fact), "no {fact} in {text:.2000}");
+    }
+    let trace = json(&report(scratch, &[&recording, "--format", "trace"]));
+    assert_eq!(trace["otherData"]["layout"], "timeline");
+}
+
+#[track_caller]
+fn assert_holds(found: &serde_json::Value, expected: &serde_json::Value) {
+    match (expected.as_object(), expected.as_array()) {
+        (Some(fields), _) => fields.iter().for_each(|(key, value)| assert_holds(&found[key], value)),
+        (_, Some(items)) => items.iter().enumerate().for_each(|(index, item)| assert_holds(&found[index], item)),
+        _ => assert_eq!(found, expected),
+    }
+}
+
+fn a_report_writes_only_what_passes_its_filters(scratch: &Scratch) {
+    let (recording, filters) = (fixture("version-1.pb.gz"), ["--focus", "nap", "--no-kernel"]);
+    report(scratch, &[&[&recording, "-o", "part.pb.gz"][..], &filters].concat());
+    let expected = report(scratch, &[&[&recording, "-o", "-", "--lines"][..], &filters].concat());
+    assert!(expected.contains("nap") && !expected.contains("_[k]"), "{expected}");
+    assert_eq!(report(scratch, &["part.pb.gz", "-o", "-", "--lines"]), expected);
+}
+
+fn it_keeps_the_exact_figures_of_caller_edges(scratch: &Scratch) {
+    scratch.write("job.py", "import json\nfor n in range(300): json.loads(json.dumps([[n] * 9], indent=1))");
+    scratch.run_tool("/usr/bin/python3", &["-m", "cProfile", "-o", "job.prof", "job.py"]);
+    report(scratch, &["job.prof", "-o", "job.pb.gz"]);
+    let [direct, stored] = ["job.prof", "job.pb.gz"].map(|file| report(scratch, &[file, "--format", "callgrind"]));
+    assert!(direct.contains("calls=300 "), "{direct}");
+    assert_eq!(stored, direct);
+}
+
+fn a_cut_off_file_is_refused(scratch: &Scratch) {
+    let packed = fs::read(fixture("version-1.pb.gz")).unwrap();
+    fs::write(scratch.join("packed.pb.gz"), &packed[..packed.len() / 2]).unwrap();
+    scratch.run_tool("sh", &["-c", &format!("gzip -dc {} | head -c -9 > plain.pprof", fixture("version-1.pb.gz"))]);
+    for name in ["packed.pb.gz", "plain.pprof"] {
+        let outcome = run(sampler(scratch).args(["report", name])).expect_status(1);
+        assert!(outcome.stderr.contains(name) && outcome.stderr.contains("cut off"), "{outcome}");
+    }
+}
