@@ -9,6 +9,7 @@ from pathlib import Path
 
 import completeness
 import html_redraw
+import files
 import own_cost
 import sample_cost
 import scale
@@ -22,6 +23,7 @@ PARTS = {
     "scale": scale,
     "stacks": completeness,
     "html": html_redraw,
+    "files": files,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

@@ -28,6 +28,7 @@ mod python;
 mod rates;
 mod real_programs;
 mod recordings;
+mod report;
 mod scope;
 mod split;
 mod sudo;
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
         ("rates", rates::tests()),
         ("real_programs", real_programs::tests()),
         ("recordings", recordings::tests()),
+        ("report", report::tests()),
         ("scope", scope::tests()),
         ("split", split::tests()),
         ("sudo", sudo::tests()),
