@@ -16,3 +16,12 @@ where
 {
     set.get_index_of(value).unwrap_or_else(|| set.insert_full(value.to_owned()).0) as u32
 }
+
+/// By index, the place that each value would have if they were sorted.
+pub fn ranks<T: Ord>(set: &Interner<T>) -> Vec<u32> {
+    let mut sorted: Vec<(&T, usize)> = set.iter().zip(0..).collect();
+    sorted.sort_unstable();
+    let mut ranks = vec![0; set.len()];
+    sorted.into_iter().zip(0..).for_each(|((_, index), rank)| ranks[index] = rank);
+    ranks
+}

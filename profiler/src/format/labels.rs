@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::text::printable;
-use crate::intern::Interner;
+use crate::intern::{Interner, ranks};
 use crate::profile::Language;
 use crate::profile::view::{Frame, View};
 
@@ -42,6 +42,11 @@ impl Labels {
 
     pub fn get(&self, label: u32) -> &Label {
         &self.0[label as usize]
+    }
+
+    /// By label, its place in the order of their text.
+    pub fn ranks(&self) -> Vec<u32> {
+        ranks(&self.0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Label> {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::labels::TRUNCATED;
-use crate::intern::Interner;
+use crate::intern::{Interner, ranks};
 use crate::profile::view::View;
 
 pub struct Rows {
@@ -29,14 +29,12 @@ impl Rows {
             );
             rows.push((row, value));
         }
-        let mut sorted: Vec<(String, usize)> = labels.into_iter().zip(0..).collect();
-        sorted.sort_unstable();
-        let mut ranks = vec![0; sorted.len()];
-        sorted.iter().zip(0..).for_each(|((_, index), rank)| ranks[*index] = rank);
+        let ranks = ranks(&labels);
+        labels.sort_unstable();
         rows.iter_mut().flat_map(|row| &mut row.0).for_each(|label| *label = ranks[*label as usize]);
         rows.sort_unstable();
         // Different functions can share a label, and then their stacks share a row.
         rows.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
-        Self { labels: sorted.into_iter().map(|(label, _)| label).collect(), rows }
+        Self { labels: labels.into_iter().collect(), rows }
     }
 }

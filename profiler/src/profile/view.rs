@@ -1,6 +1,7 @@
 //! A profile as the user asked to see it: which frames, which stacks, and how they are told apart.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use globset::GlobSet;
@@ -81,11 +82,18 @@ pub struct ViewStack<'a> {
     pub frames: Rc<[Frame]>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Frame {
     pub function: u32,
     /// The line with `--lines`, a native frame's address with `--addresses`, and otherwise 0.
     pub detail: u64,
+}
+
+/// One word and not two, since every frame of every stack is hashed.
+impl Hash for Frame {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.detail.rotate_left(32) ^ u64::from(self.function));
+    }
 }
 
 impl<'a> View<'a> {

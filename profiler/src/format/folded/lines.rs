@@ -7,13 +7,14 @@ use rustc_hash::FxBuildHasher;
 use super::count::{self, Count};
 use crate::format::limits::{DEEPEST_STACK, LONGEST_LINE_BYTES};
 use crate::format::text::excerpt;
-use crate::intern::Interner;
+use crate::intern::{Interner, intern};
 
 const MOST_TITLE_LINES: usize = 20;
 
 #[derive(Default)]
 pub struct Lines<'a> {
-    pub frames: Interner<&'a str>,
+    /// Copies, which lie close together: comparing with text all over a large file misses every cache.
+    pub frames: Interner<String>,
     /// Indexes into `frames`.
     pub stacks: IndexMap<Vec<u32>, Count, FxBuildHasher>,
     /// The last stack that was added: its text, its frames, and where in the text each one ends.
@@ -151,7 +152,7 @@ impl<'a> Lines<'a> {
             let frame = stack[start..end].trim();
             start = end + 1;
             if !frame.is_empty() {
-                frames.push(self.frames.insert_full(frame).0 as u32);
+                frames.push(intern(&mut self.frames, frame));
                 ends.push(end);
             }
             ensure!(

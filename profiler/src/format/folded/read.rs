@@ -32,7 +32,7 @@ const NEAR_ROOTS: [&str; 8] = [
 
 pub fn read(text: &str, notes: &mut Vec<String>) -> Result<Profile> {
     let lines = Lines::parse(text, notes)?;
-    let spellings = spell_all(lines.frames.iter().copied());
+    let spellings = spell_all(lines.frames.iter().map(String::as_str));
     let names = [1, 2].into_iter().find(|&names| starts_with_names(&lines, &spellings, names)).unwrap_or(0);
     let (event, step) = count::unit_for(lines.stacks.values().copied());
     if !event.unit.is_empty() {
@@ -49,7 +49,7 @@ pub fn read(text: &str, notes: &mut Vec<String>) -> Result<Profile> {
         let task = [0, 1].map(|index| (index < names).then(|| frames[index]));
         let thread = last_thread.filter(|&(last, _)| last == task).map_or_else(
             || {
-                let [process_name, name] = task.map(|frame| frame.map_or("", |at| lines.frames[at as usize]).into());
+                let [process_name, name] = task.map(|frame| frame.map_or("", |at| &lines.frames[at as usize]).into());
                 builder.thread(Thread { process_name, name, ..Thread::default() })
             },
             |(_, thread)| thread,
@@ -90,7 +90,7 @@ fn starts_with_names(lines: &Lines<'_>, spellings: &[Spelling<'_>], names: usize
         language == Language::Python || NEAR_ROOTS.iter().any(|start| name.starts_with(start))
     };
     let could_name_task = |&frame: &u32| {
-        let text = lines.frames[frame as usize];
+        let text = &lines.frames[frame as usize];
         text.chars().nth(LONGEST_TASK_NAME).is_none()
             && text == spellings[frame as usize].name
             && !is_root(frame)

@@ -47,7 +47,7 @@ pub fn lay_out(paths: &mut [Path<'_>], labels: &Labels) -> Layout {
     let narrowest = whole.div_ceil(FINEST_PARTS).max(1);
     let mut layout = Layout { blocks: Vec::new(), lacks_narrow: false, lacks_deep: false };
     let mut waiting = BinaryHeap::from([(whole, 0, 0, None, 0, paths.len())]);
-    let mut children = Vec::new();
+    let (mut children, ranks) = (Vec::new(), labels.ranks());
     while let Some((width, start, depth, label, first, end)) = waiting.pop() {
         if layout.blocks.len() == MOST_BLOCKS {
             layout.lacks_narrow = true;
@@ -64,7 +64,7 @@ pub fn lay_out(paths: &mut [Path<'_>], labels: &Labels) -> Layout {
             children.extend(next_label(&group[0]).map(|label| (label, width_of(group), next_path, group.len())));
             next_path += group.len();
         }
-        children.sort_unstable_by_key(|&(label, ..)| labels.get(label));
+        children.sort_unstable_by_key(|&(label, ..)| ranks[label as usize]);
         let mut next_start: u64 = start;
         for (label, width, first, count) in children.drain(..) {
             if width < narrowest {
