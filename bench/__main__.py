@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import completeness
-import html_redraw
 import files
+import html_redraw
 import own_cost
 import sample_cost
 import scale

@@ -1,5 +1,7 @@
 //! Installing the benchmark's peers and workloads, and running `bench/` as root.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use crate::command::{Checked, as_root};
@@ -18,7 +20,18 @@ pub fn run(arguments: &[String]) -> Result<()> {
     // It serves as a large target with full DWARF.
     let debug_build = workspace::build_executable(workspace::cargo().args(["build", "--bin", "sampler"]))?;
     variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));
+    variables.push(("INFERNO_FLAMEGRAPH", optimized_inferno()?.join("bin/inferno-flamegraph").into()));
     // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.
     variables.push(("SUDO_UID", "0".into()));
     as_root(python, &variables).arg("-B").arg(workspace::root().join("bench")).args(arguments).run()
+}
+
+/// The tests' build is not optimized, and would flatter us.
+fn optimized_inferno() -> Result<PathBuf> {
+    install::tool("inferno-release", "inferno-flamegraph", |folder| {
+        workspace::cargo()
+            .args(["install", "inferno", "--locked", "--quiet", "--bin", "inferno-flamegraph", "--root"])
+            .arg(folder)
+            .run()
+    })
 }

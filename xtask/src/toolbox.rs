@@ -21,7 +21,7 @@ const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg li
 const MORE_DEBIAN_PACKAGES: &str = "tests/apt-packages.txt";
 
 /// The linters are pinned so that a new release of theirs cannot fail an unchanged tree.
-const PYPI_PACKAGES: [&str; 4] = ["greenlet", "mypy==2.5.0", "pyinstaller", "ruff==0.17.8"];
+const PYPI_PACKAGES: [&str; 5] = ["greenlet", "mypy==2.5.0", "py-spy", "pyinstaller", "ruff==0.17.8"];
 
 /// Installs all that the end-to-end tests run, and says what cannot be had on this machine.
 pub fn install_for_tests() -> Result<()> {
@@ -131,12 +131,12 @@ fn install_recent_perf() -> Result<()> {
 }
 
 fn install_inferno() -> Result<PathBuf> {
-    install::tool("inferno", "inferno-flamegraph", |folder| {
+    install::tool("inferno", "inferno-flamegraph inferno-collapse-perf", |folder| {
         // It draws a few small graphs, so optimizing it would cost more time than it saves.
         workspace::cargo()
             .args(["install", "inferno", "--locked", "--debug", "--quiet"])
             .args(["--no-default-features", "--features", "cli"])
-            .args(["--bin", "inferno-flamegraph", "--root"])
+            .args(["--bin", "inferno-flamegraph", "--bin", "inferno-collapse-perf", "--root"])
             .arg(folder)
             .run()
     })

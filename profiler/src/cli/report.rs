@@ -86,6 +86,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     if is_cut_to_fit && profile.functions.len() > TOP_ON_A_TERMINAL && !arguments.tree {
         messages.note(format_args!("at most {TOP_ON_A_TERMINAL} functions are listed; give --top N for more"));
     }
+    // The process is about to end, and freeing each stack would take a twentieth of its time.
+    std::mem::forget(view);
+    std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -56,15 +56,16 @@ pub fn lay_out(paths: &mut [Path<'_>], labels: &Labels) -> Layout {
         layout.blocks.push(Block { label, depth, start, width, paths: first..end });
         let next_label = |path: &Path<'_>| path.labels.get(depth).copied();
         let within = &mut paths[first..end];
-        if !within.is_sorted_by_key(next_label) {
-            within.sort_by_cached_key(next_label);
+        // In this order, the stacks of a sorted file are mostly in place already.
+        let next_rank = |path: &Path<'_>| next_label(path).map(|label| ranks[label as usize]);
+        if !within.is_sorted_by_key(next_rank) {
+            within.sort_by_cached_key(next_rank);
         }
         let mut next_path = first;
         for group in within.chunk_by(|left, right| next_label(left) == next_label(right)) {
             children.extend(next_label(&group[0]).map(|label| (label, width_of(group), next_path, group.len())));
             next_path += group.len();
         }
-        children.sort_unstable_by_key(|&(label, ..)| ranks[label as usize]);
         let mut next_start: u64 = start;
         for (label, width, first, count) in children.drain(..) {
             if width < narrowest {
