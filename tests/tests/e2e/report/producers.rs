@@ -59,7 +59,8 @@ fn py_spy(scratch: &Scratch) {
 
 fn perf(scratch: &Scratch) {
     Build::new(scratch, "split.c").flags(&["-fno-omit-frame-pointer"]).compile();
-    scratch.run_tool("perf", &["record", "-N", "-e", "cpu-clock", "-F", "499", "-g", "./split", "400"]);
+    scratch
+        .run_tool("perf", &["record", "-N", "-o", "perf.data", "-e", "cpu-clock", "-F", "499", "-g", "./split", "400"]);
     scratch.write("script", scratch.run_tool("perf", &["script", "-i", "perf.data"]).stdout);
     let folded = scratch.run_tool("inferno-collapse-perf", &["--kernel", "script"]).stdout;
     scratch.write("stacks", &folded);
