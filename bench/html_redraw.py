@@ -21,9 +21,10 @@ ROW_HEIGHT = 22
 # rounds to 8 ms and reports nothing under 16 ms, which therefore counts as 16.
 LEAST_MS = 16
 WATCH = f"""
-    window.slowest = {LEAST_MS};
+    window.since = Infinity;
     new PerformanceObserver((list) => list.getEntries().forEach((entry) => {{
-        if (entry.interactionId) slowest = Math.max(slowest, entry.duration);
+        if (!entry.interactionId || entry.startTime < since) return;
+        slowest = Math.max(slowest, entry.duration);
     }})).observe({{type: "event", durationThreshold: {LEAST_MS}}})
 """
 FRAMES_PASSED = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
@@ -63,7 +64,8 @@ def redraw_ms(page: Page, act: Callable[[], None], proof: str) -> float:
     settle(page)
     if page.evaluate(proof):
         raise SystemExit(f"true before the input, so it proves nothing: {proof}")
-    page.evaluate(f"slowest = {LEAST_MS}")
+    # The timing of an earlier input may only be delivered along with this one's.
+    page.evaluate(f"window.slowest = {LEAST_MS}; since = performance.now()")
     act()
     settle(page)
     if not page.evaluate(proof):

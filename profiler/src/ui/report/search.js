@@ -12,12 +12,17 @@ class Search {
       this.isLiteral = true;
     }
     const matches = ({ title, label }) => pattern.test(title) || (label !== title && pattern.test(label));
-    this.frames = Uint8Array.from(profile.frames, matches);
-    this.frames[profile.rootFrame] = 0;
-    this.functions = Uint8Array.from(profile.functions, matches);
-    profile.frameFunction.forEach((index, frame) => {
-      if (index !== NONE && this.frames[frame]) this.functions[index] = 1;
-    });
+    const { functions, frames, rootFrame } = profile;
+    this.functions = new Uint8Array(functions.length);
+    this.frames = new Uint8Array(frames.length);
+    for (let index = 0; index < functions.length; index++) this.functions[index] = matches(functions[index]);
+    for (let index = 0; index < frames.length; index++) {
+      const frame = frames[index];
+      // Only a line or an address gives a frame more to match than its function has.
+      const isPlain = frame.function !== NONE && frame.label === functions[frame.function].label;
+      this.frames[index] = isPlain ? this.functions[frame.function] : index !== rootFrame && matches(frame);
+      if (this.frames[index] && frame.function !== NONE) this.functions[frame.function] = 1;
+    }
   }
 }
 

@@ -14,7 +14,9 @@ class Totals {
     this.samples = profile.events.map(pair);
     if (this.exact) this.copyExactFigures();
     else this.addUpStacks();
-    const occurs = (index) => this.value[TOTAL][index] > 0 || this.weight.some((sides) => sides[TOTAL][index] > 0);
+    // A weight of the shown event that rounds to no sample earns no row.
+    const others = this.weight.filter((_, event) => event !== selection.eventIndex);
+    const occurs = (index) => this.value[TOTAL][index] > 0 || others.some((sides) => sides[TOTAL][index] > 0);
     // This order settles ties, whether the table is sorted by self or by total.
     const cost = (index) => this.value[SELF][index] + this.value[TOTAL][index];
     this.functions = [...profile.functions.keys()].filter(occurs).sort((left, right) => cost(right) - cost(left));

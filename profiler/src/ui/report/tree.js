@@ -77,6 +77,7 @@ class Tree {
     const marked = (this.marked ??= new Float64Array(this.size)).fill(0);
     for (let node = this.size - 1; node > ROOT; node--) {
       if (isMarked[frame[node]]) marked[node] = width[node];
+      else if (marked[node] === 0) continue;
       marked[parent[node]] += marked[node];
     }
     return marked;
