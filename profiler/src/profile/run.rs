@@ -1,5 +1,7 @@
 //! What was recorded, where and when. A profile from another tool leaves most of it empty.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +24,8 @@ pub struct Run {
     /// The program that made it, with its version.
     pub recorder: String,
     pub tags: Vec<Tag>,
+    /// In hexadecimal, by the path of each program and library that was sampled and has one.
+    pub build_ids: BTreeMap<String, String>,
 }
 
 /// `KEY` or `KEY=VALUE`.

@@ -39,12 +39,14 @@ impl Nameable {
 pub struct Names {
     search: Search,
     known: FxHashMap<(ModuleId, FileAddress), Resolved>,
+    /// Those that a sample has landed in.
+    pub modules: BTreeSet<ModuleId>,
     pub warnings: BTreeSet<String>,
 }
 
 impl Names {
     pub fn new(search: Search) -> Self {
-        Self { search, known: FxHashMap::default(), warnings: BTreeSet::new() }
+        Self { search, known: FxHashMap::default(), modules: BTreeSet::new(), warnings: BTreeSet::new() }
     }
 
     /// For a place that was given to [`Names::resolve`].
@@ -61,6 +63,7 @@ impl Names {
                 wanted.entry(module).or_default().push(address);
             }
         }
+        self.modules.extend(wanted.keys());
         let mut jobs: Vec<_> = wanted.into_iter().collect();
         // The last is taken first, and more addresses take longer.
         jobs.sort_by_key(|(_, addresses)| addresses.len());

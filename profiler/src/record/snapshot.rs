@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::names::{Nameable, Names};
 use super::stacks::Stacks;
+use super::target::ModuleId;
 use super::{counting, naming};
 use crate::events::Mode;
 use crate::ids::FileAddress;
@@ -32,6 +33,12 @@ impl Snapshot {
         health.warnings.extend(names.warnings.iter().cloned());
         let mut profile = naming::name_stacks(&self, names, &mut health);
         counting::fill_in(&mut profile, &self);
-        Profile { run: self.run, health: Some(health), ..profile }
+        let build_id = |&module: &ModuleId| {
+            let module = &self.modules[module.0 as usize].module;
+            let id = module.elf()?.build_id.as_ref()?.iter().map(|byte| format!("{byte:02x}")).collect();
+            Some((module.path.to_string_lossy().into_owned(), id))
+        };
+        let build_ids = names.modules.iter().filter_map(build_id).collect();
+        Profile { run: Run { build_ids, ..self.run }, health: Some(health), ..profile }
     }
 }

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::Path;
 
 use sampler_tests::{
-    Build, Function, Need, Record, Scratch, Stacks, Test, read_text, run, sampler, target_source, test, text_of, tools,
+    Build, Function, Need, Record, Scratch, Stacks, Test, Totals, read_text, run, sampler, target_source, test,
+    text_of, tools,
 };
 
 use crate::fixtures::{AS_NOBODY, assert_split, build_split, recording_tests, sampler_under};
@@ -204,9 +205,15 @@ fn assert_holds(found: &serde_json::Value, expected: &serde_json::Value) {
 fn a_report_writes_only_what_passes_its_filters(scratch: &Scratch) {
     let (recording, filters) = (fixture("version-1.pb.gz"), ["--focus", "nap", "--no-kernel"]);
     report(scratch, &[&[&recording, "-o", "part.pb.gz"][..], &filters].concat());
-    let expected = report(scratch, &[&[&recording, "-o", "-", "--lines"][..], &filters].concat());
-    assert!(expected.contains("nap") && !expected.contains("_[k]"), "{expected}");
-    assert_eq!(report(scratch, &["part.pb.gz", "-o", "-", "--lines"]), expected);
+    // In nanoseconds, since whole microseconds are rounded differently in a part and in the whole.
+    let weights = |arguments: &[&str]| -> BTreeMap<_, _> {
+        let totals = Totals::parse(&report(scratch, &[arguments, &["--format", "json"]].concat()));
+        let functions = totals.functions.into_iter();
+        functions.map(|row| ((row.name, row.file), (row.events["wall"].own, row.events["wall"].total))).collect()
+    };
+    let expected = weights(&[&[&*recording][..], &filters].concat());
+    assert!(expected.keys().any(|key| key.0 == "nap") && !expected.keys().any(|key| key.0 == "pack"), "{expected:?}");
+    assert_eq!(weights(&["part.pb.gz"]), expected);
 }
 
 fn it_keeps_the_exact_figures_of_caller_edges(scratch: &Scratch) {
