@@ -1,5 +1,7 @@
 //! The facts and the health of several runs, as one.
 
+use std::collections::BTreeMap;
+
 use indexmap::{IndexMap, IndexSet};
 
 use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
@@ -22,6 +24,7 @@ pub fn run_of(profiles: &[Profile]) -> Run {
     let first = &profiles[0].run;
     let has_one_command = runs().all(|run| run.command_line == first.command_line);
     Run {
+        build_ids: common_build_ids(runs()),
         started_unix_ns: runs().map(|run| run.started_unix_ns).filter(|&time| time != 0).min().unwrap_or(0),
         duration_seconds: runs().map(|run| run.duration_seconds).sum(),
         cpu_seconds: runs().map(|run| run.cpu_seconds).sum(),
@@ -97,4 +100,13 @@ fn shortfalls<'a>(all: impl Iterator<Item = &'a Shortfall>) -> Vec<Shortfall> {
         groups.map(|group| Shortfall { samples: sum(&group, |part| part.samples), ..group[0].clone() }).collect();
     list.sort_by_key(|shortfall| std::cmp::Reverse(shortfall.samples));
     list
+}
+
+/// A path that was two different builds has none.
+fn common_build_ids<'a>(runs: impl Iterator<Item = &'a Run>) -> BTreeMap<String, String> {
+    let mut ids = BTreeMap::new();
+    for (path, id) in runs.flat_map(|run| &run.build_ids) {
+        ids.entry(path).or_insert(Some(id)).take_if(|known| *known != id);
+    }
+    ids.into_iter().filter_map(|(path, id)| Some((path.clone(), id?.clone()))).collect()
 }
