@@ -93,14 +93,15 @@ function legendByKind(selection) {
     const kind = selection.leafKind(tally);
     shares.set(kind, (shares.get(kind) ?? 0) + selection.value[tally]);
   }
-  const { frames, functions } = selection.profile;
-  const used = new Set(functions.map((entry) => entry.kind));
-  const hasTruncated = frames.some((frame) => frame.kind === "unknown" && frame.function === NONE);
-  const titles = hasTruncated ? { ...KINDS, unknown: "No symbol, or truncated" } : KINDS;
-  if (hasTruncated) used.add("unknown");
-  return Object.keys(KINDS).filter((kind) => used.has(kind) || shares.has(kind)).map((kind) => {
-    const share = shares.has(kind) && element("b", percentText(shares.get(kind), selection.total));
-    const item = element("li", element(`span.dot.${kind}`), titles[kind], share);
-    return Object.assign(item, { title: "The share of stacks that end in this kind of frame" });
-  });
+  const item = (kind, name, value, title) => {
+    const share = element("b", percentText(value, selection.total));
+    return Object.assign(element("li", element(`span.dot.${kind}`), name, share), { title });
+  };
+  const items = Object.keys(KINDS).filter((kind) => shares.has(kind)).map((kind) =>
+    item(kind, KINDS[kind], shares.get(kind), "The share of stacks that end in this kind of frame"));
+  const frames = [];
+  const isTruncated = (tally) => selection.profile.frameFunction[selection.framesOf(tally, frames).at(-1)] === NONE;
+  const truncated = selection.shown.filter(isTruncated).reduce((sum, tally) => sum + selection.value[tally], 0);
+  if (truncated > 0) items.push(item("unknown", "Truncated", truncated, "The share of stacks that miss their root"));
+  return items;
 }

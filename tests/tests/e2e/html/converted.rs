@@ -108,7 +108,7 @@ fn colours_follow_kind_theme_and_screen(scratch: &Scratch) {
     convert(scratch, STACKS, &[]);
     let mut page = Page::open(scratch, "out.html");
     let is_dark = |page: &mut Page| page.colour_at(0.5, 0).iter().all(|&part| part < 100);
-    assert_eq!(page.texts("#legend b"), ["10.0%", "65.0%", "25.0%"]);
+    assert_eq!(page.texts("#legend li"), ["Python10.0%", "Native65.0%", "Kernel25.0%", "Truncated10.0%"]);
     for (system, width, scale) in [("light", 1280, 1), ("dark", 400, 2)] {
         let features = json!({"features": [{"name": "prefers-color-scheme", "value": system}]});
         page.browser.call("Emulation.setEmulatedMedia", features);
