@@ -4,6 +4,7 @@
 
 mod binary;
 mod cli;
+mod compare;
 #[cfg(test)]
 mod damage_tests;
 mod events;

@@ -3,6 +3,7 @@
 mod caller;
 mod command;
 mod destination;
+mod diff;
 mod doctor;
 mod events;
 mod failure;
@@ -30,7 +31,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -47,6 +48,8 @@ enum Action {
     Report(Box<report::Arguments>),
     /// List the events that this CPU can sample, or show how a name is encoded
     Events(events::Arguments),
+    /// Say what got slower or faster between runs, and whether it is more than noise
+    Diff(Box<diff::Arguments>),
     /// Show a live table of the busiest functions
     Top(Box<top::Arguments>),
     /// Check what this host allows, and say how to mend what it does not
@@ -70,6 +73,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Record(arguments)) => record::run(*arguments),
         Some(Action::Report(arguments)) => report::run(*arguments),
         Some(Action::Events(arguments)) => events::run(arguments),
+        Some(Action::Diff(arguments)) => diff::run(*arguments),
         Some(Action::Top(arguments)) => top::run(*arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
     }

@@ -3,6 +3,7 @@
 mod callgrind;
 mod caption;
 mod csv;
+pub mod diff;
 mod dot;
 mod extra_columns;
 mod facts;

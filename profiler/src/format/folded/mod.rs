@@ -7,7 +7,7 @@ mod read;
 mod write;
 
 pub(super) use read::read;
-pub(super) use write::write;
+pub(super) use write::{escape, write};
 
 /// What bcc puts between a stack's user frames and its kernel frames.
 const KERNEL_FOLLOWS: &str = "-";

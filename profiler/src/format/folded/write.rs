@@ -19,7 +19,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn escape(name: &str) -> String {
+pub fn escape(name: &str) -> String {
     let mut name = printable(name).trim().replace(';', ":");
     // Readers would take `worker 2 57` for a comparison of two counts, and `# x` for a comment.
     if let Some((before, last)) = name.rsplit_once(char::is_whitespace)

@@ -1,0 +1,188 @@
+//! `sampler diff`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+
+use super::caller::Caller;
+use super::destination::Destination;
+use super::inputs::Selection;
+use super::{Failure, values, view};
+use crate::compare::{self, Gate, Per, Settings};
+use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
+use crate::format::read::name_of;
+use crate::profile::{Profile, Tag};
+use crate::ui::Messages;
+
+const REGRESSION: u8 = 3;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(
+    override_usage = "sampler diff [OPTIONS] BASE NEW\n       sampler diff [OPTIONS] --base FILE... --new FILE..."
+)]
+pub struct Arguments {
+    /// The base and the new side: each a profile, or a folder of runs
+    #[arg(value_name = "BASE NEW", conflicts_with_all = ["base", "new"])]
+    sides: Vec<PathBuf>,
+    /// The runs of the base
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "new")]
+    base: Vec<PathBuf>,
+    /// The runs of the new side
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "base")]
+    new: Vec<PathBuf>,
+    /// Read only the recordings with this tag (repeatable)
+    #[arg(long, value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
+    tag: Vec<Tag>,
+    /// Also write here (repeatable): .html, .svg, .md, .json, .folded or .txt. `-` is standard output
+    #[arg(short, long = "output", help_heading = "Output", value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// The format of the one output, or of standard output
+    #[arg(long, help_heading = "Output", value_enum)]
+    format: Option<DiffFormat>,
+    /// Print only warnings and errors, and no table beside other outputs
+    #[arg(short, long, help_heading = "Output")]
+    quiet: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// What `bench` takes too.
+#[derive(clap::Args)]
+#[group(id = "comparing")]
+#[command(next_help_heading = "Comparing")]
+pub struct Options {
+    /// What to compare [default: run for commands, second for attached recordings, share for folded stacks]
+    #[arg(long, value_enum)]
+    per: Option<Per>,
+    /// Divide by the requests or items done in each run
+    #[arg(long, value_name = "BASE,NEW", conflicts_with = "per", value_parser = work)]
+    work: Option<[f64; 2]>,
+    /// Drop this much of each recording's start
+    #[arg(long, value_name = "T", value_parser = values::duration)]
+    skip: Option<Duration>,
+    /// Exit with status 3 for a regression above this share of the base, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = fraction)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    view: view::Arguments,
+}
+
+fn work(text: &str) -> Result<[f64; 2], &'static str> {
+    let amount = |text: &str| text.trim().replace('_', "").parse().ok().filter(|amount| (1e-9..1e30).contains(amount));
+    let both = text.split_once(',').and_then(|(base, new)| Some([amount(base)?, amount(new)?]));
+    both.ok_or("give two numbers above zero, such as 12000,10500")
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().trim_end_matches('%').trim().parse().ok().filter(|percent| (0.0..1e6).contains(percent));
+    percent.map(|percent: f64| percent / 100.0).ok_or("give a percentage, such as 5%")
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let Arguments { sides, base, new, tag, mut output, format, quiet, options } = arguments;
+    let sides = match &sides[..] {
+        [] if !base.is_empty() => [&base[..], &new[..]],
+        [_, _] => sides.split_at(1).into(),
+        _ => return Err(Failure::usage("give BASE and NEW, or for several runs a side, --base FILE... --new FILE...")),
+    };
+    if format.is_some() && output.len() > 1 {
+        return Err(Failure::usage(
+            "--format goes with one output only; give each --output an ending that names its format",
+        ));
+    }
+    output.extend((format.is_some() && output.is_empty()).then(|| "-".into()));
+    compare_sides(sides, &tag, options, &output, format, Messages { quiet })
+}
+
+pub fn compare_files(
+    base: &[PathBuf],
+    new: &[PathBuf],
+    options: Options,
+    outputs: Vec<PathBuf>,
+    messages: Messages,
+) -> Result<ExitCode, Failure> {
+    compare_sides([base, new], &[], options, &outputs, None, messages)
+}
+
+pub fn check_outputs(paths: &[PathBuf]) -> Result<(), Failure> {
+    paths.iter().try_for_each(|path| open(path, None).map(drop))
+}
+
+fn open(path: &Path, format: Option<DiffFormat>) -> Result<(&Path, DiffFormat, Destination), Failure> {
+    let is_stream = path.as_os_str() == "-" || path.starts_with("/dev");
+    let format = format.or_else(|| DiffFormat::of(path)).or(is_stream.then_some(DiffFormat::Txt)).ok_or_else(|| {
+        let endings: Vec<_> = DIFF_ENDINGS.iter().map(|(ending, _)| *ending).collect();
+        Failure::usage(format_args!(
+            "cannot tell the format of {} from its name; end it in one of {}",
+            path.display(),
+            endings.join(" ")
+        ))
+    })?;
+    let destination = Destination::open(path, Caller::from_environment().as_ref());
+    Ok((
+        path,
+        format,
+        destination.map_err(|error| anyhow!("cannot write {}: {error}; choose another place", path.display()))?,
+    ))
+}
+
+fn compare_sides(
+    sides: [&[PathBuf]; 2],
+    tags: &[Tag],
+    options: Options,
+    paths: &[PathBuf],
+    format: Option<DiffFormat>,
+    messages: Messages,
+) -> Result<ExitCode, Failure> {
+    let view_options = options.view.into_options()?;
+    let is_input = |path: &PathBuf| {
+        path.canonicalize()
+            .is_ok_and(|path| sides.concat().iter().any(|input| input.canonicalize().is_ok_and(|input| input == path)))
+    };
+    if let Some(path) = paths.iter().find(|path| path.is_file() && is_input(path)) {
+        return Err(Failure::usage(format_args!(
+            "{} is an input too, and would be lost; name another output",
+            path.display()
+        )));
+    }
+    let mut outputs = paths.iter().map(|path| open(path, format)).collect::<Result<Vec<_>, _>>()?;
+    if (outputs.is_empty() || !messages.quiet) && !outputs.iter().any(|output| output.2.is_standard_output()) {
+        outputs.push(open(Path::new("-"), None)?);
+    }
+    let read = |paths_of_side| -> Result<Vec<Profile>, Failure> {
+        let mut inputs = Selection { tags, outputs: paths, messages }.read(paths_of_side)?;
+        for input in &mut inputs {
+            view::check_shown(&view_options, &input.profile.events)?;
+            options
+                .skip
+                .iter()
+                .try_for_each(|&start| compare::skip(&mut input.profile, start))
+                .with_context(|| name_of(&input.path))?;
+        }
+        Ok(inputs.into_iter().map(|input| input.profile).collect())
+    };
+    let (base, new) = (read(sides[0])?, read(sides[1])?);
+    let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
+    let comparison =
+        compare::compare([&base, &new], &view_options, Settings { per: options.per, work: options.work, names })?;
+
+    let gate = options.fail_above.map(|limit| (limit, comparison.gate(limit)));
+    let report = DiffReport { comparison: &comparison, gate, top: view_options.top };
+    let mut failures = Vec::new();
+    for (path, format, destination) in outputs {
+        let is_named = !destination.is_standard_output();
+        match destination.write(|out| format.write(&report, out)) {
+            Ok(()) if is_named => messages.status(format_args!("Wrote {}", path.display())),
+            Ok(()) => {}
+            Err(error) => failures.push(format!("cannot write {}: {error}", path.display())),
+        }
+    }
+    comparison.warnings.iter().for_each(|warning| messages.warn(warning));
+    if !failures.is_empty() {
+        return Err(Failure::new(1, failures.join("; ")));
+    }
+    Ok(if matches!(gate, Some((_, Gate::Failed))) { REGRESSION.into() } else { ExitCode::SUCCESS })
+}

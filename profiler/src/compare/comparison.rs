@@ -1,0 +1,113 @@
+//! The result of comparing two sides, as every output needs it.
+
+use serde::Serialize;
+
+use crate::profile::Language;
+
+/// Every cost is in `unit`, and is the mean over a side's runs.
+pub struct Comparison {
+    pub event: String,
+    /// `seconds`, `percent`, or the event's own word, such as `cycles`.
+    pub unit: String,
+    pub per: Per,
+    /// The counts are exact, so every difference is real.
+    pub is_exact: bool,
+    /// The two sides' runs took turns, which lets smaller changes show.
+    pub is_interleaved: bool,
+    /// For the base and the new side.
+    pub runs: [usize; 2],
+    pub names: [String; 2],
+    pub total: Change,
+    /// Each run's total, on each side.
+    pub(super) run_totals: [Vec<f64>; 2],
+    /// What the typical function's cost was multiplied by: the machine, or a change to everything.
+    pub drift: f64,
+    /// The sum of the origins' excess.
+    pub excess: f64,
+    /// The smallest change that would have shown in a function with a tenth of the cost, as a
+    /// fraction of the base total.
+    pub smallest_detectable: f64,
+    /// When nothing is flagged: the interleaved runs a side that would settle the first candidate.
+    pub runs_to_settle: Option<usize>,
+    /// The most notable first.
+    pub functions: Vec<Function>,
+    /// The largest first.
+    pub origins: Vec<Origin>,
+    /// The call tree of both sides together. The first node is the root, and each comes before its children.
+    pub tree: Vec<Node>,
+    /// The cost of one sample of the base, for formats that hold whole counts.
+    pub sample_cost: f64,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Per {
+    /// Whole runs
+    Run,
+    /// Each second of the recordings
+    Second,
+    /// Shares of each side's total
+    Share,
+    /// With `--work`.
+    #[value(skip)]
+    Item,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    New,
+    Gone,
+    #[default]
+    Unclear,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Change {
+    pub base: f64,
+    pub new: f64,
+    /// The change beyond the drift. For the total, the whole change.
+    pub excess: f64,
+    /// The 95% interval of `excess`.
+    pub interval: [f64; 2],
+    /// `excess` in standard errors.
+    pub score: f64,
+    pub verdict: Verdict,
+}
+
+pub struct Function {
+    pub name: String,
+    /// As folded stacks show it. It is a target's text, and may hold anything.
+    pub label: String,
+    pub file: String,
+    pub module: String,
+    pub language: Language,
+    pub own: Change,
+    pub total: Change,
+}
+
+/// Where one finding starts. No two count the same samples.
+pub struct Origin {
+    /// An index into [`Comparison::functions`], like those below.
+    pub function: usize,
+    /// The unchanged function that it now calls more, or less.
+    pub through: Option<usize>,
+    /// From the root to the function itself.
+    pub path: Vec<usize>,
+    pub excess: f64,
+    pub verdict: Verdict,
+}
+
+pub struct Node {
+    /// Both are 0 for the root.
+    pub parent: usize,
+    pub function: usize,
+    /// For the base and the new side: with all that it calls, and alone.
+    pub total: [f64; 2],
+    pub own: [f64; 2],
+    /// `Unclear` unless this path holds a good part of a change that is beyond noise.
+    pub verdict: Verdict,
+}

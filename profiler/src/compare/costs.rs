@@ -1,0 +1,185 @@
+//! Puts every run's cost in one unit, by stack and by function.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::Per;
+use super::matching::Matched;
+use crate::intern::{Interner, intern};
+use crate::profile::totals::totals;
+use crate::profile::view::View;
+use crate::profile::{Event, Profile, Role, Timeline};
+
+/// Waits are timed and not sampled, so a long one is no noisier than this much time of samples.
+const LONGEST_SAMPLE_NS: f64 = 4e6;
+/// For costs that are neither samples nor exact counts, such as a tracing profiler's times.
+const ASSUMED_SAMPLES: f64 = 10_000.0;
+
+/// For the base and the new side, a cost in each run.
+pub type Series = [Vec<f64>; 2];
+
+pub struct Costs {
+    pub unit: String,
+    pub is_exact: bool,
+    /// Each stack's functions, root first, and its mean cost on each side.
+    pub stacks: Vec<(Vec<u32>, [f64; 2])>,
+    /// By function.
+    pub own: Vec<Series>,
+    pub total: Vec<Series>,
+    pub whole: Series,
+    /// On each side, the cost that one sample stands for.
+    pub sample_costs: [f64; 2],
+}
+
+/// Drops what came before `start`.
+pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
+    let Timeline { moments, .. } = &profile.timeline;
+    ensure!(!moments.is_empty(), "--skip needs a timeline, which only a .pb.gz recording with samples has");
+    let left = profile.run.duration_seconds - start.as_secs_f64();
+    ensure!(left > 0.0, "it lasts only {:.2} s; give a shorter --skip", profile.run.duration_seconds);
+    profile.tallies.iter_mut().for_each(|tally| (tally.samples, tally.weight) = (0, 0));
+    for moment in moments {
+        let tally = &mut profile.tallies[moment.tally as usize];
+        let early_ns = (start.as_nanos() as u64).saturating_sub(moment.time_ns);
+        let is_stretch = profile.events[tally.event as usize].role == Role::Elapsed;
+        let weight = if is_stretch || early_ns == 0 { moment.weight.saturating_sub(early_ns) } else { 0 };
+        (tally.samples, tally.weight) = (tally.samples + u64::from(weight > 0), tally.weight.saturating_add(weight));
+    }
+    profile.run.duration_seconds = left;
+    Ok(())
+}
+
+fn has_unit(event: &Event) -> bool {
+    !Event::UNKNOWN_UNITS.contains(&event.unit.as_str())
+}
+
+/// What is compared unless the user says otherwise.
+pub fn natural_basis(views: &[View<'_>]) -> Per {
+    let is_attached = |view: &View<'_>| !view.profile.run.is_whole_command && view.profile.run.duration_seconds > 0.0;
+    if !views.iter().all(|view| has_unit(view.event)) {
+        Per::Share
+    } else if views.iter().any(is_attached) && views.iter().all(|view| view.profile.run.duration_seconds > 0.0) {
+        Per::Second
+    } else {
+        Per::Run
+    }
+}
+
+pub fn check_events(views: &[View<'_>], per: Per) -> Result<()> {
+    let mut known = views.iter().map(|view| view.event).filter(|event| has_unit(event));
+    let Some(first) = known.next() else { return Ok(()) };
+    let is_same = |event: &&Event| {
+        event.unit == first.unit
+            && (event.is_called(&first.name) || (event.role, first.role) == (Role::CpuTime, Role::CpuTime))
+    };
+    if let Some(other) = known.find(|event| !is_same(event)) {
+        bail!(
+            "these are different events: {} and {}; record both sides with one, or pick one that both have with --show",
+            first.name,
+            other.name
+        );
+    }
+    ensure!(
+        per == Per::Share || views.iter().all(|view| has_unit(view.event)),
+        "folded stacks do not say what their counts are, so beside a recording only shares can be compared; give --per share"
+    );
+    Ok(())
+}
+
+impl Costs {
+    /// The first `base_runs` views are the base. `work` is for [`Per::Item`].
+    pub fn new(views: &[View<'_>], base_runs: usize, matched: &Matched, per: Per, work: [f64; 2]) -> Result<Self> {
+        let runs = [base_runs, views.len() - base_runs];
+        let empty = runs.map(|count| vec![0.0; count]);
+        let event = views[0].event;
+        let unit = match (per, event.unit.as_str()) {
+            (Per::Share, _) => "percent",
+            (_, Event::NANOSECONDS) => "seconds",
+            (_, unit) if unit == Event::COUNT || !has_unit(event) => {
+                if event.role == Role::Instructions {
+                    "instructions"
+                } else {
+                    &event.name
+                }
+            }
+            (_, unit) => unit,
+        };
+        let mut costs = Self {
+            unit: unit.to_owned(),
+            is_exact: true,
+            stacks: Vec::new(),
+            own: vec![empty.clone(); matched.functions.len()],
+            total: vec![empty.clone(); matched.functions.len()],
+            whole: empty,
+            sample_costs: [0.0; 2],
+        };
+        let (mut stacks, mut means) = (Interner::<Vec<u32>>::default(), Vec::new());
+        for (index, (view, ids)) in views.iter().zip(&matched.ids).enumerate() {
+            let (side, run) = if index < base_runs { (0, index) } else { (1, index - base_runs) };
+            let factor = cost_of_weight(view, per, work[side])?;
+            let (value_cost, mut counted_in) = (factor * view.weight_of_one, vec![usize::MAX; matched.functions.len()]);
+            for (number, (stack, &value)) in view.stacks.iter().enumerate() {
+                let (cost, mut frames) = (
+                    value as f64 * value_cost,
+                    Vec::from_iter(stack.frames.iter().map(|frame| ids[frame.function as usize])),
+                );
+                frames.dedup();
+                for &function in frames
+                    .iter()
+                    .filter(|&&function| std::mem::replace(&mut counted_in[function as usize], number) != number)
+                {
+                    costs.total[function as usize][side][run] += cost;
+                }
+                frames.last().into_iter().for_each(|&leaf| costs.own[leaf as usize][side][run] += cost);
+                let stack = intern(&mut stacks, &frames[..]) as usize;
+                means.resize(stacks.len(), [0.0; 2]);
+                means[stack][side] += cost / runs[side] as f64;
+            }
+            if view.profile.call_graph.is_some() {
+                // Its stacks are an estimate, and its totals are not.
+                costs.total.iter_mut().for_each(|series| series[side][run] = 0.0);
+                totals(view).iter().for_each(|row| {
+                    costs.total[ids[row.function as usize] as usize][side][run] += row.total as f64 * value_cost
+                });
+            }
+            costs.whole[side][run] = view.total() as f64 * value_cost;
+            let sample_weight = weight_of_a_sample(view);
+            costs.is_exact &= sample_weight.is_none();
+            costs.sample_costs[side] += factor * sample_weight.unwrap_or(1.0) / runs[side] as f64;
+        }
+        costs.stacks = stacks.into_iter().zip(means).collect();
+        Ok(costs)
+    }
+}
+
+fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {
+    let thousandths = Event::UNKNOWN_UNITS.iter().position(|unit| *unit == view.event.unit).unwrap_or(0);
+    let in_unit = if view.event.is_time() { 1e-9 } else { 1e-3_f64.powi(thousandths as i32) };
+    let seconds = view.profile.run.duration_seconds;
+    ensure!(
+        per != Per::Second || seconds > 0.0,
+        "a profile does not say how long it lasted; give --per run or --per share"
+    );
+    Ok(match per {
+        Per::Run => in_unit,
+        Per::Second => in_unit / seconds,
+        Per::Item => in_unit / work,
+        Per::Share => 100.0 / (view.total().max(1) as f64 * view.weight_of_one.max(f64::MIN_POSITIVE)),
+    })
+}
+
+/// `None` for exact counts.
+fn weight_of_a_sample(view: &View<'_>) -> Option<f64> {
+    let tallies = view.profile.tallies.iter().filter(|tally| view.is_of_event(tally));
+    let (samples, weight) =
+        tallies.fold((0.0, 0.0), |sum, tally| (sum.0 + tally.samples as f64, sum.1 + tally.weight as f64));
+    match (samples > 0.0, view.event.role) {
+        (true, Role::Elapsed) => Some((weight / samples).min(LONGEST_SAMPLE_NS)),
+        // Counts in a folded file may be microseconds or bytes, and then they are far from independent.
+        (true, _) if !has_unit(view.event) => Some((weight / samples).max(weight / (100.0 * ASSUMED_SAMPLES))),
+        (true, _) => Some(weight / samples),
+        (false, _) if view.event.unit == Event::COUNT && weight > 0.0 => None,
+        (false, _) => Some(weight / ASSUMED_SAMPLES),
+    }
+}

@@ -1,0 +1,173 @@
+//! Says what changed between two sides of one or more runs, and whether it is more than noise.
+
+mod comparison;
+mod costs;
+mod matching;
+mod noise;
+mod origins;
+mod statistics;
+#[cfg(test)]
+mod tests;
+mod total;
+mod tree;
+mod verdicts;
+
+use anyhow::{Result, ensure};
+pub use comparison::{Change, Comparison, Function, Node, Origin, Per, Verdict};
+pub use costs::skip;
+pub use total::Gate;
+
+use self::costs::Costs;
+use self::matching::Identity;
+use self::noise::Noise;
+use self::verdicts::Verdicts;
+use crate::profile::Profile;
+use crate::profile::view::{Options, View};
+
+#[derive(Default)]
+pub struct Settings {
+    /// `None` picks what suits the profiles.
+    pub per: Option<Per>,
+    /// The items done in each run of the base, and of the new side.
+    pub work: Option<[f64; 2]>,
+    pub names: [String; 2],
+}
+
+/// Each side must have a profile.
+pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) -> Result<Comparison> {
+    let options = Options { lines: false, addresses: false, threads: false, top: None, ..options.clone() };
+    let views: Vec<_> = sides.into_iter().flatten().map(|profile| View::new(profile, &options)).collect();
+    let runs = sides.map(<[_]>::len);
+    let per = settings.work.map(|_| Per::Item).or(settings.per).unwrap_or_else(|| costs::natural_basis(&views));
+    costs::check_events(&views, per)?;
+    let is_empty = |views: &[View<'_>]| views.iter().all(|view| view.total() == 0);
+    ensure!(
+        !is_empty(&views[..runs[0]]),
+        "the base has no samples, or none that pass the filters; record it for longer"
+    );
+    ensure!(
+        !is_empty(&views[runs[0]..]),
+        "the new side has no samples, or none that pass the filters; record it for longer"
+    );
+
+    let matched = matching::match_functions(&views, runs[0]);
+    let costs = Costs::new(&views, runs[0], &matched, per, settings.work.unwrap_or([1.0; 2]))?;
+    let noise = Noise::fit(&costs, took_turns(sides));
+    let verdicts = Verdicts::new(&costs, &noise);
+    let mut origins = origins::find(&costs, &matched.functions, &noise, &verdicts);
+    let warnings = warnings(&costs, &matched.functions, sides);
+
+    let (functions, places) = ranked(matched.functions, &verdicts, &origins);
+    for origin in &mut origins {
+        let indexes = origin.path.iter_mut().chain(&mut origin.through).chain([&mut origin.function]);
+        indexes.for_each(|function| *function = places[*function]);
+    }
+    let excess = origins.iter().map(|origin| origin.excess).sum::<f64>() + 0.0;
+    let candidate = functions.first().filter(|_| origins.is_empty() && !noise.is_exact);
+    Ok(Comparison {
+        event: views[0].event.name.clone(),
+        per,
+        is_exact: noise.is_exact,
+        is_interleaved: noise.is_interleaved,
+        runs,
+        names: settings.names,
+        total: total::change(&costs.whole, &noise, excess, per),
+        drift: noise.drift,
+        excess,
+        smallest_detectable: verdicts.smallest_detectable(&noise),
+        runs_to_settle: candidate.and_then(|first| verdicts.runs_to_settle(&noise, &first.own, runs[0].min(runs[1]))),
+        tree: tree::build(&costs, &functions, &places, noise.drift),
+        functions,
+        origins,
+        sample_cost: costs.sample_costs[0],
+        warnings,
+        unit: costs.unit,
+        run_totals: costs.whole,
+    })
+}
+
+/// Whether, by their start times, neither side had more than two runs in a row.
+fn took_turns(sides: [&[Profile]; 2]) -> bool {
+    let starts = (0..2).flat_map(|side| sides[side].iter().map(move |profile| (profile.run.started_unix_ns, side)));
+    let mut starts: Vec<_> = starts.collect();
+    starts.sort_unstable();
+    sides.iter().all(|side| side.len() >= 3)
+        && starts[0].0 != 0
+        && starts.chunk_by(|left, right| left.1 == right.1).all(|row| row.len() <= 2)
+}
+
+/// The origins, then what is flagged by its self cost, then the rest by the evidence on theirs.
+/// Also gives each function's place in that order.
+fn ranked(identities: Vec<Identity>, verdicts: &Verdicts, origins: &[Origin]) -> (Vec<Function>, Vec<usize>) {
+    let mut places = vec![0; identities.len()];
+    let mut origin_places = vec![usize::MAX; identities.len()];
+    origins.iter().enumerate().rev().for_each(|(place, origin)| origin_places[origin.function] = place);
+    let mut all: Vec<_> = identities.into_iter().zip(&verdicts.changes).enumerate().collect();
+    all.retain(|(_, (_, [_, total]))| total.base + total.new > 0.0);
+    let weight = |own: &Change| {
+        if own.verdict == Verdict::Unclear {
+            (false, own.score.abs() * own.excess.abs().sqrt())
+        } else {
+            (true, own.excess.abs())
+        }
+    };
+    all.sort_by(
+        |(left, (left_identity, [left_own, left_total])), (right, (right_identity, [right_own, right_total]))| {
+            (origin_places[*left].cmp(&origin_places[*right]))
+                .then(weight(right_own).partial_cmp(&weight(left_own)).unwrap_or(std::cmp::Ordering::Equal))
+                .then(right_total.new.total_cmp(&left_total.new))
+                .then_with(|| left_identity.label.cmp(&right_identity.label))
+        },
+    );
+    let functions =
+        all.into_iter().enumerate().map(|(place, (index, (Identity { function, label, .. }, &[own, total])))| {
+            places[index] = place;
+            let module = function.module_name().to_owned();
+            Function {
+                name: function.name,
+                label,
+                file: function.file,
+                module,
+                language: function.language,
+                own,
+                total,
+            }
+        });
+    (functions.collect(), places)
+}
+
+fn warnings(costs: &Costs, functions: &[Identity], sides: [&[Profile]; 2]) -> Vec<String> {
+    let share_below = |marks: &dyn Fn(&crate::profile::Function) -> bool| {
+        let marked: Vec<_> = functions.iter().map(|identity| marks(&identity.function)).collect();
+        let stacks = costs.stacks.iter().filter(|(frames, _)| frames.iter().any(|&function| marked[function as usize]));
+        let sums = stacks.fold([0.0; 2], |sum, (_, means)| [sum[0] + means[0], sum[1] + means[1]]);
+        [0, 1].map(|side| 100.0 * sums[side] / statistics::mean(&costs.whole[side]))
+    };
+    let is_import = |function: &crate::profile::Function| function.file.starts_with("<frozen importlib");
+    let lopsided = [
+        (
+            "compiling Python source to bytecode",
+            share_below(&|function| is_import(function) && function.name.ends_with("source_to_code")),
+            "run each side once first, as `bench --warmup` does",
+        ),
+        ("imports", share_below(&is_import), "if start-up is not the question, drop it with --skip"),
+    ];
+    let is_lopsided = |[base, new]: [f64; 2]| (base - new).abs() >= 3.0 && base.max(new) >= 2.0 * base.min(new);
+    let start_up = lopsided.into_iter().find(|(_, shares, _)| is_lopsided(*shares));
+    let start_up = start_up.map(|(what, [base, new], remedy)| {
+        format!("{what}: {base:.0}% of the base and {new:.0}% of the new side; {remedy}")
+    });
+    let cpus = sides.map(|side| side[0].run.cpu.as_str());
+    let machines = (cpus[0] != cpus[1] && !cpus.contains(&"") && !costs.is_exact).then(|| {
+        format!(
+            "the sides ran on different CPUs ({} and {}), which can explain changes in single functions too",
+            cpus[0], cpus[1]
+        )
+    });
+    let healths = sides.into_iter().flatten().filter_map(|profile| profile.health.as_ref());
+    let unsound = healths.filter(|health| health.complete * 100 < health.taken * 95).count();
+    let unsound = (unsound > 0).then(|| {
+        format!("in {unsound} of the runs over 5% of the samples are truncated or lost; `sampler report` says why")
+    });
+    [start_up, machines, unsound].into_iter().flatten().collect()
+}

@@ -1,0 +1,255 @@
+//! How far a cost can move without any change to the code. `docs/comparing.md` gives the rule.
+
+use super::costs::{Costs, Series};
+use super::statistics::{Welch, mean, upper_tail, weighted_median};
+
+/// A function with fewer samples than this on a side says little about the drift.
+const ENOUGH_SAMPLES: f64 = 10.0;
+/// The runs' own evidence on a function's spread is weighed against this many degrees of freedom.
+const PRIOR_FREEDOM: f64 = 12.0;
+/// Stands for a normal distribution.
+const ENDLESS_FREEDOM: f64 = 1e4;
+/// What is left of a function's own noise however many runs take turns, as a fraction of its cost.
+const INTERLEAVED_BIAS: f64 = 0.01;
+/// The median of a chi-squared variable with one degree of freedom.
+const CHI_SQUARED_MEDIAN: f64 = 0.455;
+
+#[derive(Clone)]
+pub struct Noise {
+    pub drift: f64,
+    /// The ratios that the machine alone may explain.
+    machine: [f64; 2],
+    pub is_exact: bool,
+    pub is_interleaved: bool,
+    runs: [f64; 2],
+    sample_costs: [f64; 2],
+    /// The variance of a count, over that of independent samples.
+    dispersion: f64,
+    /// A function's noise as a fraction of its cost: new in each run, and common to a side's runs.
+    jitter: f64,
+    bias: f64,
+    /// Each run's speed beside the others of its side.
+    run_drifts: Series,
+}
+
+pub struct Evidence {
+    pub means: [f64; 2],
+    pub excess: f64,
+    pub error: f64,
+    /// 0 for a ratio that the machine may explain.
+    pub score: f64,
+    pub freedom: f64,
+    /// Whether most pairs of a base run and a new run differ in the same direction.
+    pub runs_agree: bool,
+}
+
+impl Evidence {
+    pub fn chance(&self) -> f64 {
+        2.0 * upper_tail(self.score.abs(), self.freedom)
+    }
+}
+
+fn means(series: &Series) -> [f64; 2] {
+    [mean(&series[0]), mean(&series[1])]
+}
+
+/// The ratio of the second cost to the first in the typical pair. Costs are in samples.
+fn typical_ratio(pairs: impl Iterator<Item = [f64; 2]>, jitter: f64) -> f64 {
+    let pairs = pairs.filter(|pair| pair[0].min(pair[1]) >= ENOUGH_SAMPLES);
+    let logs: Vec<_> = pairs.map(|[x, y]| ((y / x).ln(), 1.0 / (1.0 / x + 1.0 / y + 2.0 * jitter * jitter))).collect();
+    let centre = match logs[..] {
+        // Of two, one may be the change.
+        [(first, _), (second, _)] => {
+            if first.abs() < second.abs() {
+                first
+            } else {
+                second
+            }
+        }
+        [] | [_] => return 1.0,
+        // No one function may outweigh the rest.
+        _ => weighted_median(
+            logs.iter().map(|&(log, weight)| (log, if logs.len() < 5 { 1.0 } else { weight.sqrt() })).collect(),
+        )
+        .unwrap_or(0.0),
+    };
+    let near = logs.iter().filter(|(log, weight)| (log - centre).abs() * weight.sqrt() < 2.0);
+    let (sum, weights) = near.fold((0.0, 0.0), |sum, (log, weight)| (sum.0 + log * weight, sum.1 + weight));
+    (sum / weights).exp()
+}
+
+impl Noise {
+    pub fn fit(costs: &Costs, is_interleaved: bool) -> Self {
+        let sample_costs = costs.sample_costs.map(|cost| cost.max(f64::MIN_POSITIVE));
+        let runs = [0, 1].map(|side| costs.whole[side].len() as f64);
+        let in_samples = |costs: [f64; 2]| [0, 1].map(|side| costs[side] / sample_costs[side]);
+        let [base_samples, new_samples] = in_samples(means(&costs.whole));
+        let usual_jitter = (3.4 / base_samples.min(new_samples).sqrt()).clamp(0.03, 0.07);
+        let mut noise = Self {
+            drift: 1.0,
+            machine: [1.0; 2],
+            is_exact: costs.is_exact,
+            is_interleaved,
+            runs,
+            sample_costs,
+            dispersion: 1.0,
+            jitter: usual_jitter,
+            bias: 0.0,
+            run_drifts: runs.map(|count| vec![1.0; count as usize]),
+        };
+        if costs.is_exact {
+            return noise;
+        }
+        let pooled = costs.own.iter().map(|series| in_samples([0, 1].map(|side| series[side].iter().sum())));
+        let rates = [0, 1].map(|side| runs[side] / sample_costs[side]);
+        noise.drift = noise.drift_of(pooled, rates, usual_jitter / runs[0].min(runs[1]).sqrt());
+        noise.fit_run_drifts(costs);
+        if noise.freedom_of_runs() >= 2.0 {
+            noise.jitter = noise.jitter_between_runs(costs).unwrap_or(usual_jitter);
+            noise.bias = if is_interleaved { INTERLEAVED_BIAS } else { 0.6 * usual_jitter };
+        }
+        noise.machine = noise.reach_of_machine(costs);
+        noise.dispersion = noise.dispersion_of(costs);
+        noise
+    }
+
+    /// `pooled` are counts of samples, of which `rates` stand for a cost of 1.
+    fn drift_of(&self, pooled: impl Iterator<Item = [f64; 2]>, rates: [f64; 2], jitter: f64) -> f64 {
+        let slower_rate = rates[0].min(rates[1]);
+        typical_ratio(pooled.map(|pair| [0, 1].map(|side| pair[side] * slower_rate / rates[side])), jitter)
+    }
+
+    fn fit_run_drifts(&mut self, costs: &Costs) {
+        for side in [0, 1] {
+            let drifts = &mut self.run_drifts[side];
+            for (run, drift) in drifts.iter_mut().enumerate() {
+                let pairs = costs
+                    .own
+                    .iter()
+                    .map(|series| [mean(&series[side]), series[side][run]].map(|cost| cost / self.sample_costs[side]));
+                *drift = typical_ratio(pairs, self.jitter);
+            }
+            let centre = mean(drifts);
+            drifts.iter_mut().for_each(|drift| *drift /= centre);
+        }
+    }
+
+    fn freedom_of_runs(&self) -> f64 {
+        self.runs[0] + self.runs[1] - 2.0
+    }
+
+    /// Each run's squared distance from its side's mean, with that mean and the side.
+    fn residuals<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = (f64, f64, usize)> + 'a {
+        [0, 1].into_iter().flat_map(move |side| {
+            let centre = mean(&series[side]);
+            series[side]
+                .iter()
+                .zip(&self.run_drifts[side])
+                .map(move |(cost, drift)| ((cost / drift - centre).powi(2), centre, side))
+        })
+    }
+
+    /// From the functions that have enough samples for chance not to drown it.
+    fn jitter_between_runs(&self, costs: &Costs) -> Option<f64> {
+        let large =
+            costs.own.iter().filter(|series| (0..2).all(|side| mean(&series[side]) >= 100.0 * self.sample_costs[side]));
+        let of_function = |series| {
+            let spread: f64 = self.residuals(series).map(|(square, centre, _)| square / (centre * centre)).sum();
+            spread / self.freedom_of_runs() - mean(&[0, 1].map(|side| self.sample_costs[side] / mean(&series[side])))
+        };
+        let squares: Vec<_> = large.map(of_function).collect();
+        (!squares.is_empty()).then(|| mean(&squares).max(0.0).sqrt().max(0.025))
+    }
+
+    /// Functions follow the machine's speed unequally, so any ratio from 1 to the drift's square
+    /// may be the machine. Runs that take turns share its moods, which leaves far less room.
+    fn reach_of_machine(&mut self, costs: &Costs) -> [f64; 2] {
+        let logs = [0, 1].map(|side| costs.whole[side].iter().map(|cost| cost.ln()).collect::<Vec<_>>());
+        let ends = match Welch::new(&logs[0], &logs[1]).filter(|_| self.is_interleaved) {
+            Some(totals) if upper_tail(self.drift.ln().abs() / totals.error.max(0.02), totals.freedom) < 5e-4 => {
+                // So steady a difference is the code's, though it is in most functions.
+                self.drift = 1.0;
+                [-2.0, 2.0].map(|errors| (errors * totals.error).exp())
+            }
+            Some(_) => [self.drift.powf(0.75), self.drift.powf(1.25)],
+            None => [1.0, self.drift.powi(2)],
+        };
+        [ends[0].min(ends[1]), ends[0].max(ends[1])]
+    }
+
+    fn dispersion_of(&self, costs: &Costs) -> f64 {
+        let counting = Self { jitter: 0.0, bias: 0.0, ..self.clone() };
+        let pairs = costs.own.iter().map(means).filter(|&pair| self.samples_in(pair) >= 2.0 * ENOUGH_SAMPLES);
+        let squares: Vec<_> = pairs
+            .map(|[x, y]| ((y - self.drift * x).powi(2) / counting.variance([x, y], self.drift, 1.0), 1.0))
+            .collect();
+        // Among a few functions, the median may be the change itself.
+        weighted_median(squares.clone())
+            .filter(|_| squares.len() >= 8)
+            .map_or(1.0, |median| (median / CHI_SQUARED_MEDIAN).clamp(1.0, 4.0))
+    }
+
+    /// In the runs of both sides together.
+    pub fn samples_in(&self, means: [f64; 2]) -> f64 {
+        (0..2).map(|side| means[side] / self.sample_costs[side] * self.runs[side]).sum()
+    }
+
+    fn variance_of_a_run(&self, cost: f64, side: usize) -> f64 {
+        self.dispersion * cost * self.sample_costs[side] + (self.jitter * cost).powi(2)
+    }
+
+    /// Of `y - ratio * x`, if that ratio were the true one.
+    fn variance(&self, [x, y]: [f64; 2], ratio: f64, spread: f64) -> f64 {
+        let base = (x + y) / (1.0 + ratio);
+        let of_runs = ratio * ratio * self.variance_of_a_run(base, 0) / self.runs[0]
+            + self.variance_of_a_run(ratio * base, 1) / self.runs[1];
+        (spread * of_runs + 2.0 * (self.bias * ratio * base).powi(2)).max(f64::MIN_POSITIVE)
+    }
+
+    pub fn error(&self, means: [f64; 2]) -> f64 {
+        if self.is_exact { 0.0 } else { self.variance(means, self.drift, 1.0).sqrt() }
+    }
+
+    /// `spread` is the function's variance between runs, over the usual one.
+    pub fn score(&self, [x, y]: [f64; 2], spread: f64) -> f64 {
+        let beyond = |ratio: f64| (y - ratio * x) / self.variance([x, y], ratio, spread).sqrt();
+        beyond(self.machine[1]).max(0.0) + beyond(self.machine[0]).min(0.0)
+    }
+
+    pub fn freedom(&self) -> f64 {
+        if self.freedom_of_runs() < 2.0 { ENDLESS_FREEDOM } else { 2.0 * PRIOR_FREEDOM + self.freedom_of_runs() }
+    }
+
+    pub fn weigh(&self, series: &Series) -> Evidence {
+        let (means, freedom) = (means(series), self.freedom());
+        let excess = means[1] - self.drift * means[0];
+        let level = |side: usize, run: usize| {
+            series[side][run] / self.run_drifts[side][run] * if side == 0 { self.drift } else { 1.0 }
+        };
+        let pairs = (0..series[0].len()).flat_map(|base| (0..series[1].len()).map(move |new| (base, new)));
+        let agreeing = pairs.filter(|&(base, new)| (level(1, new) - level(0, base)) * excess > 0.0).count() as f64;
+        let agreement = agreeing / (self.runs[0] * self.runs[1]);
+        if self.is_exact {
+            // Sums of the same counts in another order may differ in their last digits.
+            let is_real = agreement == 1.0 && excess.abs() > 1e-13 * means[0];
+            let score = if is_real { 1e6_f64.copysign(excess) } else { 0.0 };
+            return Evidence { means, excess, error: 0.0, score, freedom, runs_agree: is_real };
+        }
+        let squares = self.residuals(series).filter(|residual| residual.1 > 0.0);
+        let seen: f64 = squares.map(|(square, centre, side)| square / self.variance_of_a_run(centre, side)).sum();
+        let spread = (PRIOR_FREEDOM + seen) / (PRIOR_FREEDOM + self.freedom_of_runs());
+        let error = self.variance(means, self.drift, spread).sqrt();
+        Evidence { means, excess, error, score: self.score(means, spread), freedom, runs_agree: agreement >= 0.75 }
+    }
+
+    /// What it would be with this many runs a side, taking turns.
+    pub fn with_interleaved_runs(&self, runs: usize) -> Self {
+        Self {
+            runs: [runs as f64; 2],
+            bias: INTERLEAVED_BIAS,
+            machine: [self.drift; 2],
+            is_interleaved: true,
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Textbook statistics, with nothing in them about profiles.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len().max(1) as f64
+}
+
+/// Of one value, and so 0 for a single one.
+pub fn variance(values: &[f64]) -> f64 {
+    let centre = mean(values);
+    values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len().max(2) - 1) as f64
+}
+
+/// Each value comes with its weight. `None` if there are none.
+pub fn weighted_median(mut values: Vec<(f64, f64)>) -> Option<f64> {
+    values.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let mut left = values.iter().map(|value| value.1).sum::<f64>() / 2.0;
+    let middle = values.iter().find(|value| {
+        left -= value.1;
+        left <= 0.0
+    });
+    middle.or(values.last()).map(|value| value.0)
+}
+
+fn student(freedom: f64) -> Option<StudentsT> {
+    StudentsT::new(0.0, 1.0, freedom).ok()
+}
+
+/// The chance of a score above this one.
+pub fn upper_tail(score: f64, freedom: f64) -> f64 {
+    student(freedom).filter(|_| !score.is_nan()).map_or(1.0, |student| student.sf(score.clamp(-1e9, 1e9)))
+}
+
+/// The score that has this chance of being exceeded.
+pub fn critical_score(chance: f64, freedom: f64) -> f64 {
+    student(freedom).map_or(f64::INFINITY, |student| -student.inverse_cdf(chance))
+}
+
+/// Which of these p-values pass Holm's correction at the level `alpha`.
+pub fn holm(chances: &[f64], alpha: f64) -> Vec<bool> {
+    let mut order: Vec<_> = (0..chances.len()).collect();
+    order.sort_by(|&left, &right| chances[left].total_cmp(&chances[right]));
+    let mut passes = vec![false; chances.len()];
+    let passing =
+        order.iter().enumerate().take_while(|&(rank, &at)| chances[at] * (chances.len() - rank) as f64 <= alpha);
+    passing.for_each(|(_, &at)| passes[at] = true);
+    passes
+}
+
+/// The difference of two means, with unequal variances.
+pub struct Welch {
+    pub difference: f64,
+    pub error: f64,
+    pub freedom: f64,
+}
+
+impl Welch {
+    /// `None` unless each side has two values.
+    pub fn new(base: &[f64], new: &[f64]) -> Option<Self> {
+        if base.len() < 2 || new.len() < 2 {
+            return None;
+        }
+        let [(a, count_a), (b, count_b)] =
+            [base, new].map(|side| (variance(side) / side.len() as f64, side.len() as f64));
+        let freedom = (a + b).powi(2) / (a * a / (count_a - 1.0) + b * b / (count_b - 1.0));
+        let freedom = if freedom.is_finite() { freedom } else { count_a + count_b - 2.0 };
+        Some(Self { difference: mean(new) - mean(base), error: (a + b).sqrt(), freedom })
+    }
+
+    /// The one-sided p-value for a difference above `threshold`.
+    pub fn chance_of_no_more_than(&self, threshold: f64) -> f64 {
+        upper_tail((self.difference - threshold) / self.error, self.freedom)
+    }
+
+    pub fn interval(&self) -> [f64; 2] {
+        let margin = critical_score(0.025, self.freedom) * self.error;
+        [self.difference - margin, self.difference + margin]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn assert_close(ours: f64, scipy: f64) {
+        assert!((ours / scipy - 1.0).abs() < 1e-6, "{ours}, not {scipy}");
+    }
+
+    /// From `scipy.stats.t.sf` and `t.isf`.
+    #[test]
+    fn tails_are_scipys() {
+        assert_close(upper_tail(2.0, 4.0), 5.805826176e-02);
+        assert_close(upper_tail(-1.0, 7.5), 8.257619872e-01);
+        assert_close(upper_tail(4.5, 32.0), 4.221296612e-05);
+        assert_close(upper_tail(5.0, 10000.0), 2.915163307e-07);
+        assert_close(critical_score(0.025, 3.0), 3.182446305);
+        assert_close(critical_score(0.0005, 32.0), 3.621802260);
+        assert_close(critical_score(0.0005, 10000.0), 3.291499966);
+    }
+
+    /// From `scipy.stats.ttest_ind(new, base, equal_var=False)`.
+    #[test]
+    fn welchs_test_is_scipys() {
+        let welch = Welch::new(&[2.0, 2.3, 1.9, 2.1], &[2.6, 2.2, 3.1, 2.7, 2.4]).unwrap();
+        assert_close(welch.freedom, 6.118343218);
+        assert_close(welch.interval()[0], 0.101116011);
+        assert_close(welch.interval()[1], 0.948883989);
+        assert_close(welch.chance_of_no_more_than(0.2), 0.055071281);
+    }
+
+    #[test]
+    fn holm_stops_at_the_first_failure() {
+        assert_eq!(holm(&[0.03, 0.012, 0.016, 0.04], 0.05), [false, true, true, false]);
+        assert_eq!(holm(&[0.02, 0.02, 0.02], 0.05), [false; 3]);
+    }
+
+    #[test]
+    fn the_median_follows_the_weights() {
+        assert_eq!(weighted_median(vec![(3.0, 1.0), (1.0, 1.0), (2.0, 1.0)]), Some(2.0));
+        assert_eq!(weighted_median(vec![(3.0, 5.0), (1.0, 1.0), (2.0, 1.0)]), Some(3.0));
+    }
+}

@@ -1,0 +1,31 @@
+//! Folded stacks with a count for each side, in samples of the base, as `flamegraph.pl` takes them.
+
+use std::io::{self, Write};
+
+use crate::compare::Comparison;
+use crate::format::folded::escape;
+
+pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let labels: Vec<_> = comparison.functions.iter().map(|function| escape(&function.label)).collect();
+    let (tree, mut sums) = (&comparison.tree, [0.0_f64; 2]);
+    for (index, node) in tree.iter().enumerate() {
+        // Rounding the running sums keeps the totals.
+        let [base, new] = [0, 1].map(|side| {
+            let before = sums[side].round();
+            sums[side] += node.own[side] / comparison.sample_cost;
+            (sums[side].round() - before) as u64
+        });
+        if (base, new) != (0, 0) {
+            let path =
+                std::iter::successors(Some(index), |&node| Some(tree[node].parent)).take_while(|&node| node != 0);
+            let mut frames: Vec<_> = path.map(|node| labels[tree[node].function].as_str()).collect();
+            frames.reverse();
+            writeln!(
+                out,
+                "{} {base} {new}",
+                if index == 0 { "[no frames shown]".to_owned() } else { frames.join(";") }
+            )?;
+        }
+    }
+    Ok(())
+}

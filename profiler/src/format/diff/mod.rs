@@ -1,0 +1,60 @@
+//! The formats of a comparison.
+
+mod folded;
+mod json;
+mod markdown;
+mod rows;
+mod text;
+pub(super) mod words;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::compare::{Comparison, Gate};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum DiffFormat {
+    /// A table
+    #[value(alias = "text")]
+    Txt,
+    /// Markdown, for a pull request
+    #[value(alias = "markdown")]
+    Md,
+    /// Every figure
+    Json,
+    /// Folded stacks with two counts a line
+    Folded,
+}
+
+pub const DIFF_ENDINGS: &[(&str, DiffFormat)] = &[
+    (".txt", DiffFormat::Txt),
+    (".md", DiffFormat::Md),
+    (".json", DiffFormat::Json),
+    (".folded", DiffFormat::Folded),
+    (".collapsed", DiffFormat::Folded),
+];
+
+/// A comparison, and how the user wants it told.
+pub struct DiffReport<'a> {
+    pub comparison: &'a Comparison,
+    /// The limit of `--fail-above` as a fraction, and the outcome.
+    pub gate: Option<(f64, Gate)>,
+    /// The most functions to list.
+    pub top: Option<usize>,
+}
+
+impl DiffFormat {
+    pub fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        DIFF_ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, format)| format)
+    }
+
+    pub fn write(self, report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Txt => text::write(report, out),
+            Self::Md => markdown::write(report, out),
+            Self::Json => json::write(report, out),
+            Self::Folded => folded::write(report.comparison, out),
+        }
+    }
+}
