@@ -3,15 +3,16 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, PipeWriter};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 
+use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::SigSet;
-use nix::unistd::{AccessFlags, access, setgid, setgroups, setuid};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
 
 use super::Failure;
 use super::caller::Caller;
@@ -61,11 +62,43 @@ impl Launch {
         inheritance: Inheritance,
         is_stdout_taken: bool,
     ) -> Result<Child, Failure> {
-        let mut command = Command::new(&self.executable);
-        command.arg0(&self.words[0]).args(&self.words[1..]);
+        let mut command = self.command(user, inheritance);
         if is_stdout_taken && let Ok(stderr) = io::stderr().as_fd().try_clone_to_owned() {
             command.stdout(stderr);
         }
+        self.start(command)
+    }
+
+    /// Starts it in a session of its own, so that all that it starts can be found and ended.
+    /// It reads nothing, and writes to `output`.
+    pub fn spawn_apart(
+        &self,
+        user: Option<Caller>,
+        inheritance: Inheritance,
+        variables: &[(&str, &str)],
+        output: PipeWriter,
+    ) -> Result<Child, Failure> {
+        let mut command = self.command(user, inheritance);
+        let errors = output.try_clone().map_err(|error| cannot_start(&self.executable, &error))?;
+        command.envs(variables.iter().copied()).stdin(Stdio::null()).stdout(output).stderr(errors);
+        // SAFETY: the closure only makes system calls, and does not allocate.
+        unsafe { command.pre_exec(|| Ok(setsid().and_then(|_| set_pdeathsig(Signal::SIGKILL))?)) };
+        self.start(command)
+    }
+
+    /// The same command, as the last arguments of another.
+    pub fn run_by(&self, runner: &Self, options: impl IntoIterator<Item = OsString>) -> Self {
+        let words = runner.words.iter().cloned().chain(options).chain(self.words.iter().cloned());
+        Self { executable: runner.executable.clone(), words: words.collect() }
+    }
+
+    fn start(&self, mut command: Command) -> Result<Child, Failure> {
+        command.spawn().map_err(|error| cannot_start(&self.executable, &error))
+    }
+
+    fn command(&self, user: Option<Caller>, inheritance: Inheritance) -> Command {
+        let mut command = Command::new(&self.executable);
+        command.arg0(&self.words[0]).args(&self.words[1..]);
         if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {
             command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
         }
@@ -80,7 +113,8 @@ impl Launch {
             Ok(inheritance.signal_mask.thread_set_mask()?)
         };
         // SAFETY: the closure only makes system calls, and does not allocate.
-        unsafe { command.pre_exec(prepare) }.spawn().map_err(|error| cannot_start(&self.executable, &error))
+        unsafe { command.pre_exec(prepare) };
+        command
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Failure, values, view};
 use crate::compare::{self, Gate, Per, Settings};
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
 use crate::format::read::name_of;
-use crate::profile::{Profile, Tag};
+use crate::profile::{Event, Profile, Tag};
 use crate::ui::Messages;
 
 const REGRESSION: u8 = 3;
@@ -68,6 +68,17 @@ pub struct Options {
     fail_above: Option<f64>,
     #[command(flatten)]
     view: view::Arguments,
+}
+
+impl Options {
+    /// Finds mistakes before there are any runs of these events.
+    pub fn check(&self, events: &[Event]) -> Result<(), Failure> {
+        view::check_shown(&self.view.clone().into_options()?, events)
+    }
+
+    pub fn needs_timeline(&self) -> bool {
+        self.skip.is_some()
+    }
 }
 
 fn work(text: &str) -> Result<[f64; 2], &'static str> {

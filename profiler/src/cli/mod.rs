@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand, and the parts that they share.
 
+mod bench;
 mod caller;
 mod command;
 mod destination;
@@ -31,7 +32,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -46,6 +47,8 @@ enum Action {
     Record(Box<record::Arguments>),
     /// Print the totals of saved profiles, merge them, or convert them
     Report(Box<report::Arguments>),
+    /// Record repeated runs of a command, or of two in turn and compare them
+    Bench(Box<bench::Arguments>),
     /// List the events that this CPU can sample, or show how a name is encoded
     Events(events::Arguments),
     /// Say what got slower or faster between runs, and whether it is more than noise
@@ -72,6 +75,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         None => record::run(arguments.record),
         Some(Action::Record(arguments)) => record::run(*arguments),
         Some(Action::Report(arguments)) => report::run(*arguments),
+        Some(Action::Bench(arguments)) => bench::run(*arguments),
         Some(Action::Events(arguments)) => events::run(arguments),
         Some(Action::Diff(arguments)) => diff::run(*arguments),
         Some(Action::Top(arguments)) => top::run(*arguments),

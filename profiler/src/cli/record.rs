@@ -94,7 +94,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 /// Says whether it was the end of the targets that stopped it.
-fn record_until_stopped(
+pub fn record_until_stopped(
     recorder: &mut Recorder,
     watch: &mut Watch,
     duration: Option<Duration>,

@@ -27,6 +27,25 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Each option, and whether it is in use.
+    pub fn usage(&self) -> [(&'static str, bool); 5] {
+        [
+            ("--event", !self.event.is_empty()),
+            ("--preset", !self.preset.is_empty()),
+            ("--mode", self.mode != Mode::default()),
+            ("--interval", self.interval.is_some()),
+            ("--frequency", self.frequency.is_some()),
+        ]
+    }
+
+    /// An event's own period still comes first.
+    pub fn default_to(&mut self, rate: Rate) {
+        let has_events = self.mode != Mode::OffCpu || !self.event.is_empty() || !self.preset.is_empty();
+        if has_events && self.interval.is_none() {
+            self.frequency.get_or_insert(rate);
+        }
+    }
+
     pub fn plan(&self) -> Result<Plan, Failure> {
         let machine = Machine::this();
         let named = self.event.iter().map(|text| resolve(text, &machine));

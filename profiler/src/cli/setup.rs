@@ -14,6 +14,8 @@ use crate::record::{Names, Settings, Target, process_of, procfs};
 use crate::symbols::Search;
 use crate::ui::Messages;
 
+const DEFAULT_DEPTH: u32 = 1024;
+
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Target", group(clap::ArgGroup::new("target")))]
@@ -22,22 +24,29 @@ pub struct Arguments {
     #[arg(short, long, group = "target", value_name = "N[,N]", value_delimiter = ',', allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pid: Vec<u32>,
     /// A cgroup and all below it
-    #[arg(long, group = "target", value_name = "PATH")]
+    #[arg(long, group = "target", value_name = "PATH", conflicts_with = "per_task")]
     cgroup: Option<PathBuf>,
     /// Every process on the host
-    #[arg(long, group = "target")]
+    #[arg(long, group = "target", conflicts_with = "per_task")]
     all: bool,
     /// Leave out descendants
     #[arg(long, conflicts_with_all = ["cgroup", "all"])]
     no_inherit: bool,
-
     #[command(flatten)]
-    sampling: sampling::Arguments,
+    method: Method,
+}
+
+// The options that do not depend on the target.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Method {
+    #[command(flatten)]
+    pub sampling: sampling::Arguments,
     /// The most frames to walk, up to 2048
-    #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = 1024, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
+    #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = DEFAULT_DEPTH, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
     max_depth: u32,
     /// Open an event on each thread and not on each CPU, so that nothing else is interrupted
-    #[arg(long, help_heading = "Sampling", conflicts_with_all = ["cgroup", "all"])]
+    #[arg(long, help_heading = "Sampling")]
     per_task: bool,
 
     /// Store this with the recording (repeatable)
@@ -58,19 +67,9 @@ pub struct Setup {
 impl Arguments {
     pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
         let target = if launch.is_some() { Target::Command } else { self.running_target(messages)? };
-        let names = Names::new(Search::new(debug_folders(&self.debug_dir)?));
         let (subject, description) = describe(&target, launch);
-        let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        let settings = Settings {
-            target,
-            with_descendants: !self.no_inherit,
-            per_task: self.per_task,
-            plan: self.sampling.plan()?,
-            max_depth: self.max_depth,
-            keeps_timeline: true,
-            run: Run { target: description, tags: self.tag.clone(), command_line, ..procfs::describe_host() },
-        };
-        Ok(Setup { settings, subject, names })
+        let (settings, names) = self.method.prepare(target, description)?;
+        Ok(Setup { settings: Settings { with_descendants: !self.no_inherit, ..settings }, subject, names })
     }
 
     fn running_target(&self, messages: Messages) -> Result<Target, Failure> {
@@ -90,6 +89,37 @@ impl Arguments {
             )),
             None => Ok(Target::Processes(pids)),
         }
+    }
+}
+
+impl Method {
+    pub fn prepare(&self, target: Target, description: String) -> Result<(Settings, Names), Failure> {
+        let names = Names::new(Search::new(debug_folders(&self.debug_dir)?));
+        let settings = Settings {
+            target,
+            with_descendants: true,
+            per_task: self.per_task,
+            plan: self.sampling.plan()?,
+            max_depth: self.max_depth,
+            keeps_timeline: true,
+            run: self.facts(description),
+        };
+        Ok((settings, names))
+    }
+
+    pub fn facts(&self, description: String) -> Run {
+        let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        Run { target: description, tags: self.tag.clone(), command_line, ..procfs::describe_host() }
+    }
+
+    /// The first option in use that only the sampler can honour.
+    pub fn sampler_option(&self) -> Option<&'static str> {
+        let own = [
+            ("--max-depth", self.max_depth != DEFAULT_DEPTH),
+            ("--per-task", self.per_task),
+            ("--debug-dir", !self.debug_dir.is_empty()),
+        ];
+        self.sampling.usage().into_iter().chain(own).find_map(|(name, is_used)| is_used.then_some(name))
     }
 }
 

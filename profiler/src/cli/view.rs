@@ -7,7 +7,7 @@ use super::Failure;
 use crate::profile::Event;
 use crate::profile::view::{Frames, Options, Sort};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "view")]
 #[command(next_help_heading = "View")]
 pub struct Arguments {

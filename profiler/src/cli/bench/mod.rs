@@ -1,0 +1,181 @@
+//! `sampler bench`.
+
+mod callgrind;
+mod folder;
+mod job;
+mod runner;
+mod side;
+mod spread;
+
+use std::ffi::OsString;
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::value_parser;
+
+use self::callgrind::Callgrind;
+use self::folder::Folder;
+use self::runner::Runner;
+use self::side::Side;
+use super::caller::Caller;
+use super::{Failure, diff, setup};
+use crate::events::Rate;
+use crate::format::text::printable;
+use crate::profile::{Event, Role};
+use crate::record::{Recorder, Target, events_of};
+use crate::ui::Messages;
+
+/// Runs are short, so they need more samples a second than a recording does.
+const DEFAULT_HZ: f64 = 999.0;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(
+    next_help_heading = "Runs",
+    override_usage = "sudo sampler bench [OPTIONS] -- COMMAND...\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND",
+    mut_args = adapt
+)]
+pub struct Arguments {
+    /// The one command to run
+    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["base", "new"])]
+    command: Vec<OsString>,
+    /// The shell command that runs the code as it was
+    #[arg(long, value_name = "COMMAND", requires = "new")]
+    base: Option<OsString>,
+    /// The shell command that runs the changed code
+    #[arg(long, value_name = "COMMAND", requires = "base")]
+    new: Option<OsString>,
+    /// How many runs of each command to record [default: 5; 1 with callgrind]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// How many unmeasured runs of each command come first
+    #[arg(long, value_name = "N", allow_negative_numbers = true, default_value_t = 1)]
+    warmup: u32,
+    /// How to measure
+    #[arg(long, value_enum, default_value_t)]
+    engine: Engine,
+    /// Under sudo, run the commands as root and not as the calling user
+    #[arg(long)]
+    as_root: bool,
+
+    #[command(flatten)]
+    method: setup::Method,
+
+    /// Keep the runs in this folder, which must hold none yet [default: a new sampler-NAME-TIME]
+    #[arg(short, long, help_heading = "Output", value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Also write the comparison here (repeatable): .html, .svg, .md, .folded or .json
+    #[arg(long, help_heading = "Output", value_name = "FILE")]
+    report: Vec<PathBuf>,
+    /// Print only the result, warnings and errors
+    #[arg(short, long, help_heading = "Output")]
+    quiet: bool,
+    #[command(flatten)]
+    comparison: diff::Options,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Engine {
+    /// Sample, as `sampler record` does
+    #[default]
+    Sampler,
+    /// Count every instruction with valgrind: exact and slow, and needs no privilege
+    Callgrind,
+}
+
+/// Fits the options that are shared with other commands to this one.
+fn adapt(option: clap::Arg) -> clap::Arg {
+    let comparison = <diff::Options as clap::Args>::augment_args(clap::Command::new("diff"));
+    match option.get_id().as_str() {
+        "interval" => option.help("One sample every N events (1e7) or every so much CPU time (1ms) [default: 999 Hz]"),
+        id if id == "report" || comparison.get_arguments().any(|known| known.get_id() == id) => {
+            option.conflicts_with("command")
+        }
+        _ => option,
+    }
+}
+
+pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
+    let messages = Messages { quiet: arguments.quiet };
+    let mut sides = match (&arguments.base, &arguments.new) {
+        (Some(base), Some(new)) => vec![Side::in_shell("base", base)?, Side::in_shell("new", new)?],
+        _ => vec![Side::alone(&arguments.command)?],
+    };
+    let callgrind = prepare_engine(&mut arguments)?;
+    let caller = Caller::from_environment();
+    let folder = Folder::create(arguments.output.take(), &sides, caller.clone())?;
+    diff::check_outputs(&arguments.report)?;
+
+    let mut runner = Runner::new(caller.filter(|_| !arguments.as_root), messages)?;
+    if let Err(failure) = make_runs(&arguments, callgrind.as_ref(), &mut runner, &mut sides, &folder) {
+        match sides.iter().map(|side| side.files.len()).sum() {
+            0 => {}
+            1 => messages.note(format_args!("1 whole run is kept in {folder}")),
+            kept => messages.note(format_args!("{kept} whole runs are kept in {folder}")),
+        }
+        return Err(failure);
+    }
+    runner.finish();
+    messages.status(format_args!("Wrote {folder}"));
+    if let [base, new] = &sides[..] {
+        sides.iter().for_each(|side| messages.status(format_args!("{}: {}", side.name, side.spread)));
+        return diff::compare_files(&base.files, &new.files, arguments.comparison, arguments.report, messages);
+    }
+    let _ = writeln!(stdout(), "{}: {}", printable(&sides[0].text), sides[0].spread);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Finds all that is wrong with the options or the host before any command runs.
+fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failure> {
+    if arguments.engine == Engine::Callgrind {
+        if let Some(option) = arguments.method.sampler_option().or(arguments.comparison.needs_timeline().then_some("--skip")) {
+            return Err(Failure::usage(format_args!(
+                "{option} does nothing with --engine callgrind, which counts every instruction; leave it out"
+            )));
+        }
+        arguments.comparison.check(&[Event::recorded("Ir", Role::Instructions)])?;
+        return Callgrind::find().map(Some);
+    }
+    arguments.method.sampling.default_to(Rate::Time(Duration::from_secs_f64(DEFAULT_HZ.recip())));
+    let (settings, _) = arguments.method.prepare(Target::Command, String::new())?;
+    arguments.comparison.check(&events_of(&settings.plan))?;
+    Recorder::check_host()
+        .map_err(|error| Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind")))?;
+    Ok(None)
+}
+
+fn make_runs(
+    arguments: &Arguments,
+    callgrind: Option<&Callgrind>,
+    runner: &mut Runner,
+    sides: &mut [Side],
+    folder: &Folder,
+) -> Result<(), Failure> {
+    let (messages, method) = (runner.messages, &arguments.method);
+    for (number, side) in turns(arguments.warmup, sides.len()) {
+        let side = &sides[side];
+        let title = side.title("warm-up", number, arguments.warmup);
+        let time = runner.run(&side.launch, &[], &title)?;
+        messages.status(format_args!("{title}: {:.3} s", time.as_secs_f64()));
+    }
+    let runs = arguments.runs.unwrap_or(if callgrind.is_some() { 1 } else { 5 });
+    for (number, side) in turns(runs, sides.len()) {
+        let side = &mut sides[side];
+        let title = side.title("run", number, runs);
+        let profile = match callgrind {
+            Some(callgrind) => callgrind.count(runner, side, method.facts(side.text.clone()), &title)?,
+            None => runner.record(side, method, &title)?,
+        };
+        profile.warnings().iter().for_each(|warning| runner.warn_once(warning));
+        side.files.push(folder.save(side, number, runs, &profile)?);
+        messages.status(format_args!("{title}: {}", side.spread.add(&profile)));
+    }
+    Ok(())
+}
+
+/// Each run's number and side. The sides take turns to go first, so a steady drift favours neither.
+fn turns(runs: u32, sides: usize) -> impl Iterator<Item = (u32, usize)> {
+    (0..runs).flat_map(move |round| (0..sides).map(move |turn| (round + 1, (turn + round as usize) % sides)))
+}

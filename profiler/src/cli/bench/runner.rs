@@ -1,0 +1,139 @@
+//! Runs one command at a time to its end, plainly or while recording it.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::unix::fs::fchown;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+use rustix::process::{getpriority_process, setpriority_process};
+
+use super::job::Job;
+use super::side::Side;
+use crate::cli::Failure;
+use crate::cli::caller::Caller;
+use crate::cli::command::{Inheritance, Launch};
+use crate::cli::record::record_until_stopped;
+use crate::cli::setup::{Method, raise_descriptor_limit};
+use crate::cli::watch::Watch;
+use crate::profile::Profile;
+use crate::record::{Recorder, Target};
+use crate::ui::{Messages, Progress};
+
+/// As a shell reports Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+pub struct Runner {
+    /// Who runs the commands, if it is not this process's own user.
+    pub user: Option<Caller>,
+    pub messages: Messages,
+    watch: Watch,
+    inheritance: Inheritance,
+    said: HashSet<String>,
+}
+
+impl Runner {
+    pub fn new(user: Option<Caller>, messages: Messages) -> Result<Self, Failure> {
+        let descriptor_limits = raise_descriptor_limit()?;
+        let watch = Watch::new(&[Signal::SIGQUIT])?;
+        let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, descriptor_limits };
+        Ok(Self { user, messages, watch, inheritance, said: HashSet::new() })
+    }
+
+    /// Lets signals end this process again.
+    pub fn finish(self) {
+        let _ = self.inheritance.signal_mask.thread_set_mask();
+    }
+
+    pub fn warn_once(&mut self, warning: &str) {
+        if self.said.insert(warning.to_owned()) {
+            self.messages.warn(warning);
+        }
+    }
+
+    /// Gives the time that it took.
+    pub fn run(&mut self, launch: &Launch, variables: &[(&str, &str)], title: &str) -> Result<Duration, Failure> {
+        let started = Instant::now();
+        let job = self.start(launch, variables, title, || {})?;
+        while !self.watch.have_processes_ended() {
+            let descriptors = self.watch.descriptors().into_iter();
+            let mut waits: Vec<_> = descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
+            match poll(&mut waits, PollTimeout::NONE) {
+                Ok(_) | Err(Errno::EINTR) => self.check_signals(title)?,
+                Err(error) => Err(error).context("cannot wait for the command")?,
+            }
+        }
+        let time = started.elapsed();
+        self.judge(job, title).map(|()| time)
+    }
+
+    pub fn record(&mut self, side: &Side, method: &Method, title: &str) -> Result<Profile, Failure> {
+        let (settings, mut names) = method.prepare(Target::Command, side.text.clone())?;
+        let own_priority = getpriority_process(None);
+        let mut recorder = Recorder::start(settings)?;
+        let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));
+        news.for_each(|note| self.messages.note(note));
+        let job = self.start(&side.launch, &[], title, || recorder.command_started())?;
+        if !record_until_stopped(&mut recorder, &mut self.watch, None, Progress::new(None, !self.messages.quiet))? {
+            return Err(interrupted(title));
+        }
+        let mut profile = recorder.finish(&mut names)?;
+        // On a crowded machine the recorder keeps its priority, which the next command would inherit.
+        let _ = own_priority.and_then(|priority| setpriority_process(None, priority));
+        profile.run.is_whole_command = true;
+        self.judge(job, title).map(|()| profile)
+    }
+
+    /// Calls `started` before it makes a thread, which a recorder would take for part of the command.
+    fn start(
+        &mut self,
+        launch: &Launch,
+        variables: &[(&str, &str)],
+        title: &str,
+        started: impl FnOnce(),
+    ) -> Result<Job, Failure> {
+        self.check_signals(title)?;
+        let (output, input) = io::pipe().context("cannot make a pipe")?;
+        if let Some(user) = &self.user {
+            // Only a pipe's owner may open it anew, as `>/dev/stderr` does.
+            let _ = fchown(&input, Some(user.user.as_raw()), Some(user.group.as_raw()));
+        }
+        let mut job = Job::new(launch.spawn_apart(self.user.clone(), self.inheritance, variables, input)?);
+        started();
+        job.collect(output).context("cannot start a thread")?;
+        self.watch.add_process(job.pid())?;
+        Ok(job)
+    }
+
+    fn check_signals(&mut self, title: &str) -> Result<(), Failure> {
+        if self.watch.was_signalled() { Err(interrupted(title)) } else { Ok(()) }
+    }
+
+    fn judge(&mut self, mut job: Job, title: &str) -> Result<(), Failure> {
+        let (status, left_some) = job.finish().context("cannot wait for the command")?;
+        if left_some {
+            self.warn_once(
+                "the command left processes running, which were ended lest they slow the next run; have it wait for them",
+            );
+        }
+        if status.success() {
+            return Ok(());
+        }
+        let lines = job.last_lines();
+        lines.iter().for_each(|line| Messages { quiet: false }.status(line));
+        let output = if lines.is_empty() { "it printed nothing" } else { "its output is above" };
+        Err(Failure::new(
+            1,
+            format_args!(
+                "{title} failed ({status}), and {output}; mend the command, or end it with `|| true` in a shell"
+            ),
+        ))
+    }
+}
+
+fn interrupted(title: &str) -> Failure {
+    Failure::new(INTERRUPTED, format_args!("interrupted at {title}, which is not kept"))
+}
