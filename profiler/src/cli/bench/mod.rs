@@ -130,7 +130,9 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
 /// Finds all that is wrong with the options or the host before any command runs.
 fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failure> {
     if arguments.engine == Engine::Callgrind {
-        if let Some(option) = arguments.method.sampler_option().or(arguments.comparison.needs_timeline().then_some("--skip")) {
+        if let Some(option) =
+            arguments.method.sampler_option().or(arguments.comparison.needs_timeline().then_some("--skip"))
+        {
             return Err(Failure::usage(format_args!(
                 "{option} does nothing with --engine callgrind, which counts every instruction; leave it out"
             )));
@@ -141,8 +143,9 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
     arguments.method.sampling.default_to(Rate::Time(Duration::from_secs_f64(DEFAULT_HZ.recip())));
     let (settings, _) = arguments.method.prepare(Target::Command, String::new())?;
     arguments.comparison.check(&events_of(&settings.plan))?;
-    Recorder::check_host()
-        .map_err(|error| Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind")))?;
+    Recorder::check_host().map_err(|error| {
+        Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind"))
+    })?;
     Ok(None)
 }
 
