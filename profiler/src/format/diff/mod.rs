@@ -24,6 +24,10 @@ pub enum DiffFormat {
     Json,
     /// Folded stacks with two counts a line
     Folded,
+    /// An interactive report
+    Html,
+    /// A differential flame graph
+    Svg,
 }
 
 pub const DIFF_ENDINGS: &[(&str, DiffFormat)] = &[
@@ -32,6 +36,8 @@ pub const DIFF_ENDINGS: &[(&str, DiffFormat)] = &[
     (".json", DiffFormat::Json),
     (".folded", DiffFormat::Folded),
     (".collapsed", DiffFormat::Folded),
+    (".html", DiffFormat::Html),
+    (".svg", DiffFormat::Svg),
 ];
 
 /// A comparison, and how the user wants it told.
@@ -54,6 +60,8 @@ impl DiffFormat {
             Self::Txt => text::write(report, out),
             Self::Md => markdown::write(report, out),
             Self::Json => json::write(report, out),
+            Self::Html => super::html::write_comparison(report.comparison, out),
+            Self::Svg => super::svg::write_comparison(report.comparison, out),
             Self::Folded => folded::write(report.comparison, out),
         }
     }

@@ -82,6 +82,11 @@ pub fn headline(comparison: &Comparison) -> String {
     format!("{start} overall: {}{interval}, from {base} to {new}; {findings}", percent(comparison, total.excess))
 }
 
+/// Whether the drift is large enough to speak of.
+pub fn has_drift(comparison: &Comparison) -> bool {
+    (comparison.drift - 1.0).abs() >= 0.005
+}
+
 pub fn basis(comparison: &Comparison) -> String {
     let per = match comparison.per {
         Per::Run => "for whole runs",
@@ -99,7 +104,7 @@ pub fn basis(comparison: &Comparison) -> String {
     };
     let mut text =
         format!("Compared {} {per}: {} against {new}{kind}.", clipped(&comparison.event), count(base, "run"));
-    if (comparison.drift - 1.0).abs() >= 0.005 {
+    if has_drift(comparison) {
         let cause =
             if comparison.per == Per::Share { "" } else { ", which may be the machine or a change to everything" };
         text += &format!(

@@ -209,7 +209,7 @@ fn filters(options: &Options) -> Vec<String> {
 }
 
 /// Makes every string printable.
-fn as_text(value: Value) -> Value {
+pub(super) fn as_text(value: Value) -> Value {
     match value {
         Value::String(text) => printable(&text).into(),
         Value::Array(items) => items.into_iter().map(as_text).collect(),

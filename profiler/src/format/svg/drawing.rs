@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use super::layout::{Block, Layout};
-use super::palette::Colour;
+use super::palette::Fill;
 use crate::format::text::printable;
 
 const STYLE: &str = include_str!("flame.css");
@@ -23,6 +23,7 @@ const COLUMN_WIDTH: f64 = 6.65;
 const PADDING: f64 = 4.0;
 /// Of the other text, on the safe side of the usual fonts.
 const LETTER_WIDTH: f64 = 6.6;
+const TEXT_COLUMNS: usize = (INNER_WIDTH / LETTER_WIDTH) as usize;
 
 /// All that is around the blocks.
 pub struct Page {
@@ -30,12 +31,16 @@ pub struct Page {
     pub facts: String,
     pub remark: Option<String>,
     pub is_remark_a_warning: bool,
-    pub legend: Vec<(Colour, String)>,
+    /// Further sentences, each with its class in the style sheet.
+    pub notes: Vec<(&'static str, String)>,
+    pub legend: Vec<(Fill, String)>,
 }
 
 pub struct Look<'a> {
     pub name: &'a str,
-    pub colour: Colour,
+    /// Drawn before the name, but no part of it for a search.
+    pub sign: &'static str,
+    pub fill: Fill,
     /// The tooltip's line below the name.
     pub details: String,
 }
@@ -48,7 +53,9 @@ pub fn draw<'a>(
 ) -> io::Result<()> {
     let whole = layout.blocks.first().map_or(0, |root| root.width);
     let rows = rows_to_show(layout, whole);
-    let floor = HEADER_HEIGHT + rows * ROW_HEIGHT;
+    let notes = note_lines(page);
+    let header_height = notes.last().map_or(0, |&(_, y, _)| y + 22).max(HEADER_HEIGHT);
+    let floor = header_height + rows * ROW_HEIGHT;
     let height = floor + FOOTER_HEIGHT;
     writeln!(
         out,
@@ -61,13 +68,16 @@ pub fn draw<'a>(
         height - 1,
     )?;
     draw_header(page, out)?;
+    for (class, y, text) in &notes {
+        writeln!(out, r#"<text class="note {class}" x="{MARGIN}" y="{y}">{}</text>"#, Xml(text))?;
+    }
     // From here on, y is 0 at the foot of the graph, so that the script can add rows at its top.
     writeln!(out, r#"<g id="body" transform="translate(0 {floor})">"#)?;
     draw_footer(page, layout, layout.blocks.iter().any(|block| block.depth >= rows), out)?;
     let is_partial = layout.lacks_narrow || layout.lacks_deep;
     writeln!(
         out,
-        r#"<g id="frames" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{HEADER_HEIGHT}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{FEWEST_ROWS_CUT_TO}" data-thin="{THIN_ROW_SHARE}">"#
+        r#"<g id="frames" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{header_height}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{FEWEST_ROWS_CUT_TO}" data-thin="{THIN_ROW_SHARE}">"#
     )?;
     for block in layout.blocks.iter().filter(|_| whole > 0) {
         draw_block(block, &look(block), INNER_WIDTH / whole as f64, block.depth < rows, out)?;
@@ -88,14 +98,29 @@ fn rows_to_show(layout: &Layout, whole: u64) -> usize {
     filled.iter().enumerate().take_while(is_shown).count()
 }
 
+/// Each line's class, y and text.
+fn note_lines(page: &Page) -> Vec<(&'static str, usize, String)> {
+    let lines = page.notes.iter().flat_map(|(class, text)| wrap(text).into_iter().map(|line| (*class, line)));
+    let places = (if page.remark.is_some() { 92 } else { 74 }..).step_by(ROW_HEIGHT);
+    lines.zip(places).map(|((class, line), y)| (class, y, line)).collect()
+}
+
+/// At most two lines.
+fn wrap(text: &str) -> Vec<String> {
+    let first = fit(text, TEXT_COLUMNS);
+    match first.rfind(' ').filter(|_| first != text) {
+        Some(space) => vec![text[..space].to_owned(), fit(&text[space + 1..], TEXT_COLUMNS)],
+        None => vec![first],
+    }
+}
+
 fn draw_header(page: &Page, out: &mut dyn Write) -> io::Result<()> {
     let remark_class = if page.is_remark_a_warning { "warning" } else { "quiet" };
-    let columns = (INNER_WIDTH / LETTER_WIDTH) as usize;
     // The title leaves room for the search box.
     let lines = [
         ("title", "strong", 34, Some(&page.title), 68),
-        ("facts", "quiet", 56, Some(&page.facts), columns),
-        ("remark", remark_class, 74, page.remark.as_ref(), columns),
+        ("facts", "quiet", 56, Some(&page.facts), TEXT_COLUMNS),
+        ("remark", remark_class, 74, page.remark.as_ref(), TEXT_COLUMNS),
     ];
     for (id, class, y, text, columns) in lines {
         let Some(text) = text else { continue };
@@ -107,9 +132,11 @@ fn draw_header(page: &Page, out: &mut dyn Write) -> io::Result<()> {
 
 fn draw_footer(page: &Page, layout: &Layout, is_cut: bool, out: &mut dyn Write) -> io::Result<()> {
     let (mut x, y) = (MARGIN, 25);
+    // Outside the legend, which the script hides at times.
+    page.legend.iter().try_for_each(|(fill, _)| out.write_all(fill.definition().as_bytes()))?;
     writeln!(out, r#"<g id="legend">"#)?;
-    for (colour, text) in &page.legend {
-        write!(out, r#"<rect x="{x:.0}" y="{}" width="11" height="11" rx="2" fill="{colour}"/>"#, y - 10)?;
+    for (fill, text) in &page.legend {
+        write!(out, r#"<rect x="{x:.0}" y="{}" width="11" height="11" rx="2" fill="{fill}"/>"#, y - 10)?;
         writeln!(out, r#"<text class="quiet" x="{:.0}" y="{y}">{}</text>"#, x + 16.0, Xml(text))?;
         x += 36.0 + LETTER_WIDTH * text.chars().count() as f64;
     }
@@ -127,9 +154,10 @@ fn draw_block(block: &Block, look: &Look<'_>, scale: f64, is_shown: bool, out: &
     let (x, width) = (MARGIN + block.start as f64 * scale, block.width as f64 * scale);
     let y = -(((block.depth + 1) * ROW_HEIGHT) as f64);
     let class = if is_shown { "" } else { r#" class="hidden""# };
+    let sign = if look.sign.is_empty() { String::new() } else { format!(r#" data-sign="{}""#, Xml(look.sign)) };
     write!(
         out,
-        r#"<g{class} data-at="{} {} {}"><title>{}&#10;{}</title><rect x="{x:.2}" y="{y}" width="{:.2}" height="{}" rx="2" fill="{}"/>"#,
+        r#"<g{class}{sign} data-at="{} {} {}"><title>{}&#10;{}</title><rect x="{x:.2}" y="{y}" width="{:.2}" height="{}" rx="2" fill="{}"/>"#,
         block.depth,
         block.start,
         block.width,
@@ -138,9 +166,9 @@ fn draw_block(block: &Block, look: &Look<'_>, scale: f64, is_shown: bool, out: &
         // A hairline parts neighbours.
         width - (width / 4.0).min(0.75),
         ROW_HEIGHT - 1,
-        look.colour,
+        look.fill,
     )?;
-    let name = fit(look.name, ((width - 2.0 * PADDING) / COLUMN_WIDTH) as usize);
+    let name = fit(&[look.sign, look.name].concat(), ((width - 2.0 * PADDING) / COLUMN_WIDTH) as usize);
     if !name.is_empty() {
         write!(out, r#"<text x="{:.1}" y="{}">{}</text>"#, x + PADDING, y + 12.5, Xml(&name))?;
     }

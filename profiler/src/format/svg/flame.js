@@ -67,7 +67,7 @@
       const width = isBelow ? span : frame.width * scale;
       frame.box.setAttribute("x", x);
       frame.box.setAttribute("width", width - Math.min(width / 4, 0.75));
-      const name = fit(frame.name, Math.floor((width - 2 * padding) / column));
+      const name = fit((frame.group.dataset.sign ?? "") + frame.name, Math.floor((width - 2 * padding) / column));
       if (name) frame.text ??= add(frame.group, "text", { y: +frame.box.getAttribute("y") + 12.5 });
       frame.text?.setAttribute("x", x + padding);
       frame.text?.replaceChildren(name);

@@ -7,8 +7,6 @@
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
-use crate::format::labels::Labels;
-
 /// A block narrower than one part in this many of the whole is left out.
 const FINEST_PARTS: u64 = 4000;
 const MOST_BLOCKS: usize = 20_000;
@@ -40,14 +38,14 @@ pub struct Layout {
     pub lacks_deep: bool,
 }
 
-/// Reorders `paths`, to which the blocks then refer. Neighbours are in the order of their labels' text.
-pub fn lay_out(paths: &mut [Path<'_>], labels: &Labels) -> Layout {
+/// Reorders `paths`, to which the blocks then refer. Neighbours are in the order of their labels' ranks.
+pub fn lay_out(paths: &mut [Path<'_>], ranks: &[u32]) -> Layout {
     let width_of = |paths: &[Path<'_>]| paths.iter().fold(0u64, |sum, path| sum.saturating_add(path.width));
     let whole = width_of(paths);
     let narrowest = whole.div_ceil(FINEST_PARTS).max(1);
     let mut layout = Layout { blocks: Vec::new(), lacks_narrow: false, lacks_deep: false };
     let mut waiting = BinaryHeap::from([(whole, 0, 0, None, 0, paths.len())]);
-    let (mut children, ranks) = (Vec::new(), labels.ranks());
+    let mut children = Vec::new();
     while let Some((width, start, depth, label, first, end)) = waiting.pop() {
         if layout.blocks.len() == MOST_BLOCKS {
             layout.lacks_narrow = true;

@@ -1,8 +1,10 @@
 //! The flame graph as one SVG file.
 //!
 //! [`layout`] places blocks by their widths, and [`drawing`] draws them. Neither knows of profiles:
-//! this file says what the widths, colours and words of a single profile are.
+//! this file says what the widths, colours and words of a single profile are, and [`comparison`]
+//! those of two sides.
 
+mod comparison;
 mod drawing;
 mod layout;
 mod palette;
@@ -11,6 +13,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
+pub(super) use self::comparison::write_comparison;
 use self::drawing::{Look, Page};
 use self::layout::{Block, Path, lay_out};
 use super::caption;
@@ -27,7 +30,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         Path { labels, width }
     };
     let mut paths: Vec<_> = lengths.into_iter().zip(view.stacks.values()).map(path).collect();
-    let layout = lay_out(&mut paths, &labels);
+    let layout = lay_out(&mut paths, &labels.ranks());
 
     let (health, whole) = (view.profile.health.as_ref(), view.total());
     let is_estimate = view.profile.call_graph.is_some();
@@ -36,6 +39,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         facts: caption::facts(view),
         remark: if is_estimate { Some(caption::ESTIMATE.to_owned()) } else { caption::health(view.profile) },
         is_remark_a_warning: is_estimate || health.is_some_and(|health| !health.warnings.is_empty()),
+        notes: Vec::new(),
         legend: legend(&paths, &labels, whole),
     };
     let share = |value| format!("{} ({:.2}%)", caption::amount(view, value), percent(value, whole));
@@ -45,7 +49,8 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         let label = block.label.map(|label| labels.get(label));
         Look {
             name: label.map_or("all", |label| &label.text),
-            colour: label.map_or(palette::of_kind(Kind::Group), palette::of_label),
+            sign: "",
+            fill: label.map_or(palette::of_kind(Kind::Group), palette::of_label).into(),
             details: share(block.width) + &if own > 0 { format!(", self {}", share(own)) } else { String::new() },
         }
     };
@@ -74,15 +79,16 @@ fn label_stacks(view: &View<'_>, labels: &mut Labels) -> (Vec<u32>, Vec<usize>) 
 }
 
 /// The kinds that occur, each with the share of the stacks that end in it.
-fn legend(paths: &[Path<'_>], labels: &Labels, whole: u64) -> Vec<(palette::Colour, String)> {
+fn legend(paths: &[Path<'_>], labels: &Labels, whole: u64) -> Vec<(palette::Fill, String)> {
     let mut own: FxHashMap<Kind, u64> = labels.iter().map(|label| (label.kind, 0)).collect();
     for path in paths {
         if let Some(&leaf) = path.labels.last() {
             own.entry(labels.get(leaf).kind).and_modify(|sum| *sum = sum.saturating_add(path.width));
         }
     }
-    let entry =
-        |(kind, name)| Some((palette::of_kind(kind), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))));
+    let entry = |(kind, name)| {
+        Some((palette::of_kind(kind).into(), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))))
+    };
     let grey = if labels.iter().any(|label| label.text == TRUNCATED) { "unnamed or truncated" } else { "unnamed" };
     let names = [(Kind::Python, "Python"), (Kind::Native, "native"), (Kind::Kernel, "kernel"), (Kind::Unknown, grey)];
     names.into_iter().filter_map(entry).collect()

@@ -20,6 +20,39 @@ impl fmt::Display for Colour {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Fill {
+    Plain(Colour),
+    /// Stripes at an angle in degrees. The legend must have it, since that is where it is defined.
+    Hatched(Colour, i32),
+}
+
+impl Fill {
+    /// The element that the fill refers to, if any.
+    pub fn definition(self) -> String {
+        let Self::Hatched(colour, angle) = self else { return String::new() };
+        let pale = colour.towards(Colour([0xff; 3]), 0.55);
+        format!(
+            r#"<pattern id="hatch{angle}" width="7" height="7" patternUnits="userSpaceOnUse" patternTransform="rotate({angle})"><rect width="7" height="7" fill="{pale}"/><rect width="3.5" height="7" fill="{colour}"/></pattern>"#
+        )
+    }
+}
+
+impl From<Colour> for Fill {
+    fn from(colour: Colour) -> Self {
+        Self::Plain(colour)
+    }
+}
+
+impl fmt::Display for Fill {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(colour) => colour.fmt(formatter),
+            Self::Hatched(_, angle) => write!(formatter, "url(#hatch{angle})"),
+        }
+    }
+}
+
 fn shade(kind: Kind, share: f64) -> Colour {
     let (deep, pale) = match kind {
         Kind::Python => ([0x6c, 0xa9, 0xf0], [0xa9, 0xd6, 0xfb]),

@@ -41,7 +41,7 @@ class BoxPainter {
     this.letterWidths = new Map();
   }
 
-  /** `scene` has the tree, its frames, the colouring, the theme and any search's marks. */
+  /** `scene` has the tree, its frames, the colouring, the theme, any search's marks, and `noteOf(node)`. */
   drawRow(context, scene, row, y) {
     const { tree, frames, colouring, theme, marks } = scene;
     const [top, height] = [snapToPixel(y), snapToPixel(ROW_HEIGHT - 1)];
@@ -49,7 +49,7 @@ class BoxPainter {
     for (const box of row) {
       const { node, rest } = box;
       const isMatch = marks && (rest ? rest.some((node) => marks.widths[node] > 0) : marks.frames[tree.frame[node]]);
-      const usual = colouring.paint(node);
+      const usual = colouring.paint(node, rest);
       const paint = (marks ? !isMatch : box.isAbove || rest) ? usual.faded : usual;
       const left = snapToPixel(box.x);
       const gap = box.width > 4 ? 1 : box.width > 2.5 ? 0.5 : 0;
@@ -65,13 +65,13 @@ class BoxPainter {
       if (width < NARROWEST_LABEL) continue;
       context.fillStyle = lastFill = rest && !isMatch ? theme.muted : paint.ink;
       const text = rest ? { title: `${countText(rest.length)} more`, detail: "" } : frames[tree.frame[node]];
-      const share = percentText(tree.width[node], tree.width[ROOT]);
-      this.drawLabel(context, text, rest ? "" : share, left + LABEL_MARGIN, top + 14.5, width - 2 * LABEL_MARGIN);
+      const label = usual.sign && !rest ? { title: `${usual.sign} ${text.title}`, detail: text.detail } : text;
+      this.drawLabel(context, label, rest ? "" : scene.noteOf(node), left + LABEL_MARGIN, top + 14.5, width - 2 * LABEL_MARGIN);
     }
   }
 
-  /** The name, and then as room allows its file and its share. */
-  drawLabel(context, { title, detail }, share, x, y, room) {
+  /** The name, and then as room allows its file and a note. */
+  drawLabel(context, { title, detail }, note, x, y, room) {
     const name = this.fit(context, title, room + LABEL_MARGIN / 2);
     context.fillText(name.text, x, y);
     if (name.text !== title) return;
@@ -82,9 +82,9 @@ class BoxPainter {
       context.fillText(detail, x + used, y);
       used += file.width;
     }
-    if (room - used > 64) {
+    if (room - used > Math.max(64, 7.5 * note.length)) {
       context.textAlign = "right";
-      context.fillText(share, x + room, y);
+      context.fillText(note, x + room, y);
       context.textAlign = "left";
     }
     context.globalAlpha = 1;

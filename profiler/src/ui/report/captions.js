@@ -1,9 +1,8 @@
 // The words around the graph: the breadcrumb, the tooltip, the status line and the empty state.
 
 const MOST_CRUMBS = 7;
-const HINT = "Click a frame to zoom · Shift-click for its callers";
 
-function showCrumbs({ tree, frames, zoom }, event, zoomTo) {
+function showCrumbs({ tree, frames, zoom }, figures, zoomTo) {
   const lineage = tree.lineage(zoom);
   const shown = lineage.length > MOST_CRUMBS ? [ROOT, NONE, ...lineage.slice(2 - MOST_CRUMBS)] : lineage;
   const crumbs = shown.flatMap((node) => {
@@ -11,8 +10,12 @@ function showCrumbs({ tree, frames, zoom }, event, zoomTo) {
     if (node === zoom) crumb.ariaCurrent = "location";
     return [element("i", "›"), crumb];
   });
+  byId("crumbs").replaceChildren(...crumbs.slice(1), element("span", figures));
+}
+
+function zoomText({ tree, zoom }, event) {
   const share = zoom === ROOT ? "" : ` · ${percentText(tree.width[zoom], tree.width[ROOT])}`;
-  byId("crumbs").replaceChildren(...crumbs.slice(1), element("span", amountText(event, tree.width[zoom]) + share));
+  return amountText(event, tree.width[zoom]) + share;
 }
 
 /** Where a function is from. */
@@ -40,7 +43,7 @@ function describeBox({ tree, frames, zoom, isInverted }, { profile, event }, { n
 /** In the status line and, if a pointer is there, beside it. */
 function showPointed(description, pointer) {
   const tooltip = byId("tooltip");
-  byId("status").textContent = description ? `${description.title} · ${description.facts[0][1]}` : HINT;
+  byId("status").textContent = description ? `${description.title} · ${description.facts[0][1]}` : byId("status").dataset.hint;
   tooltip.hidden = !description || !pointer;
   if (tooltip.hidden) return;
   const { title, kind, origin, facts } = description;

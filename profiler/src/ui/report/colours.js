@@ -1,7 +1,7 @@
 // The theme, and the colours of frames.
 //
 // A colouring gives the graph `paint(node)`, a fill and an ink, with a `faded` pair for a frame in
-// the background. The graph knows nothing else of what colours mean.
+// the background, and perhaps a `sign` for its name. The graph knows nothing else of what colours mean.
 
 const KINDS = { python: "Python", native: "Native", kernel: "Kernel", unknown: "No symbol", group: "No frame" };
 

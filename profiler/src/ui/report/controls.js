@@ -10,6 +10,7 @@ class Controls {
     const modes = profile.modes.map(({ name }, index) => [index, MODE_TITLES[name]]);
     const sides = hasEventColumns(profile) ? [[SELF, "Self"], [TOTAL, "Total"]] : [];
     this.report = report;
+    new Keys(report, (key) => this.actionOf(key));
     this.marks = {
       view: segments(byId("views"), VIEWS, (view) => report.change({ view })),
       mode: segments(byId("modes"), modes, (mode) => report.change({ mode })),
@@ -20,10 +21,6 @@ class Controls {
     byId("event").onchange = ({ target }) => report.change({ event: Number(target.value) });
     byId("thread").onchange = ({ target: { value } }) =>
       report.change({ byThread: value === "split", thread: /\d/.test(value) ? Number(value) : NONE });
-    byId("search").oninput = ({ target }) => report.change({ query: target.value });
-    byId("theme").onclick = () => report.theme.flip();
-    byId("show-help").onclick = () => byId("help").showModal();
-    addEventListener("keydown", (event) => this.press(event));
   }
 
   show(state, changed) {
@@ -56,45 +53,16 @@ class Controls {
     byId("thread").hidden = values.size < 2 && !this.report.profile.start.byThread;
   }
 
-  press(event) {
-    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
-    const action = event.target === byId("search") ? this.actionInSearch(event.key) : this.actionOf(event);
-    if (!action) return;
-    event.preventDefault();
-    action();
-  }
-
-  startSearch() {
-    byId("search").focus();
-    byId("search").select();
-  }
-
-  actionInSearch(key) {
-    if (key !== "Escape" && key !== "Enter") return null;
-    return () => {
-      if (key === "Escape") this.report.change({ query: "" });
-      byId("graph").focus({ preventScroll: true });
-    };
-  }
-
-  actionOf({ key, target }) {
+  actionOf(key) {
     const { report } = this;
     const { state, profile, graph, scene } = report;
-    if (target.tagName === "SELECT") return null;
-    const isOnGraph = [document.body, byId("graph"), byId("scroller")].includes(target);
-    if (key.startsWith("Arrow")) return isOnGraph && (() => graph.move(key));
     if (VIEWS[key - 1]) return () => report.change({ view: VIEWS[key - 1][0] });
     return {
-      Enter: isOnGraph && (() => graph.act(graph.cursor, graph.on.zoom)),
-      Backspace: () => report.zoomTo(Math.max(ROOT, scene.tree.parent[scene.zoom])),
       Escape: () => report.change(state.query ? { query: "" } : scene.zoom !== ROOT ? { zoom: [] } : { range: null }),
-      "/": () => this.startSearch(),
-      "?": () => byId("help").showModal(),
       c: () => graph.act(graph.cursor, graph.on.inspect),
       e: () => report.change({ event: (state.event + 1) % profile.events.length }),
       f: () => report.change({ mode: (state.mode + 1) % profile.modes.length }),
       r: () => byId("strip").focus(),
-      t: () => report.theme.flip(),
     }[key];
   }
 }

@@ -2,12 +2,6 @@
 
 const MOST_NEIGHBOURS = 200;
 
-function nameCell(entry) {
-  const detail = element("span.muted", `\u2002${entry.detail || (entry.kind === "native" ? entry.module : "")}`);
-  const cell = element("td", element(`span.dot.${entry.kind}`), element("bdi", entry.title), detail);
-  return Object.assign(cell, { title: `${entry.label}\n${originOf(entry)}` });
-}
-
 function shareCell(kind, part, whole) {
   const cell = element(`td.figure.share.${kind}`, percentText(part, whole));
   cell.style.setProperty("--share", `${(100 * part) / (whole || 1)}%`);

@@ -1,14 +1,5 @@
 // The embedded data, which format/html/data.rs describes, and the part of it that is selected.
 
-const NONE = -1;
-
-async function unpack(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
-
 class Profile {
   constructor(data) {
     Object.assign(this, data);
@@ -56,12 +47,6 @@ class Profile {
       visit(tally[index], time[index], isTime ? weight[index] : 0, weight[index]);
     }
   }
-}
-
-/** A label's function, and what follows it. The colour already says that a frame is the kernel's. */
-function splitLabel(label, name) {
-  if (!label.startsWith(name)) return { title: label, detail: "" };
-  return { title: name, detail: label.slice(name.length).replace(/^_\[k\]$|^ \((.*)\)$/, "$1") };
 }
 
 /** The samples that pass the switches. `value`, `weight`, `samples` and `path` are by tally. */
@@ -124,6 +109,6 @@ class Selection {
       if (thread.processFrame !== NONE) frames.push(thread.processFrame);
       return inverted ? frames : frames.reverse();
     };
-    return new Tree(rootFrame, stackAt, this.shown.map((tally) => this.value[tally]));
+    return Tree.ofStacks(rootFrame, stackAt, this.shown.map((tally) => this.value[tally]));
   }
 }

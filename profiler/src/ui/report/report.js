@@ -57,10 +57,12 @@ class Report {
     const before = this.scene;
     this.scene = {
       tree, frames, marks, theme, isInverted, growsUp: state.view === "flame", zoom: tree.follow(state.zoom),
-      colouring: colouringByKind(theme, tree, frames),
+      colouring: colouringByKind(theme, tree, frames), noteOf: (node) => percentText(tree.width[node], tree.width[ROOT]),
     };
     this.graph.show(this.scene);
-    if (isNewTree || this.scene.zoom !== before.zoom) showCrumbs(this.scene, selection.event, (node) => this.zoomTo(node));
+    if (isNewTree || this.scene.zoom !== before.zoom) {
+      showCrumbs(this.scene, zoomText(this.scene, selection.event), (node) => this.zoomTo(node));
+    }
     showMatched(search, this.scene);
   }
 
@@ -108,14 +110,8 @@ class Report {
   }
 }
 
-try {
-  const profile = new Profile(await unpack(byId("data").textContent));
-  document.querySelector("main").hidden = false;
+await openPage((data) => {
+  const profile = new Profile(data);
   showFacts(profile);
   new Report(profile);
-} catch (error) {
-  byId("subtitle").textContent = `Cannot open this report (${error.message}). Write it again, or use a newer browser.`;
-  throw error;
-} finally {
-  document.body.ariaBusy = false;
-}
+});

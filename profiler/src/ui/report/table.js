@@ -80,3 +80,9 @@ function choosableRow(columns, row, choose) {
   };
   return line;
 }
+
+function nameCell(entry) {
+  const detail = element("span.muted", `\u2002${entry.detail || (entry.kind === "native" ? entry.module : "")}`);
+  const cell = element("td", element(`span.dot.${entry.kind}`), element("bdi", entry.title), detail);
+  return Object.assign(cell, { title: `${entry.label}\n${originOf(entry)}` });
+}

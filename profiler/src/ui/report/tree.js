@@ -4,37 +4,35 @@
 const ROOT = 0;
 
 class Tree {
+  /** `ownWidths` is the room that each node takes beside its children. */
+  constructor(parent, frame, ownWidths) {
+    Object.assign(this, { parent, frame, size: parent.length, width: Float64Array.from(ownWidths) });
+    for (let node = this.size - 1; node > ROOT; node--) this.width[parent[node]] += this.width[node];
+    this.listChildren();
+  }
+
   /** `stackAt(index)` gives a stack's frames, and `widths[index]` the room that it takes. */
-  constructor(rootFrame, stackAt, widths) {
+  static ofStacks(rootFrame, stackAt, widths) {
     const nodes = new NodeTable(rootFrame);
-    this.lastNodeOfStack = Int32Array.from(widths, (_, index) => {
+    const lastNodes = Int32Array.from(widths, (_, index) => {
       let node = ROOT;
       for (const frame of stackAt(index)) node = nodes.child(node, frame);
       return node;
     });
-    this.size = nodes.size;
-    this.parent = nodes.parent.subarray(0, this.size);
-    this.frame = nodes.frame.subarray(0, this.size);
-    this.width = this.sum(widths);
-    this.listChildren();
+    const ownWidths = new Float64Array(nodes.size);
+    lastNodes.forEach((node, index) => (ownWidths[node] += widths[index]));
+    return new Tree(nodes.parent.subarray(0, nodes.size), nodes.frame.subarray(0, nodes.size), ownWidths);
   }
 
-  /** Each node's sum of any figure that is given by stack. */
-  sum(figures) {
-    const sums = new Float64Array(this.size);
-    this.lastNodeOfStack.forEach((node, index) => (sums[node] += figures[index]));
-    for (let node = this.size - 1; node > ROOT; node--) sums[this.parent[node]] += sums[node];
-    return sums;
-  }
-
+  /** A node without width is nobody's child. */
   listChildren() {
-    const { size, parent } = this;
+    const { size, parent, width } = this;
     this.firstChild = new Int32Array(size + 1);
-    for (let node = 1; node < size; node++) this.firstChild[parent[node] + 1]++;
+    for (let node = 1; node < size; node++) if (width[node] > 0) this.firstChild[parent[node] + 1]++;
     for (let node = 0; node < size; node++) this.firstChild[node + 1] += this.firstChild[node];
     const next = this.firstChild.slice();
     this.childList = new Int32Array(size);
-    for (let node = 1; node < size; node++) this.childList[next[parent[node]]++] = node;
+    for (let node = 1; node < size; node++) if (width[node] > 0) this.childList[next[parent[node]]++] = node;
     this.isSorted = new Uint8Array(size);
   }
 

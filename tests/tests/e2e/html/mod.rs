@@ -1,6 +1,7 @@
 //! The HTML report, written by the real binary and worked in headless Chromium.
 
 mod browser;
+mod compared;
 mod converted;
 mod page;
 mod recorded;
@@ -11,7 +12,7 @@ use serde_json::{Value, from_value};
 use page::{Page, count};
 
 pub fn tests() -> Vec<Test> {
-    let tests = converted::tests().into_iter().chain(recorded::tests());
+    let tests = converted::tests().into_iter().chain(recorded::tests()).chain(compared::tests());
     tests.map(|test| test.needing(&[Need::Tool("chromium")])).collect()
 }
 
