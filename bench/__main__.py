@@ -13,6 +13,7 @@ import html_redraw
 import own_cost
 import sample_cost
 import scale
+import verdicts
 import wait_cost
 from running import HAS_PMU, PY_SPY, output_of
 
@@ -22,6 +23,7 @@ PARTS = {
     "waits": wait_cost,
     "scale": scale,
     "stacks": completeness,
+    "diff": verdicts,
     "html": html_redraw,
     "files": files,
 }

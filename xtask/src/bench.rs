@@ -8,7 +8,8 @@ use crate::command::{Checked, as_root};
 use crate::test::callers_environment;
 use crate::{install, toolbox, workspace};
 
-const DEBIAN_PACKAGES: [&str; 5] = ["chromium", "libdevel-nytprof-perl", "linux-perf", "time", "xz-utils"];
+const DEBIAN_PACKAGES: [&str; 6] =
+    ["libsqlite3-dev", "chromium", "libdevel-nytprof-perl", "linux-perf", "time", "xz-utils"];
 const PYPI_PACKAGES: [&str; 5] = ["capstone", "numpy", "pandas", "py-spy", "torch"];
 
 /// Runs the benchmark, passing `arguments` on to it.

@@ -1,6 +1,6 @@
 //! Traces each flagged change to the function where it starts, and counts it once.
 //!
-//! Flagged functions are taken from the most specific up. Each claims the stacks that no other has,
+//! Flagged functions are taken from the leaves up. Each claims the stacks that no other has,
 //! and passes the blame to its caller when the evidence is that it is only being called more.
 
 use rustc_hash::FxHashMap;
@@ -150,14 +150,15 @@ impl Search<'_> {
     }
 }
 
-/// The flagged functions with their excess, the most specific first.
+/// The flagged functions with their excess: first for their self cost, then those nearest the leaves.
 fn candidates(costs: &Costs, verdicts: &Verdicts) -> Vec<(Blame, f64)> {
-    let mut depths = vec![0; verdicts.changes.len()];
-    for (frames, _) in &costs.stacks {
-        frames
-            .iter()
-            .enumerate()
-            .for_each(|(depth, &function)| depths[function as usize] = depth.max(depths[function as usize]));
+    // By function: the sum of its distances from the leaf, weighed by each stack's change, and the weights.
+    let mut heights = vec![(0.0, f64::MIN_POSITIVE); verdicts.changes.len()];
+    for (frames, [base, new]) in &costs.stacks {
+        for (height, &function) in frames.iter().rev().enumerate() {
+            let (sum, weight) = (&mut heights[function as usize], (new - base).abs());
+            *sum = (sum.0 + weight * (height + 1) as f64, sum.1 + weight);
+        }
     }
     let mut found = Vec::new();
     for ([own, total], function) in verdicts.changes.iter().zip(0..) {
@@ -170,14 +171,11 @@ fn candidates(costs: &Costs, verdicts: &Verdicts) -> Vec<(Blame, f64)> {
     }
     found.sort_by(|left, right| right.1.excess.abs().total_cmp(&left.1.excess.abs()));
     found.truncate(MOST_CANDIDATES);
-    if !costs.is_exact {
-        let size = |change: &super::Change| (change.base + change.new) as f32;
-        found.sort_by(|left, right| {
-            size(left.1)
-                .total_cmp(&size(right.1))
-                .then(depths[right.0.function as usize].cmp(&depths[left.0.function as usize]))
-        });
-    }
+    let height = |blame: Blame| match (blame.scope, heights[blame.function as usize]) {
+        (Scope::Own, _) => 0.0,
+        (_, (sum, weight)) => sum / weight,
+    };
+    found.sort_by(|left, right| height(left.0).total_cmp(&height(right.0)));
     found.into_iter().map(|(blame, change)| (blame, change.excess)).collect()
 }
 

@@ -6,6 +6,7 @@ mod counters;
 mod damaged_files;
 mod debug_data;
 mod depth;
+mod diff;
 mod disassembly;
 mod doctor;
 mod ending;
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         ("damaged_files", damaged_files::tests()),
         ("debug_data", debug_data::tests()),
         ("depth", depth::tests()),
+        ("diff", diff::tests()),
         ("doctor", doctor::tests()),
         ("ending", ending::tests()),
         ("events", events::tests()),
