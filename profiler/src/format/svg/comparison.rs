@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::drawing::{self, Look, Page};
-use super::layout::{Block, Path, lay_out};
+use super::drawing::{self, Cut, Look, Page};
+use super::layout::{Block, Layout, Path, lay_out};
 use super::palette::{Colour, Fill};
 use crate::compare::{Comparison, Node, Verdict};
 use crate::format::diff::words;
@@ -40,7 +40,7 @@ pub(in crate::format) fn write_comparison(comparison: &Comparison, out: &mut dyn
             details: details(comparison, node),
         }
     };
-    drawing::draw(&page(comparison), &layout, look, out)
+    drawing::draw(&page(comparison, cut(tree, &layout)), &layout, look, out)
 }
 
 /// The nodes that lead to one, without the root. They serve as the layout's labels, which keeps two
@@ -61,7 +61,15 @@ fn ranks(Comparison { functions, tree, .. }: &Comparison) -> Vec<u32> {
     tree.iter().map(|node| ranks.get(node.function).copied().unwrap_or(0)).collect()
 }
 
-fn page(comparison: &Comparison) -> Page {
+/// The changes are the point, so a grey tower is cut sooner than in one profile, and a coloured one is not.
+fn cut(tree: &[Node], layout: &Layout) -> Cut {
+    let is_coloured = |block: &&Block| block.label.is_some_and(|node| tree[node as usize].verdict != Verdict::Unclear);
+    let notable = layout.blocks.iter().filter(|block| block.width as f64 >= 0.005 * PARTS).filter(is_coloured);
+    let fewest_rows = notable.map(|block| block.depth + 1).fold(Cut::default().fewest_rows, usize::max);
+    Cut { fewest_rows, thin_share: 0.1 }
+}
+
+fn page(comparison: &Comparison, cut: Cut) -> Page {
     let findings = comparison.origins.iter().take(MOST_FINDINGS).map(|origin| words::finding(comparison, origin));
     let left_out = comparison.origins.len().saturating_sub(MOST_FINDINGS);
     let more = (left_out > 0).then(|| format!("and {left_out} more, in the HTML report and the table"));
@@ -77,6 +85,7 @@ fn page(comparison: &Comparison) -> Page {
         is_remark_a_warning: false,
         notes: findings.chain(method.map(|sentence| ("quiet", sentence))).chain(warnings).collect(),
         legend: verdicts.map(entry).into(),
+        cut,
     }
 }
 

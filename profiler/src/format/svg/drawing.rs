@@ -16,8 +16,6 @@ const INNER_WIDTH: f64 = WIDTH - 2.0 * MARGIN;
 const HEADER_HEIGHT: usize = 96;
 const FOOTER_HEIGHT: usize = 40;
 const ROW_HEIGHT: usize = 18;
-const FEWEST_ROWS_CUT_TO: usize = 20;
-const THIN_ROW_SHARE: f64 = 0.015;
 /// Names are in a font of fixed width, so that what fits is known without measuring.
 const COLUMN_WIDTH: f64 = 6.65;
 const PADDING: f64 = 4.0;
@@ -34,6 +32,20 @@ pub struct Page {
     /// Further sentences, each with its class in the style sheet.
     pub notes: Vec<(&'static str, String)>,
     pub legend: Vec<(Fill, String)>,
+    pub cut: Cut,
+}
+
+/// Where the graph ends until a zoom: at the first row, beyond the fewest, that fills less than a share of it.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub fewest_rows: usize,
+    pub thin_share: f64,
+}
+
+impl Default for Cut {
+    fn default() -> Self {
+        Self { fewest_rows: 20, thin_share: 0.015 }
+    }
 }
 
 pub struct Look<'a> {
@@ -52,7 +64,8 @@ pub fn draw<'a>(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let whole = layout.blocks.first().map_or(0, |root| root.width);
-    let rows = rows_to_show(layout, whole);
+    let Cut { fewest_rows, thin_share } = page.cut;
+    let rows = rows_to_show(layout, whole, page.cut);
     let notes = note_lines(page);
     let header_height = notes.last().map_or(0, |&(_, y, _)| y + 22).max(HEADER_HEIGHT);
     let floor = header_height + rows * ROW_HEIGHT;
@@ -77,7 +90,7 @@ pub fn draw<'a>(
     let is_partial = layout.lacks_narrow || layout.lacks_deep;
     writeln!(
         out,
-        r#"<g id="frames" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{header_height}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{FEWEST_ROWS_CUT_TO}" data-thin="{THIN_ROW_SHARE}">"#
+        r#"<g id="frames" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{header_height}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{fewest_rows}" data-thin="{thin_share}">"#
     )?;
     for block in layout.blocks.iter().filter(|_| whole > 0) {
         draw_block(block, &look(block), INNER_WIDTH / whole as f64, block.depth < rows, out)?;
@@ -91,10 +104,10 @@ pub fn draw<'a>(
 
 /// One thin tower would otherwise put a screen of blank paper above the graph. The script has its
 /// twin, so a zoom brings the tower's top back.
-fn rows_to_show(layout: &Layout, whole: u64) -> usize {
+fn rows_to_show(layout: &Layout, whole: u64, cut: Cut) -> usize {
     let mut filled = vec![0.0; layout.blocks.iter().map(|block| block.depth + 1).max().unwrap_or(1)];
     layout.blocks.iter().for_each(|block| filled[block.depth] += block.width as f64);
-    let is_shown = |&(row, &width): &(usize, &f64)| row < FEWEST_ROWS_CUT_TO || width >= THIN_ROW_SHARE * whole as f64;
+    let is_shown = |&(row, &width): &(usize, &f64)| row < cut.fewest_rows || width >= cut.thin_share * whole as f64;
     filled.iter().enumerate().take_while(is_shown).count()
 }
 

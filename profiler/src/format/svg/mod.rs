@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 
 pub(super) use self::comparison::write_comparison;
-use self::drawing::{Look, Page};
+use self::drawing::{Cut, Look, Page};
 use self::layout::{Block, Path, lay_out};
 use super::caption;
 use super::labels::{Kind, Labeller, Labels, TRUNCATED};
@@ -40,6 +40,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         remark: if is_estimate { Some(caption::ESTIMATE.to_owned()) } else { caption::health(view.profile) },
         is_remark_a_warning: is_estimate || health.is_some_and(|health| !health.warnings.is_empty()),
         notes: Vec::new(),
+        cut: Cut::default(),
         legend: legend(&paths, &labels, whole),
     };
     let share = |value| format!("{} ({:.2}%)", caption::amount(view, value), percent(value, whole));

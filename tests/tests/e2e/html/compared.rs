@@ -177,6 +177,12 @@ fn a_comparisons_svg_shows_both_sides(scratch: &Scratch) {
     browser.drag(middle, middle);
     let labels: Vec<_> = svg_frames(&mut browser).into_iter().map(|frame| frame.label).collect();
     assert_eq!(labels, ["all", "app", "main", "− compress"]);
+
+    let tower = |name: &str, height| (0..height).map(|level| format!("{name}{level};")).collect::<String>();
+    let base = format!("{BASE}app;{}idle 500\n", tower("grey", 60));
+    compare(scratch, &base, &format!("{base}app;{}added 700\n", tower("grey", 30)));
+    let frames = open_svg(&mut browser, scratch);
+    assert!(frame(&frames, "added").is_hatched && frames.iter().all(|frame| frame.name != "idle"), "{frames:#?}");
 }
 
 fn a_comparison_of_equal_sides_has_no_colour(scratch: &Scratch) {

@@ -14,7 +14,7 @@ function comparisonColumns(comparison) {
     const change = figure(`${title} change`, (row) => changeOf(row).excess, (change) => comparison.signedFigure(change));
     const interval = {
       title: comparison.isExact ? "" : "95% interval",
-      width: comparison.isExact ? 12 : Math.max(146, 16 * comparison.signedFigure(largest).length + 30),
+      width: comparison.isExact ? 12 : Math.max(142, 16 * comparison.signedFigure(largest).length + 30),
       cell(row) {
         const text = comparison.isExact ? "" : changeOf(row).interval.map((end) => comparison.signedFigure(end)).join(" to ");
         return Object.assign(element("td.figure.muted", text), { title: text });
@@ -22,7 +22,7 @@ function comparisonColumns(comparison) {
     };
     const verdict = {
       title: `By ${word}`,
-      width: 78,
+      width: 82,
       isText: true,
       key: (row) => Object.keys(VERDICTS).indexOf(changeOf(row).verdict),
       cell: (row) => verdictElement("td", changeOf(row).verdict),
