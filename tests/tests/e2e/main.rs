@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bad_input;
+mod bench;
 mod counters;
 mod damaged_files;
 mod debug_data;
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
     sampler_tests::run_suite([
         ("addresses", addresses::tests()),
         ("bad_input", bad_input::tests()),
+        ("bench", bench::tests()),
         ("counters", counters::tests()),
         ("damaged_files", damaged_files::tests()),
         ("debug_data", debug_data::tests()),
