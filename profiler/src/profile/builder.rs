@@ -17,6 +17,14 @@ pub struct Builder {
 }
 
 impl Builder {
+    /// Spares the growing of tables, where the number of stacks is known.
+    pub fn with_room_for(stacks: usize) -> Self {
+        let mut builder = Self::default();
+        builder.stacks.reserve(stacks);
+        builder.tallies.reserve(stacks);
+        builder
+    }
+
     pub fn function(&mut self, function: Function) -> u32 {
         self.functions.insert_full(function).0 as u32
     }

@@ -14,6 +14,8 @@ use super::{Language, Line, Location};
 const FOCUSED: u8 = 1;
 const IGNORED: u8 = 2;
 const PYTHON: u8 = 4;
+/// A location that does not always show as exactly one frame.
+const UNEVEN: u8 = 8;
 
 /// What the options say of one function.
 #[derive(Clone, Copy)]
@@ -43,17 +45,27 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
         }),
     });
     let places: Vec<_> = places.collect();
+    // Most stacks need only these two tables, which are small enough to stay in the cache.
+    let (marks_of, sole_frames): (Vec<u8>, Vec<Frame>) = (places.iter())
+        .map(|place| match place.frames.map(|(start, end)| &all[start..end]) {
+            [&[with], &[without]] if with == without => (place.marks, with),
+            _ => (place.marks | UNEVEN, Frame { function: 0, detail: 0 }),
+        })
+        .unzip();
     let mut frames = Vec::new();
     let shown = profile.stacks.iter().map(|stack| {
-        let places = || stack.locations.iter().map(|&location| &places[location as usize]);
-        let marks = places().fold(0, |marks, place| marks | place.marks);
+        let locations = || stack.locations.iter().map(|&location| location as usize);
+        let marks = locations().fold(0, |marks, location| marks | marks_of[location]);
         if marks & IGNORED != 0 || options.focus.is_some() && marks & FOCUSED == 0 {
             return None;
+        }
+        if marks & UNEVEN == 0 {
+            return Some(locations().map(|location| sole_frames[location]).collect());
         }
         // While no Python code runs, the interpreter's own frames are all that there is to see.
         let hides_plumbing = options.frames == Frames::Mixed && marks & PYTHON != 0;
         frames.clear();
-        for (start, end) in places().map(|place| place.frames[usize::from(hides_plumbing)]) {
+        for (start, end) in locations().map(|location| places[location].frames[usize::from(hides_plumbing)]) {
             all[start..end].iter().for_each(|&frame| frames.push(frame));
         }
         Some(Rc::from(frames.as_slice()))

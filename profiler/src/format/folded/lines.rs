@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::count::{self, Count};
+use super::openings::Openings;
 use crate::format::limits::{DEEPEST_STACK, LONGEST_LINE_BYTES};
 use crate::format::text::excerpt;
 use crate::intern::{Interner, intern};
@@ -17,8 +18,9 @@ pub struct Lines<'a> {
     pub frames: Interner<String>,
     /// Indexes into `frames`.
     pub stacks: IndexMap<Vec<u32>, Count, FxBuildHasher>,
-    /// The last stack that was added: its text, its frames, and where in the text each one ends.
-    last: (&'a str, Vec<u32>, Vec<usize>),
+    openings: Openings<'a>,
+    /// The frames of the line that is being added.
+    current: Vec<u32>,
     stack_lines: usize,
     two_count_lines: usize,
     first_rounded: Option<usize>,
@@ -139,42 +141,37 @@ impl<'a> Lines<'a> {
 
     fn add(&mut self, Entry { number, stack, count, .. }: Entry<'a>) -> Result<()> {
         let (count, is_rounded) = count.unwrap_or_default();
-        let (last_text, frames, ends) = &mut self.last;
-        // Neighbours in a sorted file share most of their frames, which then need no lookup.
-        let shared_bytes = shared_prefix(stack.as_bytes(), last_text.as_bytes());
-        let shared = ends.partition_point(|&end| end < shared_bytes);
-        frames.truncate(shared);
-        ends.truncate(shared);
-        *last_text = stack;
-        let from = ends.last().map_or(0, |end| end + 1);
+        let frames = &mut self.current;
+        frames.clear();
+        let from = self.openings.find(stack).map_or(0, |shared| {
+            let (earlier, _) = self.stacks.get_index(shared.stack).expect("no stack is ever removed");
+            frames.extend_from_slice(&earlier[..shared.frames]);
+            shared.bytes
+        });
+        let mut has_gaps = false;
         let mut start = from;
         for end in memchr::memchr_iter(b';', &stack.as_bytes()[from..]).map(|at| from + at).chain([stack.len()]) {
             let frame = stack[start..end].trim();
             start = end + 1;
             if !frame.is_empty() {
                 frames.push(intern(&mut self.frames, frame));
-                ends.push(end);
             }
+            has_gaps |= frame.is_empty() && end < stack.len();
             ensure!(
                 frames.len() <= DEEPEST_STACK,
                 "line {number}: deeper than the limit of {DEEPEST_STACK} frames; shorten the stack, or remove the line"
             );
         }
-        match self.stacks.get_mut(frames.as_slice()) {
-            Some(sum) => *sum = sum.saturating_add(count),
-            None => drop(self.stacks.insert(frames.clone(), count)),
+        let entry = self.stacks.entry(frames.clone());
+        if !has_gaps {
+            self.openings.remember(stack, entry.index());
         }
+        let sum = entry.or_default();
+        *sum = sum.saturating_add(count);
         let before_number = stack.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
         self.two_count_lines += usize::from(before_number.ends_with(char::is_whitespace));
         self.stack_lines += 1;
         self.first_rounded = self.first_rounded.or(is_rounded.then_some(number));
         Ok(())
     }
-}
-
-/// At most as many bytes as both start with.
-fn shared_prefix(left: &[u8], right: &[u8]) -> usize {
-    const STEP: usize = 16;
-    let (left, right) = (left.as_chunks::<STEP>().0, right.as_chunks::<STEP>().0);
-    STEP * left.iter().zip(right).take_while(|(left, right)| left == right).count()
 }

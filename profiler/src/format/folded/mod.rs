@@ -3,6 +3,7 @@
 mod count;
 mod frames;
 mod lines;
+mod openings;
 mod read;
 mod write;
 

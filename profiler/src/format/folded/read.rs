@@ -41,7 +41,7 @@ pub fn read(text: &str, notes: &mut Vec<String>) -> Result<Profile> {
     let [truncated, kernel_follows] =
         [TRUNCATED, KERNEL_FOLLOWS].map(|text| lines.frames.get_index_of(text).map(|index| index as u32));
 
-    let mut builder = Builder::default();
+    let mut builder = Builder::with_room_for(lines.stacks.len());
     // By frame: as it is spelled, and as a kernel frame.
     let mut known = vec![[None; 2]; spellings.len()];
     let mut last_thread = None;

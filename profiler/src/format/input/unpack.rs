@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Deref;
 use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 use flate2::bufread::MultiGzDecoder;
+use memmap2::{Advice, MmapMut};
 
 use crate::format::limits::{LONGEST_LINE_BYTES, MOST_BYTES, TIGHTEST_PACKING};
 
@@ -17,15 +19,34 @@ const MOST_LAYERS: usize = 2;
 const SMALL_BYTES: u64 = 64 << 20;
 /// Beyond this size a file is measured before it is kept, so that refusing it takes no memory.
 const LARGE_BYTES: u64 = 256 << 20;
+/// From this size on, the page faults of reading a file cost more than the copying.
+const HUGE_PAGES_FROM_BYTES: u64 = 4 << 20;
 
-pub fn bytes_of(path: &Path) -> Result<Vec<u8>> {
+pub enum Bytes {
+    Heap(Vec<u8>),
+    /// Memory of our own, and how much of it is filled. A mapping of the file could change while it is read.
+    Pages(MmapMut, usize),
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Pages(pages, length) => &pages[..*length],
+        }
+    }
+}
+
+pub fn bytes_of(path: &Path) -> Result<Bytes> {
     let is_standard_input = path.as_os_str() == "-";
     let file =
         if is_standard_input { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
     let mut bytes = load(&file.map_err(unreadable)?)?;
     for _ in 0..MOST_LAYERS {
         if bytes.starts_with(&GZIP_MAGIC) {
-            bytes = gunzip(&bytes)?;
+            bytes = Bytes::Heap(gunzip(&bytes)?);
         }
     }
     Ok(bytes)
@@ -40,12 +61,19 @@ fn check_size(size: u64) -> Result<()> {
     Ok(())
 }
 
-fn load(file: &File) -> Result<Vec<u8>> {
+fn load(file: &File) -> Result<Bytes> {
     let size = file.metadata().map_err(unreadable)?.len();
     check_size(size)?;
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize).map_err(|error| unreadable(error.into()))?;
-    let mut source = file.take(MOST_BYTES + 1);
+    let (mut bytes, mut source) = (Vec::new(), file.take(MOST_BYTES + 1));
+    if size >= HUGE_PAGES_FROM_BYTES {
+        let pages = read_into_pages(&mut source, size as usize + 1).map_err(unreadable)?;
+        if pages.len() as u64 <= size {
+            return Ok(pages);
+        }
+        // The file has grown meanwhile.
+        bytes.try_reserve_exact(pages.len()).map_err(|error| unreadable(error.into()))?;
+        bytes.extend_from_slice(&pages);
+    }
     source.by_ref().take(LONGEST_LINE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     if bytes.len() > LONGEST_LINE_BYTES {
         // A device may never end, and even binary profiles are full of these two bytes.
@@ -56,7 +84,22 @@ fn load(file: &File) -> Result<Vec<u8>> {
         );
         source.read_to_end(&mut bytes).map_err(unreadable)?;
     }
-    check_size(bytes.len() as u64).map(|()| bytes)
+    check_size(bytes.len() as u64).map(|()| Bytes::Heap(bytes))
+}
+
+fn read_into_pages(source: &mut impl Read, most: usize) -> io::Result<Bytes> {
+    let (mut pages, mut length) = (MmapMut::map_anon(most)?, 0);
+    // A kernel without huge pages refuses, and small ones do as well.
+    let _ = pages.advise(Advice::HugePage);
+    while length < most {
+        match source.read(&mut pages[length..]) {
+            Ok(0) => break,
+            Ok(more) => length += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Bytes::Pages(pages, length))
 }
 
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>> {

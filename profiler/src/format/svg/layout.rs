@@ -45,7 +45,7 @@ pub fn lay_out(paths: &mut [Path<'_>], ranks: &[u32]) -> Layout {
     let narrowest = whole.div_ceil(FINEST_PARTS).max(1);
     let mut layout = Layout { blocks: Vec::new(), lacks_narrow: false, lacks_deep: false };
     let mut waiting = BinaryHeap::from([(whole, 0, 0, None, 0, paths.len())]);
-    let mut children = Vec::new();
+    let (mut children, mut order, mut unsorted) = (Vec::new(), Vec::new(), Vec::new());
     while let Some((width, start, depth, label, first, end)) = waiting.pop() {
         if layout.blocks.len() == MOST_BLOCKS {
             layout.lacks_narrow = true;
@@ -54,15 +54,21 @@ pub fn lay_out(paths: &mut [Path<'_>], ranks: &[u32]) -> Layout {
         layout.blocks.push(Block { label, depth, start, width, paths: first..end });
         let next_label = |path: &Path<'_>| path.labels.get(depth).copied();
         let within = &mut paths[first..end];
-        // In this order, the stacks of a sorted file are mostly in place already.
-        let next_rank = |path: &Path<'_>| next_label(path).map(|label| ranks[label as usize]);
-        if !within.is_sorted_by_key(next_rank) {
-            within.sort_by_cached_key(next_rank);
+        // Each path's labels lie elsewhere in memory, so they are read once, into keys that hold the
+        // next label's rank above the path's place. The stacks of a sorted file are mostly in this order already.
+        let next_rank = |path: &Path<'_>| next_label(path).map_or(0, |label| u64::from(ranks[label as usize]) + 1);
+        order.clear();
+        order.extend(within.iter().zip(0u64..).map(|(path, place)| next_rank(path) << 32 | place));
+        if !order.is_sorted() {
+            order.sort_unstable_by_key(|key| key >> 32);
+            within.clone_into(&mut unsorted);
+            within.iter_mut().zip(&order).for_each(|(path, &key)| *path = unsorted[key as u32 as usize]);
         }
-        let mut next_path = first;
-        for group in within.chunk_by(|left, right| next_label(left) == next_label(right)) {
-            children.extend(next_label(&group[0]).map(|label| (label, width_of(group), next_path, group.len())));
-            next_path += group.len();
+        let mut passed = 0;
+        for keys in order.chunk_by(|left, right| left >> 32 == right >> 32) {
+            let group = &within[passed..][..keys.len()];
+            children.extend(next_label(&group[0]).map(|label| (label, width_of(group), first + passed, group.len())));
+            passed += group.len();
         }
         let mut next_start: u64 = start;
         for (label, width, first, count) in children.drain(..) {
