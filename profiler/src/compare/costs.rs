@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use super::Per;
-use super::matching::Matched;
+use super::matching::{Identity, Matched};
 use crate::intern::{Interner, intern};
 use crate::profile::totals::totals;
 use crate::profile::view::View;
-use crate::profile::{Event, Profile, Role, Timeline};
+use crate::profile::{Event, Function, Language, Profile, Role, Timeline};
 
 /// Waits are timed and not sampled, so a long one is no noisier than this much time of samples.
 const LONGEST_SAMPLE_NS: f64 = 4e6;
@@ -50,6 +50,10 @@ pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
     Ok(())
 }
 
+pub fn is_page_fault(function: &Function) -> bool {
+    function.language == Language::Kernel && function.name.ends_with("page_fault")
+}
+
 fn has_unit(event: &Event) -> bool {
     !Event::UNKNOWN_UNITS.contains(&event.unit.as_str())
 }
@@ -88,6 +92,21 @@ pub fn check_events(views: &[View<'_>], per: Per) -> Result<()> {
 }
 
 impl Costs {
+    /// For each function, the part of its self and of its total cost that is in page faults, on each side.
+    pub fn in_page_faults(&self, functions: &[Identity]) -> Vec<[[f64; 2]; 2]> {
+        let is_fault: Vec<_> = functions.iter().map(|identity| is_page_fault(&identity.function)).collect();
+        let mut parts = vec![[[0.0; 2]; 2]; functions.len()];
+        for (frames, means) in
+            self.stacks.iter().filter(|stack| stack.0.iter().any(|&function| is_fault[function as usize]))
+        {
+            let anywhere = Interner::from_iter(frames).into_iter().map(|function| (function, 1));
+            for (&function, kind) in frames.last().map(|leaf| (leaf, 0)).into_iter().chain(anywhere) {
+                parts[function as usize][kind].iter_mut().zip(means).for_each(|(part, mean)| *part += mean);
+            }
+        }
+        parts
+    }
+
     /// The first `base_runs` views are the base. `work` is for [`Per::Item`].
     pub fn new(views: &[View<'_>], base_runs: usize, matched: &Matched, per: Per, work: [f64; 2]) -> Result<Self> {
         let runs = [base_runs, views.len() - base_runs];

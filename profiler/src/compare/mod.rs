@@ -11,6 +11,7 @@ mod tests;
 mod total;
 mod tree;
 mod verdicts;
+mod warnings;
 
 use anyhow::{Result, ensure};
 pub use comparison::{Change, Comparison, Function, Node, Origin, Per, Verdict};
@@ -53,9 +54,16 @@ pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) ->
     let matched = matching::match_functions(&views, runs[0]);
     let costs = Costs::new(&views, runs[0], &matched, per, settings.work.unwrap_or([1.0; 2]))?;
     let noise = Noise::fit(&costs, took_turns(sides));
-    let verdicts = Verdicts::new(&costs, &noise);
+    let mut verdicts = Verdicts::new(&costs, &matched.functions, &noise);
     let mut origins = origins::find(&costs, &matched.functions, &noise, &verdicts);
-    let warnings = warnings(&costs, &matched.functions, sides);
+    // The evidence on one of its calls may be clear where that on the whole function is not.
+    for origin in origins.iter().filter(|origin| origin.through.is_some()) {
+        let total = &mut verdicts.changes[origin.function][1];
+        if total.verdict == Verdict::Unclear && total.excess * origin.excess > 0.0 {
+            total.verdict = origin.verdict;
+        }
+    }
+    let warnings = warnings::about(&costs, &matched.functions, &noise, sides);
 
     let (functions, places) = ranked(matched.functions, &verdicts, &origins);
     for origin in &mut origins {
@@ -134,40 +142,4 @@ fn ranked(identities: Vec<Identity>, verdicts: &Verdicts, origins: &[Origin]) ->
             }
         });
     (functions.collect(), places)
-}
-
-fn warnings(costs: &Costs, functions: &[Identity], sides: [&[Profile]; 2]) -> Vec<String> {
-    let share_below = |marks: &dyn Fn(&crate::profile::Function) -> bool| {
-        let marked: Vec<_> = functions.iter().map(|identity| marks(&identity.function)).collect();
-        let stacks = costs.stacks.iter().filter(|(frames, _)| frames.iter().any(|&function| marked[function as usize]));
-        let sums = stacks.fold([0.0; 2], |sum, (_, means)| [sum[0] + means[0], sum[1] + means[1]]);
-        [0, 1].map(|side| 100.0 * sums[side] / statistics::mean(&costs.whole[side]))
-    };
-    let is_import = |function: &crate::profile::Function| function.file.starts_with("<frozen importlib");
-    let lopsided = [
-        (
-            "compiling Python source to bytecode",
-            share_below(&|function| is_import(function) && function.name.ends_with("source_to_code")),
-            "run each side once first, as `bench --warmup` does",
-        ),
-        ("imports", share_below(&is_import), "if start-up is not the question, drop it with --skip"),
-    ];
-    let is_lopsided = |[base, new]: [f64; 2]| (base - new).abs() >= 3.0 && base.max(new) >= 2.0 * base.min(new);
-    let start_up = lopsided.into_iter().find(|(_, shares, _)| is_lopsided(*shares));
-    let start_up = start_up.map(|(what, [base, new], remedy)| {
-        format!("{what}: {base:.0}% of the base and {new:.0}% of the new side; {remedy}")
-    });
-    let cpus = sides.map(|side| side[0].run.cpu.as_str());
-    let machines = (cpus[0] != cpus[1] && !cpus.contains(&"") && !costs.is_exact).then(|| {
-        format!(
-            "the sides ran on different CPUs ({} and {}), which can explain changes in single functions too",
-            cpus[0], cpus[1]
-        )
-    });
-    let healths = sides.into_iter().flatten().filter_map(|profile| profile.health.as_ref());
-    let unsound = healths.filter(|health| health.complete * 100 < health.taken * 95).count();
-    let unsound = (unsound > 0).then(|| {
-        format!("in {unsound} of the runs over 5% of the samples are truncated or lost; `sampler report` says why")
-    });
-    [start_up, machines, unsound].into_iter().flatten().collect()
 }

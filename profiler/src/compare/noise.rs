@@ -220,7 +220,13 @@ impl Noise {
         if self.freedom_of_runs() < 2.0 { ENDLESS_FREEDOM } else { 2.0 * PRIOR_FREEDOM + self.freedom_of_runs() }
     }
 
-    pub fn weigh(&self, series: &Series) -> Evidence {
+    /// Whether runs can outvote one that was unlucky.
+    pub fn has_spare_runs(&self) -> bool {
+        self.runs[0].min(self.runs[1]) >= 3.0
+    }
+
+    /// `faults` is the part that is in page faults, which in one run can cost ten times as much as in the next.
+    pub fn weigh(&self, series: &Series, faults: [f64; 2]) -> Evidence {
         let (means, freedom) = (means(series), self.freedom());
         let excess = means[1] - self.drift * means[0];
         let level = |side: usize, run: usize| {
@@ -238,8 +244,17 @@ impl Noise {
         let squares = self.residuals(series).filter(|residual| residual.1 > 0.0);
         let seen: f64 = squares.map(|(square, centre, side)| square / self.variance_of_a_run(centre, side)).sum();
         let spread = (PRIOR_FREEDOM + seen) / (PRIOR_FREEDOM + self.freedom_of_runs());
-        let error = self.variance(means, self.drift, spread).sqrt();
-        Evidence { means, excess, error, score: self.score(means, spread), freedom, runs_agree: agreement >= 0.75 }
+        let doubt = if self.has_spare_runs() { 0.0 } else { faults[1] - self.drift * faults[0] };
+        let usual_error = self.variance(means, self.drift, spread).sqrt();
+        let error = usual_error.hypot(doubt);
+        Evidence {
+            means,
+            excess,
+            error,
+            score: self.score(means, spread) * usual_error / error,
+            freedom,
+            runs_agree: agreement >= 0.75,
+        }
     }
 
     /// What it would be with this many runs a side, taking turns.

@@ -1,6 +1,7 @@
 //! Judges every function's self and total cost together, so that false alarms do not add up.
 
 use super::costs::{Costs, Series};
+use super::matching::Identity;
 use super::noise::{Evidence, Noise};
 use super::statistics::{critical_score, holm, mean};
 use super::{Change, Verdict};
@@ -23,7 +24,8 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub fn new(costs: &Costs, noise: &Noise) -> Self {
+    pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise) -> Self {
+        let faults = costs.in_page_faults(functions);
         let base_whole = mean(&costs.whole[0]);
         let floor = base_whole
             * noise.drift
@@ -47,7 +49,7 @@ impl Verdicts {
         // Functions that only pass a call on have the same costs, and are one test.
         let mut tests = indexmap::IndexMap::<Vec<u64>, f64>::new();
         for (function, series) in costs.own.iter().zip(&costs.total).map(<[&Series; 2]>::from).enumerate() {
-            let evidence = series.map(|series| noise.weigh(series));
+            let evidence = [0, 1].map(|kind| noise.weigh(series[kind], faults[function][kind]));
             for (kind, evidence) in evidence.iter().enumerate() {
                 let [x, y] = evidence.means;
                 if (x * noise.drift).max(y) > floor && (noise.is_exact || noise.samples_in([x, y]) >= FEWEST_SAMPLES) {

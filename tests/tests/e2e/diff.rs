@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
     let on_files = [
         test!(a_slower_function_is_blamed_and_the_diluted_ones_are_not),
         test!(a_slower_machine_blames_nothing),
+        test!(one_runs_slow_page_faults_get_a_warning_and_no_verdict),
         test!(new_and_removed_code_is_named),
         test!(the_caller_of_unchanged_code_is_the_origin),
         test!(a_function_whose_parts_all_grew_is_reported_once),
@@ -103,6 +104,15 @@ fn a_slower_machine_blames_nothing(scratch: &Scratch) {
     assert_eq!(comparison["total"]["verdict"], "unclear");
 }
 
+fn one_runs_slow_page_faults_get_a_warning_and_no_verdict(scratch: &Scratch) {
+    let side = |samples| format!("main;grow 500\nmain;grow;asm_exc_page_fault_[k];clear_page_[k] {samples}\n");
+    let comparison = compared(scratch, &side(50), &side(900));
+    assert_nothing_flagged(&comparison);
+    assert!(comparison["warnings"][0].as_str().unwrap().starts_with("page faults"), "{comparison}");
+    let calls = |samples| format!("main;grow 500\nmain;grow;ksys_write_[k] {samples}\n");
+    assert_eq!(origins(&compared(scratch, &calls(50), &calls(900))), ["grow slower < ksys_write"]);
+}
+
 fn new_and_removed_code_is_named(scratch: &Scratch) {
     let comparison = compared(scratch, "main;old_way 900\nmain;sort 2000\n", "main;new_way 1500\nmain;sort 800\n");
     assert_eq!(origins(&comparison), ["new_way new", "sort faster", "old_way gone"]);
@@ -173,7 +183,7 @@ fn the_gate_has_three_outcomes(scratch: &Scratch) {
     for (side, factors) in [("base", [1.0, 1.01, 0.99]), ("new", [1.2, 1.21, 1.19])] {
         command.arg(format!("--{side}"));
         for (run, factor) in factors.into_iter().enumerate() {
-            command.arg(scratch.write(&format!("{side}{run}.folded"), steady(factor)));
+            command.arg(scratch.write(format!("{side}{run}.folded"), steady(factor)));
         }
     }
     assert!(run(&mut command).expect_status(3).stdout.starts_with("Slower overall: +20.0%"));
