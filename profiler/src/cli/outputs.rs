@@ -136,7 +136,7 @@ impl Outputs {
                     let remedy = if rescued.is_ok() {
                         format!("it is saved as {} instead", spare.display())
                     } else {
-                        "free some space and record again".to_owned()
+                        "free some space, or choose another output".to_owned()
                     };
                     failures.push(format!("cannot write {}: {error}; {remedy}", path.display()));
                 }

@@ -4,6 +4,7 @@ mod count;
 mod frames;
 mod lines;
 mod openings;
+mod parts;
 mod read;
 mod write;
 

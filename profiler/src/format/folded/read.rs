@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::KERNEL_FOLLOWS;
 use super::count::{self, Count};
 use super::frames::{Spelling, spell_all};
-use super::lines::Lines;
+use super::parts::{self, Parsed};
 use crate::format::labels::TRUNCATED;
 use crate::profile::{Builder, Language, Line, Location, Profile, Stack, Tally, Thread};
 
@@ -31,10 +31,10 @@ const NEAR_ROOTS: [&str; 8] = [
 ];
 
 pub fn read(text: &str, notes: &mut Vec<String>) -> Result<Profile> {
-    let lines = Lines::parse(text, notes)?;
+    let lines = parts::parse(text, notes)?;
     let spellings = spell_all(lines.frames.iter().map(String::as_str));
     let names = [1, 2].into_iter().find(|&names| starts_with_names(&lines, &spellings, names)).unwrap_or(0);
-    let (event, step) = count::unit_for(lines.stacks.values().copied());
+    let (event, step) = count::unit_for(lines.stacks.iter().map(|&(_, count)| count));
     if !event.unit.is_empty() {
         notes.push(format!("its counts have decimals, so all figures are in {}", event.unit));
     }
@@ -83,7 +83,7 @@ fn locate(spelling: Spelling<'_>, builder: &mut Builder) -> u32 {
 }
 
 /// Whether the first `names` frames of every stack are no functions.
-fn starts_with_names(lines: &Lines<'_>, spellings: &[Spelling<'_>], names: usize) -> bool {
+fn starts_with_names(lines: &Parsed, spellings: &[Spelling<'_>], names: usize) -> bool {
     let is_root = |frame: u32| ROOTS.contains(&spellings[frame as usize].name);
     let is_near_root = |frame: u32| {
         let Spelling { name, language, .. } = spellings[frame as usize];
@@ -98,7 +98,7 @@ fn starts_with_names(lines: &Lines<'_>, spellings: &[Spelling<'_>], names: usize
     };
     let (mut has_root, mut has_main_thread) = (false, names == 1);
     let (mut near_root, mut others): (Count, Count) = (0, 0);
-    for (frames, &count) in &lines.stacks {
+    for &(ref frames, count) in &lines.stacks {
         if !frames.get(..names).is_some_and(|task| task.iter().all(could_name_task)) {
             return false;
         }
