@@ -11,6 +11,8 @@ const PRIOR_FREEDOM: f64 = 12.0;
 const ENDLESS_FREEDOM: f64 = 1e4;
 /// What is left of a function's own noise however many runs take turns, as a fraction of its cost.
 const INTERLEAVED_BIAS: f64 = 0.01;
+/// How far from 1 the power to which a function follows the machine's speed usually is.
+const POWER_SPREAD: f64 = 0.5;
 /// The median of a chi-squared variable with one degree of freedom.
 const CHI_SQUARED_MEDIAN: f64 = 0.455;
 
@@ -138,14 +140,33 @@ impl Noise {
         self.runs[0] + self.runs[1] - 2.0
     }
 
+    /// The power to which a function follows the machine's speed from run to run, and its standard
+    /// error. Arithmetic hardly feels a busy neighbour, where code that misses the cache does.
+    fn power(&self, series: &Series) -> (f64, f64) {
+        let (mut sum, mut precision) = (POWER_SPREAD.powi(-2), POWER_SPREAD.powi(-2));
+        for side in [0, 1] {
+            let centre = mean(&series[side]);
+            let weight = centre * centre / self.variance_of_a_run(centre, side).max(f64::MIN_POSITIVE);
+            for (cost, drift) in series[side].iter().zip(&self.run_drifts[side]).filter(|_| centre > 0.0) {
+                sum += weight * (drift - 1.0) * (cost / centre - 1.0);
+                precision += weight * (drift - 1.0).powi(2);
+            }
+        }
+        ((sum / precision).clamp(0.0, 2.0), precision.sqrt().recip())
+    }
+
     /// Each run's squared distance from its side's mean, with that mean and the side.
     fn residuals<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = (f64, f64, usize)> + 'a {
+        let (power, error) = self.power(series);
+        // Fitting the power uses up as much as one run's worth of the distances.
+        let freedom = self.freedom_of_runs().max(2.0);
+        let unbias = freedom / (freedom - 1.0 + (error / POWER_SPREAD).powi(2));
         [0, 1].into_iter().flat_map(move |side| {
-            let centre = mean(&series[side]);
-            series[side]
-                .iter()
-                .zip(&self.run_drifts[side])
-                .map(move |(cost, drift)| ((cost / drift - centre).powi(2), centre, side))
+            let steadied =
+                series[side].iter().zip(&self.run_drifts[side]).map(|(cost, drift)| cost / drift.powf(power));
+            let steadied: Vec<_> = steadied.collect();
+            let centre = mean(&steadied);
+            steadied.into_iter().map(move |cost| (unbias * (cost - centre).powi(2), centre, side))
         })
     }
 
@@ -161,8 +182,8 @@ impl Noise {
         (!squares.is_empty()).then(|| mean(&squares).max(0.0).sqrt().max(0.025))
     }
 
-    /// Functions follow the machine's speed unequally, so any ratio from 1 to the drift's square
-    /// may be the machine. Runs that take turns share its moods, which leaves far less room.
+    /// Functions follow the machine's speed unequally, so any ratio from 1 to beyond the drift may
+    /// be the machine. Runs that take turns share its moods, which leaves far less room.
     fn reach_of_machine(&mut self, costs: &Costs) -> [f64; 2] {
         let logs = [0, 1].map(|side| costs.whole[side].iter().map(|cost| cost.ln()).collect::<Vec<_>>());
         let ends = match Welch::new(&logs[0], &logs[1]).filter(|_| self.is_interleaved) {
@@ -172,7 +193,7 @@ impl Noise {
                 [-2.0, 2.0].map(|errors| (errors * totals.error).exp())
             }
             Some(_) => [self.drift.powf(0.75), self.drift.powf(1.25)],
-            None => [1.0, self.drift.powi(2)],
+            None => [1.0, self.drift.powf(1.5)],
         };
         [ends[0].min(ends[1]), ends[0].max(ends[1])]
     }
@@ -227,10 +248,21 @@ impl Noise {
 
     /// `faults` is the part that is in page faults, which in one run can cost ten times as much as in the next.
     pub fn weigh(&self, series: &Series, faults: [f64; 2]) -> Evidence {
+        if !self.is_interleaved || self.is_exact || self.drift == 1.0 {
+            return self.weigh_at_drift(series, faults);
+        }
+        let (power, error) = self.power(series);
+        let [low, high] = [power - error, power + error].map(|power| self.drift.powf(power));
+        let own = Self { drift: self.drift.powf(power), machine: [low.min(high), low.max(high)], ..self.clone() };
+        own.weigh_at_drift(series, faults)
+    }
+
+    fn weigh_at_drift(&self, series: &Series, faults: [f64; 2]) -> Evidence {
+        let (power, _) = self.power(series);
         let (means, freedom) = (means(series), self.freedom());
         let excess = means[1] - self.drift * means[0];
         let level = |side: usize, run: usize| {
-            series[side][run] / self.run_drifts[side][run] * if side == 0 { self.drift } else { 1.0 }
+            series[side][run] / self.run_drifts[side][run].powf(power) * if side == 0 { self.drift } else { 1.0 }
         };
         let pairs = (0..series[0].len()).flat_map(|base| (0..series[1].len()).map(move |new| (base, new)));
         let agreeing = pairs.filter(|&(base, new)| (level(1, new) - level(0, base)) * excess > 0.0).count() as f64;

@@ -9,7 +9,7 @@ use super::costs::Costs;
 use super::matching::Identity;
 use super::noise::Noise;
 use super::verdicts::Verdicts;
-use super::{Origin, Verdict};
+use super::{Change, Origin, Verdict};
 
 /// "Most" of a change.
 const MOST: f64 = 0.6;
@@ -150,8 +150,8 @@ impl Search<'_> {
     }
 }
 
-/// The flagged functions with their excess: first for their self cost, then those nearest the leaves.
-fn candidates(costs: &Costs, verdicts: &Verdicts) -> Vec<(Blame, f64)> {
+/// The flagged functions with their changes: first for their self cost, then those nearest the leaves.
+fn candidates(costs: &Costs, verdicts: &Verdicts) -> Vec<(Blame, Change)> {
     // By function: the sum of its distances from the leaf, weighed by each stack's change, and the weights.
     let mut heights = vec![(0.0, f64::MIN_POSITIVE); verdicts.changes.len()];
     for (frames, [base, new]) in &costs.stacks {
@@ -176,19 +176,20 @@ fn candidates(costs: &Costs, verdicts: &Verdicts) -> Vec<(Blame, f64)> {
         (_, (sum, weight)) => sum / weight,
     };
     found.sort_by(|left, right| height(left.0).total_cmp(&height(right.0)));
-    found.into_iter().map(|(blame, change)| (blame, change.excess)).collect()
+    found.into_iter().map(|(blame, change)| (blame, *change)).collect()
 }
 
 pub fn find(costs: &Costs, functions: &[Identity], noise: &Noise, verdicts: &Verdicts) -> Vec<Origin> {
     let mut search = Search { unclaimed: costs.stacks.iter().collect(), functions, noise, is_rise: true };
     let mut origins: Vec<Origin> = Vec::new();
-    for (mut blame, excess) in candidates(costs, verdicts) {
+    for (mut blame, change) in candidates(costs, verdicts) {
+        let excess = change.excess;
         search.is_rise = excess > 0.0;
         let left = search.growth(|frames| blame.covers(frames));
         let is_same =
             |origin: &Origin, blame: Blame| origin.function == blame.function as usize && origin.excess * excess > 0.0;
-        let stands_alone = left.amount() >= verdicts.floor
-            && (left.amount() >= MOST * excess.abs() || left.amount() > 4.0 * left.error);
+        let is_mostly_left = left.amount() >= MOST * (change.new - noise.drift * change.base).abs();
+        let stands_alone = is_mostly_left || (left.amount() >= verdicts.floor && left.amount() > 4.0 * left.error);
         if left.amount() <= 0.0 || !(stands_alone || origins.iter().any(|origin| is_same(origin, blame))) {
             continue;
         }
