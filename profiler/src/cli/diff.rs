@@ -9,6 +9,7 @@ use anyhow::{Context, anyhow};
 use super::caller::Caller;
 use super::destination::Destination;
 use super::inputs::Selection;
+use super::outputs::check_format_option;
 use super::{Failure, values, view};
 use crate::compare::{self, Gate, Per, Settings};
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
@@ -99,11 +100,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         [_, _] => sides.split_at(1).into(),
         _ => return Err(Failure::usage("give BASE and NEW, or for several runs a side, --base FILE... --new FILE...")),
     };
-    if format.is_some() && output.len() > 1 {
-        return Err(Failure::usage(
-            "--format goes with one output only; give each --output an ending that names its format",
-        ));
-    }
+    check_format_option(format.is_some(), &output)?;
     output.extend((format.is_some() && output.is_empty()).then(|| "-".into()));
     compare_sides(sides, &tag, options, &output, format, Messages { quiet })
 }

@@ -35,11 +35,7 @@ pub struct Outputs {
 impl Arguments {
     /// The outputs that were named, each with its format.
     pub fn named(&self) -> Result<Vec<(PathBuf, Format)>, Failure> {
-        if self.format.is_some() && self.output.len() > 1 {
-            return Err(Failure::usage(
-                "--format goes with one output only; give each --output an ending that names its format",
-            ));
-        }
+        check_format_option(self.format.is_some(), &self.output)?;
         let format_of = |path: &PathBuf| {
             let is_stream = path.as_os_str() == "-"
                 || path.starts_with("/dev/fd")
@@ -66,6 +62,15 @@ impl Arguments {
         let formats = if format == Format::Pprof { &[format][..] } else { &[format, Format::Pprof] };
         fresh_names(Path::new(""), subject, formats)
     }
+}
+
+pub fn check_format_option(is_given: bool, outputs: &[PathBuf]) -> Result<(), Failure> {
+    if is_given && outputs.len() > 1 {
+        return Err(Failure::usage(
+            "--format goes with one output only; give each --output an ending that names its format",
+        ));
+    }
+    Ok(())
 }
 
 /// Names that differ only in their endings.

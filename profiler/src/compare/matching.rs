@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::intern::Interner;
 use crate::profile::view::{Frame, View};
-use crate::profile::{Function, Language};
+use crate::profile::{Function, Language, in_package};
 
 pub struct Matched {
     /// By run, and then by that run's own index.
@@ -108,12 +108,6 @@ fn library_of(function: &Function) -> &str {
 
 fn last_parts(path: &str, count: usize) -> &str {
     path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
-}
-
-/// A Python library's path within its folder of libraries.
-fn in_package(path: &str) -> Option<&str> {
-    let installed = ["/site-packages/", "/dist-packages/"].into_iter().find_map(|folder| path.rsplit_once(folder));
-    installed.or_else(|| path.rsplit_once("/lib/python3")?.1.split_once('/')).map(|(_, within)| within)
 }
 
 fn is_installed(function: &Function) -> bool {

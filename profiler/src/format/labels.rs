@@ -12,6 +12,8 @@ const LONGEST_LABEL_CHARS: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
 
 pub const TRUNCATED: &str = "[truncated]";
+/// Viewers take an empty stack for idleness, and would leave it out of their totals.
+pub const NO_FRAMES: &str = "[no frames shown]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]

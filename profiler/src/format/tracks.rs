@@ -5,12 +5,9 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::labels::{Kind, Labeller, Labels, TRUNCATED, clipped};
+use super::labels::{Kind, Labeller, Labels, NO_FRAMES, TRUNCATED, clipped};
 use crate::profile::view::{Frame, View};
 use crate::profile::{Tally, Thread};
-
-/// Viewers take an empty stack for idleness, and would leave it out of their totals.
-const NO_FRAMES: &str = "[no frames shown]";
 
 /// Labels from the root; at least one.
 pub type Path = Rc<[u32]>;

@@ -25,13 +25,15 @@ pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>, keeps_relative: bool) -
     }
 }
 
+/// A Python library's path within its folder of libraries.
+pub fn in_package(path: &str) -> Option<&str> {
+    let installed = ["/site-packages/", "/dist-packages/"].into_iter().find_map(|folder| path.rsplit_once(folder));
+    installed.or_else(|| path.rsplit_once("/lib/python3")?.1.split_once('/')).map(|(_, within)| within)
+}
+
 fn shortest(path: &str) -> &str {
-    let in_library = ["/site-packages/", "/dist-packages/"]
-        .into_iter()
-        .find_map(|folder| path.rsplit_once(folder))
-        .or_else(|| path.rsplit_once("/lib/python3")?.1.split_once('/'));
-    match (in_library, path.rsplit_once('/')) {
-        (Some((_, within)), _) => within,
+    match (in_package(path), path.rsplit_once('/')) {
+        (Some(within), _) => within,
         _ if path.starts_with('<') => path,
         (_, Some((_, name @ ("__init__.py" | "__main__.py" | "mod.rs")))) => with_parent(path, name),
         (_, Some((_, name))) => name,

@@ -15,6 +15,7 @@ pub mod view;
 
 pub use builder::Builder;
 pub use event::{Event, Role, ShownAs};
+pub use file_labels::in_package;
 use health::Health;
 pub use merge::{check_alike, merge, use_finest_unit};
 pub use run::{Run, Tag};

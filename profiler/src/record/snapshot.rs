@@ -10,7 +10,7 @@ use crate::events::Mode;
 use crate::ids::FileAddress;
 use crate::profile::health::Health;
 use crate::profile::{Event, Profile, Run};
-use crate::symbols::Resolved;
+use crate::symbols::{Resolved, hex};
 
 /// It shares nothing that changes with the recorder, so another thread can do the slow part.
 pub struct Snapshot {
@@ -35,7 +35,7 @@ impl Snapshot {
         counting::fill_in(&mut profile, &self);
         let build_id = |&module: &ModuleId| {
             let module = &self.modules[module.0 as usize].module;
-            let id = module.elf()?.build_id.as_ref()?.iter().map(|byte| format!("{byte:02x}")).collect();
+            let id = hex(module.elf()?.build_id.as_ref()?);
             Some((module.path.to_string_lossy().into_owned(), id))
         };
         let build_ids = names.modules.iter().filter_map(build_id).collect();

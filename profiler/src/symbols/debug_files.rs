@@ -24,7 +24,8 @@ pub struct DebugFiles<'a> {
     warnings: RefCell<Vec<String>>,
 }
 
-fn hex(bytes: &[u8]) -> String {
+/// A build id as it is written.
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().fold(String::new(), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");
         text

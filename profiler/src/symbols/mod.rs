@@ -12,7 +12,7 @@ mod symtab;
 
 use std::path::PathBuf;
 
-pub use debug_files::DebugFiles;
+pub use debug_files::{DebugFiles, hex};
 pub use jit::open_map as open_jit_map;
 pub use symtab::function_start;
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use crate::compare::Comparison;
 use crate::format::folded::escape;
+use crate::format::labels::NO_FRAMES;
 
 pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     let labels: Vec<_> = comparison.functions.iter().map(|function| escape(&function.label)).collect();
@@ -20,11 +21,7 @@ pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<
                 std::iter::successors(Some(index), |&node| Some(tree[node].parent)).take_while(|&node| node != 0);
             let mut frames: Vec<_> = path.map(|node| labels[tree[node].function].as_str()).collect();
             frames.reverse();
-            writeln!(
-                out,
-                "{} {base} {new}",
-                if index == 0 { "[no frames shown]".to_owned() } else { frames.join(";") }
-            )?;
+            writeln!(out, "{} {base} {new}", if index == 0 { NO_FRAMES.to_owned() } else { frames.join(";") })?;
         }
     }
     Ok(())

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::stacks::{NONE, Paths, Stacks};
+use crate::format::labels::TRUNCATED;
 use crate::format::text::printable;
 use crate::profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
 use crate::profile::graph::exact;
@@ -177,7 +178,7 @@ fn describe_function(view: &View<'_>, index: u32) -> Value {
 }
 
 fn describe_frame(view: &View<'_>, stacks: &Stacks, frame: Option<Frame>) -> (i64, Option<String>) {
-    let Some(frame) = frame else { return (NONE, Some("[truncated]".to_owned())) };
+    let Some(frame) = frame else { return (NONE, Some(TRUNCATED.to_owned())) };
     let function = stacks.functions.get_index_of(&frame.function).map_or(NONE, |index| index as i64);
     (function, (frame.detail != 0).then(|| printable(&view.label(frame)).into_owned()))
 }

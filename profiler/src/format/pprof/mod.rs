@@ -10,8 +10,6 @@ pub(super) use write::write;
 
 /// Raise it only for a change that an older reader would misread, and add a fixture.
 const FORMAT_VERSION: u32 = 1;
-/// The frame that other tools see in the place of a missing root.
-const TRUNCATED: &str = "[truncated]";
 
 /// The keys of each sample's labels.
 mod label {

@@ -8,7 +8,8 @@ use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 use rustc_hash::FxHashMap;
 
 use super::messages::{self, Column, Extension, Facts, Header};
-use super::{FORMAT_VERSION, TRUNCATED, events, function_flag, label, sample_flag};
+use super::{FORMAT_VERSION, events, function_flag, label, sample_flag};
+use crate::format::labels::TRUNCATED;
 use crate::format::limits::{DEEPEST_STACK, MOST_BYTES};
 use crate::profile::{
     Builder, CallGraph, Function, Language, Line, Location, Moment, Profile, Run, Stack, Tally, Thread, Timeline,

@@ -9,7 +9,8 @@ use prost::Message;
 use rustc_hash::FxBuildHasher;
 
 use super::messages::{self, Column, Extension, Facts, Label, Sample, ValueType};
-use super::{FORMAT_VERSION, TRUNCATED, function_flag, label, sample_flag};
+use super::{FORMAT_VERSION, function_flag, label, sample_flag};
+use crate::format::labels::TRUNCATED;
 use crate::intern::Interner;
 use crate::profile::{Event, Language, Profile, ShownAs};
 
