@@ -26,6 +26,49 @@ pub struct Config {
     /// Where the scheduler's scratch spaces start, after one for each CPU.
     pub first_wait_lane: u32,
     pub offsets: KernelOffsets,
+    pub guard: Guard,
+}
+
+/// Our own programs, which are often started by the process that they profile.
+pub const CLIENT_NAMES: [&str; 2] = ["sampler", "strobeclient"];
+
+/// Which targets are dropped. All zeros drops none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Guard {
+    pub has_owner: u32,
+    pub user: u32,
+    pub group: u32,
+    /// The low half first.
+    pub capabilities: [u32; 2],
+    pub user_namespace: u32,
+    pub owner_offsets: OwnerOffsets,
+    pub leaves_out_clients: u32,
+    pub program_offsets: ProgramOffsets,
+}
+
+/// The way from a task to what `ptrace` checks.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct OwnerOffsets {
+    pub task_credentials: u32,
+    /// Three pairs of a user and a group.
+    pub credentials_ids: u32,
+    pub credentials_permitted: u32,
+    pub credentials_namespace: u32,
+    pub namespace_inode: u32,
+    /// A pointer to the structure that says whether the task is dumpable.
+    pub task_dumpable_holder: u32,
+    pub holder_dumpable: u32,
+}
+
+/// The way from an address space to the name of its program's file.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct ProgramOffsets {
+    pub mm_file: u32,
+    pub file_entry: u32,
+    pub entry_name: u32,
 }
 
 /// Byte offsets into the running kernel's structures, from its BTF.

@@ -16,6 +16,7 @@ pub mod kind {
     pub const BLOCKED: u32 = 7;
     /// The whole record: some waits are not being walked.
     pub const THINNING: u32 = 8;
+    pub const DROPPED: u32 = 9;
 }
 
 /// How a walk ended.
@@ -154,6 +155,17 @@ pub struct ThreadExit {
     pub earlier_threads_ns: u64,
 }
 
+/// The process is no longer a target, and nor is anything that it starts from now on.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Dropped {
+    pub kind: u32,
+    pub pid: u32,
+    pub time_ns: u64,
+    /// That of one thread, and of those that are gone.
+    pub cpu_time_ns: u64,
+}
+
 /// A thread in a wait that was not walked, for the host to walk while it stays blocked.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -185,4 +197,6 @@ pub struct Counters {
     pub lost_waits: u64,
     /// New processes that the full process map had no room for.
     pub lost_processes: u64,
+    /// Processes that were dropped because the owner may not trace them.
+    pub refused_processes: u64,
 }

@@ -32,8 +32,10 @@ pub struct Process {
     pub changed_ns: u64,
     /// Differs for each process and each exec, so that equal addresses hash differently.
     pub salt: u64,
-    /// Not sampled until its next exec: a command that is still a copy of the profiler.
-    pub dormant: u32,
+    /// Not sampled until its next exec: a command that is still a copy of its launcher.
+    pub dormant: u16,
+    /// The user named it, or it is the command.
+    pub is_listed: u16,
     /// Its interpreter was seen to put a new code object exactly where an old one was.
     pub recycles_code: u32,
 }

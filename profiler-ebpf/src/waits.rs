@@ -52,6 +52,13 @@ impl Wait {
             length.wrapping_mul(self.stride).wrapping_mul(self.is_walked.into())
         }
     }
+
+    /// The part of that which lies after `time_ns`. Each part is right on average by itself, so a
+    /// wait can be counted up to some time before its whole length is known.
+    pub fn weight_after_ns(&self, time_ns: u64) -> u64 {
+        let length = self.end_ns.saturating_sub(self.start_ns).saturating_sub(self.walk_ns);
+        self.weight_ns().checked_div(length).unwrap_or(0) * length.min(self.end_ns.saturating_sub(time_ns))
+    }
 }
 
 /// One CPU's recent waits.
@@ -114,6 +121,24 @@ mod tests {
             }
         }
         (sums.iter().map(|&(estimate, truth)| estimate as f64 / truth as f64).collect(), walks / 20)
+    }
+
+    #[test]
+    fn the_parts_of_a_wait_add_up() {
+        for (stride, long_after_ns, whole) in [(1, 5000, 890), (7, 5000, 7 * 890), (7, 0, 890)] {
+            let wait = Wait {
+                start_ns: 100,
+                end_ns: 1000,
+                walk_ns: 10,
+                is_walked: 1,
+                stride,
+                long_after_ns,
+                ..Wait::zeroed()
+            };
+            for cut in [0, 105, 400, 1000] {
+                assert_eq!(Wait { end_ns: cut, ..wait }.weight_after_ns(0) + wait.weight_after_ns(cut), whole);
+            }
+        }
     }
 
     #[test]

@@ -33,6 +33,15 @@ pub fn read_kernel<T: Pod>(address: u64) -> T {
     value
 }
 
+/// The first 15 bytes of a string in the kernel, padded with zeros.
+#[inline(always)]
+pub fn read_kernel_name(address: u64) -> [u64; 2] {
+    let mut name = [0; 2];
+    // SAFETY: the helper checks the address, and the size is that of the buffer.
+    unsafe { generated::bpf_probe_read_kernel_str(from_mut(&mut name).cast(), 16, address as _) };
+    name
+}
+
 /// `CLOCK_MONOTONIC`.
 #[inline(always)]
 pub fn now_ns() -> u64 {

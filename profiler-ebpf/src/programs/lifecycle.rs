@@ -8,6 +8,7 @@ use sampler_ebpf::mix;
 use sampler_ebpf::records::{ThreadExit, Unmapped, kind};
 use sampler_ebpf::tables::Process;
 
+use crate::guard;
 use crate::helpers::{count, count_lost, now_ns, read_kernel, send};
 use crate::maps::{CGROUP, PROCESSES, SPACES, config, entry};
 use crate::native::mapping_before;
@@ -15,7 +16,7 @@ use crate::task::{Task, current_pid, pid_of};
 
 /// The current process, if it is a target.
 #[inline(always)]
-pub fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
+fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
     let scope = config!(scope);
     if scope < scope::CGROUP {
         return entry(PROCESSES.get_ptr_mut(pid));
@@ -24,14 +25,24 @@ pub fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
         return None;
     }
     if PROCESSES.get_ptr_mut(pid).is_none() {
-        let now = now_ns();
-        let process =
-            Process { exec_ns: now, changed_ns: now, salt: mix(now, pid.into()), dormant: 0, recycles_code: 0 };
+        let process = new_program(pid, 0);
         if PROCESSES.insert(pid, process, BPF_NOEXIST.into()).is_err() && PROCESSES.get_ptr_mut(pid).is_none() {
             count_lost(event);
         }
     }
     entry(PROCESSES.get_ptr_mut(pid))
+}
+
+/// The current process, if it is a target whose current thread is to be sampled.
+#[inline(always)]
+pub fn sampled(pid: u32, event: u8) -> Option<&'static mut Process> {
+    target(pid, event).filter(|process| process.dormant == 0 && guard::admits(Task::current(), pid, process))
+}
+
+#[inline(always)]
+fn new_program(pid: u32, is_listed: u16) -> Process {
+    let now = now_ns();
+    Process { exec_ns: now, changed_ns: now, salt: mix(now, pid.into()), dormant: 0, is_listed, recycles_code: 0 }
 }
 
 #[raw_tracepoint]
@@ -49,7 +60,7 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
     if config!(scope) == scope::LISTED && process.dormant == 0 {
         return 0;
     }
-    if PROCESSES.insert(child, Process { salt: mix(now_ns(), child.into()), ..*process }, 0).is_err() {
+    if PROCESSES.insert(child, Process { salt: mix(now_ns(), child.into()), is_listed: 0, ..*process }, 0).is_err() {
         count(|counters| &mut counters.lost_processes);
     } else if let Some(space) = entry(SPACES.get_ptr_mut(parent)) {
         let _ = SPACES.insert(child, *space, 0);
@@ -61,8 +72,8 @@ pub fn sched_process_fork(context: RawTracePointContext) -> u32 {
 pub fn sched_process_exec(_: RawTracePointContext) -> u32 {
     let pid = current_pid();
     if let Some(process) = entry(PROCESSES.get_ptr_mut(pid)) {
-        let now = now_ns();
-        *process = Process { exec_ns: now, changed_ns: now, salt: mix(now, pid.into()), dormant: 0, recycles_code: 0 };
+        *process = new_program(pid, process.is_listed | process.dormant);
+        guard::admits(Task::current(), pid, process);
     }
     0
 }

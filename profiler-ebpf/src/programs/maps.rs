@@ -85,6 +85,12 @@ pub static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
 pub static THINNING: Array<(Thinning, u64)> = Array::with_max_entries(1, 0);
 #[map]
 pub static HOST_NEEDS_NS: Array<u64> = Array::with_max_entries(1, 0);
+/// While it is not zero, no wait begins.
+#[map]
+pub static PAUSED: Array<u64> = Array::with_max_entries(1, 0);
+/// Part of every code object's id. The host changes it when it wants to forget the old ones.
+#[map]
+pub static CODE_EPOCH: Array<u64> = Array::with_max_entries(1, 0);
 
 #[map]
 pub static KERNEL_NAME: Array<KernelName> = Array::with_max_entries(1, 0);

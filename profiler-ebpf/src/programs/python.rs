@@ -17,7 +17,7 @@ use sampler_ebpf::records::{Code, PythonEntry, end, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::helpers::{Repeat, UserMemory, repeat, send};
-use crate::maps::{SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
+use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
 use crate::scratch::Scratch;
 use crate::task::Task;
 
@@ -41,6 +41,7 @@ struct CachedFrame {
 pub struct State {
     search: Search,
     walk: Walk,
+    salt: u64,
     next_state: u64,
     depth: u64,
     generated_frames: u64,
@@ -68,6 +69,7 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     }
     *last_state = [owner, search.found[0].state];
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut UserMemory);
+    scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
     scratch.python.next_state = 1;
     scratch.python.depth = 0;
     scratch.python.generated_frames = 0;
@@ -102,7 +104,7 @@ impl Repeat for Frames<'_> {
         match state.walk.next(&self.interpreter.layout, &mut UserMemory) {
             Item::Frame(_) if state.depth >= config!(max_depth).into() => false,
             Item::Frame(hash) => {
-                let key = hash ^ self.process.salt;
+                let key = hash ^ state.salt;
                 let [newer, older] = &state.cache[(key >> (64 - CACHE_BITS)) as usize];
                 let cached = if newer.key == key { newer } else { older };
                 let turn = (output.record.sample.time_ns >> 8).wrapping_add(state.depth);
@@ -142,7 +144,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
         return false;
     };
     let (state, layout) = (&mut scratch.python, &interpreter.layout);
-    state.code.id = code::fingerprint(layout, process.salt, state.walk.code_address, &state.walk.code);
+    state.code.id = code::fingerprint(layout, state.salt, state.walk.code_address, &state.walk.code);
     if layout.code_version == 0 {
         state.code.id ^= code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
     }

@@ -41,7 +41,7 @@ pub struct Cause {
 fn on_event(context: *mut bpf_perf_event_data, event: u8) {
     count(|counters| &mut counters.runs[usize::from(event) % MAX_EVENTS]);
     let pid = current_pid();
-    let Some(process) = lifecycle::target(pid, event).filter(|process| process.dormant == 0) else { return };
+    let Some(process) = lifecycle::sampled(pid, event) else { return };
     // SAFETY: the context is the kernel's.
     let (period, ip, segment) = unsafe { ((*context).sample_period, (*context).regs.rip, (*context).regs.cs) };
     let cause = Cause { event, time_ns: now_ns(), period, ip, in_kernel: segment & 3 == 0 };

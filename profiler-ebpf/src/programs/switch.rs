@@ -11,10 +11,10 @@ use sampler_ebpf::records::{Blocked, WAIT_EVENT, kind};
 use sampler_ebpf::waits::Wait;
 
 use crate::helpers::{count, count_lost, now_ns, ring_used_bytes, send};
-use crate::lifecycle;
-use crate::maps::{HOST_NEEDS_NS, PROCESSES, RING, THINNING, WAITS, config, entry, opaque};
+use crate::maps::{HOST_NEEDS_NS, PAUSED, PROCESSES, RING, THINNING, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
 use crate::task::{Task, current_address, current_pid, current_tid, pid_of, tid_of};
+use crate::{guard, lifecycle};
 
 /// How often the host is reminded that some waits are not being walked.
 const REMINDER_NS: u64 = 100_000_000;
@@ -36,15 +36,21 @@ pub fn sched_switch(context: RawTracePointContext) -> u32 {
 }
 
 #[inline(always)]
+fn is_paused() -> bool {
+    PAUSED.get(0).is_some_and(|&paused| paused != 0)
+}
+
+#[inline(always)]
 fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     let (task, key) = (Task::current(), current_address());
-    // A thread's last switch comes after it has given up its memory.
-    if !task.has_program() {
+    // A thread's last switch comes after it has given up its memory. After a pause, a thread with no
+    // entry is adopted, as at the start.
+    if !task.has_program() || is_paused() {
         WAITS.get_ptr_mut(key)?;
         return WAITS.remove(key).ok();
     }
     let pid = current_pid();
-    let process = lifecycle::target(pid, WAIT_EVENT).filter(|process| process.dormant == 0)?;
+    let process = lifecycle::sampled(pid, WAIT_EVENT)?;
     count(|counters| &mut counters.runs[WAIT_EVENT as usize]);
     let wait = wait_of(key)?;
     // SAFETY: the name has room for the size given.
@@ -107,6 +113,7 @@ fn report_if_due(task: Task) -> Option<()> {
     if !is_due || wait.is_walked != 0 || wait.reported_ns == start_ns || !has_room() {
         return None;
     }
+    admit(task, opaque(&wait.pid))?;
     let mut slot = RING.reserve::<Blocked>(0)?;
     // SAFETY: any bytes are a valid `Blocked`.
     let blocked = unsafe { slot.assume_init_mut() };
@@ -120,15 +127,21 @@ fn report_if_due(task: Task) -> Option<()> {
     Some(())
 }
 
+#[inline(always)]
+fn admit(task: Task, pid: u32) -> Option<()> {
+    let process = entry(PROCESSES.get_ptr_mut(pid))?;
+    (process.dormant == 0 && guard::admits(task, pid, process)).then_some(())
+}
+
 /// Starts a wait for a target's thread that has not left a CPU since the recording began.
 #[inline(always)]
 fn adopt(task: Task, now: u64) -> Option<&'static mut Wait> {
-    if !task.has_program() || task.is_on_cpu() {
+    if !task.has_program() || task.is_on_cpu() || is_paused() {
         return None;
     }
     let key = task.address();
     let pid = pid_of(key);
-    entry(PROCESSES.get_ptr_mut(pid)).filter(|process| process.dormant == 0)?;
+    admit(task, pid)?;
     let wait =
         Wait { kind: kind::WAIT, pid, tid: tid_of(key), start_ns: now, thread_name: task.name(), ..Wait::zeroed() };
     WAITS.insert(key, wait, BPF_NOEXIST.into()).ok()?;

@@ -117,7 +117,7 @@ fn host_checks() -> Vec<(String, Finding)> {
     ];
     if checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
         let loaded = online_cpus()
-            .and_then(|cpus| Kernel::load(&Scope::Listed, 1, &cpus, false))
+            .and_then(|cpus| Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, false))
             .and_then(|(mut kernel, ..)| kernel.sample_program(0).map(drop));
         checks.push(("eBPF", required(loaded.map(|_| "the programs load and attach".to_owned()))));
     }

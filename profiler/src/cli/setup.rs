@@ -9,6 +9,7 @@ use sampler_ebpf::config::MAX_DEPTH;
 
 use super::command::Launch;
 use super::{Failure, sampling};
+use crate::ids::Pid;
 use crate::profile::{Run, Tag};
 use crate::record::{Names, Settings, Target, process_of, procfs};
 use crate::symbols::Search;
@@ -66,7 +67,7 @@ pub struct Setup {
 
 impl Arguments {
     pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
-        let target = if launch.is_some() { Target::Command } else { self.running_target(messages)? };
+        let target = if launch.is_some() { Target::Command(Pid::own()) } else { self.running_target(messages)? };
         let (subject, description) = describe(&target, launch);
         let (settings, names) = self.method.prepare(target, description)?;
         Ok(Setup { settings: Settings { with_descendants: !self.no_inherit, ..settings }, subject, names })
@@ -98,6 +99,9 @@ impl Method {
         let settings = Settings {
             target,
             with_descendants: true,
+            owner: None,
+            left_out: Vec::new(),
+            leaves_out_clients: false,
             per_task: self.per_task,
             plan: self.sampling.plan()?,
             max_depth: self.max_depth,

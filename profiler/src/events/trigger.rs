@@ -34,6 +34,9 @@ struct Opened {
     place: Where,
     descriptor: Descriptor,
     throttled_since_ns: Option<u64>,
+    last_reading: [u64; 3],
+    /// The reading that counts start from.
+    zero: [u64; 3],
 }
 
 /// Samples never reach the buffer, but notices of throttling do. An inherited event cannot have one.
@@ -61,7 +64,13 @@ impl Trigger {
                     continue;
                 }
                 match open_most_precise(sampling, encoding, place, program) {
-                    Ok(descriptor) => opened.push(Opened { place, descriptor, throttled_since_ns: None }),
+                    Ok(descriptor) => opened.push(Opened {
+                        place,
+                        descriptor,
+                        throttled_since_ns: None,
+                        last_reading: [0; 3],
+                        zero: [0; 3],
+                    }),
                     Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => {}
                     Err(error) => {
                         return Err(anyhow!(explain_refusal(&sampling.event, encoding, &error, &Machine::this())));
@@ -94,7 +103,7 @@ impl Trigger {
         const UNTHROTTLE: u32 = 6;
         let window_ns = std::mem::replace(&mut self.window_start, Instant::now()).elapsed().as_nanos() as f64;
         let mut pauses = Vec::new();
-        for Opened { place, descriptor, throttled_since_ns } in &mut self.opened {
+        for Opened { place, descriptor, throttled_since_ns, .. } in &mut self.opened {
             let (Where::Cpu(cpu), Descriptor::Buffered(sampler)) = (*place, descriptor) else { continue };
             let mut paused_ns = 0;
             while let Some(record) = sampler.next_record() {
@@ -114,9 +123,16 @@ impl Trigger {
     pub fn count(&mut self) -> Count {
         let readings = self.opened.iter_mut().filter_map(|opened| {
             let reading = opened.counter().read_count_and_time().ok()?;
-            Some((opened.place, [reading.count, reading.time_enabled, reading.time_running]))
+            opened.last_reading = [reading.count, reading.time_enabled, reading.time_running];
+            Some((opened.place, std::array::from_fn(|at| opened.last_reading[at].saturating_sub(opened.zero[at]))))
         });
         sum(&readings.collect::<Vec<_>>())
+    }
+
+    /// Leaves what [`Trigger::count`] last gave, and the throttles so far, out of later counts.
+    pub fn count_from_last_reading(&mut self) {
+        self.throttles = 0;
+        self.opened.iter_mut().for_each(|opened| opened.zero = opened.last_reading);
     }
 }
 

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Run {
     /// Nanoseconds since 1970, or 0.
     pub started_unix_ns: i64,
+    /// `CLOCK_MONOTONIC` at the timeline's zero, or 0, as when runs were merged.
+    pub started_monotonic_ns: u64,
     pub duration_seconds: f64,
     /// The CPU time that the targets used meanwhile.
     pub cpu_seconds: f64,

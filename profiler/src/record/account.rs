@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use bytemuck::cast;
 use sampler_ebpf::records::{Counters, WAIT_EVENT};
 
 use super::reader::Reader;
+use super::window::Window;
 use crate::events::{Meaning, Mode, Pace, Plan, Sampling, Trigger};
 use crate::profile::health::{EventHealth, Health, WaitHealth};
 use crate::profile::{Event, Role};
@@ -74,13 +76,8 @@ impl Weights {
 }
 
 /// All but the counts of whole and truncated stacks, which need names.
-pub fn settle(
-    plan: &Plan,
-    triggers: &mut [Trigger],
-    reader: &Reader,
-    counters: &Counters,
-    cpu_time: Duration,
-) -> Health {
+pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: Counters, window: &Window) -> Health {
+    let (counters, cpu_time) = (since(window.earlier_counters, counters), reader.processes.cpu_time.total());
     let taken = |event: usize| reader.stacks.samples_of(event as u8) + counters.lost_samples[event];
     let mut events = Vec::new();
     for (index, (sampling, trigger)) in plan.samplings.iter().zip(triggers).enumerate() {
@@ -133,10 +130,17 @@ pub fn settle(
         .samplings
         .iter()
         .zip(&health.events)
-        .flat_map(|(sampling, event)| event_warnings(event, sampling.event.meaning, plan, cpu_time))
-        .chain(run_warnings(&health, reader, counters))
+        .flat_map(|(sampling, event)| event_warnings(event, sampling.event.meaning, plan, cpu_time, window))
+        .chain(run_warnings(&health, reader, &counters, window))
+        .chain(window.missing_waits.clone())
         .collect();
     health
+}
+
+fn since(earlier: Counters, now: Counters) -> Counters {
+    type Words = [u64; size_of::<Counters>() / 8];
+    let (earlier, now): (Words, Words) = (cast(earlier), cast(now));
+    cast::<Words, _>(std::array::from_fn(|index| now[index].saturating_sub(earlier[index])))
 }
 
 fn those_that_apply<const N: usize>(warnings: [(bool, String); N]) -> impl Iterator<Item = String> {
@@ -148,11 +152,12 @@ fn event_warnings(
     meaning: Meaning,
     plan: &Plan,
     cpu_time: Duration,
+    window: &Window,
 ) -> impl Iterator<Item = String> {
     let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
     // Chance alone moves a count by about its square root.
     let falls_short = (taken as f64) < 0.9 * expected as f64 - 4.0 * (expected as f64).sqrt();
-    let is_empty = taken == 0 && !falls_short && running_percent > 0.0;
+    let is_empty = taken == 0 && !falls_short && running_percent > 0.0 && !window.was_paused;
     let cpu_ms = cpu_time.as_secs_f64() * 1e3;
     those_that_apply([
         (
@@ -188,10 +193,20 @@ fn event_warnings(
     ])
 }
 
-fn run_warnings(health: &Health, reader: &Reader, counters: &Counters) -> impl Iterator<Item = String> {
+fn run_warnings(
+    health: &Health,
+    reader: &Reader,
+    counters: &Counters,
+    window: &Window,
+) -> impl Iterator<Item = String> {
     let (lost, Counters { lost_processes, lost_waits, .. }) = (health.lost, *counters);
+    let refused = counters.refused_processes + window.refused_at_start;
+    let is_empty = health.taken == 0 && reader.stacks.counts.values().all(|count| count.weight == 0);
+    let (processes, them) = if refused == 1 { ("process was", "it") } else { ("processes were", "them") };
     those_that_apply([
-        (health.waits.is_some() && health.taken == 0, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
+        (is_empty && window.was_paused, "no samples: the recording was paused; resume it while the target works".to_owned()),
+        (refused > 0, format!("{refused} {processes} left out, with all below {them}, because you may not trace {them} (setuid, setgid, capabilities, not dumpable, or another user namespace); record with sudo to see {them}")),
+        (health.waits.is_some() && is_empty && !window.was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
         (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
         (lost_waits > 0, format!("{lost_waits} waits were lost because the profiler fell behind or there were too many threads; pick fewer processes")),
         (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),

@@ -2,14 +2,21 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustc_hash::FxHashSet;
+use rustix::io::Errno;
+use rustix::process::{PidfdFlags, pidfd_open};
+use sampler_ebpf::config::CLIENT_NAMES;
 
-use super::kernel::Kernel;
+use super::kernel::{Followed, Standing};
+use super::owner::Refusal;
 use super::procfs::{self, Status};
-use super::target::Processes;
+use super::target::{Processes, without_deleted_mark};
+use super::{Settings, Target};
 use crate::ids::Pid;
 
 /// The process that `id` names, which may be one of its threads.
@@ -17,71 +24,131 @@ pub fn process_of(id: u32) -> Result<Pid> {
     procfs::check_namespace()?;
     match Status::of(Pid(id)).ok().and_then(|status| status.last_number("Tgid")) {
         Some(pid) => Ok(Pid(pid)),
-        None => bail!("no such process: pid {id}; find the right one with `pgrep -a NAME`"),
+        None => Err(Refusal::Ended.explain(Pid(id))),
     }
 }
 
-fn follow(pid: Pid, kernel: &mut Kernel, processes: &mut Processes) -> Result<()> {
-    ensure!(
-        kernel.follow(pid, false),
-        "more than {} processes to follow; pick fewer with --pid or --cgroup",
-        sampler_ebpf::tables::MAX_PROCESSES
-    );
-    match processes.adopt(pid) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            bail!("cannot read the mappings of pid {pid}; run it with sudo, or grant CAP_SYS_PTRACE")
+/// Gives the number of descendants that the owner may not trace.
+pub(super) fn follow_target(settings: &Settings, followed: &mut Followed, processes: &mut Processes) -> Result<u64> {
+    let mut attach = Attach { settings, followed, processes, refused: 0 };
+    match &settings.target {
+        Target::Processes(pids) => attach.follow_trees(pids)?,
+        Target::Command(launcher) => attach.insist_on(*launcher, Standing::Launcher)?,
+        Target::Cgroup(folder) => attach.follow_cgroup(folder)?,
+        Target::All => procfs::processes().try_for_each(|pid| attach.follow(pid, Standing::Listed))?,
+    }
+    Ok(attach.refused)
+}
+
+struct Attach<'a> {
+    settings: &'a Settings,
+    followed: &'a mut Followed,
+    processes: &'a mut Processes,
+    refused: u64,
+}
+
+impl Attach<'_> {
+    fn follow(&mut self, pid: Pid, standing: Standing) -> Result<()> {
+        ensure!(
+            self.followed.add(pid, standing),
+            "more than {} processes to follow; pick fewer with --pid or --cgroup",
+            sampler_ebpf::tables::MAX_PROCESSES
+        );
+        if standing == Standing::Launcher {
+            self.processes.expect_command(pid);
+        } else if self.processes.adopt(pid).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            bail!("cannot read the mappings of pid {pid}; run it with sudo, or grant CAP_SYS_PTRACE");
         }
-        _ => Ok(()),
+        Ok(())
+    }
+
+    /// A pid is not reused while its process lives. So if the process that was opened first still
+    /// lives at the end, it is the one that was judged and followed.
+    fn follow_if_allowed(&mut self, pid: Pid, standing: Standing) -> Result<Result<(), Refusal>> {
+        let Some(owner) = &self.settings.owner else { return self.follow(pid, standing).map(Ok) };
+        let raw = rustix::process::Pid::from_raw(pid.0.cast_signed());
+        let handle = match raw.map_or(Err(Errno::SRCH), |raw| pidfd_open(raw, PidfdFlags::empty())) {
+            Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => return Ok(Err(Refusal::Ended)),
+            handle => handle.with_context(|| format!("cannot open pid {pid}"))?,
+        };
+        if let Err(refusal) = owner.judge(pid) {
+            return Ok(Err(refusal));
+        }
+        self.follow(pid, standing)?;
+        if poll(&mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0) {
+            return Ok(Ok(()));
+        }
+        self.followed.remove(pid);
+        self.processes.retire(pid);
+        Ok(Err(Refusal::Ended))
+    }
+
+    fn insist_on(&mut self, pid: Pid, standing: Standing) -> Result<()> {
+        self.follow_if_allowed(pid, standing)?.map_err(|refusal| refusal.explain(pid))
+    }
+
+    /// Says whether it is now followed.
+    fn follow_descendant(&mut self, pid: Pid) -> Result<bool> {
+        if pid == Pid::own() || self.settings.left_out.contains(&pid) {
+            return Ok(false);
+        }
+        if self.settings.leaves_out_clients && is_client(pid) {
+            return Ok(false);
+        }
+        let verdict = self.follow_if_allowed(pid, Standing::Descendant)?;
+        self.refused += u64::from(verdict.is_err_and(|refusal| refusal != Refusal::Ended));
+        Ok(verdict.is_ok())
+    }
+
+    fn follow_trees(&mut self, roots: &[Pid]) -> Result<()> {
+        roots.iter().try_for_each(|&pid| self.insist_on(pid, Standing::Listed))?;
+        let mut parents: FxHashSet<_> = roots.iter().copied().collect();
+        let mut seen = parents.clone();
+        // A child that was forked before its parent was followed shows up in the next round.
+        for _ in 0..if self.settings.with_descendants { 64 } else { 0 } {
+            let others = procfs::processes().filter(|pid| !seen.contains(pid));
+            let mut others: Vec<_> = others.filter_map(|pid| Some((pid, procfs::parent(pid)?))).collect();
+            let mut found_some = false;
+            while let children @ [_, ..] =
+                &others.extract_if(.., |(_, parent)| parents.contains(parent)).collect::<Vec<_>>()[..]
+            {
+                for &(pid, _) in children {
+                    seen.insert(pid);
+                    // The kernel has those that were forked by a process which it already followed.
+                    if !self.followed.contains(pid) && self.follow_descendant(pid)? {
+                        found_some = parents.insert(pid);
+                    }
+                }
+            }
+            if !found_some {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_cgroup(&mut self, folder: &Path) -> Result<()> {
+        let members = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
+        // A process that this PID namespace cannot see is listed as 0.
+        members
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .filter(|&pid| pid != 0)
+            .try_for_each(|pid| self.follow(Pid(pid), Standing::Listed))?;
+        let mut children = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        children.try_for_each(|child| self.follow_cgroup(&child.path()))
     }
 }
 
-pub(super) fn follow_trees(
-    roots: &[Pid],
-    with_descendants: bool,
-    kernel: &mut Kernel,
-    processes: &mut Processes,
-) -> Result<()> {
-    let mut followed = FxHashSet::default();
-    let mut new = roots.to_vec();
-    // A child that was forked before its parent was followed shows up in the next round.
-    for _ in 0..64 {
-        for &pid in &new {
-            follow(pid, kernel, processes)?;
-        }
-        followed.extend(new.drain(..));
-        let others =
-            procfs::processes().filter(|pid| with_descendants && !followed.contains(pid) && *pid != Pid::own());
-        let mut others: Vec<_> = others.filter_map(|pid| Some((pid, procfs::parent(pid)?))).collect();
-        while let children @ [_, ..] =
-            &others.extract_if(.., |(_, parent)| followed.contains(parent)).map(|(pid, _)| pid).collect::<Vec<_>>()[..]
-        {
-            followed.extend(children);
-            new.extend(children);
-        }
-        // The kernel has those that were forked by a process which it already followed.
-        if new.iter().all(|&pid| kernel.is_following(pid)) {
-            break;
-        }
-    }
-    Ok(())
-}
-
-pub(super) fn follow_cgroup(folder: &Path, kernel: &mut Kernel, processes: &mut Processes) -> Result<()> {
-    let members = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
-    // A process that this PID namespace cannot see is listed as 0.
-    members
-        .lines()
-        .filter_map(|line| line.parse().ok())
-        .filter(|&pid| pid != 0)
-        .try_for_each(|pid| follow(Pid(pid), kernel, processes))?;
-    let mut children = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    children.try_for_each(|child| follow_cgroup(&child.path(), kernel, processes))
-}
-
-pub(super) fn follow_all(kernel: &mut Kernel, processes: &mut Processes) -> Result<()> {
-    procfs::processes().try_for_each(|pid| follow(pid, kernel, processes))
+/// A script has its own name, but its interpreter's file.
+fn is_client(pid: Pid) -> bool {
+    let is_ours = |name: &[u8]| CLIENT_NAMES.iter().any(|ours| ours.as_bytes() == name);
+    is_ours(&procfs::name(pid))
+        && fs::read_link(procfs::path_of(pid).join("exe"))
+            .ok()
+            .is_none_or(|file| is_ours(without_deleted_mark(&file).file_name().unwrap_or_default().as_encoded_bytes()))
 }

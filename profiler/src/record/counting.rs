@@ -6,7 +6,7 @@ use super::stacks::RawThread;
 use crate::profile::{Moment, Profile, Role, Tally, Thread};
 
 pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
-    let Snapshot { stacks: raw, mode, events, health, started_ns, .. } = snapshot;
+    let Snapshot { stacks: raw, mode, events, health, run, .. } = snapshot;
     let text = |name: &[u8; 16]| {
         String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     };
@@ -24,7 +24,8 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let mut tallies_of = Vec::new();
     for (&(event, thread, stack), count) in &raw.counts {
         let (first, samples, weight) = (profile.tallies.len(), count.samples, scaled(event, count.weight));
-        let columns = columns_of(event, *mode).into_iter();
+        // A wait from an earlier window may have had no time in this one.
+        let columns = columns_of(event, *mode).into_iter().filter(|_| samples > 0 || count.weight > 0);
         profile.tallies.extend(columns.map(|event| Tally { event, thread, stack, samples, weight }));
         tallies_of.push((event, first..profile.tallies.len()));
     }
@@ -35,7 +36,7 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
         let weight = scaled(event, moment.weight);
         // A clock's sample comes at the end of the time that it stands for.
         let is_clock = profile.events[profile.tallies[tallies.end - 1].event as usize].role == Role::CpuTime;
-        let time_ns = moment.time_ns.saturating_sub(started_ns + if is_clock { weight } else { 0 });
+        let time_ns = moment.time_ns.saturating_sub(run.started_monotonic_ns + if is_clock { weight } else { 0 });
         profile.timeline.moments.extend(tallies.map(|tally| Moment { time_ns, tally: tally as u32, weight }));
     }
     profile.timeline.moments.sort_by_key(|moment| moment.time_ns);

@@ -3,6 +3,8 @@
 //! The host builds tables as it goes. Where a table has no rule, or its rule leads outside all
 //! code, it analyses the machine code, and accepts a caller only if a call instruction is there.
 
+use std::cell::Cell;
+
 use sampler_ebpf::memory::Memory;
 use sampler_ebpf::records::{MAX_NATIVE_FRAMES, NativeFrame};
 use sampler_ebpf::rule::{Kind, RBP, RSP, Rule, Saved};
@@ -27,6 +29,7 @@ pub struct HostWalk<'a, M> {
     pub publisher: &'a mut Publisher,
     pub stack: &'a mut M,
     pub live: LiveMemory,
+    pub has_read_live: Cell<bool>,
 }
 
 /// The caller's registers, or `None` at the root.
@@ -252,6 +255,7 @@ impl<M: Memory> HostWalk<'_, M> {
         let start = ip.get().saturating_sub(window).max(mapping.start);
         let mut bytes = vec![0; (ip.get().saturating_add(window).min(mapping.end) - start) as usize];
         let length = self.live.fill(start, &mut bytes);
+        self.has_read_live.update(|earlier| earlier || length > 0);
         (length > 0).then(|| inspect(MachineCode { start, bytes: &bytes[..length] }))
     }
 }

@@ -38,45 +38,66 @@ impl Nameable {
 
 pub struct Names {
     search: Search,
-    known: FxHashMap<(ModuleId, FileAddress), Resolved>,
-    /// Those that a sample has landed in.
-    pub modules: BTreeSet<ModuleId>,
-    pub warnings: BTreeSet<String>,
+    known: FxHashMap<ModuleId, Known>,
+    /// The start of the window that was last named.
+    window_ns: u64,
+}
+
+#[derive(Default)]
+struct Known {
+    addresses: FxHashMap<FileAddress, Resolved>,
+    warnings: BTreeSet<String>,
 }
 
 impl Names {
     pub fn new(search: Search) -> Self {
-        Self { search, known: FxHashMap::default(), modules: BTreeSet::new(), warnings: BTreeSet::new() }
+        Self { search, known: FxHashMap::default(), window_ns: 0 }
     }
 
     /// For a place that was given to [`Names::resolve`].
-    pub fn get(&self, module: ModuleId, address: FileAddress) -> &Resolved {
-        &self.known[&(module, address)]
+    pub(super) fn get(&self, module: ModuleId, address: FileAddress) -> &Resolved {
+        &self.known[&module].addresses[&address]
     }
 
-    pub fn resolve<'a>(&mut self, places: impl Iterator<Item = &'a Place>, modules: &[Nameable]) {
+    pub(super) fn warnings(&self) -> BTreeSet<String> {
+        self.known.values().flat_map(|known| &known.warnings).cloned().collect()
+    }
+
+    /// A new window keeps only the names of its own `modules`, and none of generated code, whose
+    /// addresses get new names and new code.
+    pub(super) fn enter_window(&mut self, started_ns: u64, modules: &FxHashMap<ModuleId, Nameable>) {
+        if std::mem::replace(&mut self.window_ns, started_ns) != started_ns {
+            self.known.retain(|id, _| modules.get(id).is_some_and(|nameable| !nameable.module.is_generated()));
+        }
+    }
+
+    pub(super) fn resolve<'a>(
+        &mut self,
+        places: impl Iterator<Item = &'a Place>,
+        modules: &FxHashMap<ModuleId, Nameable>,
+    ) {
         let mut wanted = BTreeMap::<ModuleId, Vec<FileAddress>>::new();
         for place in places {
             if let Place::Native { module, address, .. } = *place
-                && !self.known.contains_key(&(module, address))
+                && !self.known.get(&module).is_some_and(|known| known.addresses.contains_key(&address))
             {
                 wanted.entry(module).or_default().push(address);
             }
         }
-        self.modules.extend(wanted.keys());
         let mut jobs: Vec<_> = wanted.into_iter().collect();
         // The last is taken first, and more addresses take longer.
         jobs.sort_by_key(|(_, addresses)| addresses.len());
         let workers = thread::available_parallelism().map_or(1, usize::from).min(jobs.len()).min(8);
-        let (jobs, found, search) = (Mutex::new(jobs), Mutex::new((&mut self.known, &mut self.warnings)), &self.search);
+        let (jobs, found, search) = (Mutex::new(jobs), Mutex::new(&mut self.known), &self.search);
         let work = || {
             while let Some((id, mut addresses)) = jobs.lock().ok().and_then(|mut jobs| jobs.pop()) {
                 addresses.sort_unstable();
                 addresses.dedup();
-                let (resolved, warnings) = resolve_in(&modules[id.0 as usize], &addresses, search);
+                let (resolved, warnings) = resolve_in(&modules[&id], &addresses, search);
                 if let Ok(mut found) = found.lock() {
-                    found.0.extend(addresses.into_iter().map(|address| (id, address)).zip(resolved));
-                    found.1.extend(warnings);
+                    let known = found.entry(id).or_default();
+                    known.addresses.extend(addresses.into_iter().zip(resolved));
+                    known.warnings.extend(warnings);
                 }
             }
         };

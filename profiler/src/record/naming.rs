@@ -35,7 +35,7 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
         .collect();
     let (mut truncations, mut unnamed) = (FxHashMap::default(), FxHashMap::default());
     let module_name =
-        |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[id.0 as usize].module.name());
+        |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
     let mut stacks = Vec::new();
     for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
         raw.stacks.iter().zip(samples_of)
@@ -80,6 +80,7 @@ fn scheduler_frames<'a>(names: impl Iterator<Item = &'a str>) -> usize {
 fn shortfalls(counts: FxHashMap<((&str, &str), String), u64>) -> Vec<Shortfall> {
     let mut list: Vec<_> = counts
         .into_iter()
+        .filter(|&(_, samples)| samples > 0)
         .map(|(((reason, remedy), module), samples)| Shortfall {
             reason: reason.to_owned(),
             module,
@@ -111,7 +112,7 @@ fn locate(
             return (Location { address: 0, lines: vec![line(function, number)] }, None);
         }
     };
-    let loaded = owner.map(|id| &snapshot.modules[id.0 as usize]);
+    let loaded = owner.map(|id| &snapshot.modules[&id]);
     let module = loaded.map_or(KERNEL.into(), |loaded| loaded.module.path.to_string_lossy());
     let in_interpreter = loaded.is_some_and(|loaded| loaded.is_interpreter);
     let language = if owner.is_some() { Language::Native } else { Language::Kernel };

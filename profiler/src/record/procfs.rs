@@ -88,11 +88,20 @@ pub fn describe_host() -> Run {
 }
 
 /// The text of `/proc/PID/status`.
-pub struct Status(String);
+pub struct Status(pub(super) String);
 
 impl Status {
     pub fn of(pid: Pid) -> io::Result<Self> {
-        Ok(Self(String::from_utf8_lossy(&fs::read(path_of(pid).join("status"))?).into_owned()))
+        Self::at(&path_of(pid))
+    }
+
+    /// That of the process or thread with this folder.
+    pub fn at(folder: &Path) -> io::Result<Self> {
+        Ok(Self(String::from_utf8_lossy(&fs::read(folder.join("status"))?).into_owned()))
+    }
+
+    pub fn capabilities(&self, set: &str) -> Option<u64> {
+        u64::from_str_radix(self.field(set)?, 16).ok()
     }
 
     pub fn field(&self, name: &str) -> Option<&str> {
@@ -136,7 +145,8 @@ fn parse_region(line: &[u8]) -> Option<Region> {
     })
 }
 
-/// A running process's memory, read without stopping it.
+/// A running process's memory, read without stopping it. What comes of a target's must pass
+/// [`super::guard::Guard::still_allows`] afterwards.
 #[derive(Clone, Copy)]
 pub struct LiveMemory(pub Tid);
 

@@ -1,5 +1,7 @@
 //! All that has been recorded so far, on its way to being a profile.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::names::{Nameable, Names};
@@ -15,30 +17,28 @@ use crate::symbols::{Resolved, hex};
 /// It shares nothing that changes with the recorder, so another thread can do the slow part.
 pub struct Snapshot {
     pub(super) stacks: Stacks,
-    pub(super) modules: Vec<Nameable>,
+    pub(super) modules: FxHashMap<ModuleId, Nameable>,
     pub(super) kernel_names: FxHashMap<FileAddress, Resolved>,
     pub(super) mode: Mode,
     pub(super) events: Vec<Event>,
     pub(super) run: Run,
     pub(super) health: Health,
-    /// The start, on the samples' clock.
-    pub(super) started_ns: u64,
 }
 
 impl Snapshot {
     /// `names` may hold those of earlier snapshots of the same recorder.
     pub fn into_profile(self, names: &mut Names) -> Profile {
+        names.enter_window(self.run.started_monotonic_ns, &self.modules);
         names.resolve(self.stacks.places.iter(), &self.modules);
         let mut health = self.health.clone();
-        health.warnings.extend(names.warnings.iter().cloned());
+        health.warnings.extend(names.warnings());
         let mut profile = naming::name_stacks(&self, names, &mut health);
         counting::fill_in(&mut profile, &self);
-        let build_id = |&module: &ModuleId| {
-            let module = &self.modules[module.0 as usize].module;
+        let build_id = |Nameable { module, .. }: &Nameable| {
             let id = hex(module.elf()?.build_id.as_ref()?);
             Some((module.path.to_string_lossy().into_owned(), id))
         };
-        let build_ids = names.modules.iter().filter_map(build_id).collect();
+        let build_ids = BTreeMap::from_iter(&self.modules).into_values().filter_map(build_id).collect();
         Profile { run: Run { build_ids, ..self.run }, health: Some(health), ..profile }
     }
 }

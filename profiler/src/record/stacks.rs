@@ -1,7 +1,7 @@
 //! Counts samples by stack, before anything has a name. Memory grows with distinct stacks only.
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use sampler_ebpf::mix;
 use sampler_ebpf::records::{NativeFrame, PythonEntry, WAIT_EVENT, end};
 use sampler_ebpf::unwind::CodeAddress;
@@ -133,6 +133,34 @@ impl Stacks {
         let Some((&(event, ..), count)) = self.counts.get_index_mut(tally.0 as usize) else { return };
         count.weight += weight;
         self.timeline.iter_mut().for_each(|timeline| timeline.add(event, time_ns, weight, tally));
+    }
+
+    /// Makes a tally like one of `earlier`'s, with nothing counted yet.
+    pub fn carry_over(&mut self, earlier: &Self, tally: TallyId) -> TallyId {
+        let Some((&(event, thread, stack), _)) = earlier.counts.get_index(tally.0 as usize) else { return tally };
+        let mut stack = earlier.stacks[stack as usize].clone();
+        for index in &mut stack.places {
+            let mut place = earlier.places[*index as usize];
+            if let Place::Python { function, .. } = &mut place {
+                *function = intern(&mut self.python_functions, &earlier.python_functions[*function as usize]);
+            }
+            *index = intern(&mut self.places, &place);
+        }
+        let thread = intern(&mut self.threads, &earlier.threads[thread as usize]);
+        let entry = self.counts.entry((event, thread, intern(&mut self.stacks, &stack)));
+        let id = TallyId(entry.index() as u32);
+        entry.or_default();
+        id
+    }
+
+    /// Those that a stack has a frame in, or blames.
+    pub fn modules(&self) -> FxHashSet<ModuleId> {
+        let in_frames = self
+            .places
+            .iter()
+            .filter_map(|place| if let Place::Native { module, .. } = place { Some(*module) } else { None });
+        let truncations = self.stacks.iter().flat_map(|stack| [stack.native_truncation, stack.python_truncation]);
+        in_frames.chain(truncations.filter_map(|truncation| truncation?.1)).collect()
     }
 
     pub fn samples_of(&self, event: u8) -> u64 {

@@ -9,6 +9,8 @@ use sampler_ebpf::waits::Wait;
 use super::kernel::{Kernel, WaitTable};
 use super::sideband::now_ns;
 use super::stacks::TallyId;
+use super::target::Processes;
+use crate::ids::Pid;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 /// A search visits every thread of the host, so it may take one part in this many of the time.
@@ -23,8 +25,13 @@ pub struct Waits {
     pub table: WaitTable,
     /// By thread, the start of its walked wait and the tally that its time will go to.
     walked: FxHashMap<u32, (u64, TallyId)>,
+    /// Time before this has been counted, or lay in a pause.
+    since_ns: u64,
     /// Time after this is not part of the recording.
     until_ns: u64,
+    /// By thread, the waits that were going on at `listed_ns` and have not been heard to end.
+    unfinished: FxHashMap<u32, Wait>,
+    listed_ns: u64,
     last_thinning: Option<Instant>,
     last_search: Instant,
     pause: Duration,
@@ -37,7 +44,10 @@ impl Waits {
         Ok(Self {
             table: kernel.load_switches()?,
             walked: FxHashMap::default(),
+            since_ns: 0,
             until_ns: u64::MAX,
+            unfinished: FxHashMap::default(),
+            listed_ns: 0,
             last_thinning: None,
             last_search: Instant::now(),
             pause: SHORTEST_PAUSE,
@@ -72,28 +82,70 @@ impl Waits {
         kernel.set_host_needs(3 * self.pause.as_nanos() as u64)
     }
 
-    pub fn end_now(&mut self) {
+    pub fn start(&mut self, kernel: &mut Kernel) -> Result<()> {
+        (self.since_ns, self.until_ns) = (now_ns(), u64::MAX);
+        kernel.pause_switches(false)?;
+        self.search(kernel)
+    }
+
+    pub fn stop(&mut self, kernel: &mut Kernel) -> Result<()> {
         self.until_ns = now_ns();
+        kernel.pause_switches(true)
     }
 
     pub fn begin(&mut self, tid: u32, start_ns: u64, tally: TallyId) {
         self.walked.insert(tid, (start_ns, tally));
     }
 
-    /// The time so far of the walked waits that are still going on.
-    pub fn so_far(&self) -> Vec<(TallyId, u64, u64)> {
-        let (end_ns, unfinished) = (now_ns(), self.table.unfinished().into_iter());
-        unfinished
-            .filter_map(|wait| {
-                let &(start_ns, tally) = self.walked.get(&wait.tid).filter(|walked| walked.0 == wait.start_ns)?;
-                Some((tally, Wait { end_ns, ..wait }.weight_ns(), start_ns))
-            })
-            .collect()
+    pub fn end(&mut self, wait: &Wait, processes: &Processes) -> Part {
+        let part = self.part_of(wait, processes);
+        self.walked.remove(&wait.tid);
+        if self.unfinished.get(&wait.tid).is_some_and(|listed| listed.start_ns == wait.start_ns) {
+            self.unfinished.remove(&wait.tid);
+        }
+        part
     }
 
-    /// The time that a finished wait stands for, and its tally unless it was never walked.
-    pub fn end(&mut self, wait: &Wait) -> (u64, Option<TallyId>) {
-        let walked = self.walked.remove(&wait.tid).filter(|&(start_ns, _)| start_ns == wait.start_ns);
-        (Wait { end_ns: wait.end_ns.min(self.until_ns), ..*wait }.weight_ns(), walked.map(|(_, tally)| tally))
+    /// Once the ring has been read after this, each earlier wait has either ended or is on the list.
+    pub fn list_unfinished(&mut self) {
+        self.listed_ns = now_ns();
+        let waits = self.table.unfinished().into_iter();
+        self.unfinished = waits.map(|wait| (wait.tid, Wait { end_ns: self.listed_ns, ..wait })).collect();
     }
+
+    /// The listed waits, up to the time of the list.
+    pub fn so_far(&self, processes: &Processes) -> Vec<(Wait, Part)> {
+        self.unfinished.values().map(|wait| (*wait, self.part_of(wait, processes))).collect()
+    }
+
+    /// Takes the time up to the list to be counted, and forgets the waits whose end was not sent.
+    pub fn count_from_list(&mut self) {
+        self.since_ns = self.listed_ns;
+        let unfinished = std::mem::take(&mut self.unfinished);
+        self.walked.retain(|tid, &mut (start_ns, _)| {
+            start_ns >= self.listed_ns || unfinished.get(tid).is_some_and(|wait| wait.start_ns == start_ns)
+        });
+    }
+
+    pub fn tallies(&mut self) -> impl Iterator<Item = &mut TallyId> {
+        self.walked.values_mut().map(|(_, tally)| tally)
+    }
+
+    fn part_of(&self, wait: &Wait, processes: &Processes) -> Part {
+        let end_ns = wait.end_ns.min(self.until_ns).min(processes.left_ns(Pid(wait.pid)).unwrap_or(u64::MAX));
+        let walked = self.walked.get(&wait.tid).filter(|walked| walked.0 == wait.start_ns);
+        Part {
+            weight: Wait { end_ns, ..*wait }.weight_after_ns(self.since_ns),
+            start_ns: wait.start_ns.max(self.since_ns),
+            tally: walked.map(|&(_, tally)| tally),
+        }
+    }
+}
+
+/// What has not been counted yet of a wait.
+pub struct Part {
+    pub weight: u64,
+    pub start_ns: u64,
+    /// `None` if it was never walked.
+    pub tally: Option<TallyId>,
 }

@@ -23,6 +23,7 @@ use super::caller::Caller;
 use super::{Failure, diff, setup};
 use crate::events::Rate;
 use crate::format::text::printable;
+use crate::ids::Pid;
 use crate::profile::{Event, Role};
 use crate::record::{Recorder, Target, events_of};
 use crate::ui::Messages;
@@ -141,7 +142,7 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         return Callgrind::find().map(Some);
     }
     arguments.method.sampling.default_to(Rate::Time(Duration::from_secs_f64(DEFAULT_HZ.recip())));
-    let (settings, _) = arguments.method.prepare(Target::Command, String::new())?;
+    let (settings, _) = arguments.method.prepare(Target::Command(Pid::own()), String::new())?;
     arguments.comparison.check(&events_of(&settings.plan))?;
     Recorder::check_host().map_err(|error| {
         Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind"))

@@ -19,6 +19,7 @@ use crate::cli::command::{Inheritance, Launch};
 use crate::cli::record::record_until_stopped;
 use crate::cli::setup::{Method, raise_descriptor_limit};
 use crate::cli::watch::Watch;
+use crate::ids::Pid;
 use crate::profile::Profile;
 use crate::record::{Recorder, Target};
 use crate::ui::{Messages, Progress};
@@ -71,7 +72,7 @@ impl Runner {
     }
 
     pub fn record(&mut self, side: &Side, method: &Method, title: &str) -> Result<Profile, Failure> {
-        let (settings, mut names) = method.prepare(Target::Command, side.text.clone())?;
+        let (settings, mut names) = method.prepare(Target::Command(Pid::own()), side.text.clone())?;
         let own_priority = getpriority_process(None);
         let mut recorder = Recorder::start(settings)?;
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));

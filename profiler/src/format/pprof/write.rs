@@ -67,7 +67,9 @@ fn add_sample_types(profile: &Profile, file: &mut messages::Profile, strings: &m
         };
         let is_first_name_free = index == 0 && !profile.events.iter().any(|event| event.name == "samples");
         let samples_name = if is_first_name_free { "samples".to_owned() } else { format!("{}_samples", event.name) };
-        let samples_at = (samples > 0 || event.shown_as == ShownAs::Samples).then(|| add(&samples_name, Event::COUNT));
+        // A window may hold only waits that began before it, and must still merge with the others.
+        let is_sampled = samples > 0 || event.shown_as == ShownAs::Samples || profile.health.is_some();
+        let samples_at = is_sampled.then(|| add(&samples_name, Event::COUNT));
         let weight_at = add(&event.name, if event.unit.is_empty() { Event::COUNT } else { &event.unit });
         if index == 0 {
             let shown = file.sample_types[weight_at];

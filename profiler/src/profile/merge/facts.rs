@@ -26,6 +26,8 @@ pub fn run_of(profiles: &[Profile]) -> Run {
     Run {
         build_ids: common_build_ids(runs()),
         started_unix_ns: runs().map(|run| run.started_unix_ns).filter(|&time| time != 0).min().unwrap_or(0),
+        // The merged timeline has no gaps, and so keeps to no clock.
+        started_monotonic_ns: 0,
         duration_seconds: runs().map(|run| run.duration_seconds).sum(),
         cpu_seconds: runs().map(|run| run.cpu_seconds).sum(),
         target: list(|run| &run.target),

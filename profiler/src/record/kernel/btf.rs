@@ -3,51 +3,17 @@
 //! Rust's eBPF target has no relocations for them, and aya keeps members private.
 
 use anyhow::{Context, Result};
-use sampler_ebpf::config::KernelOffsets;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+/// `typedef`, `volatile` and `const`.
+const ALIASES: std::ops::RangeInclusive<u32> = 8..=10;
 
-struct Btf<'a> {
+pub(super) struct Btf<'a> {
     /// Each type's words, by its id less one: name, kind and count, size or type, and members.
     types: Vec<&'a [[u8; 4]]>,
     names: &'a [u8],
-}
-
-pub fn kernel_offsets() -> Result<KernelOffsets> {
-    let bytes = std::fs::read(PATH).with_context(|| {
-        format!("unsupported kernel: no BTF at {PATH}; use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount sysfs")
-    })?;
-    let btf = Btf::parse(&bytes)
-        .with_context(|| format!("unsupported kernel: {PATH} is not valid BTF; use a distribution's kernel"))?;
-    let offset = |structure: &str, path: &str| {
-        btf.offset(structure, path).with_context(|| {
-            format!("unsupported kernel: its struct {structure} has no member {path}; try a newer sampler")
-        })
-    };
-    Ok(KernelOffsets {
-        task_mm: offset("task_struct", "mm")?,
-        task_tid: offset("task_struct", "pid")?,
-        task_name: offset("task_struct", "comm")?,
-        // Only kernels for one CPU lack it, and only timing waits needs it.
-        task_on_cpu: offset("task_struct", "on_cpu").unwrap_or(0),
-        task_tgid: offset("task_struct", "tgid")?,
-        task_leader: offset("task_struct", "group_leader")?,
-        task_thread_pid: offset("task_struct", "thread_pid")?,
-        task_fs_base: offset("task_struct", "thread.fsbase")?,
-        task_signal: offset("task_struct", "signal")?,
-        task_runtime: offset("task_struct", "se.sum_exec_runtime")?,
-        task_signal_stack: offset("task_struct", "sas_ss_sp")?,
-        task_signal_stack_size: offset("task_struct", "sas_ss_size")?,
-        signal_runtime: offset("signal_struct", "sum_sched_runtime")?,
-        mm_start_stack: offset("mm_struct", "start_stack")?,
-        mm_end_code: offset("mm_struct", "end_code")?,
-        pid_level: offset("pid", "level")?,
-        pid_numbers: offset("pid", "numbers")?,
-        namespace_inode: offset("pid_namespace", "ns.inum")?,
-        unmapped_area_length: offset("vm_unmapped_area_info", "length")?,
-    })
 }
 
 fn word(words: &[[u8; 4]], index: usize) -> Option<u32> {
@@ -59,6 +25,23 @@ fn kind(words: &[[u8; 4]]) -> Option<u32> {
 }
 
 impl<'a> Btf<'a> {
+    pub fn with_kernels<T>(read: impl FnOnce(&Btf<'_>) -> Result<T>) -> Result<T> {
+        let bytes = std::fs::read(PATH).with_context(|| {
+            format!(
+                "unsupported kernel: no BTF at {PATH}; use a kernel built with CONFIG_DEBUG_INFO_BTF, and mount sysfs"
+            )
+        })?;
+        let btf = Btf::parse(&bytes)
+            .with_context(|| format!("unsupported kernel: {PATH} is not valid BTF; use a distribution's kernel"))?;
+        read(&btf)
+    }
+
+    pub fn offset(&self, structure: &str, path: &str) -> Result<u32> {
+        self.find(structure, path).with_context(|| {
+            format!("unsupported kernel: its struct {structure} has no member {path}; try a newer sampler")
+        })
+    }
+
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let header = bytes.starts_with(&[0x9f, 0xeb]).then_some(bytes.as_chunks().0)?;
         let part = |index| {
@@ -90,7 +73,7 @@ impl<'a> Btf<'a> {
             == Some(&0)
     }
 
-    fn offset(&self, structure: &str, path: &str) -> Option<u32> {
+    fn find(&self, structure: &str, path: &str) -> Option<u32> {
         let outermost =
             *self.types.iter().find(|words| kind(words) == Some(STRUCT) && self.is_named(words, structure))?;
         let (bits, _) = path.split('.').try_fold((0, outermost), |(bits, parent), name| {
@@ -99,14 +82,20 @@ impl<'a> Btf<'a> {
         Some(bits / 8)
     }
 
+    fn type_with_id(&self, id: u32) -> Option<&'a [[u8; 4]]> {
+        self.types.get((id as usize).checked_sub(1)?).copied()
+    }
+
     /// A member's offset in bits and its type, looking inside members that have no name.
     fn member(&self, parent: &'a [[u8; 4]], name: &str, depth: u32) -> Option<(u32, &'a [[u8; 4]])> {
+        if ALIASES.contains(&kind(parent)?) && depth <= 8 {
+            return self.member(self.type_with_id(word(parent, 2)?)?, name, depth + 1);
+        }
         if !matches!(kind(parent)?, STRUCT | UNION) || depth > 8 {
             return None;
         }
         parent[3..].chunks_exact(3).find_map(|member| {
-            let (inner, bits) =
-                (*self.types.get((word(member, 1)? as usize).checked_sub(1)?)?, word(member, 2)? & 0xff_ffff);
+            let (inner, bits) = (self.type_with_id(word(member, 1)?)?, word(member, 2)? & 0xff_ffff);
             if self.is_named(member, "") {
                 return self.member(inner, name, depth + 1).map(|(more, found)| (bits + more, found));
             }

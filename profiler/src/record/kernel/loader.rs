@@ -1,26 +1,24 @@
-//! Loads the programs, and keeps the kernel's list of targets.
+//! Loads the programs.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use aya::maps::{Array, CgroupArray, HashMap, MapData, PerCpuArray, RingBuf};
+use aya::maps::{Array, CgroupArray, MapData, PerCpuArray, RingBuf};
 use aya::programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
-use bytemuck::{Zeroable, bytes_of, cast};
+use bytemuck::{bytes_of, cast};
 use nix::errno::Errno;
-use sampler_ebpf::config::{Config, scope};
-use sampler_ebpf::mix;
+use sampler_ebpf::config::Config;
 use sampler_ebpf::records::{Counters, KernelName};
-use sampler_ebpf::tables::{BLOCK_WORDS, Process};
+use sampler_ebpf::tables::BLOCK_WORDS;
 use sampler_ebpf::waits::MAX_THREADS;
 
-use super::btf::kernel_offsets;
+use super::btf::Btf;
 use super::publish::Publisher;
 use super::row_store::ROW_WORDS;
-use crate::ids::Pid;
+use super::{Followed, Scope};
 
 /// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
@@ -29,17 +27,9 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
 const OLDEST_RELEASE: (u32, u32) = (5, 17);
 const TRACEPOINTS: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_process_exit", "vm_unmapped_area"];
 
-/// Which processes are targets.
-pub enum Scope {
-    Listed,
-    Descendants,
-    Cgroup(File),
-    All,
-}
-
 pub struct Kernel {
     pub(super) programs: Ebpf,
-    processes: HashMap<MapData, u32, [u8; size_of::<Process>()]>,
+    pub followed: Followed,
     counters: PerCpuArray<MapData, [u64; size_of::<Counters>() / 8]>,
 }
 
@@ -63,18 +53,15 @@ impl Kernel {
         times_waits: bool,
     ) -> Result<(Self, RingBuf<MapData>, Publisher)> {
         let lanes = cpus.iter().max().map_or(1, |highest| highest + 1);
+        let (offsets, guard) = Btf::with_kernels(|btf| Ok((btf.kernel_offsets()?, scope.guard(btf)?)))?;
         let config = Config {
-            scope: match scope {
-                Scope::Listed => scope::LISTED,
-                Scope::Descendants => scope::DESCENDANTS,
-                Scope::Cgroup(_) => scope::CGROUP,
-                Scope::All => scope::ALL,
-            },
+            scope: scope.number(),
             max_depth,
             pid_namespace: nested_pid_namespace()?,
             ring_bytes: (cpus.len() as u32).clamp(4, 64).next_power_of_two() << 20,
             first_wait_lane: lanes,
-            offsets: kernel_offsets()?,
+            offsets,
+            guard,
         };
         ensure!(
             !times_waits || config.offsets.task_on_cpu != 0,
@@ -101,9 +88,9 @@ impl Kernel {
         }
         let mut take = |name: &str| programs.take_map(name).with_context(|| format!("no map {name}"));
         let (ring, publisher) = (take("RING")?.try_into()?, Publisher::new(&mut take)?);
-        let (processes, counters) = (take("PROCESSES")?.try_into()?, take("COUNTERS")?.try_into()?);
+        let (followed, counters) = (Followed::new(take("PROCESSES")?)?, take("COUNTERS")?.try_into()?);
         return_freed_memory();
-        Ok((Self { programs, processes, counters }, ring, publisher))
+        Ok((Self { programs, followed, counters }, ring, publisher))
     }
 
     pub(super) fn program<T>(&mut self, name: &str) -> Result<&mut T>
@@ -120,28 +107,17 @@ impl Kernel {
         Ok(program.fd()?.as_fd())
     }
 
-    /// Makes a process a target, unless it is one. A `dormant` one and its children become
-    /// targets at their next exec.
-    pub fn follow(&mut self, pid: Pid, dormant: bool) -> bool {
-        const IF_ABSENT: u64 = 1;
-        let process = Process { salt: mix(0, pid.0.into()), dormant: dormant.into(), ..Process::zeroed() };
-        self.processes.insert(pid.0, cast::<_, [u8; size_of::<Process>()]>(process), IF_ABSENT).is_ok()
-            || self.is_following(pid)
-    }
-
-    pub fn is_following(&self, pid: Pid) -> bool {
-        self.processes.get(&pid.0, 0).is_ok()
-    }
-
-    pub fn forget(&mut self, pid: Pid) {
-        let _ = self.processes.remove(&pid.0);
+    /// Writes to one of the maps that hold a single number.
+    pub(super) fn set(&mut self, name: &str, value: u64) -> Result<()> {
+        let map = self.programs.map_mut(name).with_context(|| format!("no map {name}"))?;
+        Ok(Array::try_from(map)?.set(0, value, 0)?)
     }
 
     /// The kernel's own name for the function at `address`.
     pub fn symbol_at(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
         let program = self.program::<RawTracePoint>("name_kernel_address")?;
         if program.fd().is_err() {
-            program.load()?;
+            program.load().map_err(|error| explain(error.into()))?;
         }
         let mut options = RawTracePointRunOptions::new();
         options.args[0] = address;
@@ -193,9 +169,29 @@ pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
             let last_lines: Vec<_> = log.lines().rev().take(3).collect();
             anyhow!(
                 "unsupported kernel: its verifier refused the eBPF program ({}); please report this with `uname -r`",
-                last_lines.join(" / ")
+                without_addresses(&last_lines.join(" / "))
             )
         }
         _ => error.context("unsupported kernel: cannot load the eBPF programs; `sampler doctor` says more"),
+    }
+}
+
+/// The verifier's log gives away where the kernel lies, and errors may go to any user.
+fn without_addresses(log: &str) -> String {
+    const ADDRESS_DIGITS: usize = 16;
+    let words = log.split_inclusive(|character: char| !character.is_ascii_hexdigit());
+    let hidden = words.map(|word| {
+        let separator = word.trim_start_matches(|character: char| character.is_ascii_hexdigit());
+        if word.len() - separator.len() >= ADDRESS_DIGITS { ["ADDRESS", separator] } else { [word, ""] }
+    });
+    hidden.flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_verifiers_log_loses_its_addresses() {
+        let log = "12: (18) r1 = 0xffff888103a4c000 ; R1=ffffc90000a1b000";
+        assert_eq!(super::without_addresses(log), "12: (18) r1 = 0xADDRESS ; R1=ADDRESS");
     }
 }

@@ -1,17 +1,22 @@
 //! The eBPF side, as the host sees it: loading it, reading its records, and filling its maps.
 
 mod btf;
+mod followed;
 mod loader;
+mod offsets;
 mod privileges;
 mod publish;
 mod ring;
 mod row_store;
+mod scope;
 mod shared_array;
 mod switches;
 
-pub use btf::kernel_offsets;
-pub use loader::{Kernel, Scope, check_release};
+pub use followed::{Followed, Standing};
+pub use loader::{Kernel, check_release};
+pub use offsets::kernel_offsets;
 pub use privileges::{NO_PRIVILEGE, can_load_programs, can_open_mapped_files};
 pub use publish::{Published, Publisher};
 pub use ring::{Record, SampleRecord};
+pub use scope::{Limits, Scope};
 pub use switches::WaitTable;

@@ -11,7 +11,7 @@ const BPF: u64 = 1 << 39;
 const CHECKPOINT_RESTORE: u64 = 1 << 40;
 
 fn effective() -> u64 {
-    Status::of(Pid::own()).ok().and_then(|status| u64::from_str_radix(status.field("CapEff")?, 16).ok()).unwrap_or(0)
+    Status::of(Pid::own()).ok().and_then(|status| status.capabilities("CapEff")).unwrap_or(0)
 }
 
 pub fn can_load_programs() -> bool {

@@ -1,7 +1,9 @@
 //! Decodes the records of the ring buffer.
 
 use bytemuck::{try_cast_slice, try_from_bytes};
-use sampler_ebpf::records::{Blocked, NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind};
+use sampler_ebpf::records::{
+    Blocked, Dropped, NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind,
+};
 use sampler_ebpf::unwind::Registers;
 use sampler_ebpf::waits::Wait;
 
@@ -15,6 +17,7 @@ pub enum Record<'a> {
     WaitEnded(&'a Wait),
     Blocked(&'a Blocked),
     Thinning,
+    Dropped(&'a Dropped),
 }
 
 pub struct SampleRecord<'a> {
@@ -37,6 +40,7 @@ impl<'a> Record<'a> {
             kind::WAIT => Self::WaitEnded(try_from_bytes(bytes).ok()?),
             kind::BLOCKED => Self::Blocked(try_from_bytes(bytes).ok()?),
             kind::THINNING => Self::Thinning,
+            kind::DROPPED => Self::Dropped(try_from_bytes(bytes).ok()?),
             _ => return None,
         })
     }

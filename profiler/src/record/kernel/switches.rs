@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 use aya::Btf;
-use aya::maps::{Array, HashMap, MapData};
+use aya::maps::{HashMap, MapData};
 use aya::programs::{Iter, RawTracePoint};
 use bytemuck::cast;
 use sampler_ebpf::waits::Wait;
@@ -38,14 +38,14 @@ impl Kernel {
         Ok(())
     }
 
-    pub fn stop_switches(&mut self) -> Result<()> {
-        Ok(self.program::<RawTracePoint>(SWITCH)?.unload()?)
+    /// While paused, waits end but none begins.
+    pub fn pause_switches(&mut self, is_paused: bool) -> Result<()> {
+        self.set("PAUSED", is_paused.into())
     }
 
     /// A wait that lasts longer than this is one that the host is sure to find.
     pub fn set_host_needs(&mut self, time_ns: u64) -> Result<()> {
-        let map = self.programs.map_mut("HOST_NEEDS_NS").context("no map HOST_NEEDS_NS")?;
-        Ok(Array::try_from(map)?.set(0, time_ns, 0)?)
+        self.set("HOST_NEEDS_NS", time_ns)
     }
 
     /// Has the kernel send a record for each blocked thread that the host is to walk.

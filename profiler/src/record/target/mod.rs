@@ -1,5 +1,6 @@
 //! The host's picture of the targets: their processes, address spaces and files.
 
+mod cpu_time;
 mod modules;
 mod opening;
 mod process;
@@ -7,7 +8,7 @@ mod processes;
 mod space;
 
 pub use modules::{Loaded, ModuleId, Modules};
-pub use opening::Roots;
+pub use opening::{Roots, without_deleted_mark};
 pub use process::{Image, Process};
 pub use processes::Processes;
 pub use space::{Mapping, Space};

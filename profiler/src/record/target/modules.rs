@@ -74,11 +74,6 @@ impl IndexMut<ModuleId> for Modules {
 }
 
 impl Modules {
-    /// In the order of their ids.
-    pub fn iter(&self) -> impl Iterator<Item = &Loaded> {
-        self.loaded.iter()
-    }
-
     fn add(&mut self, module: Module, file: Option<(File, Version)>) -> ModuleId {
         let python = module.elf().and_then(|elf| {
             let python = python::detect(elf, &module.name());

@@ -34,7 +34,7 @@ impl Roots {
     }
 }
 
-pub(super) fn without_deleted_mark(path: &Path) -> &Path {
+pub fn without_deleted_mark(path: &Path) -> &Path {
     path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |bytes| Path::new(OsStr::from_bytes(bytes)))
 }
 

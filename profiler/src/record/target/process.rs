@@ -7,10 +7,12 @@ use rustc_hash::FxHashMap;
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::tables;
 
+use super::cpu_time::Clock;
 use super::{Mapping, ModuleId, Modules, Roots, Space};
 use crate::binary::{Contents, Root};
 use crate::ids::{Pid, Tid};
 use crate::python::{CodeObject, Runtime};
+use crate::record::guard::Guard;
 use crate::record::kernel::Published;
 use crate::record::procfs::{self, Region, Status};
 use crate::symbols::open_jit_map;
@@ -26,7 +28,9 @@ pub struct Process {
     /// What the kernel was last told, and when.
     pub published: Option<(Published, u64)>,
     root: Option<Arc<Root>>,
-    pub(super) cpu_time: CpuTime,
+    pub(super) clock: Clock,
+    /// Since when it is no target, and nor is what it starts. Its CPU time no longer counts.
+    pub(super) left_ns: Option<u64>,
 }
 
 /// What exec replaces.
@@ -46,14 +50,6 @@ pub struct Image {
     pub frame_pointer_votes: i32,
 }
 
-#[derive(Default)]
-pub(super) struct CpuTime {
-    /// What the process had used before the recording.
-    pub before_ns: u64,
-    /// What its threads that have ended used.
-    pub ended_ns: Option<u64>,
-}
-
 pub(super) fn name_from(bytes: &[u8]) -> Name {
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
@@ -67,7 +63,8 @@ impl Process {
             image: Image::default(),
             published: None,
             root: None,
-            cpu_time: CpuTime::default(),
+            clock: Clock::default(),
+            left_ns: None,
         }
     }
 
@@ -88,9 +85,26 @@ impl Process {
         }
     }
 
+    pub(super) fn is_followed_at(&self, time_ns: u64) -> bool {
+        self.left_ns.is_none_or(|left_ns| time_ns < left_ns)
+    }
+
     /// Takes the name and the mappings from `/proc`.
     pub fn scan(&mut self, time_ns: u64, modules: &mut Modules, roots: &mut Roots) -> std::io::Result<()> {
+        self.scan_under(&Guard::default(), time_ns, modules, roots)
+    }
+
+    pub(super) fn scan_under(
+        &mut self,
+        guard: &Guard,
+        time_ns: u64,
+        modules: &mut Modules,
+        roots: &mut Roots,
+    ) -> std::io::Result<()> {
         let (tid, regions) = procfs::executable_regions(self.pid)?;
+        if !guard.still_allows(self.pid, tid) {
+            return Err(std::io::ErrorKind::NotFound.into());
+        }
         self.name = name_from(&procfs::name(self.pid));
         self.find_root(tid, roots);
         for region in &regions {
@@ -151,6 +165,17 @@ impl Process {
                 .as_deref()
                 .zip(generated.identity)
                 .and_then(|(root, identity)| open_jit_map(root, identity).ok());
+        }
+    }
+
+    /// Forgets what was learned from the code that had to be read from its memory.
+    pub fn forget_live_code(&mut self, modules: &mut Modules) {
+        self.image.frame_pointer_votes = 0;
+        for mapping in self.image.space.mappings() {
+            let loaded = &mut modules[mapping.module];
+            if loaded.module.elf().is_none() {
+                loaded.guesses.clear();
+            }
         }
     }
 

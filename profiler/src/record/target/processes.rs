@@ -1,44 +1,48 @@
 //! The set of targets, kept in step with the time of the sample being read.
 
-use std::time::Duration;
-
 use rustc_hash::{FxHashMap, FxHashSet};
-use sampler_ebpf::records::{ThreadExit, Unmapped};
+use sampler_ebpf::records::{Dropped, ThreadExit, Unmapped};
 
+use super::cpu_time::CpuTime;
 use super::process::name_from;
 use super::{Modules, Process, Roots};
 use crate::ids::Pid;
+use crate::record::guard::Guard;
 use crate::record::kernel::Publisher;
 use crate::record::procfs;
 use crate::record::sideband::{Change, Event, now_ns};
 
 pub struct Processes {
     pub modules: Modules,
+    pub guard: Guard,
+    pub cpu_time: CpuTime,
     roots: Roots,
     by_pid: FxHashMap<Pid, Process>,
     follows_children: bool,
+    launcher: Option<Pid>,
     /// Those of which the kernel's picture may be out of date, and whether it surely is.
     stale: FxHashMap<Pid, bool>,
     /// Those whose main thread has exited, and since when they are known to be gone.
     leaving: FxHashMap<Pid, Option<u64>>,
     /// Those whose mappings were read again because a sample lay outside them, in this sweep.
     rescanned: FxHashSet<Pid>,
-    ended_cpu_time_ns: u64,
     last_exec_ns: u64,
     pub lost_events: bool,
 }
 
 impl Processes {
-    pub fn new(follows_children: bool) -> Self {
+    pub fn new(follows_children: bool, guard: Guard) -> Self {
         Self {
             modules: Modules::default(),
+            guard,
+            cpu_time: CpuTime::default(),
             roots: Roots::default(),
             by_pid: FxHashMap::default(),
             follows_children,
+            launcher: None,
             stale: FxHashMap::default(),
             leaving: FxHashMap::default(),
             rescanned: FxHashSet::default(),
-            ended_cpu_time_ns: 0,
             last_exec_ns: 0,
             lost_events: false,
         }
@@ -62,8 +66,8 @@ impl Processes {
     pub fn adopt(&mut self, pid: Pid) -> std::io::Result<()> {
         let mut process = Process::new(pid, now_ns());
         // Mappings found now are taken to be old, so that earlier samples count too.
-        let scanned = process.scan(0, &mut self.modules, &mut self.roots);
-        process.cpu_time.before_ns = procfs::cpu_time_ns(pid).unwrap_or(0);
+        let scanned = process.scan_under(&self.guard, 0, &mut self.modules, &mut self.roots);
+        process.clock.settled_ns = procfs::cpu_time_ns(pid).unwrap_or(0);
         if scanned.is_err() {
             self.leaving.insert(pid, None);
         }
@@ -74,11 +78,34 @@ impl Processes {
         scanned
     }
 
-    /// Tracks the profiler itself, only so that the command which it starts is followed.
-    pub fn expect_command(&mut self) {
-        let mut own = Process::new(Pid::own(), 0);
-        own.find_root(Pid::own().main_thread(), &mut self.roots);
-        self.by_pid.insert(Pid::own(), own);
+    /// Tracks a process only so that the command which it starts is followed.
+    pub fn expect_command(&mut self, pid: Pid) {
+        let mut launcher = Process::new(pid, 0);
+        launcher.find_root(pid.main_thread(), &mut self.roots);
+        launcher.left_ns = Some(u64::MAX);
+        self.by_pid.insert(pid, launcher);
+        self.launcher = Some(pid);
+    }
+
+    pub fn dismiss_launcher(&mut self) {
+        if let Some(launcher) = self.launcher.and_then(|pid| self.by_pid.get_mut(&pid)) {
+            launcher.left_ns = launcher.left_ns.min(Some(now_ns()));
+        }
+    }
+
+    /// The process stays known until it ends, since earlier samples and waits of it may yet come.
+    pub fn let_go(&mut self, dropped: &Dropped) {
+        let pid = Pid(dropped.pid);
+        let Some(process) = self.by_pid.get_mut(&pid).filter(|process| process.left_ns.is_none()) else { return };
+        // The record is exact for one thread, and the clock only a little late for several.
+        let reading_ns = procfs::threads(pid).nth(1).and_then(|_| procfs::cpu_time_ns(pid));
+        self.cpu_time.settle(&mut process.clock, reading_ns.or(Some(dropped.cpu_time_ns)));
+        process.left_ns = Some(dropped.time_ns);
+    }
+
+    /// When the process stopped being a target, if it did.
+    pub fn left_ns(&self, pid: Pid) -> Option<u64> {
+        self.by_pid.get(&pid)?.left_ns
     }
 
     /// The process that the kernel sampled. It may be new here: it may have joined the cgroup.
@@ -93,10 +120,9 @@ impl Processes {
     /// done a moment ago.
     pub fn rescan(&mut self, pid: Pid) -> bool {
         self.rescanned.insert(pid)
-            && self
-                .by_pid
-                .get_mut(&pid)
-                .is_some_and(|process| process.scan(now_ns(), &mut self.modules, &mut self.roots).is_ok())
+            && self.by_pid.get_mut(&pid).is_some_and(|process| {
+                process.scan_under(&self.guard, now_ns(), &mut self.modules, &mut self.roots).is_ok()
+            })
     }
 
     pub fn mark_stale(&mut self, pid: Pid, surely: bool) {
@@ -112,13 +138,17 @@ impl Processes {
         match (change, self.by_pid.get_mut(&pid)) {
             (Change::Forked { parent }, _) => {
                 self.retire(pid);
-                if let Some(parent) = self.by_pid.get(&parent).filter(|_| self.follows_children || parent == Pid::own())
+                let is_inherited = self.follows_children || self.launcher == Some(parent);
+                if let Some(parent) =
+                    self.by_pid.get(&parent).filter(|parent| is_inherited && parent.is_followed_at(time_ns))
                 {
                     self.by_pid.insert(pid, parent.fork(pid, time_ns));
                 }
             }
             (Change::Unknown, _) => self.rescan_all(time_ns),
             (_, None) => {}
+            (Change::MainThreadExited, Some(_)) => drop(self.leaving.insert(pid, None)),
+            (_, Some(process)) if !process.is_followed_at(time_ns) => {}
             (Change::Renamed { name, by_exec }, Some(process)) => {
                 process.name = name_from(&name);
                 if by_exec {
@@ -133,18 +163,17 @@ impl Processes {
                     return true;
                 }
             }
-            (Change::MainThreadExited, Some(_)) => drop(self.leaving.insert(pid, None)),
         }
         false
     }
 
     fn rescan_all(&mut self, time_ns: u64) {
         self.lost_events = true;
-        for (&pid, process) in self.by_pid.iter_mut().filter(|(pid, _)| **pid != Pid::own()) {
+        for (&pid, process) in self.by_pid.iter_mut().filter(|(_, process)| process.left_ns.is_none()) {
             // Its exit may be among what was lost.
             self.leaving.entry(pid).or_default();
             self.stale.insert(pid, true);
-            let _ = process.scan(time_ns, &mut self.modules, &mut self.roots);
+            let _ = process.scan_under(&self.guard, time_ns, &mut self.modules, &mut self.roots);
         }
     }
 
@@ -157,14 +186,15 @@ impl Processes {
 
     pub fn count_exit(&mut self, exit: &ThreadExit) {
         if let Some(process) = self.by_pid.get_mut(&Pid(exit.pid)) {
-            *process.cpu_time.ended_ns.get_or_insert(exit.earlier_threads_ns) += exit.cpu_time_ns;
+            process.clock.count_exit(exit);
         }
     }
 
-    fn retire(&mut self, pid: Pid) {
+    pub fn retire(&mut self, pid: Pid) {
         self.leaving.remove(&pid);
-        if let Some(process) = self.by_pid.remove(&pid) {
-            self.ended_cpu_time_ns += process.cpu_time.ended_ns.unwrap_or(0).saturating_sub(process.cpu_time.before_ns);
+        self.launcher.take_if(|launcher| *launcher == pid);
+        if let Some(mut process) = self.by_pid.remove(&pid).filter(|process| process.left_ns.is_none()) {
+            self.cpu_time.settle(&mut process.clock, None);
         }
     }
 
@@ -198,24 +228,28 @@ impl Processes {
         }
     }
 
-    /// Counts CPU time from now.
-    pub fn start_clocks(&mut self) {
-        for process in self.by_pid.values_mut() {
-            process.cpu_time.before_ns = procfs::cpu_time_ns(process.pid).unwrap_or(process.cpu_time.before_ns);
-        }
-    }
-
-    /// What each process that is alive has used in all, to pass to [`Processes::cpu_time`].
+    /// What each process that is alive has used in all, to pass to [`Processes::settle_clocks`].
     pub fn read_clocks(&self) -> FxHashMap<Pid, u64> {
         self.pids().filter_map(|pid| Some((pid, procfs::cpu_time_ns(pid)?))).collect()
     }
 
-    pub fn cpu_time(&self, clocks: &FxHashMap<Pid, u64>, counts_own: bool) -> Duration {
-        let used = |process: &Process| {
-            let in_all = clocks.get(&process.pid).copied().max(process.cpu_time.ended_ns);
-            in_all.unwrap_or(0).saturating_sub(process.cpu_time.before_ns)
-        };
-        let targets = self.by_pid.values().filter(|process| counts_own || process.pid != Pid::own());
-        Duration::from_nanos(self.ended_cpu_time_ns + targets.map(used).sum::<u64>())
+    /// Brings the CPU time up to these readings, and up to now for processes that have none.
+    pub fn settle_clocks(&mut self, readings: &FxHashMap<Pid, u64>) {
+        for (&pid, process) in &mut self.by_pid {
+            let reading_ns = readings.get(&pid).copied().or_else(|| procfs::cpu_time_ns(pid));
+            if process.left_ns.is_none() {
+                self.cpu_time.settle(&mut process.clock, reading_ns);
+            }
+            // Its exit may have come before it was adopted.
+            if reading_ns.is_none() {
+                self.leaving.entry(pid).or_default();
+            }
+        }
+    }
+
+    pub fn next_window(&mut self) {
+        self.cpu_time.restart();
+        self.lost_events = false;
+        self.by_pid.values_mut().for_each(|process| process.image.python_places = FxHashMap::default());
     }
 }

@@ -1,23 +1,24 @@
 //! Turns the ring buffer's records into counted stacks, with the targets as they were at the time.
 
+mod waiting;
+
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_ebpf::memory::Memory;
 use sampler_ebpf::python::code::describe_at;
-use sampler_ebpf::records::{Blocked, Code, MAX_EVENTS, NativeFrame, Sample, WAIT_EVENT, end};
+use sampler_ebpf::records::{Code, MAX_EVENTS, NativeFrame, Sample, end};
 use sampler_ebpf::unwind::{CodeAddress, Registers};
-use sampler_ebpf::waits::Wait;
 
 use super::account::Weights;
 use super::host_walk::HostWalk;
 use super::kernel::{Publisher, Record, SampleRecord};
 use super::procfs::LiveMemory;
 use super::sideband::Sideband;
+use super::skid;
 use super::stack_copy::StackCopy;
 use super::stacks::{NativeStack, Stacks, TallyId};
 use super::target::Processes;
 use super::waits::Waits;
-use super::{blocked_python, skid};
 use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
 use crate::python::CodeObject;
@@ -93,25 +94,44 @@ impl Reader {
             Some(Record::WaitEnded(wait)) => self.end_wait(wait),
             Some(Record::Blocked(blocked)) => self.read_blocked(blocked),
             Some(Record::Thinning) => self.waits.iter_mut().for_each(Waits::note_thinning),
+            Some(Record::Dropped(dropped)) => {
+                self.advance_to(dropped.time_ns);
+                self.processes.let_go(dropped);
+            }
             None => {}
         }
+    }
+
+    /// Gives the stacks so far, and counts from zero again.
+    pub fn next_window(&mut self) -> Stacks {
+        let ended = std::mem::take(&mut self.stacks);
+        self.stacks.timeline = ended.timeline.as_ref().map(|_| Default::default());
+        for tally in self.waits.iter_mut().flat_map(Waits::tallies) {
+            *tally = self.stacks.carry_over(&ended, *tally);
+        }
+        (self.weights, self.walked_in_kernel, self.finished_on_host) = Default::default();
+        (self.publisher.ran_out_of_room, self.publisher.rows.ran_out_of_room) = (false, false);
+        self.processes.next_window();
+        ended
     }
 
     fn read_code(&mut self, bytes: &[u8]) {
         let Some(start) = bytemuck::bytes_of_mut(&mut *self.code).get_mut(..bytes.len()) else { return };
         start.copy_from_slice(bytes);
         self.advance_to(self.code.time_ns);
-        let (process, modules) = self.processes.sampled(Pid(self.code.pid));
+        let pid = Pid(self.code.pid);
+        let (process, modules) = self.processes.sampled(pid);
         let Some(runtime) = process.runtime(modules) else { return };
-        let mut object = CodeObject::new(&self.code, runtime);
+        let (mut object, mut whole_object) = (CodeObject::new(&self.code, runtime), None);
         if self.code.whole == 0 {
             // Untouched pages are the interpreter's own frozen modules, which never move.
-            describe_at(&runtime.layout, &mut self.code, &mut LiveMemory(process.pid.main_thread()));
-            if self.code.whole != 0 {
-                object = CodeObject::new(&self.code, runtime);
-            }
+            describe_at(&runtime.layout, &mut self.code, &mut LiveMemory(pid.main_thread()));
+            whole_object = (self.code.whole != 0).then(|| CodeObject::new(&self.code, runtime));
         }
-        process.image.code_objects.insert(self.code.id, object);
+        if let Some(whole) = whole_object.filter(|_| self.processes.guard.still_allows(pid, pid.main_thread())) {
+            object = whole;
+        }
+        self.processes.sampled(pid).0.image.code_objects.insert(self.code.id, object);
     }
 
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {
@@ -161,53 +181,6 @@ impl Reader {
         });
     }
 
-    fn read_blocked(&mut self, blocked: &Blocked) {
-        let is_blocked = |waits: &Option<Waits>| {
-            waits.as_ref().is_some_and(|waits| waits.table.is_still_in(blocked.task, &blocked.wait))
-        };
-        self.waits.iter_mut().for_each(Waits::note_blocked);
-        if !is_blocked(&self.waits) {
-            return;
-        }
-        self.advance_to(blocked.time_ns);
-        let mut header = header_of(&blocked.wait);
-        self.frames.clear();
-        let truncation = match (blocked.is_64_bit, blocked.registers.sp()) {
-            (0, _) => Some(Truncation::Not64Bit),
-            // A worker that the kernel runs inside the process.
-            (_, 0) => None,
-            _ => self.finish_walk(&header, &blocked.registers, &mut LiveMemory(Tid(header.tid))),
-        };
-        let (process, modules) = self.processes.sampled(Pid(header.pid));
-        let in_interpreter =
-            |frame: &NativeFrame| process.image.interpreter.is_some_and(|mapping| mapping.holds(frame.ip));
-        let mut python = Vec::new();
-        if truncation.is_some() || self.frames.iter().any(in_interpreter) {
-            (python, header.python_end) =
-                blocked_python::walk(blocked, process, modules, self.max_depth, &mut self.code);
-        }
-        // Had it run meanwhile, the frames might be of two different stacks.
-        if is_blocked(&self.waits) {
-            let kernel = blocked.kernel.get(..blocked.kernel_words as usize).unwrap_or_default();
-            let sample = SampleRecord { header: &header, kernel, native: &[], deferred: None, python: &python };
-            let tally = self.count(&sample, truncation);
-            self.finished_on_host += 1;
-            self.waits.iter_mut().for_each(|waits| waits.begin(header.tid, blocked.wait.start_ns, tally));
-        }
-    }
-
-    pub fn end_wait(&mut self, wait: &Wait) {
-        let Some((weight @ 1.., walked)) = self.waits.as_mut().map(|waits| waits.end(wait)) else { return };
-        let tally = walked.unwrap_or_else(|| {
-            self.frames.clear();
-            self.finished_on_host += 1;
-            let sample =
-                SampleRecord { header: &header_of(wait), kernel: &[], native: &[], deferred: None, python: &[] };
-            self.count(&sample, Some(Truncation::WaitNotWalked))
-        });
-        self.stacks.add_weight(tally, weight, wait.start_ns);
-    }
-
     fn finish_walk(&mut self, header: &Sample, registers: &Registers, stack: &mut impl Memory) -> Option<Truncation> {
         let pid = Pid(header.pid);
         if self.processes.sampled(pid).0.image.space.find(registers.ip).is_none() {
@@ -220,9 +193,16 @@ impl Reader {
             .published
             .as_ref()
             .is_none_or(|(last, time_ns)| *time_ns < header.time_ns && last.as_of_ns != header.as_of_ns);
+        let (live, sure_frames) = (LiveMemory(Tid(header.tid)), self.frames.len() + 1);
         let mut walk =
-            HostWalk { process, modules, publisher: &mut self.publisher, stack, live: LiveMemory(Tid(header.tid)) };
-        let truncation = walk.run(*registers, self.max_depth, &mut self.frames).err();
+            HostWalk { process, modules, publisher: &mut self.publisher, stack, live, has_read_live: false.into() };
+        let mut truncation = walk.run(*registers, self.max_depth, &mut self.frames).err();
+        if walk.has_read_live.get() && !self.processes.guard.still_allows(pid, Tid(header.tid)) {
+            let (process, modules) = self.processes.sampled(pid);
+            process.forget_live_code(modules);
+            self.frames.truncate(sure_frames);
+            truncation = Some(Truncation::UnknownCode);
+        }
         self.processes.mark_stale(pid, is_outdated);
         truncation.map(|reason| {
             if header.native_end == end::DEFERRED_IN_PART && reason != Truncation::TooDeep {
@@ -232,10 +212,4 @@ impl Reader {
             }
         })
     }
-}
-
-/// The header that the kernel would have sent, had it walked this wait.
-fn header_of(wait: &Wait) -> Sample {
-    let Wait { pid, tid, start_ns: time_ns, thread_name, .. } = *wait;
-    Sample { pid, tid, time_ns, thread_name, event: WAIT_EVENT, python_end: end::ABSENT, ..Sample::zeroed() }
 }

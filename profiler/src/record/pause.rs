@@ -1,0 +1,70 @@
+//! Stops and starts the sampling. The targets are still followed in between.
+
+use anyhow::Result;
+
+use super::Recorder;
+use crate::events::Trigger;
+
+impl Recorder {
+    /// Until [`Recorder::resume`], no sample is taken, and waits and CPU time do not count. The
+    /// duration does, so that the timeline keeps to the clock. [`Recorder::work`] must still be called.
+    #[expect(dead_code, reason = "for the agent")]
+    pub fn pause(&mut self) {
+        self.window.was_paused = true;
+        self.stop_sampling();
+    }
+
+    #[expect(dead_code, reason = "for the agent")]
+    pub fn resume(&mut self) -> Result<()> {
+        if !self.is_paused {
+            return Ok(());
+        }
+        self.catch_up();
+        self.start_sampling()
+    }
+
+    pub(super) fn start_sampling(&mut self) -> Result<()> {
+        self.is_paused = false;
+        self.reader.processes.cpu_time.is_counting = true;
+        if let Some(waits) = &mut self.reader.waits {
+            waits.start(&mut self.kernel)?;
+        }
+        Ok(self.triggers.iter_mut().try_for_each(Trigger::enable)?)
+    }
+
+    pub(super) fn stop_sampling(&mut self) {
+        if std::mem::replace(&mut self.is_paused, true) {
+            return;
+        }
+        self.triggers.iter_mut().for_each(Trigger::disable);
+        let stopped = self.reader.waits.iter_mut().try_for_each(|waits| waits.stop(&mut self.kernel));
+        let clocks = self.reader.processes.read_clocks();
+        self.drain();
+        self.reader.processes.settle_clocks(&clocks);
+        self.reader.processes.cpu_time.is_counting = false;
+        self.allow_for_throttling();
+        let walked = self.walk_blocked_threads();
+        self.window.note_missing_waits(stopped.and(walked));
+        if let Some(waits) = &mut self.reader.waits {
+            waits.list_unfinished();
+            self.drain();
+            self.reader.count_unfinished_waits();
+        }
+    }
+
+    /// Gives a stack to the long waits that are still going on.
+    pub(super) fn walk_blocked_threads(&mut self) -> Result<()> {
+        const MOST_SEARCHES: u32 = 64;
+        for round in 0..MOST_SEARCHES {
+            // Busy targets always have a new wait, so only a search that filled the ring is repeated.
+            let before = self.samples_so_far();
+            let Some(waits) = &mut self.reader.waits else { break };
+            waits.search(&mut self.kernel)?;
+            self.drain();
+            if round > 0 && self.samples_so_far() - before < 1000 {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! The reader's part in waits: walking blocked threads, and giving each wait's time to its stack.
+
+use bytemuck::Zeroable;
+use sampler_ebpf::records::{Blocked, NativeFrame, Sample, WAIT_EVENT, end};
+use sampler_ebpf::waits::Wait;
+
+use super::Reader;
+use crate::ids::{Pid, Tid};
+use crate::profile::health::Truncation;
+use crate::record::blocked_python;
+use crate::record::kernel::SampleRecord;
+use crate::record::procfs::LiveMemory;
+use crate::record::stacks::Stacks;
+use crate::record::waits::{Part, Waits};
+
+impl Reader {
+    pub(super) fn read_blocked(&mut self, blocked: &Blocked) {
+        let is_blocked = |waits: &Option<Waits>| {
+            waits.as_ref().is_some_and(|waits| waits.table.is_still_in(blocked.task, &blocked.wait))
+        };
+        self.waits.iter_mut().for_each(Waits::note_blocked);
+        if !is_blocked(&self.waits) {
+            return;
+        }
+        self.advance_to(blocked.time_ns);
+        let mut header = header_of(&blocked.wait);
+        self.frames.clear();
+        let truncation = match (blocked.is_64_bit, blocked.registers.sp()) {
+            (0, _) => Some(Truncation::Not64Bit),
+            // A worker that the kernel runs inside the process.
+            (_, 0) => None,
+            _ => self.finish_walk(&header, &blocked.registers, &mut LiveMemory(Tid(header.tid))),
+        };
+        let (process, modules) = self.processes.sampled(Pid(header.pid));
+        let in_interpreter =
+            |frame: &NativeFrame| process.image.interpreter.is_some_and(|mapping| mapping.holds(frame.ip));
+        let mut python = Vec::new();
+        if truncation.is_some() || self.frames.iter().any(in_interpreter) {
+            (python, header.python_end) =
+                blocked_python::walk(blocked, process, modules, self.max_depth, &mut self.code);
+        }
+        if !self.processes.guard.still_allows(Pid(header.pid), Tid(header.tid)) {
+            let code_objects = &mut self.processes.sampled(Pid(header.pid)).0.image.code_objects;
+            return python.iter().for_each(|entry| drop(code_objects.remove(&entry.value)));
+        }
+        // Had it run meanwhile, the frames might be of two different stacks.
+        if is_blocked(&self.waits) {
+            let kernel = blocked.kernel.get(..blocked.kernel_words as usize).unwrap_or_default();
+            let sample = SampleRecord { header: &header, kernel, native: &[], deferred: None, python: &python };
+            let tally = self.count(&sample, truncation);
+            self.finished_on_host += 1;
+            self.waits.iter_mut().for_each(|waits| waits.begin(header.tid, blocked.wait.start_ns, tally));
+        }
+    }
+
+    pub(super) fn end_wait(&mut self, wait: &Wait) {
+        if let Some(part) = self.waits.as_mut().map(|waits| waits.end(wait, &self.processes)) {
+            self.count_part(wait, part);
+        }
+    }
+
+    /// Counts the listed waits so far. The rest of their time is counted later.
+    pub fn count_unfinished_waits(&mut self) {
+        let Some(waits) = &mut self.waits else { return };
+        let parts = waits.so_far(&self.processes);
+        waits.count_from_list();
+        // One that the kernel is walking this moment has no sample yet.
+        let ready = parts.into_iter().filter(|(wait, part)| part.tally.is_some() || wait.is_walked == 0);
+        ready.for_each(|(wait, part)| self.count_part(&wait, part));
+    }
+
+    /// The same for a copy of the stacks, and only for the waits that were walked.
+    pub fn add_unfinished_waits_to(&self, stacks: &mut Stacks) {
+        for (_, part) in self.waits.iter().flat_map(|waits| waits.so_far(&self.processes)) {
+            if let Part { weight: weight @ 1.., start_ns, tally: Some(tally) } = part {
+                stacks.add_weight(tally, weight, start_ns);
+            }
+        }
+    }
+
+    fn count_part(&mut self, wait: &Wait, part: Part) {
+        let Part { weight: weight @ 1.., start_ns, tally } = part else { return };
+        let tally = tally.unwrap_or_else(|| {
+            self.frames.clear();
+            self.finished_on_host += 1;
+            let sample =
+                SampleRecord { header: &header_of(wait), kernel: &[], native: &[], deferred: None, python: &[] };
+            self.count(&sample, Some(Truncation::WaitNotWalked))
+        });
+        self.stacks.add_weight(tally, weight, start_ns);
+    }
+}
+
+/// The header that the kernel would have sent, had it walked this wait.
+fn header_of(wait: &Wait) -> Sample {
+    let Wait { pid, tid, start_ns: time_ns, thread_name, .. } = *wait;
+    Sample { pid, tid, time_ns, thread_name, event: WAIT_EVENT, python_end: end::ABSENT, ..Sample::zeroed() }
+}

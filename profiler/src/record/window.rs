@@ -1,0 +1,140 @@
+//! Hands over what has been recorded since the start, or since the last cut.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+use sampler_ebpf::records::Counters;
+
+use super::names::Nameable;
+use super::priority::RaisedPriority;
+use super::reader::Reader;
+use super::sideband::now_ns;
+use super::stacks::{Place, Stacks};
+use super::{Names, Recorder, Snapshot, account, events_of};
+use crate::events::Trigger;
+use crate::profile::{Profile, Run};
+use crate::symbols;
+
+/// The part of the recording that has not been handed over for good.
+#[derive(Default)]
+pub struct Window {
+    /// On the samples' clock.
+    pub started_ns: u64,
+    pub started_unix_ns: i64,
+    /// What the kernel had counted by then.
+    pub earlier_counters: Counters,
+    /// The descendants that attaching passed over, because the owner may not trace them.
+    pub refused_at_start: u64,
+    pub was_paused: bool,
+    pub missing_waits: Option<String>,
+}
+
+impl Window {
+    pub fn starting_now() -> Self {
+        let started_unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
+        Self { started_ns: now_ns(), started_unix_ns, ..Self::default() }
+    }
+
+    pub fn note_missing_waits(&mut self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.missing_waits = Some(format!("the last waits are missing ({error}); please report this"));
+        }
+    }
+}
+
+impl Recorder {
+    /// The window so far, with every sample up to this call. The window goes on.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.catch_up();
+        let mut stacks = self.reader.stacks.clone();
+        self.reader.add_unfinished_waits_to(&mut stacks);
+        let counters = self.kernel.counters()?;
+        Ok(Snapshot { stacks, ..self.account(now_ns(), counters) })
+    }
+
+    /// Ends the window and starts the next, with no gap. A wait that goes on has its time split
+    /// between them, and is a sample of the first.
+    #[expect(dead_code, reason = "for continuous profiling")]
+    pub fn cut(&mut self) -> Result<Snapshot> {
+        if !self.is_paused {
+            let walked = self.walk_blocked_threads();
+            self.window.note_missing_waits(walked);
+        }
+        self.catch_up();
+        let earlier_counters = self.kernel.counters()?;
+        let next = Window { earlier_counters, was_paused: self.is_paused, ..Window::starting_now() };
+        self.reader.count_unfinished_waits();
+        let snapshot = self.account(next.started_ns, earlier_counters);
+        (self.window, self.earlier_samples) = (next, self.samples_so_far());
+        self.triggers.iter_mut().for_each(Trigger::count_from_last_reading);
+        // The kernel may give an address to another module or program.
+        self.kernel_names.clear();
+        Ok(Snapshot { stacks: self.reader.next_window(), ..snapshot })
+    }
+
+    /// Ends the last window, and the recording.
+    pub fn finish(mut self, names: &mut Names) -> Result<Profile> {
+        let ended_ns = now_ns();
+        self.stop_sampling();
+        let counters = self.kernel.counters()?;
+        let snapshot = self.account(ended_ns, counters);
+        let Self {
+            kernel, ring, triggers, reader: Reader { stacks, sideband, publisher, waits, .. }, priority, ..
+        } = self;
+        priority.into_iter().for_each(RaisedPriority::lower);
+        drop(kernel);
+        // Detaching waits for the kernel, which can happen while names are looked up.
+        Ok(std::thread::scope(|scope| {
+            let _ = std::thread::Builder::new()
+                .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits)));
+            Snapshot { stacks, ..snapshot }.into_profile(names)
+        }))
+    }
+
+    /// Reads all that has happened, and notes the waits that are going on.
+    pub(super) fn catch_up(&mut self) {
+        self.drain();
+        let clocks = self.reader.processes.read_clocks();
+        self.reader.waits.iter_mut().for_each(|waits| waits.list_unfinished());
+        // What the two have missed had ended by then, and so is in the ring.
+        self.drain();
+        self.reader.processes.settle_clocks(&clocks);
+        self.allow_for_throttling();
+    }
+
+    /// A snapshot with all but its stacks.
+    fn account(&mut self, ended_ns: u64, counters: Counters) -> Snapshot {
+        let (cpu_time, window) = (self.reader.processes.cpu_time.total(), &self.window);
+        let plan = &self.settings.plan;
+        let mut health = account::settle(plan, &mut self.triggers, &self.reader, counters, window);
+        let run = Run {
+            started_unix_ns: window.started_unix_ns,
+            started_monotonic_ns: window.started_ns,
+            duration_seconds: Duration::from_nanos(ended_ns.saturating_sub(window.started_ns)).as_secs_f64(),
+            cpu_seconds: cpu_time.as_secs_f64(),
+            ..self.settings.run.clone()
+        };
+        let (mode, events) = (plan.mode, events_of(plan));
+        health.warnings.extend(self.name_kernel_places());
+        let (sampled, loaded) = (self.reader.stacks.modules(), &self.reader.processes.modules);
+        let modules: FxHashMap<_, _> = sampled.into_iter().map(|id| (id, Nameable::of(&loaded[id]))).collect();
+        let kernel_names = self.kernel_names.clone();
+        Snapshot { stacks: Stacks::default(), modules, kernel_names, mode, events, run, health }
+    }
+
+    /// Gives a warning if the kernel refuses.
+    fn name_kernel_places(&mut self) -> Option<String> {
+        let mut refusal = None;
+        for place in &self.reader.stacks.places {
+            let Place::Kernel(address) = *place else { continue };
+            self.kernel_names.entry(address).or_insert_with(|| {
+                let symbol = refusal
+                    .is_none()
+                    .then(|| self.kernel.symbol_at(address.0).map_err(|error| refusal = Some(error)).ok());
+                symbols::in_kernel(symbol.flatten().flatten().as_deref())
+            });
+        }
+        refusal.map(|error| format!("the kernel would not name its functions ({error}); please report this"))
+    }
+}
