@@ -77,7 +77,7 @@ fn remember_code(walk: &Walk, runtime: &Runtime, image: &mut Image, record: &mut
     let (layout, mut fields) = (&runtime.layout, Fields::zeroed());
     let id = code::fingerprint(layout, 0, walk.code_address, &walk.code)
         ^ code::names_digest(layout, &walk.code, &mut fields, &mut memory);
-    image.code_objects.entry(id).or_insert_with(|| {
+    image.code_objects.current.entry(id).or_insert_with(|| {
         code::describe(layout, &walk.code, record, &mut fields, &mut memory);
         CodeObject::new(record, runtime)
     });

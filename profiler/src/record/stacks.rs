@@ -234,7 +234,7 @@ impl Stacks {
         if let Some(&known) = image.python_places.get(&key) {
             return self.current.places.extend(known);
         }
-        let Some(code) = image.code_objects.get(&frame.value) else {
+        let Some(code) = image.code_objects.get(frame.value) else {
             self.current.python_truncation =
                 Some((Truncation::ReaderBehind, image.interpreter.map(|mapping| mapping.module)));
             return;

@@ -70,7 +70,9 @@ impl Recorder {
         self.triggers.iter_mut().for_each(Trigger::count_from_last_reading);
         // The kernel may give an address to another module or program.
         self.kernel_names.clear();
-        Ok(Snapshot { stacks: self.reader.next_window(), ..snapshot })
+        let starts_code_epoch =
+            self.reader.processes.holds_unused_code() && self.kernel.set_code_epoch(self.window.started_ns).is_ok();
+        Ok(Snapshot { stacks: self.reader.next_window(starts_code_epoch), ..snapshot })
     }
 
     /// Ends the last window, and the recording.

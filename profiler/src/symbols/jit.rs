@@ -1,7 +1,7 @@
 //! Names generated code from `/tmp/perf-PID.map`, whose lines are `START SIZE NAME` in hex.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -40,6 +40,8 @@ pub(super) fn resolve(
     if let Some((root, identity)) = root.zip(generated.identity) {
         // A runtime may write the map late, or write it anew.
         let map = open_map(root, identity).or_else(|error| generated.map.as_ref().map_or(Err(error), File::try_clone));
+        // The held file may have been read before.
+        let map = map.and_then(|mut map| map.rewind().map(|()| map));
         let problem = match map.and_then(|map| read(BufReader::new(map.take(MAX_MAP_BYTES)), addresses, &mut names)) {
             Ok(None) => None,
             Ok(Some(line)) => Some(format!("line {line} is not `START SIZE NAME`")),

@@ -113,6 +113,11 @@ impl Kernel {
         Ok(Array::try_from(map)?.set(0, value, 0)?)
     }
 
+    /// Gives every Python code object a new id, so that each is sent again at its next sample.
+    pub fn set_code_epoch(&mut self, epoch: u64) -> Result<()> {
+        self.set("CODE_EPOCH", sampler_ebpf::mix(0, epoch))
+    }
+
     /// The kernel's own name for the function at `address`.
     pub fn symbol_at(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
         let program = self.program::<RawTracePoint>("name_kernel_address")?;

@@ -1,11 +1,16 @@
 //! Writes unwind tables and address spaces into the maps that the kernel's walker reads.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use aya::maps::{HashMap, Map, MapData};
 use bytemuck::{Zeroable, cast};
+use rustc_hash::FxHashSet;
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::rule::Rule;
-use sampler_ebpf::tables::{MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, MAX_RULES, Mapping, Space, learned_key};
+use sampler_ebpf::tables::{
+    MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, MAX_LEARNED_RULES, MAX_RULES, Mapping, Space, learned_key,
+};
 
 use super::row_store::{ROW_WORDS, RowStore};
 use super::shared_array::SharedArray;
@@ -16,6 +21,8 @@ type SpaceBytes = [u8; size_of::<Space>()];
 pub struct Publisher {
     pub rows: RowStore,
     learned: HashMap<MapData, u64, u64>,
+    /// The directory and the key of each learned rule.
+    lessons: FxHashSet<(u32, u64)>,
     mappings: SharedArray<Mapping>,
     /// Counts every slot ever written, so it also tells when a list has been overwritten.
     mappings_written: u64,
@@ -42,6 +49,7 @@ impl Publisher {
             ),
             learned: take("LEARNED")?.try_into()?,
             mappings: SharedArray::of(take("MAPPINGS")?, MAPPING_SLOTS as usize)?,
+            lessons: FxHashSet::default(),
             mappings_written: 0,
             generation: 0,
             spaces: take("SPACES")?.try_into()?,
@@ -51,7 +59,23 @@ impl Publisher {
 
     /// Gives the kernel a rule for one address that has no unwind data.
     pub fn teach(&mut self, directory: u32, offset: u64, rule: Rule) {
-        self.ran_out_of_room |= self.learned.insert(learned_key(directory, offset), cast::<_, u64>(rule), 0).is_err();
+        let key = learned_key(directory, offset);
+        match self.learned.insert(key, cast::<_, u64>(rule), 0) {
+            Ok(()) => drop(self.lessons.insert((directory, key))),
+            Err(_) => self.ran_out_of_room = true,
+        }
+    }
+
+    /// Frees all but these directories, which must be in order. A table that is full is emptied,
+    /// and so fills again with what is in use.
+    pub fn keep_only(&mut self, directories: &[Range<u32>]) {
+        let is_full = self.lessons.len() >= MAX_LEARNED_RULES as usize;
+        let is_kept = |start| directories.binary_search_by_key(&start, |words| words.start).is_ok();
+        for (_, key) in self.lessons.extract_if(|&(directory, _)| is_full || !is_kept(directory)) {
+            let _ = self.learned.remove(&key);
+        }
+        self.rows.keep_only(directories);
+        self.ran_out_of_room = false;
     }
 
     pub fn is_intact(&self, published: &Published) -> bool {

@@ -5,6 +5,7 @@
 //! long before its words are reused, so no walk can be in the middle of it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use sampler_ebpf::rule::Rule;
 
@@ -17,7 +18,8 @@ pub(super) const ROW_WORDS: usize = 2 << 20;
 
 pub struct RowStore {
     words: SharedArray<u32>,
-    directory_words: usize,
+    /// The words that no directory has, in order. All are zero.
+    vacant: Vec<Range<u32>>,
     /// Counts every word that chunks have used or skipped, without wrapping.
     cursor: usize,
     /// The chunks in the ring, oldest first: the cursor at their start, and their directory word.
@@ -30,16 +32,10 @@ pub struct RowStore {
 impl RowStore {
     pub(super) fn new(words: SharedArray<u32>, rules: SharedArray<Rule>) -> Self {
         let known_rules = [Rule::MISSING].into_iter().collect();
-        // Word 0 stays unused, so that 0 can mean "none".
-        Self {
-            words,
-            directory_words: 1,
-            cursor: 0,
-            resident: VecDeque::new(),
-            rules,
-            known_rules,
-            ran_out_of_room: false,
-        }
+        let (vacant, resident) = (Vec::new(), VecDeque::new());
+        let mut store = Self { words, vacant, cursor: 0, resident, rules, known_rules, ran_out_of_room: false };
+        store.keep_only(&[]);
+        store
     }
 
     /// Where the ring starts, and also how far ahead of the cursor it is kept clear.
@@ -49,11 +45,34 @@ impl RowStore {
 
     /// Makes an empty directory for a file.
     pub fn add_directory(&mut self, chunks: u32) -> Option<u32> {
-        let start = self.directory_words;
-        let fits = start + chunks as usize <= self.eighth();
-        self.ran_out_of_room |= !fits;
-        self.directory_words += if fits { chunks as usize } else { 0 };
-        fits.then_some(start as u32)
+        let room = self.vacant.iter_mut().find(|words| words.len() >= chunks as usize);
+        self.ran_out_of_room |= room.is_none();
+        room.map(|words| {
+            words.start += chunks;
+            words.start - chunks
+        })
+    }
+
+    /// Frees all but these directories, which must be in order. Rows do not say which rules are
+    /// still in use, so if those are full, all chunks go too.
+    pub fn keep_only(&mut self, directories: &[Range<u32>]) {
+        let has_full_rules = self.known_rules.len() == self.rules.len();
+        self.resident.retain(|&(_, entry)| {
+            let around = directories.get(directories.partition_point(|words| words.end as usize <= entry));
+            let stays = !has_full_rules && around.is_some_and(|words| words.start as usize <= entry);
+            if !stays {
+                self.words.set(entry, 0);
+            }
+            stays
+        });
+        if has_full_rules {
+            self.known_rules.truncate(1);
+        }
+        // Word 0 stays unused, so that 0 can mean "none".
+        let starts = [1].into_iter().chain(directories.iter().map(|words| words.end));
+        let ends = directories.iter().map(|words| words.start).chain([self.eighth() as u32]);
+        self.vacant = starts.zip(ends).map(|(start, end)| start..end).filter(|words| !words.is_empty()).collect();
+        self.ran_out_of_room = false;
     }
 
     pub fn has_chunk(&self, directory: u32, chunk: u32) -> bool {
@@ -134,5 +153,28 @@ mod tests {
         let directory = store.add_directory(1).unwrap();
         store.add_chunk(directory, 0, &[Row { offset: 0, rule: rule(1) }, Row { offset: 9, rule: rule(2) }]);
         assert_eq!([8, 9].map(|offset| store.rule(directory, 0, offset)), [Some(rule(1)), None]);
+        store.keep_only(std::slice::from_ref(&(directory..directory + 1)));
+        assert!(!store.has_chunk(directory, 0) && !store.ran_out_of_room);
+        store.add_chunk(directory, 0, &[Row { offset: 0, rule: rule(2) }]);
+        assert_eq!(store.rule(directory, 0, 9), Some(rule(2)));
+    }
+
+    #[test]
+    fn a_freed_directory_comes_back_empty_and_its_neighbours_stay() {
+        let mut store = RowStore::new(SharedArray::unshared(800), SharedArray::unshared(128));
+        let [first, freed, last] = [1, 2, 3].map(|number| {
+            let directory = store.add_directory(33).unwrap();
+            for chunk in [0, 32] {
+                store.add_chunk(directory, chunk, &[Row { offset: 0, rule: rule(number) }]);
+            }
+            directory
+        });
+        assert_eq!(store.add_directory(1), None);
+        store.keep_only(&[first..first + 33, last..last + 33]);
+        assert_eq!([34, 33, 1].map(|chunks| store.add_directory(chunks)), [None, Some(freed), None]);
+        for chunk in [0, 32] {
+            let found = [first, freed, last].map(|directory| store.rule(directory, chunk, 0));
+            assert_eq!(found, [Some(rule(1)), None, Some(rule(3))]);
+        }
     }
 }

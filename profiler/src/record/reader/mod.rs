@@ -102,16 +102,17 @@ impl Reader {
         }
     }
 
-    /// Gives the stacks so far, and counts from zero again.
-    pub fn next_window(&mut self) -> Stacks {
+    /// Gives the stacks so far, and counts from zero again. What this window had no use for, and no
+    /// process has mapped, is freed.
+    pub fn next_window(&mut self, starts_code_epoch: bool) -> Stacks {
         let ended = std::mem::take(&mut self.stacks);
         self.stacks.timeline = ended.timeline.as_ref().map(|_| Default::default());
         for tally in self.waits.iter_mut().flat_map(Waits::tallies) {
             *tally = self.stacks.carry_over(&ended, *tally);
         }
         (self.weights, self.walked_in_kernel, self.finished_on_host) = Default::default();
-        (self.publisher.ran_out_of_room, self.publisher.rows.ran_out_of_room) = (false, false);
-        self.processes.next_window();
+        self.processes.next_window(ended.modules(), starts_code_epoch);
+        self.publisher.keep_only(&self.processes.modules.directories());
         ended
     }
 
@@ -131,7 +132,7 @@ impl Reader {
         if let Some(whole) = whole_object.filter(|_| self.processes.guard.still_allows(pid, pid.main_thread())) {
             object = whole;
         }
-        self.processes.sampled(pid).0.image.code_objects.insert(self.code.id, object);
+        self.processes.sampled(pid).0.image.code_objects.current.insert(self.code.id, object);
     }
 
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {

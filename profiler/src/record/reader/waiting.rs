@@ -40,7 +40,7 @@ impl Reader {
                 blocked_python::walk(blocked, process, modules, self.max_depth, &mut self.code);
         }
         if !self.processes.guard.still_allows(Pid(header.pid), Tid(header.tid)) {
-            let code_objects = &mut self.processes.sampled(Pid(header.pid)).0.image.code_objects;
+            let code_objects = &mut self.processes.sampled(Pid(header.pid)).0.image.code_objects.current;
             return python.iter().for_each(|entry| drop(code_objects.remove(&entry.value)));
         }
         // Had it run meanwhile, the frames might be of two different stacks.

@@ -1,5 +1,6 @@
 //! The host's picture of the targets: their processes, address spaces and files.
 
+mod code_objects;
 mod cpu_time;
 mod modules;
 mod opening;

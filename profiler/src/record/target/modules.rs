@@ -1,14 +1,14 @@
-//! Every module that a target has mapped. Each is opened once and shared by all processes.
+//! The modules that targets have mapped. Each is opened once and shared by all processes.
 
 use std::fs::{File, Metadata};
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::opening::{open_mapped, without_deleted_mark};
 use crate::binary::{Contents, Elf, Generated, Module, Root};
@@ -53,7 +53,9 @@ type Alias = (usize, (u32, u32), u64, PathBuf);
 
 #[derive(Default)]
 pub struct Modules {
-    loaded: Vec<Loaded>,
+    loaded: FxHashMap<ModuleId, Loaded>,
+    /// A freed module's id is not given out again for as long as possible, since names outlive it.
+    next_id: u32,
     by_alias: FxHashMap<Alias, ModuleId>,
     by_version: FxHashMap<Version, ModuleId>,
     vdso: Option<ModuleId>,
@@ -63,13 +65,13 @@ impl Index<ModuleId> for Modules {
     type Output = Loaded;
 
     fn index(&self, id: ModuleId) -> &Loaded {
-        &self.loaded[id.0 as usize]
+        &self.loaded[&id]
     }
 }
 
 impl IndexMut<ModuleId> for Modules {
     fn index_mut(&mut self, id: ModuleId) -> &mut Loaded {
-        &mut self.loaded[id.0 as usize]
+        self.loaded.get_mut(&id).expect("a module is kept while anything refers to it")
     }
 }
 
@@ -80,15 +82,33 @@ impl Modules {
             elf.release();
             python
         });
-        self.loaded.push(Loaded {
-            module: module.into(),
-            python,
-            table: None,
-            directory: None,
-            guesses: FxHashMap::default(),
-            file,
-        });
-        ModuleId(self.loaded.len() as u32 - 1)
+        while self.loaded.contains_key(&ModuleId(self.next_id)) {
+            self.next_id = self.next_id.wrapping_add(1);
+        }
+        let id = ModuleId(self.next_id);
+        self.next_id = id.0.wrapping_add(1);
+        let loaded =
+            Loaded { module: module.into(), python, table: None, directory: None, guesses: FxHashMap::default(), file };
+        self.loaded.insert(id, loaded);
+        id
+    }
+
+    pub(super) fn keep_only(&mut self, kept: &FxHashSet<ModuleId>) {
+        self.loaded.retain(|id, _| kept.contains(id));
+        self.by_version.retain(|_, id| kept.contains(id));
+        self.vdso.take_if(|id| !kept.contains(id));
+        // They name roots by their addresses, which may now be reused.
+        self.by_alias.clear();
+        // A table that found no room in the kernel gets another try.
+        self.loaded.values_mut().filter(|loaded| loaded.directory.is_none()).for_each(|loaded| loaded.table = None);
+    }
+
+    /// The words that their directories take in the kernel, in order.
+    pub fn directories(&self) -> Vec<Range<u32>> {
+        let tables = self.loaded.values().filter_map(|loaded| loaded.directory.zip(loaded.table.as_ref()));
+        let mut directories: Vec<_> = tables.map(|(start, table)| start..start + table.chunk_count).collect();
+        directories.sort_unstable_by_key(|words| words.start);
+        directories
     }
 
     /// A new module for the code that one process generates.

@@ -12,25 +12,32 @@ use std::sync::Arc;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use crate::binary::{Root, reopen_regular};
 use crate::ids::Tid;
 use crate::record::procfs::Region;
 
-/// The root directories seen so far, by mount namespace, device and inode.
+/// The root directories in use, by mount and inode. A namespace's number would not do: it is soon
+/// given to another, whereas a root keeps its mount.
 #[derive(Default)]
-pub struct Roots(FxHashMap<(u64, u64, u64), Arc<Root>>);
+pub struct Roots(FxHashMap<(u64, u32, u64), Arc<Root>>);
 
 impl Roots {
     /// `None` once the thread is gone.
     pub fn of(&mut self, tid: Tid) -> Option<Arc<Root>> {
         let path = format!("/proc/{tid}/root");
-        let (namespace, folder) = (fs::metadata(format!("/proc/{tid}/ns/mnt")).ok()?, fs::metadata(&path).ok()?);
-        let key = (namespace.ino(), folder.dev(), folder.ino());
+        let folder = statx(CWD, &path, AtFlags::empty(), StatxFlags::MNT_ID | StatxFlags::INO).ok()?;
+        // The subvolumes of one mount repeat inodes, and differ in this.
+        let key = (folder.stx_mnt_id, folder.stx_dev_minor, folder.stx_ino);
         if let Some(root) = self.0.get(&key) {
             return Some(root.clone());
         }
         Some(self.0.entry(key).or_insert(Arc::new(Root::at(path).ok()?)).clone())
+    }
+
+    pub(super) fn free_unused(&mut self) {
+        self.0.retain(|_, root| Arc::strong_count(root) > 1);
     }
 }
 

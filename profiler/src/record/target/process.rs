@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::tables;
 
+use super::code_objects::CodeObjects;
 use super::cpu_time::Clock;
 use super::{Mapping, ModuleId, Modules, Roots, Space};
 use crate::binary::{Contents, Root};
 use crate::ids::{Pid, Tid};
-use crate::python::{CodeObject, Runtime};
+use crate::python::Runtime;
 use crate::record::guard::Guard;
 use crate::record::kernel::Published;
 use crate::record::procfs::{self, Region, Status};
@@ -39,15 +40,20 @@ pub struct Image {
     pub space: Space,
     /// The mapping of the Python interpreter.
     pub interpreter: Option<Mapping>,
-    /// By the ids that the kernel gave them.
-    pub code_objects: FxHashMap<u64, CodeObject>,
-    /// The place that each Python instruction seen so far belongs to.
+    pub code_objects: CodeObjects,
+    /// The place that each Python instruction seen in this window belongs to.
     pub python_places: FxHashMap<(u64, i64), Option<u32>>,
     /// The Python state that each thread last had, by its FS base.
     pub thread_states: FxHashMap<u64, u64>,
     generated: Option<ModuleId>,
     /// How many more of its generated frames had a frame pointer than not.
     pub frame_pointer_votes: i32,
+}
+
+impl Image {
+    pub(super) fn modules(&self) -> impl Iterator<Item = ModuleId> {
+        self.space.mappings().iter().chain(&self.interpreter).map(|mapping| mapping.module).chain(self.generated)
+    }
 }
 
 pub(super) fn name_from(bytes: &[u8]) -> Name {

@@ -5,7 +5,7 @@ use sampler_ebpf::records::{Dropped, ThreadExit, Unmapped};
 
 use super::cpu_time::CpuTime;
 use super::process::name_from;
-use super::{Modules, Process, Roots};
+use super::{ModuleId, Modules, Process, Roots};
 use crate::ids::Pid;
 use crate::record::guard::Guard;
 use crate::record::kernel::Publisher;
@@ -187,6 +187,9 @@ impl Processes {
     pub fn count_exit(&mut self, exit: &ThreadExit) {
         if let Some(process) = self.by_pid.get_mut(&Pid(exit.pid)) {
             process.clock.count_exit(exit);
+        } else {
+            // The record of its fork was lost, and the kernel must still be told to forget it.
+            self.leaving.entry(Pid(exit.pid)).or_default();
         }
     }
 
@@ -247,9 +250,21 @@ impl Processes {
         }
     }
 
-    pub fn next_window(&mut self) {
+    pub fn holds_unused_code(&self) -> bool {
+        let mut images = self.by_pid.values().map(|process| &process.image);
+        images.any(|image| image.code_objects.is_mostly_unused(image.python_places.len()))
+    }
+
+    /// Frees the modules that are neither mapped nor `kept`, and the roots that nothing has.
+    pub fn next_window(&mut self, mut kept: FxHashSet<ModuleId>, starts_code_epoch: bool) {
         self.cpu_time.restart();
         self.lost_events = false;
-        self.by_pid.values_mut().for_each(|process| process.image.python_places = FxHashMap::default());
+        for Process { image, .. } in self.by_pid.values_mut() {
+            image.python_places = FxHashMap::default();
+            image.code_objects.next_window(starts_code_epoch);
+            kept.extend(image.modules());
+        }
+        self.modules.keep_only(&kept);
+        self.roots.free_unused();
     }
 }

@@ -1,0 +1,31 @@
+//! A process's Python code objects, by their ids.
+//!
+//! The kernel sends each one only once, so the host cannot forget one by itself. Instead it starts
+//! a new epoch, in which every id differs, and those still in use are sent again.
+
+use rustc_hash::FxHashMap;
+
+use crate::python::CodeObject;
+
+#[derive(Default)]
+pub struct CodeObjects {
+    pub current: FxHashMap<u64, CodeObject>,
+    /// Those of the epoch before, for the samples that were on their way when it ended.
+    earlier: FxHashMap<u64, CodeObject>,
+}
+
+impl CodeObjects {
+    pub fn get(&self, id: u64) -> Option<&CodeObject> {
+        self.current.get(&id).or_else(|| self.earlier.get(&id))
+    }
+
+    /// Whether it has many more than the last window can have used.
+    pub(super) fn is_mostly_unused(&self, most_used: usize) -> bool {
+        const FEW: usize = 1024;
+        self.current.len() > FEW + 2 * most_used
+    }
+
+    pub(super) fn next_window(&mut self, starts_epoch: bool) {
+        self.earlier = if starts_epoch { std::mem::take(&mut self.current) } else { FxHashMap::default() };
+    }
+}
