@@ -2,6 +2,7 @@
 //!
 //! The interface is the `sampler` command and its file formats. [`run`] is that command.
 
+mod agent;
 mod binary;
 mod cli;
 mod compare;
@@ -9,6 +10,7 @@ mod compare;
 mod damage_tests;
 mod events;
 mod format;
+mod handle;
 mod ids;
 mod intern;
 mod profile;

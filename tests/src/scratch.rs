@@ -65,6 +65,8 @@ impl Scratch {
             .current_dir(self.path())
             .env("DEBUGINFOD_CACHE_PATH", self.join("debuginfod-cache"))
             .env_remove("DEBUGINFOD_URLS")
+            // Where a test starts an agent, it is this one. The machine's own is never used.
+            .env("SAMPLER_SOCKET", self.join("agent.sock"))
             // `cargo xtask test` may itself run under sudo, which would change who runs a COMMAND.
             .env_remove("SUDO_UID")
             .env_remove("SUDO_GID")

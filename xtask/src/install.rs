@@ -57,9 +57,9 @@ pub fn conda(name: &str, spec: &str, options: &[&str]) -> Result<PathBuf> {
         ensure!(has_micromamba(), "micromamba is not on PATH");
         Command::new("micromamba")
             .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
-            .args(options)
             .arg("--prefix")
             .arg(prefix)
+            .args(options)
             .arg(spec)
             .run()
     })

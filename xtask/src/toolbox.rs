@@ -35,7 +35,7 @@ pub fn install_for_tests() -> Result<()> {
     if !install::has_micromamba() {
         eprintln!(
             "micromamba is not on PATH, so nothing is installed from conda-forge. Unless it is \
-             there already, this leaves out the tests of Go, {}and conda-forge's CPython {}. \
+             there already, this leaves out the tests of Go, PyTorch, {}and conda-forge's CPython {}. \
              Each is named below as not run.",
             if has_node { "" } else { "Node.js, " },
             PYTHON_VERSIONS.join(", ")
@@ -45,6 +45,7 @@ pub fn install_for_tests() -> Result<()> {
     for version in PYTHON_VERSIONS {
         conda_python(version)?;
     }
+    install::conda("pytorch", "pytorch-cpu", &["python=3.12"])?;
     let go = install::conda("go", "go-nocgo", &[])?.join("bin/go");
     // Go builds pprof on its first use, which could outlast a test's patience.
     let cache = install::tools_folder()?.join("go-cache");

@@ -58,9 +58,9 @@ pub fn build_executable(cargo: &mut Command) -> Result<PathBuf> {
     Ok(executable.context("cargo built no executable")?.path)
 }
 
-/// Builds the release binary and returns its path.
+/// Builds the release binaries and returns the path of `sampler`.
 pub fn build_sampler() -> Result<PathBuf> {
-    build_executable(cargo().args(["build", "--release", "--bin", "sampler"]))
+    Ok(build_executable(cargo().args(["build", "--release"]))?.with_file_name("sampler"))
 }
 
 /// The binary to test: `$SAMPLER_BIN`, such as an installed one, or else a fresh release build.

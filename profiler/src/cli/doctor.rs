@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::Failure;
+use super::session::find_agent;
+use crate::agent::socket_path;
 use crate::binary::go::GoTable;
 use crate::binary::{Contents, Elf, Module};
 use crate::events::{has_hardware_counters, max_sample_rate, online_cpus};
 use crate::format::text::printable;
 use crate::ids::Pid;
 use crate::intern::Interner;
-use crate::record::kernel::{
-    Kernel, NO_PRIVILEGE, Scope, can_load_programs, can_open_mapped_files, check_release, kernel_offsets,
-};
+use crate::record::kernel::{Kernel, Scope, can_load_programs, can_open_mapped_files, check_release, kernel_offsets};
 use crate::record::process_of;
 use crate::record::target::{Modules, Process, Roots};
 use crate::symbols::{DebugFiles, Search};
@@ -78,7 +78,10 @@ fn host_checks() -> Vec<(String, Finding)> {
                 (true, false) => {
                     finding(Verdict::Warn, "deleted files cannot be read; grant CAP_CHECKPOINT_RESTORE, or use sudo")
                 }
-                (false, _) => finding(Verdict::Fail, NO_PRIVILEGE),
+                (false, _) => required(find_agent().map(|agent| {
+                    let (version, socket) = (agent.greeting.version, socket_path());
+                    format!("the agent at {} ({version}) records your own processes", socket.display())
+                })),
             },
         ),
         (
@@ -94,13 +97,13 @@ fn host_checks() -> Vec<(String, Finding)> {
         ),
         (
             "PMU",
-            match (has_hardware_counters(), can_load_programs()) {
-                (true, _) => finding(Verdict::Ok, "cycles can be sampled"),
-                (false, true) => finding(
+            if has_hardware_counters() {
+                finding(Verdict::Ok, "cycles can be sampled")
+            } else {
+                finding(
                     Verdict::Warn,
                     "no hardware counters, so cpu-clock stands in for cycles; in a guest, enable the virtual PMU",
-                ),
-                (false, false) => finding(Verdict::Warn, "none that this user can open; ask again with sudo"),
+                )
             },
         ),
         (
@@ -115,7 +118,7 @@ fn host_checks() -> Vec<(String, Finding)> {
             },
         ),
     ];
-    if checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
+    if can_load_programs() && checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
         let loaded = online_cpus()
             .and_then(|cpus| Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, false))
             .and_then(|(mut kernel, ..)| kernel.sample_program(0).map(drop));

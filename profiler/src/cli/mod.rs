@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand, and the parts that they share.
 
+mod agent;
 mod bench;
 mod caller;
 mod command;
@@ -12,8 +13,11 @@ mod inputs;
 mod outputs;
 mod record;
 mod report;
+mod runs;
 mod sampling;
+mod session;
 mod setup;
+mod strobe;
 mod top;
 mod values;
 mod view;
@@ -32,7 +36,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]\n       sudo sampler agent [--socket PATH]\n       sampler runs [start|pause|resume|stop|fetch|forget]"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -57,6 +61,12 @@ enum Action {
     Top(Box<top::Arguments>),
     /// Check what this host allows, and say how to mend what it does not
     Doctor(doctor::Arguments),
+    /// Let ordinary users record their own processes
+    Agent(agent::Arguments),
+    /// List, start, pause, stop and fetch your runs in the agent
+    Runs(Box<runs::Arguments>),
+    /// What PyTorch's Strobelight hook calls, as `strobeclient`
+    Strobeclient(strobe::Arguments),
 }
 
 /// Runs the `sampler` command with these arguments, the first of which is the program's name.
@@ -80,6 +90,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Diff(arguments)) => diff::run(*arguments),
         Some(Action::Top(arguments)) => top::run(*arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
+        Some(Action::Agent(arguments)) => agent::run(arguments),
+        Some(Action::Runs(arguments)) => runs::run(*arguments),
+        Some(Action::Strobeclient(arguments)) => strobe::run(arguments),
     }
 }
 

@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use super::caller::Caller;
 use super::command::{Inheritance, Launch, exit_code};
 use super::outputs::Outputs;
-use super::setup::{Setup, raise_descriptor_limit};
+use super::session::Session;
+use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
 use crate::ids::Pid;
 use crate::profile::view::View;
-use crate::record::{Recorder, Settings, events_of};
 use crate::ui::{Messages, Progress};
 
 #[derive(clap::Args)]
@@ -46,20 +46,21 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut wanted_outputs = arguments.outputs.named()?;
     let launch = Some(arguments.command).filter(|words| !words.is_empty()).map(Launch::find).transpose()?;
     let options = arguments.view.into_options()?;
-    let Setup { settings, subject, mut names } = arguments.setup.prepare(launch.as_ref(), messages)?;
-    view::check_shown(&options, &events_of(&settings.plan))?;
+    let mut setup = arguments.setup.prepare(launch.as_ref(), messages)?;
+    view::check_shown(&options, &setup.events())?;
     if wanted_outputs.is_empty() {
-        wanted_outputs = arguments.outputs.defaults_for(&subject, launch.is_none());
+        wanted_outputs = arguments.outputs.defaults_for(&setup.subject, launch.is_none());
     }
-    Recorder::check_host()?;
+    Session::check_access(&setup)?;
     let caller = Caller::from_environment();
     let outputs = Outputs::open(wanted_outputs, caller.as_ref())?.keeping_everything();
 
     let descriptor_limits = raise_descriptor_limit()?;
     let mut watch = Watch::new(&[])?;
-    watch.add_target(&settings.target)?;
-    let description = settings.run.target.clone();
-    let mut recorder = Recorder::start(Settings { keeps_timeline: outputs.need_timeline(), ..settings })?;
+    watch.add_target(&setup.settings.target)?;
+    let description = setup.order.description.clone();
+    setup.keep_timeline(outputs.need_timeline());
+    let mut recorder = Session::start(setup, arguments.duration)?;
     recorder.notes().iter().for_each(|note| messages.note(note));
     messages.status(format_args!("Recording {description}"));
     let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, descriptor_limits };
@@ -73,7 +74,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     // A bar would draw over a command's own output.
     let progress = Progress::new(arguments.duration, !arguments.quiet && child.is_none());
     let stopped = record_until_stopped(&mut recorder, &mut watch, arguments.duration, progress);
-    let mut profile = recorder.finish(&mut names)?;
+    let mut profile = recorder.finish()?;
     profile.run.is_whole_command = child.is_some() && matches!(stopped, Ok(true));
     let view = View::new(&profile, &options);
     stopped.map_or_else(
@@ -95,7 +96,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
 /// Says whether it was the end of the targets that stopped it.
 pub fn record_until_stopped(
-    recorder: &mut Recorder,
+    recorder: &mut Session,
     watch: &mut Watch,
     duration: Option<Duration>,
     progress: Progress,

@@ -1,9 +1,8 @@
 //! The options that choose what to sample, and how often.
 
-use anyhow::Result;
-
-use super::{Failure, values};
-use crate::events::{Machine, Mode, Plan, Preset, Rate, resolve};
+use super::values;
+use crate::agent::protocol::Order;
+use crate::events::{Mode, Preset, Rate};
 
 #[derive(clap::Args)]
 #[group(id = "sampling")]
@@ -46,13 +45,10 @@ impl Arguments {
         }
     }
 
-    pub fn plan(&self) -> Result<Plan, Failure> {
-        let machine = Machine::this();
-        let named = self.event.iter().map(|text| resolve(text, &machine));
-        let presets = self.preset.iter().map(|preset| preset.events(&machine));
-        let events = named.chain(presets).collect::<Result<Vec<_>>>();
-        events
-            .and_then(|events| Plan::new(events.concat(), self.mode, self.frequency.or(self.interval), &machine))
-            .map_err(|error| Failure::usage(format_args!("{error:#}")))
+    pub fn order(&self) -> Order {
+        let mut order =
+            Order { events: self.event.clone(), presets: self.preset.clone(), mode: self.mode, ..Order::default() };
+        order.set_rate(self.frequency.or(self.interval));
+        order
     }
 }

@@ -9,13 +9,12 @@ use sampler_ebpf::config::MAX_DEPTH;
 
 use super::command::Launch;
 use super::{Failure, sampling};
+use crate::agent::DEFAULT_DEPTH;
+use crate::agent::protocol::Order;
 use crate::ids::Pid;
-use crate::profile::{Run, Tag};
-use crate::record::{Names, Settings, Target, process_of, procfs};
-use crate::symbols::Search;
+use crate::profile::{Event, Tag};
+use crate::record::{Settings, Target, events_of, process_of, procfs};
 use crate::ui::Messages;
-
-const DEFAULT_DEPTH: u32 = 1024;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -58,19 +57,42 @@ pub struct Method {
     debug_dir: Vec<PathBuf>,
 }
 
+/// What to record, in the agent's terms and in the recorder's.
 pub struct Setup {
+    pub order: Order,
     pub settings: Settings,
+    pub debug_dirs: Vec<PathBuf>,
     /// For the names of default outputs.
     pub subject: String,
-    pub names: Names,
+}
+
+impl Setup {
+    pub fn new(mut order: Order, target: Target, debug_dirs: &[PathBuf]) -> Result<Self, Failure> {
+        match &target {
+            Target::Processes(pids) => order.pids = pids.iter().map(|pid| pid.0).collect(),
+            Target::Command(_) => order.launch = true,
+            Target::Cgroup(_) | Target::All => {}
+        }
+        let debug_dirs = debug_folders(debug_dirs)?;
+        let settings = order.settings(target).map_err(|error| Failure::usage(format_args!("{error:#}")))?;
+        Ok(Self { order, settings, debug_dirs, subject: String::new() })
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        events_of(&self.settings.plan)
+    }
+
+    pub fn keep_timeline(&mut self, is_needed: bool) {
+        (self.order.no_timeline, self.settings.keeps_timeline) = (!is_needed, is_needed);
+    }
 }
 
 impl Arguments {
     pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
         let target = if launch.is_some() { Target::Command(Pid::own()) } else { self.running_target(messages)? };
         let (subject, description) = describe(&target, launch);
-        let (settings, names) = self.method.prepare(target, description)?;
-        Ok(Setup { settings: Settings { with_descendants: !self.no_inherit, ..settings }, subject, names })
+        let order = Order { no_inherit: self.no_inherit, ..self.method.order(description) };
+        Ok(Setup { subject, ..Setup::new(order, target, &self.method.debug_dir)? })
     }
 
     fn running_target(&self, messages: Messages) -> Result<Target, Failure> {
@@ -85,35 +107,29 @@ impl Arguments {
         match &self.cgroup {
             Some(path) => Ok(Target::Cgroup(path.clone())),
             None if self.all => Ok(Target::All),
-            None if pids.is_empty() => Err(Failure::usage(
-                "nothing to record; give --pid N, --cgroup PATH, --all or `-- COMMAND`, or see `sampler --help`",
-            )),
+            None if pids.is_empty() => {
+                Err(Failure::usage("nothing to record; give a target, such as --pid N, or see `sampler --help`"))
+            }
             None => Ok(Target::Processes(pids)),
         }
     }
 }
 
 impl Method {
-    pub fn prepare(&self, target: Target, description: String) -> Result<(Settings, Names), Failure> {
-        let names = Names::new(Search::new(debug_folders(&self.debug_dir)?));
-        let settings = Settings {
-            target,
-            with_descendants: true,
-            owner: None,
-            left_out: Vec::new(),
-            leaves_out_clients: false,
-            per_task: self.per_task,
-            plan: self.sampling.plan()?,
-            max_depth: self.max_depth,
-            keeps_timeline: true,
-            run: self.facts(description),
-        };
-        Ok((settings, names))
+    /// For a command that this process is about to start.
+    pub fn prepare(&self, description: String) -> Result<Setup, Failure> {
+        Setup::new(self.order(description), Target::Command(Pid::own()), &self.debug_dir)
     }
 
-    pub fn facts(&self, description: String) -> Run {
-        let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-        Run { target: description, tags: self.tag.clone(), command_line, ..procfs::describe_host() }
+    pub fn order(&self, description: String) -> Order {
+        Order {
+            description,
+            tags: self.tag.iter().map(Tag::to_string).collect(),
+            command_line: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+            max_depth: Some(self.max_depth),
+            per_task: self.per_task,
+            ..self.sampling.order()
+        }
     }
 
     /// The first option in use that only the sampler can honour.
@@ -143,7 +159,7 @@ fn describe(target: &Target, launch: Option<&Launch>) -> (String, String) {
     }
 }
 
-fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+pub fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     let absolute = |folder: &PathBuf| {
         folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
             Failure::usage(format_args!(

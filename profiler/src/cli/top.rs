@@ -9,17 +9,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 
 use super::caller::Caller;
 use super::outputs::{Outputs, fresh_names};
-use super::setup::{Setup, raise_descriptor_limit};
+use super::session::{Pending, Session};
+use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
 use crate::format::Format;
+use crate::handle::is_readable;
 use crate::profile::view::View;
-use crate::record::{Names, Recorder, Snapshot, events_of};
 use crate::ui::Messages;
 use crate::ui::top::{Screen, Update, interact};
 
@@ -45,12 +45,12 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: false };
     let (wanted, options) = (arguments.outputs.named()?, arguments.view.into_options()?);
-    let Setup { settings, subject, names } = arguments.setup.prepare(None, messages)?;
-    view::check_shown(&options, &events_of(&settings.plan))?;
+    let setup = arguments.setup.prepare(None, messages)?;
+    view::check_shown(&options, &setup.events())?;
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return Err(Failure::usage("top needs a terminal; for a file or a pipe, use `sampler record`"));
     }
-    Recorder::check_host()?;
+    Session::check_access(&setup)?;
     let caller = Caller::from_environment();
     let outputs = Outputs::open(wanted.clone(), caller.as_ref())?.keeping_everything();
     if outputs.use_standard_output() {
@@ -58,14 +58,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     raise_descriptor_limit()?;
     let mut watch = Watch::new(&OTHER_FATAL_SIGNALS)?;
-    watch.add_target(&settings.target)?;
+    watch.add_target(&setup.settings.target)?;
 
     // These start first, so as not to inherit the recorder's priority.
     let (updates, inbox) = channel();
-    let namer = Namer::start(names, updates.clone())?;
+    let namer = Namer::start(updates.clone())?;
     let (user_quit, still_there) = pipe().context("cannot make a pipe")?;
     let (give_screen, take_screen) = channel();
-    let shown_options = options.clone();
+    let (shown_options, subject) = (options.clone(), setup.subject.clone());
     let draw = move || {
         let _held_until_the_end = still_there;
         let save = |view: &View<'_>| {
@@ -75,14 +75,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     };
     thread::Builder::new().spawn(draw).context("cannot start a thread")?;
 
-    let mut recorder = Recorder::start(settings)?;
+    let mut recorder = Session::start(setup, None)?;
     recorder.notes().iter().for_each(|note| messages.note(note));
     let (screen, restorer) = Screen::take_over().context("cannot take over the terminal")?;
     let _ = give_screen.send(screen);
     let outcome = feed(&mut recorder, &mut watch, &namer, &updates, &user_quit, arguments.refresh);
     drop(restorer);
     if !outputs.is_empty() {
-        let profile = recorder.finish(&mut namer.into_names()?)?;
+        let profile = recorder.finish()?;
         outputs.write(&View::new(&profile, &options), messages)?;
     }
     Ok(outcome.map(|()| ExitCode::SUCCESS)?)
@@ -103,34 +103,28 @@ fn save(
 
 /// Turns snapshots into updates, one at a time.
 struct Namer {
-    snapshots: Sender<Snapshot>,
+    snapshots: Sender<Pending>,
     idle: Receiver<()>,
-    thread: thread::JoinHandle<Names>,
 }
 
 impl Namer {
-    fn start(mut names: Names, updates: Sender<Update>) -> Result<Self> {
-        let ((snapshots, inbox), (say_idle, idle)) = (channel::<Snapshot>(), channel());
+    fn start(updates: Sender<Update>) -> Result<Self> {
+        let ((snapshots, inbox), (say_idle, idle)) = (channel::<Pending>(), channel());
         let work = move || {
             while say_idle.send(()).is_ok()
                 && let Ok(snapshot) = inbox.recv()
             {
-                let _ = updates.send(Update::Profile(Box::new(snapshot.into_profile(&mut names))));
+                let _ = updates.send(Update::Profile(Box::new(snapshot.into_profile())));
             }
-            names
         };
-        Ok(Self { snapshots, idle, thread: thread::Builder::new().spawn(work).context("cannot start a thread")? })
-    }
-
-    fn into_names(self) -> Result<Names> {
-        drop(self.snapshots);
-        self.thread.join().ok().context("looking up names failed; please report this")
+        thread::Builder::new().spawn(work).context("cannot start a thread")?;
+        Ok(Self { snapshots, idle })
     }
 }
 
 /// Records until the user quits or a signal comes. After the targets end, the last table stays.
 fn feed(
-    recorder: &mut Recorder,
+    recorder: &mut Session,
     watch: &mut Watch,
     namer: &Namer,
     updates: &Sender<Update>,
@@ -138,8 +132,7 @@ fn feed(
     refresh: Duration,
 ) -> Result<()> {
     let (mut next_refresh, mut is_final) = (Instant::now() + FIRST_REFRESH.min(refresh), false);
-    let has_quit = || poll(&mut [PollFd::new(user_quit.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1);
-    while !has_quit() && !watch.was_signalled() {
+    while !is_readable(user_quit) && !watch.was_signalled() {
         let has_ended = watch.have_processes_ended();
         let descriptors = [watch.descriptors(), vec![user_quit.as_fd()]].concat();
         recorder.work(&descriptors, refresh)?;

@@ -1,6 +1,6 @@
 //! What can end a recording: a signal, or the end of the targets.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -8,8 +8,8 @@ use nix::libc::SI_KERNEL;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::process::{PidfdFlags, pidfd_open};
 
+use crate::handle::Handle;
 use crate::ids::Pid;
 use crate::record::Target;
 
@@ -17,7 +17,7 @@ pub struct Watch {
     signals: SignalFd,
     pub earlier_signal_mask: SigSet,
     /// `None` when no process's end stops the recording.
-    running: Option<Vec<OwnedFd>>,
+    running: Option<Vec<Handle>>,
     /// A signal that the command has not had, because it was sent to the profiler alone.
     unshared_signal: Option<Signal>,
 }
@@ -43,10 +43,10 @@ impl Watch {
 
     pub fn add_process(&mut self, pid: Pid) -> Result<()> {
         let running = self.running.get_or_insert_default();
-        match rustix::process::Pid::from_raw(pid.0.cast_signed()).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
-            Some(Ok(descriptor)) => running.push(descriptor),
-            None | Some(Err(rustix::io::Errno::SRCH)) => {}
-            Some(Err(error)) => return Err(error).with_context(|| format!("cannot watch pid {pid}")),
+        match Handle::open(pid) {
+            Ok(handle) => running.push(handle),
+            Err(rustix::io::Errno::SRCH) => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot watch pid {pid}")),
         }
         Ok(())
     }
@@ -65,9 +65,7 @@ impl Watch {
 
     pub fn have_processes_ended(&mut self) -> bool {
         self.running.as_mut().is_some_and(|running| {
-            running.retain(|process| {
-                poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1)
-            });
+            running.retain(|process| !process.has_ended());
             running.is_empty()
         })
     }

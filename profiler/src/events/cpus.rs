@@ -1,6 +1,8 @@
 //! What this machine's CPUs offer.
 
 use std::fs::read_to_string;
+use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use perf_event::Builder;
@@ -12,7 +14,12 @@ pub fn online_cpus() -> Result<Vec<u32>> {
 
 /// Whether cycles can be sampled. A guest often has no PMU, or one that can only count.
 pub fn has_hardware_counters() -> bool {
-    Builder::new(Hardware::CPU_CYCLES).sample_period(1 << 30).build().is_ok()
+    let is_listed = |pmu| Path::new("/sys/bus/event_source/devices").join(pmu).join("events/cpu-cycles").exists();
+    match Builder::new(Hardware::CPU_CYCLES).sample_period(1 << 30).build() {
+        // The agent may sample them for a user who may not try.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => ["cpu", "cpu_core"].into_iter().any(is_listed),
+        outcome => outcome.is_ok(),
+    }
 }
 
 /// The most samples a second that the kernel allows on each CPU. It lowers this by itself when

@@ -6,7 +6,8 @@ use super::names::Family;
 use super::resolve::{find_built_in, resolve_one};
 use super::{Event, Machine};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Preset {
     /// Cycles and instructions
     Ipc,

@@ -13,7 +13,8 @@ const DEFAULT_CYCLES: u64 = 10_000_000;
 const DEFAULT_HZ: f64 = 299.0;
 const CLOCK: &str = "cpu-clock";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// Time on a CPU
     #[default]

@@ -33,6 +33,12 @@ pub fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {
     Ok(profile)
 }
 
+/// For a file that is in memory.
+pub fn read_bytes(bytes: Vec<u8>) -> Result<Profile> {
+    let profile = read(&unpack::unpacked(unpack::Bytes::Heap(bytes))?, &mut Vec::new())?;
+    profile.check_totals().map(|()| profile)
+}
+
 /// A file as messages name it.
 pub fn name_of(path: &Path) -> String {
     if path.as_os_str() == "-" { "standard input".to_owned() } else { path.display().to_string() }

@@ -45,7 +45,6 @@ impl Refusal {
 
 impl Owner {
     /// Fails, with the cause and the remedy, unless the owner may trace this process now.
-    #[expect(dead_code, reason = "for the agent")]
     pub fn check(&self, pid: Pid) -> Result<()> {
         self.judge(pid).map_err(|refusal| refusal.explain(pid))
     }

@@ -8,13 +8,11 @@ use crate::events::Trigger;
 impl Recorder {
     /// Until [`Recorder::resume`], no sample is taken, and waits and CPU time do not count. The
     /// duration does, so that the timeline keeps to the clock. [`Recorder::work`] must still be called.
-    #[expect(dead_code, reason = "for the agent")]
     pub fn pause(&mut self) {
         self.window.was_paused = true;
         self.stop_sampling();
     }
 
-    #[expect(dead_code, reason = "for the agent")]
     pub fn resume(&mut self) -> Result<()> {
         if !self.is_paused {
             return Ok(());
@@ -32,7 +30,8 @@ impl Recorder {
         Ok(self.triggers.iter_mut().try_for_each(Trigger::enable)?)
     }
 
-    pub(super) fn stop_sampling(&mut self) {
+    /// As a pause, but with nothing said of one. It is for the moments before [`Recorder::finish`].
+    pub fn stop_sampling(&mut self) {
         if std::mem::replace(&mut self.is_paused, true) {
             return;
         }

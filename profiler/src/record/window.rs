@@ -55,7 +55,6 @@ impl Recorder {
 
     /// Ends the window and starts the next, with no gap. A wait that goes on has its time split
     /// between them, and is a sample of the first.
-    #[expect(dead_code, reason = "for continuous profiling")]
     pub fn cut(&mut self) -> Result<Snapshot> {
         if !self.is_paused {
             let walked = self.walk_blocked_threads();

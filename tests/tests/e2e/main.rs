@@ -1,6 +1,7 @@
 //! End-to-end tests: each runs the real `sampler` binary on a real target with a known answer.
 
 mod addresses;
+mod agent;
 mod bad_input;
 mod bench;
 mod counters;
@@ -46,6 +47,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     sampler_tests::run_suite([
         ("addresses", addresses::tests()),
+        ("agent", agent::tests()),
         ("bad_input", bad_input::tests()),
         ("bench", bench::tests()),
         ("counters", counters::tests()),

@@ -95,7 +95,7 @@ fn a_command_gets_one_by_default(scratch: &Scratch) {
     assert_eq!(report(scratch, &[recording, "-o", "-"]), read_text(scratch.join(folded)));
 }
 
-fn go(scratch: &Scratch, arguments: &[&str]) -> String {
+pub fn go(scratch: &Scratch, arguments: &[&str]) -> String {
     let mut command = scratch.command(tools::path("go"));
     command.env("GOCACHE", tools::folder().join("go-cache")).env("GOTOOLCHAIN", "local").env("CGO_ENABLED", "0");
     let outcome = run(command.args(arguments)).expect_status(0);

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use nix::pty::{Winsize, openpty};
@@ -10,6 +11,7 @@ use nix::sys::signal::Signal;
 use nix::sys::termios::{Termios, tcgetattr};
 use sampler_tests::{Process, Scratch, Stacks, Test, run, sampler, test};
 
+use crate::agent::{User, start_agent};
 use crate::fixtures::{assert_profile_of_split, recording_tests, start_source, start_split};
 
 pub fn tests() -> Vec<Test> {
@@ -28,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         test!(stays_when_the_target_ends_and_writes_its_output),
         test!(a_blocked_thread_shows_while_it_waits),
         test!(needs_a_terminal),
+        test!(an_ordinary_user_gets_it_through_the_agent),
     ];
     recording_tests(others.into_iter().chain(signals))
 }
@@ -42,6 +45,10 @@ struct Top {
 
 impl Top {
     fn start(scratch: &Scratch, target: &Process, options: &[&str]) -> Self {
+        Self::start_as(sampler(scratch), target, options)
+    }
+
+    fn start_as(mut command: Command, target: &Process, options: &[&str]) -> Self {
         let pty = openpty(&Winsize { ws_row: 30, ws_col: 110, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
         let (keyboard, settings_before) = (File::from(pty.master), tcgetattr(&pty.slave).unwrap());
         let screen = Arc::new(Mutex::new(vt100::Parser::new(30, 110, 0)));
@@ -52,7 +59,6 @@ impl Top {
                 shared.lock().unwrap().process(&bytes[..length]);
             }
         });
-        let mut command = sampler(scratch);
         command.args(["top", "-F", "999", "--refresh", "200ms", "--pid", &target.pid().to_string()]).args(options);
         let end = || pty.slave.try_clone().unwrap();
         let process = Process::spawn_redirected(command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()));
@@ -174,4 +180,14 @@ fn needs_a_terminal(scratch: &Scratch) {
     let target = start_split(scratch);
     let outcome = run(sampler(scratch).args(["top", "--pid", &target.pid().to_string()])).expect_status(2);
     assert!(outcome.stderr.contains("needs a terminal"), "{outcome}");
+}
+
+fn an_ordinary_user_gets_it_through_the_agent(scratch: &Scratch) {
+    let (_agent, user) = (start_agent(scratch, &[]), User::first(scratch));
+    let target = user.start_split(&[]);
+    let top = Top::start_as(user.command(&["sampler"]), &target, &["-o", "end.folded"]);
+    top.await_screen("the table", |screen| screen.contains("three_tenths"));
+    top.press("q");
+    top.expect_restored();
+    assert_profile_of_split(&sampler_tests::read_text(user.home.join("end.folded")));
 }

@@ -20,12 +20,11 @@ use self::folder::Folder;
 use self::runner::Runner;
 use self::side::Side;
 use super::caller::Caller;
+use super::session::Session;
 use super::{Failure, diff, setup};
 use crate::events::Rate;
 use crate::format::text::printable;
-use crate::ids::Pid;
 use crate::profile::{Event, Role};
-use crate::record::{Recorder, Target, events_of};
 use crate::ui::Messages;
 
 /// Runs are short, so they need more samples a second than a recording does.
@@ -142,9 +141,9 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         return Callgrind::find().map(Some);
     }
     arguments.method.sampling.default_to(Rate::Time(Duration::from_secs_f64(DEFAULT_HZ.recip())));
-    let (settings, _) = arguments.method.prepare(Target::Command(Pid::own()), String::new())?;
-    arguments.comparison.check(&events_of(&settings.plan))?;
-    Recorder::check_host().map_err(|error| {
+    let setup = arguments.method.prepare(String::new())?;
+    arguments.comparison.check(&setup.events())?;
+    Session::check_access(&setup).map_err(|error| {
         Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind"))
     })?;
     Ok(None)
@@ -169,7 +168,7 @@ fn make_runs(
         let side = &mut sides[side];
         let title = side.title("run", number, runs);
         let profile = match callgrind {
-            Some(callgrind) => callgrind.count(runner, side, method.facts(side.text.clone()), &title)?,
+            Some(callgrind) => callgrind.count(runner, side, method.order(side.text.clone()).facts()?, &title)?,
             None => runner.record(side, method, &title)?,
         };
         profile.warnings().iter().for_each(|warning| runner.warn_once(warning));

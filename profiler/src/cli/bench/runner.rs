@@ -17,11 +17,10 @@ use crate::cli::Failure;
 use crate::cli::caller::Caller;
 use crate::cli::command::{Inheritance, Launch};
 use crate::cli::record::record_until_stopped;
+use crate::cli::session::Session;
 use crate::cli::setup::{Method, raise_descriptor_limit};
 use crate::cli::watch::Watch;
-use crate::ids::Pid;
 use crate::profile::Profile;
-use crate::record::{Recorder, Target};
 use crate::ui::{Messages, Progress};
 
 /// As a shell reports Ctrl-C.
@@ -72,16 +71,16 @@ impl Runner {
     }
 
     pub fn record(&mut self, side: &Side, method: &Method, title: &str) -> Result<Profile, Failure> {
-        let (settings, mut names) = method.prepare(Target::Command(Pid::own()), side.text.clone())?;
+        let setup = method.prepare(side.text.clone())?;
         let own_priority = getpriority_process(None);
-        let mut recorder = Recorder::start(settings)?;
+        let mut recorder = Session::start(setup, None)?;
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));
         news.for_each(|note| self.messages.note(note));
         let job = self.start(&side.launch, &[], title, || recorder.command_started())?;
         if !record_until_stopped(&mut recorder, &mut self.watch, None, Progress::new(None, !self.messages.quiet))? {
             return Err(interrupted(title));
         }
-        let mut profile = recorder.finish(&mut names)?;
+        let mut profile = recorder.finish()?;
         // On a crowded machine the recorder keeps its priority, which the next command would inherit.
         let _ = own_priority.and_then(|priority| setpriority_process(None, priority));
         profile.run.is_whole_command = true;

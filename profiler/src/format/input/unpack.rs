@@ -43,7 +43,10 @@ pub fn bytes_of(path: &Path) -> Result<Bytes> {
     let is_standard_input = path.as_os_str() == "-";
     let file =
         if is_standard_input { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
-    let mut bytes = load(&file.map_err(unreadable)?)?;
+    unpacked(load(&file.map_err(unreadable)?)?)
+}
+
+pub fn unpacked(mut bytes: Bytes) -> Result<Bytes> {
     for _ in 0..MOST_LAYERS {
         if bytes.starts_with(&GZIP_MAGIC) {
             bytes = Bytes::Heap(gunzip(&bytes)?);

@@ -9,7 +9,8 @@ mod recorded;
 use sampler_tests::{Function, Need, Scratch, Test, read_text};
 use serde_json::{Value, from_value};
 
-use page::{Page, count};
+pub use page::Page;
+use page::count;
 
 pub fn tests() -> Vec<Test> {
     let tests = converted::tests().into_iter().chain(recorded::tests()).chain(compared::tests());

@@ -1,0 +1,24 @@
+//! A service that records for users who may not load eBPF programs, and its client.
+//!
+//! The agent itself only keeps the books. Each run has a worker process, which opens files with its
+//! caller's rights, so a target that hangs or crashes a parser costs that one run.
+
+mod client;
+mod connection;
+mod limits;
+mod namespace;
+mod order;
+mod peer;
+pub mod protocol;
+mod run;
+mod runs;
+mod server;
+mod wire;
+pub mod worker;
+
+pub use client::{Client, socket_path};
+pub use limits::Limits;
+
+pub use order::DEFAULT_DEPTH;
+pub use runs::id_from_clock;
+pub use server::{Audience, Server, Socket};

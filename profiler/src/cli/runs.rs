@@ -1,0 +1,116 @@
+//! `sampler runs`: runs that go on in the agent while no command waits for them.
+
+use std::io::{Write, stdout};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::caller::Caller;
+use super::outputs::Outputs;
+use super::session::check_for_agent;
+use super::{Failure, outputs, setup, values, view};
+use crate::agent::protocol::{Order, Request, Status};
+use crate::agent::{Client, socket_path};
+use crate::format::text::printable;
+use crate::profile::view::View;
+use crate::ui::Messages;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// List the runs as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start a run, and print its id once samples are flowing
+    Start {
+        #[command(flatten)]
+        setup: setup::Arguments,
+        /// End it after this long [default: 600 s]
+        #[arg(short, long, help_heading = "Sampling", value_name = "T", value_parser = values::duration)]
+        duration: Option<Duration>,
+    },
+    /// Take no samples until it is resumed
+    Pause { id: u64 },
+    /// Take samples again
+    Resume { id: u64 },
+    /// End a run, and keep its result
+    Stop { id: u64 },
+    /// Write a run's result, or what it has so far
+    Fetch(Fetch),
+    /// End a run, and drop its result
+    Forget { id: u64 },
+}
+
+#[derive(clap::Args)]
+struct Fetch {
+    id: u64,
+    /// Print only warnings and errors
+    #[arg(short, long, help_heading = "Output")]
+    quiet: bool,
+    #[command(flatten)]
+    outputs: outputs::Arguments,
+    #[command(flatten)]
+    view: view::Arguments,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let mut agent = Client::find()?.with_context(|| {
+        format!(
+            "no agent listens on {}; have root start `sampler agent`, or set SAMPLER_SOCKET",
+            socket_path().display()
+        )
+    })?;
+    match arguments.action {
+        None => list(&agent.list()?, arguments.json)?,
+        Some(Action::Start { setup, duration }) => start(&mut agent, &setup, duration)?,
+        Some(Action::Pause { id }) => drop(agent.ask(&Request::Pause { run: id })?),
+        Some(Action::Resume { id }) => drop(agent.ask(&Request::Resume { run: id })?),
+        Some(Action::Stop { id }) => drop(agent.ask(&Request::Stop { run: id })?),
+        Some(Action::Fetch(arguments)) => fetch(&mut agent, arguments)?,
+        Some(Action::Forget { id }) => agent.forget(id)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(runs: &[Status], as_json: bool) -> Result<()> {
+    let mut lines =
+        vec![format!("{:<16}  {:<10}  {:>6}  {:>8}  {:>9}  target", "id", "state", "user", "seconds", "samples")];
+    for Status { id, state, user, seconds, samples, description, tags, failure, .. } in runs {
+        let more = tags.iter().map(|tag| format!(" #{tag}")).chain(failure.iter().map(|why| format!(": {why}")));
+        let text = more.fold(description.clone(), |text, more| text + &more);
+        lines.push(format!("{id:<16}  {state:<10}  {user:>6}  {seconds:>8.1}  {samples:>9}  {}", printable(&text)));
+    }
+    let _ = writeln!(stdout(), "{}", if as_json { serde_json::to_string_pretty(runs)? } else { lines.join("\n") });
+    Ok(())
+}
+
+fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration>) -> Result<(), Failure> {
+    let messages = Messages { quiet: false };
+    let setup = setup.prepare(None, messages)?;
+    check_for_agent(&setup)?;
+    let status = agent.start(Order { max_duration: duration.map(|duration| duration.as_secs_f64()), ..setup.order })?;
+    status.notes.iter().for_each(|note| messages.note(note));
+    let _ = writeln!(stdout(), "{}", status.id);
+    Ok(())
+}
+
+fn fetch(agent: &mut Client, Fetch { id, quiet, outputs, view }: Fetch) -> Result<(), Failure> {
+    let (messages, options, mut wanted) = (Messages { quiet }, view.into_options()?, outputs.named()?);
+    if wanted.is_empty() {
+        wanted = outputs.defaults_for(&format!("run-{id}"), true);
+    }
+    let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?.keeping_everything();
+    let profile = agent.profile(&Request::Fetch { run: id })?;
+    view::check_shown(&options, &profile.events)?;
+    let view = View::new(&profile, &options);
+    let written = outputs.write(&view, messages);
+    messages.summary(&view);
+    written
+}

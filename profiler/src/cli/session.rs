@@ -1,0 +1,191 @@
+//! A recording in progress: in this process if it has the privilege, and otherwise in the agent.
+
+use std::os::fd::BorrowedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use super::setup::Setup;
+use crate::agent::protocol::{Code, Ending, Order, Refusal, Request, Status};
+use crate::agent::{Client, socket_path};
+use crate::profile::Profile;
+use crate::record::kernel::{NO_PRIVILEGE, can_load_programs};
+use crate::record::{Names, Recorder, Snapshot, Target};
+use crate::symbols::Search;
+
+const STATUS_EVERY: Duration = Duration::from_millis(250);
+
+pub enum Session {
+    Direct(Box<Recorder>, Arc<Mutex<Names>>),
+    Remote(Box<Remote>),
+}
+
+pub struct Remote {
+    agent: Client,
+    status: Status,
+    started: Instant,
+    next_status: Instant,
+    /// Whether the run's maximum duration is the agent's choice, and not the user's.
+    is_open_ended: bool,
+}
+
+/// A profile whose names may still have to be looked up, which any thread can do.
+pub enum Pending {
+    Unnamed(Box<Snapshot>, Arc<Mutex<Names>>),
+    Named(Box<Profile>),
+}
+
+impl Pending {
+    pub fn into_profile(self) -> Profile {
+        match self {
+            Self::Unnamed(snapshot, names) => snapshot.into_profile(&mut lock(&names)),
+            Self::Named(profile) => *profile,
+        }
+    }
+}
+
+fn lock(names: &Mutex<Names>) -> MutexGuard<'_, Names> {
+    names.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a caller with no privilege of its own.
+pub fn find_agent() -> Result<Client> {
+    Client::find()?.with_context(|| {
+        format!("{NO_PRIVILEGE}, or have root start `sampler agent` (none listens on {})", socket_path().display())
+    })
+}
+
+/// Refuses what only a recorder of our own can do.
+pub fn check_for_agent(setup: &Setup) -> Result<()> {
+    ensure!(
+        !matches!(setup.settings.target, Target::All | Target::Cgroup(_)),
+        "the agent records only your own processes, so not --all or --cgroup; give --pid, or use sudo"
+    );
+    ensure!(
+        setup.debug_dirs.is_empty(),
+        "the agent opens no folder that a caller names; put the debug files beside the program, or use --debug-dir with sudo"
+    );
+    Ok(())
+}
+
+/// `None` if this process is to record by itself.
+fn agent_for(setup: &Setup) -> Result<Option<Client>> {
+    if can_load_programs() {
+        return Recorder::check_host().map(|()| None);
+    }
+    let agent = find_agent()?;
+    check_for_agent(setup).map(|()| Some(agent))
+}
+
+impl Session {
+    /// The quick checks, for before anything is opened or started.
+    pub fn check_access(setup: &Setup) -> Result<()> {
+        agent_for(setup).map(drop)
+    }
+
+    /// Returns once samples are flowing. It is for the caller to stop after `duration`.
+    pub fn start(setup: Setup, duration: Option<Duration>) -> Result<Self> {
+        let Some(mut agent) = agent_for(&setup)? else {
+            let names = Names::new(Search::new(setup.debug_dirs));
+            return Ok(Self::Direct(Recorder::start(setup.settings)?.into(), Arc::new(names.into())));
+        };
+        let max_duration = duration.map_or(agent.greeting.max_duration, |duration| duration.as_secs_f64());
+        let status = agent.start(Order { tied: true, max_duration: Some(max_duration), ..setup.order })?;
+        let (started, is_open_ended) = (Instant::now(), duration.is_none());
+        Ok(Self::Remote(Remote { agent, status, started, next_status: started, is_open_ended }.into()))
+    }
+
+    pub fn notes(&self) -> &[String] {
+        match self {
+            Self::Direct(recorder, _) => recorder.notes(),
+            Self::Remote(remote) => &remote.status.notes,
+        }
+    }
+
+    pub fn command_started(&mut self) {
+        match self {
+            Self::Direct(recorder, _) => recorder.command_started(),
+            // The next request meets the same failure.
+            Self::Remote(remote) => drop(remote.agent.ask(&Request::Launched { run: remote.status.id })),
+        }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        match self {
+            Self::Direct(recorder, _) => recorder.elapsed(),
+            Self::Remote(remote) => remote.started.elapsed(),
+        }
+    }
+
+    pub fn samples_so_far(&self) -> u64 {
+        match self {
+            Self::Direct(recorder, _) => recorder.samples_so_far(),
+            Self::Remote(remote) => remote.status.samples,
+        }
+    }
+
+    /// Does what is due, and then sleeps until more is, one of `others` is readable, or `longest` has passed.
+    pub fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
+        match self {
+            Self::Direct(recorder, _) => recorder.work(others, longest),
+            Self::Remote(remote) => remote.work(others, longest),
+        }
+    }
+
+    /// All since the start or the last cut. The recording goes on.
+    pub fn snapshot(&mut self) -> Result<Pending> {
+        Ok(match self {
+            Self::Direct(recorder, names) => Pending::Unnamed(recorder.snapshot()?.into(), names.clone()),
+            Self::Remote(remote) => {
+                Pending::Named(remote.agent.profile(&Request::Fetch { run: remote.status.id })?.into())
+            }
+        })
+    }
+
+    /// As `snapshot`, and the recording goes on from nothing. `None` if the agent has just ended
+    /// the run, so that `finish` has the rest.
+    #[expect(dead_code, reason = "for continuous profiling")]
+    pub fn cut(&mut self) -> Result<Option<Pending>> {
+        Ok(match self {
+            Self::Direct(recorder, names) => Some(Pending::Unnamed(recorder.cut()?.into(), names.clone())),
+            Self::Remote(remote) => match remote.agent.profile(&Request::Cut { run: remote.status.id }) {
+                Err(error) if error.downcast_ref::<Refusal>().is_some_and(|why| why.code == Code::Ended) => None,
+                profile => Some(Pending::Named(profile?.into())),
+            },
+        })
+    }
+
+    pub fn finish(self) -> Result<Profile> {
+        match self {
+            Self::Direct(mut recorder, names) => {
+                // Another thread may have the names for a while.
+                recorder.stop_sampling();
+                recorder.finish(&mut lock(&names))
+            }
+            Self::Remote(mut remote) => remote.agent.stop_and_fetch(remote.status.id),
+        }
+    }
+}
+
+impl Remote {
+    fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
+        if Instant::now() >= self.next_status {
+            self.next_status = Instant::now() + STATUS_EVERY;
+            self.status = self.agent.ask(&Request::Status { run: self.status.id })?;
+        }
+        if let Some(failure) = &self.status.failure {
+            bail!("{failure}");
+        }
+        ensure!(
+            !self.is_open_ended || self.status.ended_by != Some(Ending::MaxDuration),
+            "the agent's limit for one run is {} s",
+            self.agent.greeting.max_duration
+        );
+        ensure!(self.status.ended_by != Some(Ending::Stop), "the run was stopped in the agent");
+        let mut waits: Vec<_> = others.iter().map(|&other| PollFd::new(other, PollFlags::POLLIN)).collect();
+        let _ = ppoll(&mut waits, Some(longest.min(STATUS_EVERY).into()), None);
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! The files of finished runs, named after their ids.
+
+use std::path::{self, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+
+use crate::cli::Failure;
+use crate::cli::caller::Caller;
+use crate::cli::outputs::Outputs;
+use crate::format::Format;
+use crate::format::read::read_file;
+use crate::profile::Profile;
+use crate::profile::view::{Options, View};
+use crate::ui::Messages;
+
+const REMEDY: &str = "set SAMPLER_OUTPUT_DIR to a folder of yours";
+
+pub struct Results {
+    folder: PathBuf,
+    caller: Option<Caller>,
+}
+
+impl Results {
+    pub fn find() -> Result<Self> {
+        let caller = Caller::from_environment();
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let home = || caller.as_ref().map_or_else(env::home_dir, |caller| Some(caller.account.as_ref()?.dir.clone()));
+        let state = variable("XDG_STATE_HOME").filter(|folder| folder.is_absolute());
+        let default = || Some(state.or_else(|| Some(home()?.join(".local/state")))?.join("sampler"));
+        let folder = variable("SAMPLER_OUTPUT_DIR").or_else(default);
+        let folder = path::absolute(folder.with_context(|| format!("there is no home folder; {REMEDY}"))?)?;
+        Ok(Self { folder, caller })
+    }
+
+    pub fn report(&self, id: u64) -> PathBuf {
+        self.folder.join(format!("strobelight-{id}.html"))
+    }
+
+    fn recording(&self, id: u64) -> PathBuf {
+        self.report(id).with_extension("pb.gz")
+    }
+
+    fn as_caller<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
+        match &self.caller {
+            Some(caller) => caller.with_file_rights(work),
+            None => work(),
+        }
+    }
+
+    fn open(&self, id: u64) -> Result<Outputs, Failure> {
+        if !self.folder.is_dir() {
+            self.as_caller(|| fs::create_dir_all(&self.folder))
+                .with_context(|| format!("{REMEDY}: cannot create {}", self.folder.display()))?;
+        }
+        // The recording is last, since it marks the run as saved.
+        let wanted = vec![(self.report(id), Format::Html), (self.recording(id), Format::Pprof)];
+        Outputs::open(wanted, self.caller.as_ref())
+            .map_err(|_| Failure::new(1, format_args!("cannot write in {}; {REMEDY}", self.folder.display())))
+    }
+
+    /// For before a run starts.
+    pub fn check(&self) -> Result<(), Failure> {
+        self.open(0).map(drop)
+    }
+
+    pub fn write(&self, id: u64, profile: &Profile) -> Result<(), Failure> {
+        self.open(id)?.write(&View::new(profile, &Options::default()), Messages { quiet: true })
+    }
+
+    /// `None` if that run has not been saved.
+    pub fn read(&self, id: u64) -> Result<Option<Profile>> {
+        let path = self.recording(id);
+        path.is_file().then(|| self.as_caller(|| Ok(read_file(&path, &mut Vec::new())))?).transpose()
+    }
+}
