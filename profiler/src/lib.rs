@@ -11,6 +11,7 @@ mod damage_tests;
 mod events;
 mod format;
 mod handle;
+mod https;
 mod ids;
 mod intern;
 mod profile;
@@ -19,5 +20,6 @@ mod record;
 mod symbols;
 mod ui;
 mod unwind;
+mod windows;
 
 pub use cli::{Failure, run};

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, getgroups, setfsgid, setfsuid, setgroups};
+use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, getgroups, setfsgid, setfsuid};
 
 #[derive(Clone)]
 pub struct Caller {
@@ -27,15 +27,31 @@ impl Caller {
         Some(Self { user, group, groups: groups.unwrap_or(vec![group]), account })
     }
 
-    /// Does `work` with only the caller's rights to files.
+    /// Does `work` with only the caller's rights to files. Other threads keep theirs.
     pub fn with_file_rights<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
         let own_groups = getgroups()?;
-        setgroups(&self.groups)?;
+        set_thread_groups(&self.groups)?;
         let (own_group, own_user) = (setfsgid(self.group), setfsuid(self.user));
         let result = work();
         setfsuid(own_user);
         setfsgid(own_group);
-        setgroups(&own_groups)?;
+        set_thread_groups(&own_groups)?;
         result
     }
+
+    pub fn with_rights_of<T>(user: Option<&Self>, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
+        match user {
+            Some(user) => user.with_file_rights(work),
+            None => work(),
+        }
+    }
+}
+
+/// The C library's `setgroups` would interrupt every thread, and change the groups of all.
+#[allow(unsafe_code, reason = "no crate in use wraps this system call")]
+fn set_thread_groups(groups: &[Gid]) -> nix::Result<()> {
+    let ids: Vec<_> = groups.iter().map(|group| group.as_raw()).collect();
+    // SAFETY: the list outlives the call, which only reads it.
+    nix::errno::Errno::result(unsafe { nix::libc::syscall(nix::libc::SYS_setgroups, ids.len(), ids.as_ptr()) })
+        .map(drop)
 }

@@ -4,12 +4,15 @@ mod agent;
 mod bench;
 mod caller;
 mod command;
+mod cutter;
 mod destination;
 mod diff;
 mod doctor;
 mod events;
+mod every;
 mod failure;
 mod inputs;
+mod namer;
 mod outputs;
 mod record;
 mod report;
@@ -28,6 +31,7 @@ use std::process::ExitCode;
 
 pub(crate) use caller::Caller;
 use clap::{CommandFactory, Parser, Subcommand};
+pub(crate) use destination::Destination;
 pub use failure::Failure;
 
 /// Samples a Linux process's native and Python stacks, without stopping or changing it

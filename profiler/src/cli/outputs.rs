@@ -19,7 +19,7 @@ use crate::ui::Messages;
 pub struct Arguments {
     /// Write here (repeatable); the ending picks the format: .pb.gz, .html, .svg, .folded, .txt, and the others of --format. `-` is standard output
     #[arg(short, long = "output", value_name = "FILE")]
-    output: Vec<PathBuf>,
+    pub output: Vec<PathBuf>,
     /// The format of the one output, whatever its name
     #[arg(long, value_enum)]
     pub format: Option<Format>,
@@ -73,13 +73,17 @@ pub fn check_format_option(is_given: bool, outputs: &[PathBuf]) -> Result<(), Fa
     Ok(())
 }
 
-/// Names that differ only in their endings.
-pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(PathBuf, Format)> {
-    let subject: String = subject
+pub fn fit_for_a_name(subject: &str) -> String {
+    subject
         .chars()
         .take(40)
         .map(|character| if character.is_alphanumeric() || "._-".contains(character) { character } else { '_' })
-        .collect();
+        .collect()
+}
+
+/// Names that differ only in their endings.
+pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(PathBuf, Format)> {
+    let subject = fit_for_a_name(subject);
     let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
     let names = |extra: &str| -> Vec<_> {
         let ending = |format| ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);

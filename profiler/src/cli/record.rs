@@ -8,11 +8,13 @@ use anyhow::{Context, Result};
 
 use super::caller::Caller;
 use super::command::{Inheritance, Launch, exit_code};
+use super::cutter::Cutter;
+use super::every::Every;
 use super::outputs::Outputs;
 use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
-use super::{Failure, outputs, setup, values, view};
+use super::{Failure, every, outputs, setup, values, view};
 use crate::ids::Pid;
 use crate::profile::view::View;
 use crate::ui::{Messages, Progress};
@@ -38,17 +40,20 @@ pub struct Arguments {
     #[command(flatten)]
     outputs: outputs::Arguments,
     #[command(flatten)]
+    every: every::Arguments,
+    #[command(flatten)]
     view: view::Arguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
-    let mut wanted_outputs = arguments.outputs.named()?;
+    let mut wanted_outputs = if arguments.every.is_given() { Vec::new() } else { arguments.outputs.named()? };
     let launch = Some(arguments.command).filter(|words| !words.is_empty()).map(Launch::find).transpose()?;
     let options = arguments.view.into_options()?;
     let mut setup = arguments.setup.prepare(launch.as_ref(), messages)?;
     view::check_shown(&options, &setup.events())?;
-    if wanted_outputs.is_empty() {
+    let every = arguments.every.check(&arguments.outputs, &setup, messages)?;
+    if wanted_outputs.is_empty() && every.is_none() {
         wanted_outputs = arguments.outputs.defaults_for(&setup.subject, launch.is_none());
     }
     Session::check_access(&setup)?;
@@ -59,7 +64,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut watch = Watch::new(&[])?;
     watch.add_target(&setup.settings.target)?;
     let description = setup.order.description.clone();
-    setup.keep_timeline(outputs.need_timeline());
+    setup.keep_timeline(every.as_ref().map_or(outputs.need_timeline(), Every::needs_timeline));
+    let mut cutter = every.map(|every| every.start(&setup, caller.as_ref(), options.clone(), messages)).transpose()?;
     let mut recorder = Session::start(setup, arguments.duration)?;
     recorder.notes().iter().for_each(|note| messages.note(note));
     messages.status(format_args!("Recording {description}"));
@@ -73,21 +79,25 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     // A bar would draw over a command's own output.
     let progress = Progress::new(arguments.duration, !arguments.quiet && child.is_none());
-    let stopped = record_until_stopped(&mut recorder, &mut watch, arguments.duration, progress);
-    let mut profile = recorder.finish()?;
-    profile.run.is_whole_command = child.is_some() && matches!(stopped, Ok(true));
-    let view = View::new(&profile, &options);
-    stopped.map_or_else(
-        |error| messages.warn(format_args!("the recording was cut short: {error:#}")),
-        |ended| {
-            if ended && child.is_none() {
-                messages.note("the target has ended");
-            }
-        },
-    );
-    // The summary may be held up by a slow terminal, so the files come first.
-    let written = outputs.write(&view, messages);
-    messages.summary(&view);
+    let stopped = record_until_stopped(&mut recorder, &mut watch, arguments.duration, cutter.as_mut(), progress);
+    let is_whole_command = child.is_some() && matches!(stopped, Ok(true));
+    let last = recorder.finish();
+    match stopped {
+        Err(error) => messages.warn(format_args!("the recording was cut short: {error:#}")),
+        Ok(true) if child.is_none() => messages.note("the target has ended"),
+        Ok(_) => {}
+    }
+    let written = if let Some(cutter) = cutter {
+        cutter.finish(last, messages).map_err(Failure::from)
+    } else {
+        let mut profile = last?;
+        profile.run.is_whole_command = is_whole_command;
+        let view = View::new(&profile, &options);
+        // The summary may be held up by a slow terminal, so the files come first.
+        let written = outputs.write(&view, messages);
+        messages.summary(&view);
+        written
+    };
     let Some(mut child) = child else { return written.map(|()| ExitCode::SUCCESS) };
     watch.wait_for_command(Pid(child.id()));
     let status = child.wait().context("cannot wait for the command")?;
@@ -99,6 +109,7 @@ pub fn record_until_stopped(
     recorder: &mut Session,
     watch: &mut Watch,
     duration: Option<Duration>,
+    mut cutter: Option<&mut Cutter>,
     progress: Progress,
 ) -> Result<bool> {
     loop {
@@ -110,6 +121,7 @@ pub fn record_until_stopped(
             return Ok(true);
         }
         progress.update(recorder.elapsed(), recorder.samples_so_far());
-        recorder.work(&watch.descriptors(), left)?;
+        let until_cut = cutter.as_mut().map_or(Ok(Duration::MAX), |cutter| cutter.cut_if_due(recorder))?;
+        recorder.work(&watch.descriptors(), left.min(until_cut))?;
     }
 }

@@ -146,7 +146,6 @@ impl Session {
 
     /// As `snapshot`, and the recording goes on from nothing. `None` if the agent has just ended
     /// the run, so that `finish` has the rest.
-    #[expect(dead_code, reason = "for continuous profiling")]
     pub fn cut(&mut self) -> Result<Option<Pending>> {
         Ok(match self {
             Self::Direct(recorder, names) => Some(Pending::Unnamed(recorder.cut()?.into(), names.clone())),

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,8 +12,9 @@ use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
 use super::caller::Caller;
+use super::namer::Namer;
 use super::outputs::{Outputs, fresh_names};
-use super::session::{Pending, Session};
+use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
@@ -62,7 +63,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     // These start first, so as not to inherit the recorder's priority.
     let (updates, inbox) = channel();
-    let namer = Namer::start(updates.clone())?;
+    let namer =
+        Namer::start(1, updates.clone(), |updates, profile| _ = updates.send(Update::Profile(Box::new(profile))))?;
     let (user_quit, still_there) = pipe().context("cannot make a pipe")?;
     let (give_screen, take_screen) = channel();
     let (shown_options, subject) = (options.clone(), setup.subject.clone());
@@ -101,32 +103,11 @@ fn save(
     Ok(format!("Wrote {}", paths.join(", ")))
 }
 
-/// Turns snapshots into updates, one at a time.
-struct Namer {
-    snapshots: Sender<Pending>,
-    idle: Receiver<()>,
-}
-
-impl Namer {
-    fn start(updates: Sender<Update>) -> Result<Self> {
-        let ((snapshots, inbox), (say_idle, idle)) = (channel::<Pending>(), channel());
-        let work = move || {
-            while say_idle.send(()).is_ok()
-                && let Ok(snapshot) = inbox.recv()
-            {
-                let _ = updates.send(Update::Profile(Box::new(snapshot.into_profile())));
-            }
-        };
-        thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(Self { snapshots, idle })
-    }
-}
-
 /// Records until the user quits or a signal comes. After the targets end, the last table stays.
 fn feed(
     recorder: &mut Session,
     watch: &mut Watch,
-    namer: &Namer,
+    namer: &Namer<Sender<Update>>,
     updates: &Sender<Update>,
     user_quit: &PipeReader,
     refresh: Duration,
@@ -139,10 +120,8 @@ fn feed(
         if is_final || Instant::now() < next_refresh {
             continue;
         }
-        match namer.idle.try_recv() {
-            Ok(()) => drop(namer.snapshots.send(recorder.snapshot()?)),
-            Err(TryRecvError::Empty) => continue,
-            Err(TryRecvError::Disconnected) => anyhow::bail!("looking up names failed; please report this"),
+        if !namer.offer(|| recorder.snapshot().map(Some))? {
+            continue;
         }
         (next_refresh, is_final) = (Instant::now() + refresh, has_ended);
         if has_ended {

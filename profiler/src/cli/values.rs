@@ -27,6 +27,17 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time above zero, such as 60, 1.5, 500ms or 2m")
 }
 
+pub fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_uppercase();
+    let text = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
+    let units = [("K", 10), ("M", 20), ("G", 30), ("", 0)];
+    let bytes = units.iter().find_map(|(unit, bits)| Some(positive(text.strip_suffix(unit)?)? * 2f64.powi(*bits)));
+    bytes
+        .filter(|bytes| *bytes >= 4096.0)
+        .map(|bytes| bytes as u64)
+        .ok_or("give a size of 4K or more, such as 100M or 2G")
+}
+
 pub fn interval(text: &str) -> Result<Rate, &'static str> {
     let events = || {
         positive(text).filter(|count| count.fract() == 0.0 && *count <= 1e18).map(|count| Rate::Events(count as u64))
@@ -58,6 +69,12 @@ mod tests {
         for text in ["", "0", "-1", "nan", "inf", "1e30", "1e-30", "s", "1,5", "5 parsecs"] {
             assert!(duration(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn spellings_of_size() {
+        assert_eq!(["8192", "8k", "1.5 MiB", "2GB"].map(size), [8192, 8192, 3 << 19, 2 << 30].map(Ok));
+        assert!(["", "100", "-1M", "1T", "M"].iter().all(|text| size(text).is_err()));
     }
 
     #[test]

@@ -32,6 +32,7 @@ mod viewer_tests;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use self::pprof::Plain;
 use crate::profile::filtered::filtered;
 use crate::profile::view::View;
 

@@ -5,13 +5,12 @@ use std::fs::{DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ureq::Agent;
-use ureq::tls::TlsConfig;
+use ureq::tls::RootCerts;
 
 const MAX_FILE_BYTES: u64 = 8 << 30;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,12 +63,8 @@ impl Servers {
 }
 
 impl Server {
-    #[allow(deprecated, reason = "the other provider takes minutes to build, and debug files are public")]
     fn download(&self, build_id: &str, cached: &std::path::Path) -> Result<Option<File>> {
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .build();
-        let agent: Agent = (Agent::config_builder().tls_config(tls))
+        let agent: Agent = crate::https::client_trusting(RootCerts::WebPki)
             .timeout_connect(Some(ANSWER_TIMEOUT))
             .timeout_recv_response(Some(6 * ANSWER_TIMEOUT))
             .timeout_global(Some(DOWNLOAD_TIMEOUT))

@@ -41,6 +41,7 @@ mod top;
 mod viewers;
 mod views;
 mod waits;
+mod windows;
 
 use std::process::ExitCode;
 
@@ -85,5 +86,6 @@ fn main() -> ExitCode {
         ("viewers", viewers::tests()),
         ("views", views::tests()),
         ("waits", waits::tests()),
+        ("windows", windows::tests()),
     ])
 }

@@ -11,7 +11,7 @@ use crate::fixtures::{
 
 const TWO_CPUS: Need =
     Need::Other("two CPUs", || std::thread::available_parallelism().is_ok_and(|count| count.get() >= 2));
-const CGROUP2: Need = Need::Other("a cgroup2 mount", || cgroup2_mount().is_some());
+pub const CGROUP2: Need = Need::Other("a cgroup2 mount", || cgroup2_mount().is_some());
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -75,7 +75,7 @@ fn a_change_of_affinity(scratch: &Scratch) {
     }
 }
 
-fn cgroup2_mount() -> Option<PathBuf> {
+pub fn cgroup2_mount() -> Option<PathBuf> {
     let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
     mounts.lines().find_map(|line| {
         let fields: Vec<_> = line.split(' ').collect();
@@ -84,16 +84,16 @@ fn cgroup2_mount() -> Option<PathBuf> {
 }
 
 /// A new cgroup, removed on drop. Its members must be dropped first.
-struct Cgroup(PathBuf);
+pub struct Cgroup(pub PathBuf);
 
 impl Cgroup {
-    fn create(parent: &Path, name: &str) -> Self {
+    pub fn create(parent: &Path, name: &str) -> Self {
         let path = parent.join(name);
         fs::create_dir(&path).expect("create a cgroup");
         Self(path)
     }
 
-    fn start_worker(&self, scratch: &Scratch, name: &str) -> Process {
+    pub fn start_worker(&self, scratch: &Scratch, name: &str) -> Process {
         let script = r#"echo $$ > "$0/cgroup.procs" && exec "$1" 1e9"#;
         let mut command = scratch.command("sh");
         command.args(["-c", script]).arg(&self.0);

@@ -22,11 +22,12 @@ pub struct Check {
 }
 
 /// In the order in which the guest records them.
-pub const CHECKS: [Check; 13] = [
+pub const CHECKS: [Check; 14] = [
     Check::new("attach", only_the_split),
     Check::new("per-task", only_the_split),
     Check::new("cgroup", only_the_split),
     Check::new("all", both_processes),
+    Check::new("windows", both_processes),
     Check::new("launch", launched_split),
     Check::new("python", python_callback),
     Check::new("deep", deep_stack),

@@ -7,9 +7,9 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
 
-use super::folder::with_rights_of;
 use super::runner::Runner;
 use super::side::{SHELL, Side};
+use crate::cli::Caller;
 use crate::cli::Failure;
 use crate::cli::command::Launch;
 use crate::format::read::read_file;
@@ -43,13 +43,13 @@ impl Callgrind {
 
     pub fn count(&self, runner: &mut Runner, side: &Side, facts: Run, title: &str) -> Result<Profile, Failure> {
         let user = runner.user.clone();
-        let folder = with_rights_of(user.as_ref(), || tempfile::Builder::new().prefix("sampler-").tempdir())
+        let folder = Caller::with_rights_of(user.as_ref(), || tempfile::Builder::new().prefix("sampler-").tempdir())
             .context("cannot make a temporary folder; set TMPDIR to a folder that you may write")?;
         let options = OPTIONS.map(OsString::from).into_iter().chain([output_option(folder.path()), "--".into()]);
         let seeds: Vec<_> = FIXED_SEEDS.into_iter().filter(|(name, _)| env::var_os(name).is_none()).collect();
         let started_unix_ns = jiff::Timestamp::now().as_nanosecond() as i64;
         let time = runner.run(&side.launch.run_by(&self.valgrind, options), &seeds, title);
-        let parts = with_rights_of(user.as_ref(), || {
+        let parts = Caller::with_rights_of(user.as_ref(), || {
             let parts = time.map(|time| (time, read_parts(folder.path())));
             drop(folder);
             Ok(parts)

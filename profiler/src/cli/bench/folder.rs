@@ -35,7 +35,7 @@ impl Folder {
         for side in sides {
             let path = folder.path.join(side.name);
             folder.check_unused(&path, |_| true)?;
-            let made = with_rights_of(folder.caller.as_ref(), || {
+            let made = Caller::with_rights_of(folder.caller.as_ref(), || {
                 let missing = path.ancestors().filter(|path| path.symlink_metadata().is_err());
                 folder.created.extend(missing.map(Path::to_owned).collect::<Vec<_>>().into_iter().rev());
                 fs::create_dir_all(&path)?;
@@ -47,7 +47,7 @@ impl Folder {
     }
 
     fn check_unused(&self, path: &Path, is_in_the_way: impl Fn(&str) -> bool) -> Result<(), Failure> {
-        let names = with_rights_of(self.caller.as_ref(), || {
+        let names = Caller::with_rights_of(self.caller.as_ref(), || {
             let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
             names.collect::<io::Result<Vec<_>>>()
         });
@@ -69,7 +69,7 @@ impl Folder {
         let path = self.path.join(side.name).join(format!("{number:0digits$}{ENDING}"));
         let options = Options::default();
         let view = View::new(profile, &options);
-        with_rights_of(self.caller.as_ref(), || {
+        Caller::with_rights_of(self.caller.as_ref(), || {
             if path.symlink_metadata().is_ok() {
                 return Err(io::Error::other("something else has made it meanwhile"));
             }
@@ -89,15 +89,8 @@ impl fmt::Display for Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         for path in self.created.iter().rev() {
-            let _ = with_rights_of(self.caller.as_ref(), || fs::remove_dir(path));
+            let _ = Caller::with_rights_of(self.caller.as_ref(), || fs::remove_dir(path));
         }
-    }
-}
-
-pub fn with_rights_of<T>(user: Option<&Caller>, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    match user {
-        Some(user) => user.with_file_rights(work),
-        None => work(),
     }
 }
 

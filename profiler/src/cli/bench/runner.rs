@@ -77,7 +77,8 @@ impl Runner {
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));
         news.for_each(|note| self.messages.note(note));
         let job = self.start(&side.launch, &[], title, || recorder.command_started())?;
-        if !record_until_stopped(&mut recorder, &mut self.watch, None, Progress::new(None, !self.messages.quiet))? {
+        if !record_until_stopped(&mut recorder, &mut self.watch, None, None, Progress::new(None, !self.messages.quiet))?
+        {
             return Err(interrupted(title));
         }
         let mut profile = recorder.finish()?;

@@ -2,9 +2,11 @@
 
 mod events;
 mod messages;
+mod plain;
 mod read;
 mod write;
 
+pub use plain::Plain;
 pub(super) use read::{read, recognizes};
 pub(super) use write::write;
 

@@ -1,0 +1,53 @@
+//! Cuts a recording into windows, at whole multiples of their length so that they do not drift.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::namer::Namer;
+use super::session::Session;
+use crate::profile::Profile;
+use crate::ui::Messages;
+use crate::windows::{Windows, counted};
+
+/// One in the works and one waiting. With no room, a window runs on to the next cut.
+const WINDOWS_IN_HAND: usize = 2;
+
+pub struct Cutter {
+    namer: Namer<Windows>,
+    length: Duration,
+    /// Since the recording's start.
+    next_cut: Duration,
+    missed_cuts: u64,
+}
+
+impl Cutter {
+    pub fn start(length: Duration, windows: Windows) -> Result<Self> {
+        let namer = Namer::start(WINDOWS_IN_HAND, windows, Windows::add)?;
+        Ok(Self { namer, length, next_cut: length, missed_cuts: 0 })
+    }
+
+    /// Gives the time until the next cut.
+    pub fn cut_if_due(&mut self, session: &mut Session) -> Result<Duration> {
+        let elapsed = session.elapsed();
+        if elapsed >= self.next_cut {
+            let due = 1 + ((elapsed - self.next_cut).as_nanos() / self.length.as_nanos()) as u32;
+            self.missed_cuts += u64::from(due) - u64::from(self.namer.offer(|| session.cut())?);
+            self.next_cut += due * self.length;
+        }
+        Ok(self.next_cut.saturating_sub(session.elapsed()))
+    }
+
+    /// Adds the last window, if it could be had, and gives the totals.
+    pub fn finish(self, last: Result<Profile>, messages: Messages) -> Result<()> {
+        let mut windows = self.namer.finish()?;
+        let added = last.map(|last| windows.add(last));
+        if self.missed_cuts > 0 {
+            messages.warn(format_args!(
+                "the profiler fell behind and left out {}, so some windows are longer; raise --every",
+                counted(self.missed_cuts, "cut")
+            ));
+        }
+        added.and(windows.close())
+    }
+}

@@ -1,0 +1,108 @@
+//! Sends windows to Grafana Pyroscope.
+//!
+//! Every request goes through the spool, from which a thread of its own sends it. So whoever adds
+//! a window never waits for the network, and the end of the process loses nothing.
+
+mod containers;
+mod credentials;
+mod endpoint;
+mod labels;
+mod request;
+mod sender;
+mod server;
+mod spool;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use self::containers::Containers;
+pub use self::credentials::{Credentials, VARIABLES as CREDENTIAL_VARIABLES};
+pub use self::endpoint::Endpoint;
+pub use self::labels::{Labels, service_name, tenant};
+use self::sender::Sender;
+pub use self::server::{Server, read_authorities};
+pub use self::spool::Spool;
+use super::counted;
+use super::warnings::Warnings;
+use crate::profile::Profile;
+use crate::profile::view::Options;
+use crate::ui::Messages;
+
+/// How long the end of the run waits for the server.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+
+pub struct Pusher {
+    labels: Labels,
+    containers: Containers,
+    spool: Spool,
+    sender: Sender,
+    endpoint: Endpoint,
+    warnings: Warnings,
+    messages: Messages,
+    /// Those that the spool could not hold.
+    crowded_out: u64,
+}
+
+impl Pusher {
+    /// It starts on what an earlier run left in the spool.
+    pub fn start(
+        server: Server,
+        spool: Spool,
+        labels: Labels,
+        containers: Containers,
+        messages: Messages,
+    ) -> Result<Self> {
+        let (endpoint, warnings) = (server.endpoint.clone(), Warnings::new(messages));
+        let sender = Sender::start(server, spool.clone(), messages)?;
+        Ok(Self { labels, containers, spool, sender, endpoint, warnings, messages, crowded_out: 0 })
+    }
+
+    pub(super) fn add(&mut self, window: &Profile, options: &Options) {
+        self.containers.look_up(window);
+        for request in request::all_for(window, options, &self.labels, &self.containers) {
+            match request.and_then(|request| self.spool.add(&request)) {
+                Ok(0) => {}
+                Ok(dropped) => {
+                    self.crowded_out += dropped;
+                    self.warnings.say_once("the spool is full, so its oldest profiles are dropped; raise --spool-size");
+                }
+                Err(error) => {
+                    self.crowded_out += 1;
+                    self.warnings.say_once(&format!(
+                        "cannot write to the spool {}: {error}; profiles are dropped until that is mended",
+                        self.spool
+                    ));
+                }
+            }
+        }
+        self.sender.wake();
+    }
+
+    pub(super) fn close(self) {
+        let Self { sender, spool, endpoint, messages, crowded_out, .. } = self;
+        let tally = sender.finish(LAST_CHANCE);
+        messages.status(format_args!("Pushed {} to {endpoint}", counted(tally.pushed, "profile")));
+        let drops = [
+            (tally.refused, "refused by the server"),
+            (crowded_out, "for want of room in the spool"),
+            (tally.damaged, "damaged in the spool"),
+        ];
+        let dropped: u64 = drops.iter().map(|(count, _)| count).sum();
+        if dropped > 0 {
+            let causes = drops.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{count} {cause}"));
+            messages.warn(format_args!(
+                "dropped {}: {}",
+                counted(dropped, "profile"),
+                causes.collect::<Vec<_>>().join(", ")
+            ));
+        }
+        let waiting = spool.names().map_or(0, |names| names.len() as u64);
+        if waiting > 0 {
+            messages.warn(format_args!(
+                "left {} in the spool {spool}, for the next run with this server, tenant and service to send",
+                counted(waiting, "profile")
+            ));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Turns a window into requests of Pyroscope's ingest API.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::containers::Containers;
+use super::labels::{CONTAINER, Labels, identifier};
+use crate::format::Plain;
+use crate::profile::view::{Options, View};
+use crate::profile::{Event, Profile, Role, Thread};
+
+/// By default the server refuses a profile of over 16,000 samples, or a burst of over 2 MB.
+const MOST_SAMPLES: usize = 10_000;
+const MOST_BYTES: usize = 1 << 20;
+
+/// The spool stores these fields by name, for a later version to read.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub name: String,
+    /// In seconds since 1970.
+    pub from: i64,
+    pub until: i64,
+    #[serde(skip)]
+    pub body: Vec<u8>,
+}
+
+/// Each event goes alone, since the server names a profile after just one of its sample types.
+pub fn all_for(
+    window: &Profile,
+    options: &Options,
+    labels: &Labels,
+    containers: &Containers,
+) -> Vec<io::Result<Request>> {
+    let container_of = |thread: &Thread| containers.of_thread(thread).filter(|_| !labels.has_container());
+    let first = window.threads.first().and_then(container_of);
+    let shared = first.filter(|_| window.threads.iter().all(|thread| container_of(thread) == first));
+    // The server makes a series of each distinct label of the samples.
+    let label_of = |thread: &Thread| container_of(thread).filter(|_| shared.is_none()).map(|id| (CONTAINER, id));
+    let start_ns = window.run.started_unix_ns;
+    let from = start_ns / 1_000_000_000;
+    let until = ((start_ns + (window.run.duration_seconds * 1e9) as i64) / 1_000_000_000).max(from + 1);
+
+    let mut requests = Vec::new();
+    for (index, event) in window.events.iter().enumerate() {
+        let (sample_type, unit, scale) = measure(window, index);
+        let plain = Plain {
+            sample_type: &sample_type,
+            unit,
+            scale,
+            label_of: &label_of,
+            most_samples: MOST_SAMPLES,
+            most_bytes: MOST_BYTES,
+        };
+        let options = Options { show: Some(event.name.clone()), ..options.clone() };
+        match plain.files(&View::new(window, &options)) {
+            Ok(bodies) => requests.extend(
+                bodies.into_iter().map(|body| Ok(Request { name: labels.name_with(shared), from, until, body })),
+            ),
+            Err(error) => requests.push(Err(error)),
+        }
+    }
+    requests
+}
+
+/// An event's sample type, its unit, and what turns weights into that.
+///
+/// Grafana looks for `cpu` in nanoseconds. With no clock, cycles share out the window's CPU time,
+/// so that hosts with and without a PMU add up.
+fn measure(window: &Profile, index: usize) -> (String, &str, f64) {
+    let (event, first) = (&window.events[index], |role| window.events.iter().position(|event| event.role == role));
+    if first(Role::CpuTime).or(first(Role::Cycles)) != Some(index) {
+        return (identifier(&event.name), &event.unit, 1.0);
+    }
+    let tallies = window.tallies.iter().filter(|tally| tally.event as usize == index);
+    let weight = tallies.map(|tally| tally.weight as f64).sum::<f64>().max(1.0);
+    ("cpu".to_owned(), Event::NANOSECONDS, if event.is_time() { 1.0 } else { window.run.cpu_seconds * 1e9 / weight })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::read::read_file;
+    use crate::profile::{Builder, Function, Line, Location, Run, Stack, Tally};
+    use crate::record::Target;
+
+    #[test]
+    fn a_large_window_of_cycles_becomes_parts_that_add_up_to_its_cpu_time() {
+        let mut builder = Builder::default();
+        let thread = builder.thread(Thread::default());
+        for index in 0..25_000 {
+            let function = builder.function(Function { name: format!("f{index}"), ..Function::default() });
+            let locations = vec![builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })];
+            let stack = builder.stack(Stack { locations, ..Stack::default() });
+            builder.tally(Tally { event: 0, thread, stack, samples: 1, weight: 10_000_000 });
+        }
+        let run = Run { cpu_seconds: 100.0, started_unix_ns: 1 << 60, ..Run::default() };
+        let window = builder.finish(Profile {
+            run,
+            events: vec![Event::recorded("cycles", Role::Cycles)],
+            ..Profile::default()
+        });
+        let labels = Labels::new("app", "here", &[]).unwrap();
+        let requests = all_for(&window, &Options::default(), &labels, &Containers::of(&Target::All));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read_back = |request: io::Result<Request>| {
+            std::fs::write(&file, request.unwrap().body).unwrap();
+            read_file(file.path(), &mut Vec::new()).unwrap()
+        };
+        let parts: Vec<_> = requests.into_iter().map(read_back).collect();
+        assert_eq!(parts.iter().map(|part| part.tallies.len()).collect::<Vec<_>>(), [10_000, 10_000, 5000]);
+        assert!(parts.iter().all(|part| part.events[0].name == "cpu" && part.events[0].is_time()));
+        assert!(parts.is_sorted_by(|left, right| left.run.started_unix_ns < right.run.started_unix_ns));
+        assert_eq!(parts.iter().flat_map(|part| &part.tallies).map(|tally| tally.weight).sum::<u64>(), 100_000_000_000);
+    }
+}
