@@ -1,0 +1,98 @@
+"""The sending side of one connection to a recorder."""
+
+from __future__ import annotations
+
+import select
+import socket
+import threading
+from collections import deque
+from itertools import repeat
+
+_BATCH = 1000
+# With the largest records, a line stays within the recorder's 16 MiB.
+_RECORDS_IN_A_LINE = 200
+# Past this, a thread waits for the one that is sending, so memory stays bounded.
+_BACKLOG = 100 * _BATCH
+
+
+class Link:
+    """Buffers records, each a piece of JSON text, and sends them in order.
+
+    A signal handler can run between any two bytecodes, and may raise, or use this link itself. So
+    each of the two steps that move data is a single call into C, made of lazy `map`s. Whoever
+    comes next finds every record in exactly one place: `records`, `_unsent` or the socket.
+    """
+
+    def __init__(self, connection: socket.socket, patience: float, eager: bool = False) -> None:
+        self.records: deque[str] = deque()
+        self.batch = _BATCH
+        #: A child process sends at once, since it may be killed, or outlive the run.
+        self.eager = eager
+        #: Why nothing more can be sent, once that is so.
+        self.failure: str | None = None
+        self._connection = connection
+        self._patience = patience
+        self._unsent = unsent = bytearray()
+        self._lock = threading.RLock()
+        self._sender: int | None = None
+        connection.setblocking(False)
+
+        counts = map(min, map(len, repeat(self.records)), repeat(_RECORDS_IN_A_LINE))
+        taken = map(map, repeat(deque.popleft), map(repeat, repeat(self.records), counts))
+        lines = map(str.encode, map("[{}]\n".format, map(",".join, taken)))
+        self._take_line = map(unsent.extend, lines).__next__
+        sent = map(connection.send, repeat(unsent), repeat(socket.MSG_NOSIGNAL))
+        self._send_some = map(unsent.__delitem__, map(slice, sent)).__next__
+
+    def flush(self) -> None:
+        """Sends what is buffered. It leaves that to a flush that is under way, and never raises."""
+        sender = self._sender
+        if sender is None:
+            self.drain()
+        elif sender != threading.get_ident() and (self.eager or len(self.records) > _BACKLOG):
+            self.drain()
+
+    def drain(self, request: bytes = b"") -> None:
+        """Sends what is buffered and then `request`, or else sets `failure`."""
+        interrupted = None
+        if not self._lock.acquire(timeout=2 * self._patience):
+            self.fail("another thread is stuck in sending markers")
+            return
+        try:
+            interrupted, self._sender = self._sender, threading.get_ident()
+            # Other threads may add records as fast as they go out.
+            for _ in range(0, len(self.records), _RECORDS_IN_A_LINE):
+                self._take_line()
+            self._unsent.extend(request)
+            while self._unsent and not self.failure:
+                try:
+                    self._send_some()
+                except BlockingIOError:
+                    self._wait_for_room()
+        except OSError as error:
+            if error.errno is None:
+                raise  # It is a signal handler's, such as the TimeoutError of an alarm.
+            self.fail("the recorder has ended")
+        finally:
+            if self.failure:
+                self._unsent.clear()
+            self._sender = interrupted
+            self._lock.release()
+
+    def fail(self, cause: str) -> None:
+        """Gives up on the recorder."""
+        self.failure = self.failure or cause
+        self.records.clear()
+
+    def close(self) -> None:
+        """Closes this process's end, and sends nothing."""
+        self.fail("the run is over")
+        self._connection.close()
+
+    def _wait_for_room(self) -> None:
+        descriptor = self._connection.fileno()
+        poll = select.poll()
+        if descriptor >= 0:
+            poll.register(descriptor, select.POLLOUT)
+            if not poll.poll(1000 * self._patience):
+                self.fail(f"the recorder has read nothing for {self._patience:g} s")

@@ -1,0 +1,135 @@
+"""A finished profile. Each view of it is one run of `sampler report` or `sampler diff`."""
+
+from __future__ import annotations
+
+import functools
+import html
+import json
+import marshal
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from . import _binary
+
+if TYPE_CHECKING:
+    import pstats
+
+AnyPath = Union[str, "os.PathLike[str]"]
+
+
+class Row(dict):  # type: ignore[type-arg]
+    """A JSON object, whose fields read as `row["name"]` and as `row.name`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class _StatsSource:
+    """What `pstats.Stats` takes in place of a file."""
+
+    def __init__(self, marshalled: bytes) -> None:
+        self.stats = marshal.loads(marshalled)
+
+    def create_stats(self) -> None:
+        pass
+
+
+class Profile:
+    """The result of a `Profiler`, or of `load`.
+
+    `data` is a file in any format that `sampler report` reads, and `view` holds its view options.
+    """
+
+    def __init__(self, data: bytes, view: Sequence[str] = ()) -> None:
+        self._data = data
+        self._view = tuple(view)
+
+    def folded(self) -> str:
+        """One line for each stack: its frames from the root, and its count."""
+        return self._report("folded").decode()
+
+    def totals(self) -> list[Row]:
+        """A row for each function: `name`, `file`, `self`, `total`, and if traced, `calls`."""
+        return [Row(row) for row in self._totals["functions"]]
+
+    def stats(self, traced: bool = False) -> pstats.Stats:
+        """The samples as pstats, or with `traced`, the exact figures of traced calls and spans."""
+        import pstats
+
+        source: Any = _StatsSource(self._report("pstats", *(["--traced"] if traced else [])))
+        return pstats.Stats(source) if source.stats else pstats.Stats()
+
+    def save(self, path: AnyPath) -> None:
+        """Writes a file, in the format that its name's ending picks."""
+        self._save(path)
+
+    def diff(self, base: Profile | AnyPath) -> list[Row]:
+        """A row for each function, with its cost in `base` and here, and a verdict."""
+        base = base if isinstance(base, Profile) else load(base)
+        with tempfile.TemporaryDirectory() as folder:
+            sides = {Path(folder, "base"): base, Path(folder, "new"): self}
+            for path, side in sides.items():
+                path.write_bytes(side._data)
+            text = _binary.run(["diff", *map(str, sides), "--format=json", *self._view])
+        rows: list[Row] = json.loads(text, object_hook=Row)["functions"]
+        return rows
+
+    @property
+    def health(self) -> Row:
+        """What became of every sample, and the run's warnings."""
+        return Row(self._totals["run"].get("health") or {})
+
+    @property
+    def tags(self) -> dict[str, str | None]:
+        """The run's tags. One that is only a key has `None`."""
+        return dict(self._totals["run"].get("tags") or {})
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Those of the variables in `record_env` that were set."""
+        return dict(self._totals["run"].get("environment") or {})
+
+    @property
+    def overflow(self) -> bool:
+        """Whether the timeline lost its oldest markers to `max_markers`."""
+        return bool(self._totals["run"].get("overflow"))
+
+    def _repr_html_(self) -> str:
+        # With no `allow-same-origin`, the report cannot reach the notebook or its kernel.
+        page = html.escape(self._report("html").decode())
+        return (
+            '<iframe title="Profile" sandbox="allow-scripts allow-downloads" '
+            f'style="width: 100%; height: 640px; border: 0" srcdoc="{page}"></iframe>'
+        )
+
+    @functools.cached_property
+    def _totals(self) -> dict[str, Any]:
+        totals: dict[str, Any] = json.loads(self._report("totals.json"), object_hook=Row)
+        return totals
+
+    def _report(self, format: str, *options: str) -> bytes:
+        arguments = ["report", "-", "--quiet", f"--format={format}", "--output=-"]
+        return _binary.run([*arguments, *self._view, *options], self._data)
+
+    def _save(self, path: AnyPath, timeout: float | None = None) -> None:
+        path = os.path.abspath(path)
+        # As on the command line, a recording keeps everything.
+        view = () if path.endswith((".pb.gz", ".pprof")) else self._view
+        _binary.run(["report", "-", "--quiet", f"--output={path}", *view], self._data, timeout)
+
+
+def load(path: AnyPath) -> Profile:
+    """Reads a recording, or a pprof, folded, pstats or Callgrind file."""
+    profile = Profile(Path(path).read_bytes())
+    try:
+        _ = profile._totals
+    except _binary.SamplerError as error:
+        cause = str(error).replace("standard input", os.fspath(path))
+        raise _binary.SamplerError(cause) from None
+    return profile
