@@ -3,7 +3,9 @@
 use nix::sys::signal::Signal;
 use sampler_tests::{Outcome, Process, Scratch, Stacks, Test, Totals, run, sampler, test, wait_until};
 
+use super::stand_in::StandIn;
 use super::{assert_said_once, every_second, every_second_of, names_in, totals_of};
+use crate::agent::{User, start_agent};
 use crate::fixtures::{assert_split, build_split, start_source, start_split};
 
 pub fn tests() -> Vec<Test> {
@@ -13,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         test!(a_signal_writes_the_last_window),
         test!(cuts_keep_their_times_after_a_stall),
         test!(an_idle_target_is_warned_of_once),
+        test!(an_ordinary_user_gets_windows_through_the_agent),
     ]
 }
 
@@ -94,4 +97,16 @@ fn an_idle_target_is_warned_of_once(scratch: &Scratch) {
     let outcome = run(&mut every_second_of(scratch, &target, &["-d", "1.2", "-o", "out"])).expect_status(0);
     assert_said_once(&outcome, "warning: no samples");
     assert_eq!(totals_of(scratch, "out").run.total, 0);
+}
+
+fn an_ordinary_user_gets_windows_through_the_agent(scratch: &Scratch) {
+    let (_agent, user, server) = (start_agent(scratch, &[]), User::first(scratch), StandIn::accepting());
+    build_split(scratch);
+    let options = ["-F", "999", "--every", "1s", "-o", "out", "--push", &server.url];
+    let outcome = user.sampler(&[&options[..], &["--", "../split", "1500"]].concat()).expect_status(0);
+    let windows = windows(scratch, &format!("home{}/out", user.id));
+    assert_closing_health(&outcome, &windows);
+    let totals: Vec<_> = windows.iter().map(|window| window.run.total).filter(|&total| total > 0).collect();
+    assert!(totals.len() >= 2 && totals.iter().sum::<u64>().abs_diff(1500) < 75, "{totals:?}: {outcome}");
+    assert_eq!(server.requests().len(), totals.len());
 }
