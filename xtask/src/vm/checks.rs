@@ -22,7 +22,7 @@ pub struct Check {
 }
 
 /// In the order in which the guest records them.
-pub const CHECKS: [Check; 14] = [
+pub const CHECKS: [Check; 15] = [
     Check::new("attach", only_the_split),
     Check::new("per-task", only_the_split),
     Check::new("cgroup", only_the_split),
@@ -35,6 +35,7 @@ pub const CHECKS: [Check; 14] = [
     Check::new("wall", wall_shares),
     Check::new("blocked", blocked_python),
     Check::new("faults", page_faults),
+    Check::new("agent", only_the_users_own),
     Check::new("throttled", scaled_for_throttling),
     Check::new("offline-cpu", only_the_split),
 ];
@@ -148,6 +149,18 @@ fn blocked_python(recording: &mut Recording) -> Result<()> {
 fn page_faults(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     recording.expect_share("many_faults", 72.0..=78.0, |stack| stack.has_in_order(&["main", "many_faults"]))
+}
+
+fn only_the_users_own(recording: &mut Recording) -> Result<()> {
+    // A process takes its new name a moment before its new privilege, so only its frames tell.
+    let forbidden = folded::count(&recording.stacks, |stack| {
+        ["setuid", "unreadable"].contains(&&*stack.frames[0]) && stack.has_in_order(&["_start"])
+    });
+    ensure!(forbidden == 0, "{forbidden} samples are of programs that the user may not trace");
+    let warnings = recording.run["health"]["warnings"].to_string();
+    ensure!(warnings.contains("2 processes were left out"), "the warnings are {warnings}");
+    recording.narrow_to("own program", 85.0, |stack| stack.has_in_order(&["split", "_start", "main"]))?;
+    known_split(recording)
 }
 
 fn scaled_for_throttling(recording: &mut Recording) -> Result<()> {
