@@ -3,3 +3,4 @@
 from ._binary import SamplerError as SamplerError
 from ._profile import Profile as Profile
 from ._profile import load as load
+from ._tracing import trace as trace

@@ -1,0 +1,169 @@
+"""Traces a callable by standing in for it, which needs no hook and works on every thread.
+
+A wrapper is the same kind of function as the one that it wraps, since frameworks ask.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from threading import get_ident
+from typing import Any, AsyncGenerator, Callable, Dict, Generator, Tuple
+
+from .._reprs import describing, short_repr
+from .._values import encode_object, quote
+from . import calls
+
+Function = Callable[..., Any]
+Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
+
+_NO_RESULT = object()
+
+
+def wrap(function: Function) -> Function:
+    if hasattr(function, "_sampler_traced"):
+        return function
+    target = _Target(function)
+    if inspect.isasyncgenfunction(function):
+        wrapper = _async_generator(function, target)
+    elif inspect.iscoroutinefunction(function):
+        wrapper = _coroutine(function, target)
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _generator(function, target)
+    else:
+        wrapper = _plain(function, target)
+    functools.update_wrapper(wrapper, function)
+    vars(wrapper)["_sampler_traced"] = True
+    return wrapper
+
+
+class _Target:
+    """The function that a wrapper reports."""
+
+    def __init__(self, function: Function) -> None:
+        inner = inspect.unwrap(function)
+        self.code: types.CodeType | None = getattr(inner, "__code__", None)
+        if self.code is None:
+            self._name = quote(getattr(inner, "__qualname__", type(inner).__qualname__))
+        else:
+            self._name = calls.code_name(self.code)
+        try:
+            self._signature: inspect.Signature | None = inspect.signature(function)
+        except (TypeError, ValueError):
+            self._signature = None
+
+    def begin(self, arguments: Arguments | None) -> calls.Calls | None:
+        """Reports a call, or with no arguments a resumption, unless a hook is going to."""
+        active = calls.active
+        if active is None or get_ident() in describing:
+            return None
+        if self.code is not None and active.name_of(self.code) and active.is_hooked():
+            return None
+        logged = self._describe(*arguments) if arguments and active.settings.log_args else None
+        active.begin("C" if arguments else "c", self._name, logged)
+        return active
+
+    def end(self, begun: calls.Calls | None, value: object) -> None:
+        if begun is not None and begun is calls.active:
+            is_logged = begun.settings.log_return and value is not _NO_RESULT
+            begun.end(self._name, calls.result(value) if is_logged else None)
+
+    def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        values: Any = {"args": args, "kwargs": kwargs}
+        try:
+            describing.add(get_ident())
+            if self._signature is not None:
+                bound = self._signature.bind(*args, **kwargs)
+                bound.apply_defaults()
+                values = bound.arguments
+        except TypeError:
+            pass  # The call itself is about to say what is wrong.
+        finally:
+            describing.discard(get_ident())
+        return encode_object({name: short_repr(value) for name, value in values.items()})
+
+
+def _plain(function: Function, target: _Target) -> Function:
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        if calls.active is None:
+            return function(*args, **kwargs)
+        value = _NO_RESULT
+        begun = target.begin((args, kwargs))
+        try:
+            value = function(*args, **kwargs)
+            return value
+        finally:
+            target.end(begun, value)
+
+    return traced
+
+
+@types.coroutine
+def _steps(
+    inner: Any, target: _Target, arguments: Arguments | None, has_result: bool = True
+) -> Generator[Any, Any, Any]:
+    """`yield from inner`, which reports each step."""
+    # Values wait in a list, so that this frame does not keep alive what it has passed on.
+    step, passing = inner.send, [None]
+    while True:
+        value = _NO_RESULT
+        begun = calls.active and target.begin(arguments)
+        arguments = None
+        try:
+            passing.append(step(passing.pop()))
+        except StopIteration as stop:
+            value = stop.value if has_result else _NO_RESULT
+            return stop.value
+        finally:
+            if begun:
+                target.end(begun, value)
+        try:
+            passing.append((yield passing.pop()))
+            step = inner.send
+        except BaseException as error:
+            step, passing = inner.throw, [error]  # type: ignore[list-item]
+
+
+def _generator(function: Function, target: _Target) -> Function:
+    def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from _steps(function(*args, **kwargs), target, (args, kwargs)))
+
+    is_awaitable = target.code and target.code.co_flags & inspect.CO_ITERABLE_COROUTINE
+    return types.coroutine(traced) if is_awaitable else traced
+
+
+def _coroutine(function: Function, target: _Target) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> Any:
+        return await _steps(function(*args, **kwargs), target, (args, kwargs))
+
+    return traced
+
+
+def _async_generator(function: Function, target: _Target) -> Function:
+    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*args, **kwargs)
+        step = _steps(_first_step(inner), target, (args, kwargs), has_result=False)
+        while True:
+            try:
+                passing = [await step]
+            except StopAsyncIteration:
+                return
+            try:
+                resumed = inner.asend((yield passing.pop()))
+            except BaseException as error:
+                resumed = inner.athrow(error)
+            step = _steps(resumed, target, None, has_result=False)
+
+    return traced
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
+    # The event loop closes the wrapper, which closes `inner`. It must not close both at once.
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda _: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
