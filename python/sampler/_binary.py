@@ -70,7 +70,7 @@ def run(arguments: Sequence[str], stdin: bytes = b"", timeout: float | None = No
     """Runs the program, and gives its standard output. Its warnings are logged."""
     try:
         # A pipe would raise SIGPIPE here if the program ended without reading it all.
-        with _memory_file(stdin) as source:
+        with memory_file(stdin) as source:
             done = subprocess.run(
                 [find(), *arguments], stdin=source, capture_output=True, timeout=timeout
             )
@@ -83,11 +83,12 @@ def run(arguments: Sequence[str], stdin: bytes = b"", timeout: float | None = No
         raise failure(done.returncode, done.stderr)
     for line in done.stderr.decode(errors="replace").splitlines():
         _, found, warning = line.partition("warning: ")
-        (log.warning if found else log.info)("%s", warning or line)
+        (log.warning if found else log.info)("sampler: %s", warning or line)
     return done.stdout
 
 
-def _memory_file(contents: bytes) -> IO[bytes]:
+def memory_file(contents: bytes = b"") -> IO[bytes]:
+    """A file with no name."""
     if hasattr(os, "memfd_create"):
         file: IO[bytes] = open(os.memfd_create("sampler"), "w+b")
     else:

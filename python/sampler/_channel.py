@@ -56,16 +56,21 @@ def push(record: str) -> None:
     for link in links:
         link.records.append(record)
         if len(link.records) >= link.batch:
-            link.flush()
+            flush_link(link)
 
 
 def flush() -> None:
     """Sends what is buffered for a parent's run."""
     for link in links:
         if link.eager:
-            link.flush()
-            if link.failure:
-                close(link)
+            flush_link(link)
+
+
+def flush_link(link: Link) -> None:
+    """Sends what one link holds. That is how a child learns that the run is over."""
+    link.flush()
+    if link.eager and link.failure:
+        close(link)
 
 
 def track() -> str:
@@ -108,6 +113,8 @@ def task_track() -> str | None:
 def _name_track(track: str, name: str) -> None:
     for link in opened:
         link.records.append(f'["N",{track},{monotonic_ns()},{quote(name)}]')
+        if len(link.records) >= link.batch:
+            flush_link(link)
 
 
 def open(link: Link) -> None:
@@ -122,8 +129,12 @@ def close(link: Link) -> None:
     """Removes a run."""
     global opened
     opened = tuple(other for other in opened if other is not link)
-    listen(link, False)
+    while link in _listeners:
+        listen(link, False)
     link.close()
+    on_end, link.on_end = link.on_end, None
+    if on_end:
+        on_end()
 
 
 def listen(link: Link, is_on: bool) -> None:

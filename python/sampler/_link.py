@@ -6,7 +6,13 @@ import select
 import socket
 import threading
 from collections import deque
+from collections.abc import Callable
 from itertools import repeat
+
+from . import _signals
+
+#: How many seconds a recorder may read nothing before it counts as stuck.
+PATIENCE = 10
 
 _BATCH = 1000
 # With the largest records, a line stays within the recorder's 16 MiB.
@@ -30,10 +36,12 @@ class Link:
         self.eager = eager
         #: Why nothing more can be sent, once that is so.
         self.failure: str | None = None
+        #: Called when the channel drops this link.
+        self.on_end: Callable[[], None] | None = None
         self._connection = connection
         self._patience = patience
         self._unsent = unsent = bytearray()
-        self._lock = threading.RLock()
+        self._lock = _signals.new_lock()
         self._sender: int | None = None
         connection.setblocking(False)
 
@@ -55,6 +63,9 @@ class Link:
     def drain(self, request: bytes = b"") -> None:
         """Sends what is buffered and then `request`, or else sets `failure`."""
         interrupted = None
+        if self.failure:
+            self.records.clear()
+            return
         if not self._lock.acquire(timeout=2 * self._patience):
             self.fail("another thread is stuck in sending markers")
             return
@@ -78,6 +89,8 @@ class Link:
                 self._unsent.clear()
             self._sender = interrupted
             self._lock.release()
+            if _signals.pending:
+                _signals.catch_up()
 
     def fail(self, cause: str) -> None:
         """Gives up on the recorder."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gzip
 import html
 import json
 import marshal
@@ -49,6 +51,8 @@ class Profile:
     def __init__(self, data: bytes, view: Sequence[str] = ()) -> None:
         self._data = data
         self._view = tuple(view)
+        # The Chrome trace, if plugins have changed it.
+        self._trace: bytes | None = None
 
     def folded(self) -> str:
         """One line for each stack: its frames from the root, and its count."""
@@ -119,9 +123,26 @@ class Profile:
 
     def _save(self, path: AnyPath, timeout: float | None = None) -> None:
         path = os.path.abspath(path)
+        if self._trace is not None and path.endswith((".trace.json", ".trace.json.gz")):
+            _replace(path, gzip.compress(self._trace, 6) if path.endswith(".gz") else self._trace)
+            return
         # As on the command line, a recording keeps everything.
         view = () if path.endswith((".pb.gz", ".pprof")) else self._view
         _binary.run(["report", "-", "--quiet", f"--output={path}", *view], self._data, timeout)
+
+
+def _replace(path: str, contents: bytes) -> None:
+    # A failure must not cost the file that is there.
+    target = os.path.realpath(path)
+    draft = Path(f"{target}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(contents)
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise _binary.SamplerError(f"cannot write {path}: {error.strerror}") from error
 
 
 def load(path: AnyPath) -> Profile:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from itertools import islice
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
@@ -25,6 +24,8 @@ def describe(value: object, limit: int = _LONGEST_TEXT) -> str:
 
 def quote(name: object) -> str:
     """A JSON string of bounded length."""
+    if type(name) is str:
+        return encode_basestring_ascii(name[:_LONGEST_TEXT])
     text: Any = name if issubclass(type(name), str) else describe(name)
     return encode_basestring_ascii(str.__getitem__(text, slice(_LONGEST_TEXT)))
 
@@ -51,11 +52,14 @@ def encode_object(fields: Mapping[str, object], depth: int = 0) -> str:
     """A JSON object that is small enough for the recorder."""
     room = _LARGEST_OBJECT
     parts = []
-    for key, value in list(islice(fields.items(), _MOST_ITEMS)):
-        part = f"{quote(key)}:{encode(value, depth + 1)}"
+    # A `repr`, or another thread, may change the mapping meanwhile.
+    for key, value in [*fields.items()]:
+        # A span's cost is mostly here, and most values are small integers.
+        is_plain = type(value) is int and -(2**63) <= value < 2**63
+        part = f"{quote(key)}:{value if is_plain else encode(value, depth + 1)}"
         if len(part) >= room:
             parts.append('"...":"the rest was too large"')
             break
         room -= len(part) + 1
         parts.append(part)
-    return "{" + ",".join(parts) + "}"
+    return f"{{{','.join(parts)}}}"

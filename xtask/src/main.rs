@@ -12,6 +12,7 @@ mod rustc_wrapper;
 mod test;
 mod toolbox;
 mod vm;
+mod wheel;
 mod workspace;
 
 use std::process::ExitCode;
@@ -24,11 +25,13 @@ use clap::Parser;
 enum Task {
     /// Build sampler and profile a small Python program with it
     Demo,
-    /// Run the unit tests, then the end-to-end tests as root
+    /// Run the unit tests, then as root the end-to-end tests and those of the Python package
     Test {
         /// Run only the tests whose name holds one of these
         filter: Vec<String>,
     },
+    /// Build the Python package's wheel, and print its path
+    Wheel,
     /// Check recordings on Debian's kernels, in QEMU
     Vm {
         /// Boot only this series of kernel
@@ -61,6 +64,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { filter } => test::run(&filter),
+        Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
         Task::Vm { kernel } => vm::run(kernel.as_deref()),
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Lint => lint::run(),

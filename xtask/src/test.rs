@@ -1,4 +1,4 @@
-//! Running the unit tests and the end-to-end tests.
+//! Running the unit tests, the end-to-end tests and those of the Python package.
 
 use std::env;
 use std::ffi::OsString;
@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 
 use crate::command::{Checked, as_root};
-use crate::{install, toolbox, workspace};
+use crate::{install, toolbox, wheel, workspace};
 
 const END_TO_END_PACKAGE: &str = "sampler-tests";
 
@@ -49,6 +49,7 @@ pub fn run(filters: &[String]) -> Result<()> {
             .run();
         failures.extend(outcome.err());
     }
+    failures.extend(wheel::test(filters, &variables).unwrap_or_else(|error| vec![error]));
 
     for failure in &failures {
         eprintln!("{failure:#}");

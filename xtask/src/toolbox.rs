@@ -45,7 +45,7 @@ pub fn install_for_tests() -> Result<()> {
     for version in PYTHON_VERSIONS {
         conda_python(version)?;
     }
-    install::conda("pytorch", "pytorch-cpu", &["python=3.12"])?;
+    pytorch()?;
     let go = install::conda("go", "go-nocgo", &[])?.join("bin/go");
     // Go builds pprof on its first use, which could outlast a test's patience.
     let cache = install::tools_folder()?.join("go-cache");
@@ -95,6 +95,11 @@ pub fn conda_python(version: &str) -> Result<PathBuf> {
         None => format!("python={version}"),
     };
     Ok(install::conda(&format!("python/{version}"), &spec, &[])?.join("bin/python"))
+}
+
+/// The conda environment that has PyTorch.
+pub fn pytorch() -> Result<PathBuf> {
+    install::conda("pytorch", "pytorch-cpu", &["python=3.12"])
 }
 
 /// The folder of the C headers of the interpreter `python`.

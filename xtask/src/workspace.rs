@@ -21,16 +21,21 @@ pub fn root() -> PathBuf {
 /// `cargo`, in the workspace's root.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(root());
+    as_if_outside_cargo(&mut cargo);
+    cargo
+}
+
+/// Prepares a command that builds the workspace.
+pub fn as_if_outside_cargo(command: &mut Command) -> &mut Command {
     // `cargo run` describes this package in variables that some build scripts watch. Passing
     // them on would rebuild those crates whenever one alternates between cargo and xtask.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&name);
+            command.env_remove(&name);
         }
     }
-    cargo
+    command.current_dir(root())
 }
 
 /// Runs a cargo build and returns cargo's description of each executable that it produced.

@@ -1,0 +1,145 @@
+"""`python -m sampler`: runs a script or a module as `python` does, with a profiler around it."""
+
+from __future__ import annotations
+
+import argparse
+import builtins
+import os
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+from types import CodeType, ModuleType, TracebackType
+from typing import cast
+
+from . import _options
+from ._binary import SamplerError
+from ._profiler import Profiler
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m sampler",
+        usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGUMENTS]",
+        description="Profile a Python program. The options are the arguments of sampler.Profiler.",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("-m", dest="is_module", action="store_true", default=False, help="run a module")
+    add("-o", "--output", action="append", metavar="FILE", help="its ending picks the format")
+    add("-q", "--quiet", action="store_true", default=False, help="print only warnings")
+    add("-e", "--event", action="append", metavar="E", help="what to sample, as perf spells it")
+    add("-i", "--interval", metavar="N", help="one sample every N events, or every so much time")
+    add("-F", "--frequency", metavar="HZ", help="samples for each second of CPU time")
+    add("--mode", help="cpu, off-cpu or wall")
+    add("--max-depth", metavar="N", help="the most frames to walk")
+    add("--frames", metavar="KIND", help="mixed, python, native or all")
+    add("--tag", dest="tags", action="append", metavar="KEY[=VALUE]", help="store this")
+    add("--record-env", action="append", metavar="NAME", help="store this variable")
+    add("--focus", metavar="RE", help="keep only stacks with a function that matches")
+    add("--ignore", metavar="RE", help="drop stacks with a function that matches")
+    add("--include-files", action="append", metavar="GLOB", help="show only these files' frames")
+    add("--exclude-files", action="append", metavar="GLOB", help="leave out these files' frames")
+    add("--pid-suffix", action="store_true", help="add the pid to the outputs' names")
+    add("--max-duration", metavar="T", help="stop sampling after this long [default: 600]")
+    add("--start-timeout", type=float, metavar="SECONDS", help="the wait for the first sample")
+    add("--finish-timeout", type=float, metavar="SECONDS", help="the wait for the profile")
+    add("--stop-at-error", action="store_true", help="do not run the program unprofiled")
+    add("--trace-files", action="append", metavar="GLOB", help="trace each call in these files")
+    add("--log-args", action="store_true", help="with the arguments of traced calls")
+    add("--log-return", action="store_true", help="with their return values")
+    add("--log-c-calls", action="store_true", help="with their calls to C")
+    add("--min-duration", metavar="T", help="keep shorter calls off the timeline")
+    add("--log-gc", action="store_true", help="put garbage collections on the timeline")
+    add("--log-print", action="store_true", help="put prints there")
+    add("--log-audit", action="append", metavar="PATTERN", help="put these audit events there")
+    add("--log-torch", action="store_true", help="put PyTorch's operators there")
+    add("--log-async", action="store_true", help="give each asyncio task a track")
+    add("--max-markers", metavar="N", help="the size of the ring for calls and markers")
+    add("--plugin", dest="plugins", action="append", metavar="'MODULE ARGS'", help="use a plugin")
+    add("program", nargs=argparse.REMAINDER, default=[], help=argparse.SUPPRESS)
+    return parser
+
+
+def _start() -> tuple[list[str], bool, ModuleType]:
+    parser = _parser()
+    arguments = vars(parser.parse_args())
+    program, is_module, is_quiet = map(arguments.pop, ("program", "is_module", "quiet"))
+    program = program[1:] if program[:1] == ["--"] else program
+    if not program:
+        parser.error("give a script, or -m and a module")
+    if not is_module and not os.access(program[0], os.R_OK):
+        parser.error(f"can't open file {program[0]!r}")
+    is_named = "output" in arguments
+    arguments.setdefault("output", _options.default_outputs(program[0]))
+
+    # This comes before `multiprocessing` is imported, which remembers the main module.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins)
+    try:
+        profiler = Profiler(**arguments)
+        profiler._session.prints_summary = not is_quiet
+        # Nothing stops it, so it covers threads and exit functions until the process ends.
+        if profiler.start() and not (is_named or is_quiet):
+            print("Recording to", " and ".join(profiler._session.outputs()), file=sys.stderr)
+    except (TypeError, ValueError) as error:
+        parser.error(str(error))
+    except SamplerError as error:
+        sys.exit(f"sampler: error: {error}")
+    return program, is_module, main
+
+
+def _prepare_script(path: str, main: ModuleType) -> CodeType:
+    is_compiled = path.endswith(".pyc")
+    # Before 3.9, Python keeps the path as it was typed.
+    path = os.path.join(os.getcwd(), path) if sys.version_info >= (3, 9) else path
+    loader = (SourcelessFileLoader if is_compiled else SourceFileLoader)("__main__", path)
+    vars(main).update(__file__=path, __loader__=loader, __cached__=None)
+    if is_compiled:
+        return cast(CodeType, loader.get_code("__main__"))
+    return compile(loader.get_data(path), path, "exec", dont_inherit=True)
+
+
+def _set_first_import_path(path: str, always: bool) -> None:
+    # With -P or -I, Python has put nothing there for us, and puts nothing there for a script.
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = path
+    elif always:
+        sys.path.insert(0, path)
+
+
+def _hide_our_frames_from_traceback() -> None:
+    theirs = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        sys.excepthook = theirs
+        entry = trace
+        while entry is not None:
+            if entry.tb_frame.f_globals is globals():
+                trace = entry.tb_next
+            entry = entry.tb_next
+        theirs(kind, error.with_traceback(trace), trace)
+
+    sys.excepthook = hook
+
+
+if __name__ == "__main__":
+    _ourselves = sys.modules["__main__"]
+    _program, _is_module, _main = _start()
+    _run_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
+    sys.argv[:] = _program
+    try:
+        if _is_module:
+            sys.argv[0] = "-m"
+            _run_as_main(_program[0])
+        elif pkgutil.get_importer(_program[0]) is not None:
+            _set_first_import_path(os.path.abspath(_program[0]), always=True)
+            _run_as_main("__main__", False)
+        else:
+            _set_first_import_path(os.path.dirname(os.path.realpath(_program[0])), always=False)
+            exec(_prepare_script(_program[0], _main), vars(_main))
+    except BaseException:
+        # The interpreter itself then ends as it would have, as by SIGINT for a KeyboardInterrupt.
+        _hide_our_frames_from_traceback()
+        raise

@@ -1,0 +1,34 @@
+"""What a run switches on in the interpreter: the tracing of calls, and the logs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ._logs import Logs
+from ._tracing import Tracing
+
+
+class Hooks:
+    """`tracing` and `logs` are the arguments of those classes, in a form that JSON can hold."""
+
+    def __init__(self, tracing: dict[str, Any], logs: dict[str, Any]) -> None:
+        self.arguments = {"tracing": tracing, "logs": logs}
+        self._parts = (Logs(**logs), Tracing(**tracing))
+        self._is_enabled = False
+
+    def enable(self) -> None:
+        if not self._is_enabled:
+            self._is_enabled = True
+            for part in self._parts:
+                part.enable()
+
+    def disable(self) -> None:
+        if self._is_enabled:
+            self._is_enabled = False
+            for part in self._parts[::-1]:
+                part.disable()
+
+    def finish(self) -> None:
+        """Emits what has been held back."""
+        for part in self._parts:
+            part.finish()

@@ -1,0 +1,67 @@
+"""One recording, and the regions of it that count. Its profiler's lock guards it."""
+
+from __future__ import annotations
+
+import os
+from time import monotonic_ns
+
+from . import _channel, _children, _noprofile
+from ._hooks import Hooks
+from ._recorder import Recorder
+
+
+class Run:
+    def __init__(self, recorder: Recorder, hooks: Hooks, outputs: list[str], lasts: bool) -> None:
+        self.recorder = recorder
+        self.link = recorder.link
+        self.outputs = outputs
+        #: Whether it goes on between regions, as a decorator's does.
+        self.lasts = lasts
+        #: The regions that are open, in all threads.
+        self.depth = 0
+        #: When the first region began, which is the zero of the profile's timeline.
+        self.began_ns = 0
+        self._hooks = hooks
+        self._track = f"{os.getpid()},0"
+        _channel.open(self.link)
+        _noprofile.announce(self.link)
+        _children.invite(recorder.address, outputs, hooks)
+
+    def enter(self) -> None:
+        self.depth += 1
+        if self.depth == 1:
+            _channel.listen(self.link, True)
+            self._hooks.enable()
+            now = monotonic_ns()
+            self.began_ns = self.began_ns or now
+            self.link.records.append(f'["+",{self._track},{now}]')
+
+    def leave(self) -> None:
+        self.depth -= 1
+        if self.depth == 0:
+            link = self.link
+            link.records.append(f'["-",{self._track},{monotonic_ns()}]')
+            try:
+                self._hooks.disable()
+            finally:
+                _channel.listen(link, False)
+            if len(link.records) >= link.batch:
+                link.flush()
+
+    def leave_all(self) -> None:
+        if self.depth:
+            self.depth = 1
+            self.leave()
+
+    def gather(self) -> None:
+        """Takes in the events that the hooks have held back."""
+        _channel.listen(self.link, True)
+        try:
+            self._hooks.finish()
+        finally:
+            _channel.listen(self.link, False)
+
+    def end(self) -> None:
+        _children.withdraw(self.recorder.address)
+        _channel.close(self.link)
+        self.recorder.end()

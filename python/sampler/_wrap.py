@@ -1,0 +1,116 @@
+"""Decorates a function of any kind, and keeps its kind, since frameworks go by that."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import AsyncGenerator, Awaitable, Generator
+from typing import Any, Callable, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Enter = Callable[[], Any]
+Leave = Callable[[Any, bool], object]
+
+
+def wrap(function: Function, enter: Enter, leave: Leave, across_awaits: bool = True) -> Function:
+    """Puts each call, or each step of a generator, between `enter` and `leave`.
+
+    `leave` gets what `enter` gave, and whether an exception is on its way. Without
+    `across_awaits`, they also come at each suspension, so other tasks never run between them.
+    """
+    if isinstance(function, (classmethod, staticmethod)):
+        return cast(Function, type(function)(wrap(function.__func__, enter, leave, across_awaits)))
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"only a function can be decorated, not {function!r}")
+
+    @types.coroutine
+    def in_steps(awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+        return (yield from _stepped(awaitable.__await__, enter, leave)())
+
+    async def whole(awaitable: Awaitable[Any]) -> Any:
+        token, failed = enter(), True
+        try:
+            result, failed = await awaitable, False
+            return result
+        except StopAsyncIteration:
+            failed = False
+            raise
+        finally:
+            leave(token, failed)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        token, failed = enter(), True
+        try:
+            result, failed = function(*args, **kwargs), False
+            return result
+        finally:
+            leave(token, failed)
+
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        if not across_awaits:
+            return await in_steps(function(*args, **kwargs))
+        token, failed = enter(), True
+        try:
+            result, failed = await function(*args, **kwargs), False
+            return result
+        finally:
+            leave(token, failed)
+
+    wrapper: Callable[..., Any] = call
+    if inspect.iscoroutinefunction(function):
+        wrapper = call_async
+    elif inspect.isgeneratorfunction(function):
+        wrapper = _stepped(function, enter, leave)
+    elif inspect.isasyncgenfunction(function):
+        wrapper = _stepped_async(function, whole if across_awaits else in_steps)
+    return cast(Function, functools.wraps(function)(wrapper))
+
+
+def _stepped(function: Callable[..., Any], enter: Enter, leave: Leave) -> Callable[..., Any]:
+    def step(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator = function(*args, **kwargs)
+        resume, value = generator.send, None
+        while True:
+            token, failed = enter(), True
+            try:
+                # In a list, so that the item is not kept alive here while the caller has it.
+                items, failed = [resume(value)], False
+            except StopIteration as stop:
+                failed = False
+                return stop.value
+            finally:
+                value = None
+                leave(token, failed)
+            try:
+                resume, value = generator.send, (yield items.pop())
+            except BaseException as error:
+                resume, value = generator.throw, error
+
+    return step
+
+
+def _stepped_async(
+    function: Callable[..., Any], around: Callable[[Awaitable[Any]], Awaitable[Any]]
+) -> Callable[..., Any]:
+    async def step(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator = function(*args, **kwargs)
+        # The event loop closes the wrapper, which closes this. It must not close both at once.
+        hooks = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(None, lambda _: None)
+        try:
+            resumption = generator.asend(None)
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
+        while True:
+            try:
+                items = [await around(resumption)]
+            except StopAsyncIteration:
+                return
+            try:
+                resumption = generator.asend((yield items.pop()))
+            except BaseException as error:
+                resumption = generator.athrow(error)
+
+    return step

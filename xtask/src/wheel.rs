@@ -1,0 +1,109 @@
+//! Building the Python package's wheel, and testing it in clean virtual environments.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::command::{Checked, as_root};
+use crate::{install, toolbox, workspace};
+
+const TESTS: &str = "python/tests";
+const PYTEST_FOUND_NO_TESTS: i32 = 5;
+
+/// An interpreter to test on.
+struct Base {
+    name: &'static str,
+    python: PathBuf,
+    /// Whether the tests also see the packages that came with it.
+    has_packages: bool,
+}
+
+/// Builds the wheel from the same compiled crate as `cargo build --release`, and returns its path.
+pub fn build() -> Result<PathBuf> {
+    let folder = emptied("wheel")?;
+    let mut maturin = Command::new(toolbox::venv_with("maturin", &["maturin==1.16.0"])?.join("bin/maturin"));
+    workspace::as_if_outside_cargo(&mut maturin).args(["build", "--release", "--out"]).arg(&folder).run()?;
+    Ok(fs::read_dir(&folder)?.next().context("maturin built no wheel")??.path())
+}
+
+/// Runs the tests whose name holds one of `filters`, as root, and returns each interpreter's failure.
+pub fn test(filters: &[String], variables: &[(&str, OsString)]) -> Result<Vec<anyhow::Error>> {
+    let wanted = filters_that_match(filters)?;
+    if wanted.is_empty() && !filters.is_empty() {
+        return Ok(Vec::new());
+    }
+    let wheel = build()?;
+    // The wheel's own program and modules are under test, and root must leave no files behind.
+    let mut variables = variables.to_vec();
+    variables.extend([("SAMPLER_BIN", "".into()), ("PYTHONPATH", "".into()), ("PYTHONDONTWRITEBYTECODE", "1".into())]);
+    variables.push(("SAMPLER_WHEEL", wheel.clone().into()));
+
+    let test_on = |base: &Base| {
+        eprintln!("testing the Python package on {}", base.name);
+        let status = as_root(venv_with_wheel(base, &wheel)?, &variables)
+            .args(["-m", "pytest", "--quiet", "-k", &wanted.join(" or ")])
+            .current_dir(workspace::root())
+            .status()?;
+        let is_filtered_out = !wanted.is_empty() && status.code() == Some(PYTEST_FOUND_NO_TESTS);
+        ensure!(status.success() || is_filtered_out, "pytest failed on {} ({status})", base.name);
+        Ok(())
+    };
+    Ok(bases()?.iter().filter_map(|base| test_on(base).err()).collect())
+}
+
+/// Those that name a test or its file. With none, there is no need to build and install the wheel.
+fn filters_that_match(filters: &[String]) -> Result<Vec<&str>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(workspace::root().join(TESTS))? {
+        let entry = entry?;
+        let file = entry.file_name().to_string_lossy().into_owned();
+        if file.starts_with("test_") {
+            let source = fs::read_to_string(entry.path())?;
+            let functions = source.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
+            names.extend(functions.filter(|name| name.starts_with("test_")).map(str::to_owned));
+            names.push(file);
+        }
+    }
+    Ok(filters.iter().map(String::as_str).filter(|filter| names.iter().any(|name| name.contains(filter))).collect())
+}
+
+/// The oldest and the newest CPython, and between them the one that has PyTorch.
+fn bases() -> Result<Vec<Base>> {
+    if !install::has_micromamba() {
+        ensure!(env::var_os("CI").is_none(), "micromamba is not on PATH, so the wheel cannot be tested");
+        eprintln!("not run, for want of micromamba: the Python package's tests on conda-forge's interpreters");
+        return Ok(vec![Base { name: "debian", python: toolbox::DEBIAN_PYTHON.into(), has_packages: false }]);
+    }
+    let [oldest, .., newest] = toolbox::PYTHON_VERSIONS;
+    let plain = |name| anyhow::Ok(Base { name, python: toolbox::conda_python(name)?, has_packages: false });
+    let pytorch = Base { name: "pytorch", python: toolbox::pytorch()?.join("bin/python"), has_packages: true };
+    Ok(vec![plain(oldest)?, pytorch, plain(newest)?])
+}
+
+/// The interpreter of a new virtual environment, with the wheel and pytest.
+fn venv_with_wheel(base: &Base, wheel: &Path) -> Result<PathBuf> {
+    let folder = emptied(base.name)?;
+    let system_packages = base.has_packages.then_some("--system-site-packages");
+    Command::new(&base.python).args(["-m", "venv"]).args(system_packages).arg(&folder).run()?;
+    let pip = |action| {
+        let mut pip = Command::new(folder.join("bin/pip"));
+        pip.args([action, "--quiet", "--disable-pip-version-check", "pytest"]).env_remove("PYTHONPATH");
+        pip
+    };
+    let download = |downloads: &Path| pip("download").arg("--dest").arg(downloads).run();
+    let downloads = install::tool(&format!("pytest/{}", base.name), "pytest", download)?;
+    pip("install").args(["--no-index", "--find-links"]).arg(downloads).arg(wheel).run()?;
+    Ok(folder.join("bin/python"))
+}
+
+fn emptied(name: &str) -> Result<PathBuf> {
+    let folder = workspace::root().join("target/python").join(name);
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    Ok(folder)
+}
