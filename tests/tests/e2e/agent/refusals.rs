@@ -69,8 +69,10 @@ fn a_container_cannot_name_the_hosts_processes(scratch: &Scratch) {
 }
 
 fn a_program_that_gains_privilege_is_not_followed(scratch: &Scratch) {
+    const PRIVILEGED: [(&str, u32); 4] =
+        [("setuid", 0o4755), ("setgid", 0o2755), ("unreadable", 0o711), ("capable", 0o755)];
     let (_agent, user, other) = (start_agent(scratch, &[]), User::first(scratch), User::second(scratch));
-    for (name, mode) in [("setuid", 0o4755), ("setgid", 0o2755), ("unreadable", 0o711), ("capable", 0o755)] {
+    for (name, mode) in PRIVILEGED {
         let program = build_worker(scratch, name);
         chown(&program, Some(other.id), Some(other.id)).unwrap();
         fs::set_permissions(&program, Permissions::from_mode(mode)).unwrap();
@@ -83,7 +85,9 @@ fn a_program_that_gains_privilege_is_not_followed(scratch: &Scratch) {
         outcome.expect_status(0).assert_message("warning", &["4 processes were left out"]);
         let stacks = Stacks::parse(&read_text(user.home.join("out.folded")));
         assert_worker(&stacks, "plain");
-        stacks.assert_none("a privileged program's work", |stack| stack.mentions("_work") && !stack.has("plain_work"));
+        stacks.assert_none("a privileged program's work", |stack| {
+            PRIVILEGED.iter().any(|(name, _)| stack.process == *name || stack.has(&format!("{name}_work")))
+        });
     }
 }
 
