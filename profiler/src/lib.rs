@@ -14,6 +14,7 @@ mod handle;
 mod https;
 mod ids;
 mod intern;
+mod marking;
 mod profile;
 mod python;
 mod record;

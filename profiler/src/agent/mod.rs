@@ -13,7 +13,7 @@ pub mod protocol;
 mod run;
 mod runs;
 mod server;
-mod wire;
+pub mod wire;
 pub mod worker;
 
 pub use client::{Client, socket_path};

@@ -19,11 +19,10 @@ use super::namespace::InnerIds;
 use super::peer::Peer;
 use super::protocol::{Code, Ending, Order, Refusal};
 use super::{Limits, limits, wire};
-use crate::format::Format;
+use crate::format::recording_bytes;
 use crate::handle::{Handle, is_readable};
 use crate::ids::Pid;
 use crate::profile::Profile;
-use crate::profile::view::{Options, View};
 use crate::record::{Names, Recorder, Settings, Snapshot, Target};
 use crate::symbols::Search;
 
@@ -90,8 +89,7 @@ impl Outbox {
 
     fn send_profile(&self, mut profile: Profile, is_last: bool) -> Result<()> {
         self.with_inner_ids(|ids| ids.rename(&mut profile));
-        let mut bytes = Vec::new();
-        Format::Pprof.write(&View::new(&profile, &Options::default()), &mut bytes)?;
+        let bytes = recording_bytes(&profile)?;
         let most = limits::KEPT_BYTES_FOR_EACH_USER;
         Code::Limit.unless(
             bytes.len() as u64 <= most,

@@ -8,6 +8,7 @@ mod cutter;
 mod destination;
 mod diff;
 mod doctor;
+mod embedded;
 mod events;
 mod every;
 mod failure;
@@ -71,6 +72,8 @@ enum Action {
     Runs(Box<runs::Arguments>),
     /// What PyTorch's Strobelight hook calls, as `strobeclient`
     Strobeclient(strobe::Arguments),
+    #[command(hide = true)]
+    Embedded(Box<embedded::Arguments>),
 }
 
 /// Runs the `sampler` command with these arguments, the first of which is the program's name.
@@ -97,6 +100,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Agent(arguments)) => agent::run(arguments),
         Some(Action::Runs(arguments)) => runs::run(*arguments),
         Some(Action::Strobeclient(arguments)) => strobe::run(arguments),
+        Some(Action::Embedded(arguments)) => embedded::run(*arguments),
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Arguments {
     outputs: outputs::Arguments,
     #[command(flatten)]
     view: view::Arguments,
+    /// Show the exact times of the Python package's traced calls and spans, in place of the samples
+    #[arg(long, help_heading = "View")]
+    traced: bool,
     /// Print a call tree in place of the totals
     #[arg(long, help_heading = "View")]
     tree: bool,
@@ -71,6 +74,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let inputs = Selection { tags: &arguments.tag, outputs: &paths, messages }.read(&arguments.files)?;
     let count = inputs.len();
     let profile = merge(inputs.into_iter().map(|input| input.profile).collect())?;
+    let profile = if arguments.traced { profile.markers.traced(&profile) } else { profile };
     if count > 1 {
         messages.status(format_args!("Merged {count} profiles"));
     }

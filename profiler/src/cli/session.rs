@@ -97,6 +97,11 @@ impl Session {
         Ok(Self::Remote(Remote { agent, status, started, next_status: started, is_open_ended }.into()))
     }
 
+    /// The agent's id for it.
+    pub fn run_id(&self) -> Option<u64> {
+        if let Self::Remote(remote) = self { Some(remote.status.id) } else { None }
+    }
+
     pub fn notes(&self) -> &[String] {
         match self {
             Self::Direct(recorder, _) => recorder.notes(),

@@ -1,5 +1,6 @@
 //! `.totals.json`: the run, its health, and per-function totals.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
@@ -7,6 +8,7 @@ use serde::Serialize;
 
 use crate::profile::Language;
 use crate::profile::columns::Columns;
+use crate::profile::graph::exact;
 use crate::profile::health::Health;
 use crate::profile::totals::totals;
 use crate::profile::view::View;
@@ -29,6 +31,9 @@ struct Run<'a> {
     cpu_seconds: f64,
     events: Vec<Event<'a>>,
     tags: IndexMap<&'a str, Option<&'a str>>,
+    environment: &'a BTreeMap<String, String>,
+    /// Markers were dropped.
+    overflow: bool,
     health: Option<&'a Health>,
 }
 
@@ -62,6 +67,8 @@ struct Function<'a> {
     #[serde(rename = "self")]
     own: u64,
     total: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<u64>,
     events: IndexMap<&'a str, Pair<u64>>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     derived: IndexMap<&'a str, Pair<Option<f64>>>,
@@ -70,6 +77,7 @@ struct Function<'a> {
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (run, health) = (&view.profile.run, view.profile.health.as_ref());
     let (events, columns) = (&view.profile.events, Columns::new(view));
+    let mut calls = call_counts(view);
     let functions = totals(view).into_iter().map(|row| {
         let (function, amounts) = (view.function(row.function), columns.of(row.function));
         let kind = match function.language {
@@ -84,6 +92,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             kind,
             own: row.own,
             total: row.total,
+            calls: calls.swap_remove(&(&*function.name, &*function.file)),
             events: events
                 .iter()
                 .zip(amounts)
@@ -92,6 +101,20 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             derived: columns.ratios.iter().map(|ratio| (&*ratio.name, ratio.of(amounts).into())).collect(),
         }
     });
+    let mut functions: Vec<_> = functions.collect();
+    // A traced function may have been too quick for any sample.
+    let room = if view.options.has_filters() { 0 } else { view.options.top.unwrap_or(usize::MAX) - functions.len() };
+    functions.extend(calls.into_iter().take(room).map(|((name, file), calls)| Function {
+        name,
+        file,
+        module: "",
+        kind: if file.is_empty() { "native" } else { "python" },
+        own: 0,
+        total: 0,
+        calls: Some(calls),
+        events: events.iter().map(|event| (&*event.name, [0, 0].into())).collect(),
+        derived: IndexMap::new(),
+    }));
     let truncated = view.stacks.iter().filter(|(stack, _)| stack.truncated).map(|(_, value)| value).sum();
     let run = Run {
         event: &view.event.name,
@@ -111,8 +134,21 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
                 total: whole.weight,
             })
             .collect(),
+        environment: &run.environment,
+        overflow: view.profile.markers.overflowed,
         health,
     };
-    serde_json::to_writer_pretty(&mut *out, &Document { run, functions: functions.collect() })?;
+    serde_json::to_writer_pretty(&mut *out, &Document { run, functions })?;
     writeln!(out)
+}
+
+/// By name and file, for the functions whose calls were counted.
+fn call_counts<'a>(view: &View<'a>) -> IndexMap<(&'a str, &'a str), u64> {
+    let mut counts = view.profile.markers.call_counts();
+    let nodes = exact::graph(view).into_iter().flat_map(|graph| &graph.nodes);
+    counts.extend(nodes.filter(|node| node.calls > 0).map(|node| {
+        let function = &view.profile.functions[node.function as usize];
+        ((&*function.name, &*function.file), node.calls)
+    }));
+    counts
 }

@@ -33,6 +33,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use self::pprof::Plain;
+use crate::profile::Profile;
 use crate::profile::filtered::filtered;
 use crate::profile::view::View;
 
@@ -142,4 +143,10 @@ impl Format {
             Self::CallGraphSvg => dot::write_svg(view, out),
         }
     }
+}
+
+/// All of a profile, as a `.pb.gz`.
+pub fn recording_bytes(profile: &Profile) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pprof::write(profile, &mut bytes).map(|()| bytes)
 }

@@ -6,12 +6,10 @@ use super::view::{Frames, Options, View};
 use super::{Builder, Line, Location, Moment, Profile, Stack, Tally, Timeline};
 
 pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile> {
-    let Options { focus, ignore, hide, include_files, exclude_files, no_kernel, frames, .. } = options;
-    let has_patterns = focus.is_some() || ignore.is_some() || hide.is_some();
-    let has_globs = !include_files.is_empty() || !exclude_files.is_empty();
+    let Options { no_kernel, frames, .. } = options;
     // The interpreter's plumbing stays, with its mark, so that later views can choose.
     let frames = if *frames == Frames::Mixed { Frames::All } else { *frames };
-    if !(has_patterns || has_globs || *no_kernel || frames != Frames::All) {
+    if !(options.has_filters() || *no_kernel || frames != Frames::All) {
         return Cow::Borrowed(profile);
     }
     let options = Options { frames, addresses: false, ..options.clone() };
@@ -52,6 +50,7 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
         health: profile.health.clone(),
         events: profile.events.clone(),
         timeline: Timeline { moments: moments.collect(), overflowed: profile.timeline.overflowed },
+        markers: profile.markers.clone(),
         ..Profile::default()
     }))
 }

@@ -7,6 +7,7 @@ mod file_labels;
 pub mod filtered;
 pub mod graph;
 pub mod health;
+pub mod markers;
 mod merge;
 mod run;
 mod selection;
@@ -35,6 +36,7 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     pub tallies: Vec<Tally>,
     pub timeline: Timeline,
+    pub markers: markers::Markers,
     /// For a file that held caller edges and no stacks, its exact figures. The stacks are then an
     /// estimate.
     pub call_graph: Option<CallGraph>,

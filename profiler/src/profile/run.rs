@@ -26,6 +26,9 @@ pub struct Run {
     /// The program that made it, with its version.
     pub recorder: String,
     pub tags: Vec<Tag>,
+    /// The variables that the user asked to have stored.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
     /// In hexadecimal, by the path of each program and library that was sampled and has one.
     pub build_ids: BTreeMap<String, String>,
 }

@@ -57,6 +57,15 @@ pub struct Options {
     pub tree_cutoff_percent: Option<f64>,
 }
 
+impl Options {
+    /// Whether a pattern or a glob may leave something out.
+    pub fn has_filters(&self) -> bool {
+        [&self.focus, &self.ignore, &self.hide].iter().any(|pattern| pattern.is_some())
+            || !self.include_files.is_empty()
+            || !self.exclude_files.is_empty()
+    }
+}
+
 pub struct View<'a> {
     pub profile: &'a Profile,
     pub options: &'a Options,

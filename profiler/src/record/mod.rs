@@ -43,7 +43,7 @@ pub use self::owner::Owner;
 use self::priority::RaisedPriority;
 use self::reader::Reader;
 pub use self::settings::{Settings, Target};
-use self::sideband::now_ns;
+pub use self::sideband::now_ns;
 pub use self::snapshot::Snapshot;
 use self::window::Window;
 use crate::events::Trigger;

@@ -159,6 +159,9 @@ pub struct Extension {
     pub moment_weights: Vec<u64>,
     #[prost(bool, tag = "11")]
     pub timeline_overflowed: bool,
+    /// [`Markers`](crate::profile::markers::Markers) as JSON, or empty.
+    #[prost(string, tag = "12")]
+    pub markers: String,
 }
 
 /// The names of these fields, and of those within them, are part of the format.

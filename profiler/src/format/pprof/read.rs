@@ -11,6 +11,7 @@ use super::messages::{self, Column, Extension, Facts, Header};
 use super::{FORMAT_VERSION, events, function_flag, label, sample_flag};
 use crate::format::labels::TRUNCATED;
 use crate::format::limits::{DEEPEST_STACK, MOST_BYTES};
+use crate::profile::markers::Markers;
 use crate::profile::{
     Builder, CallGraph, Function, Language, Line, Location, Moment, Profile, Run, Stack, Tally, Thread, Timeline,
 };
@@ -55,6 +56,9 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
         ensure!((1..=MOST_VALUES).contains(&events.len()), DAMAGED);
         columns.extend(events.into_iter().map(|column| (column, 1)));
         rest = Profile { run, health, call_graph, ..rest };
+        if !extension.markers.is_empty() {
+            rest.markers = serde_json::from_str(&extension.markers).ok().filter(Markers::is_sound).context(DAMAGED)?;
+        }
     } else {
         let types = file.sample_types.iter().map(|kind| Ok((reader.text(kind.name)?, reader.text(kind.unit)?)));
         columns = events::of_foreign(&types.collect::<Result<Vec<_>>>()?, &reader.text(file.default_sample_type)?);

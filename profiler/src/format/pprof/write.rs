@@ -46,6 +46,9 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         events,
         call_graph: call_graph.clone(),
     })?;
+    if !profile.markers.is_empty() {
+        extension.markers = serde_json::to_string(&profile.markers)?;
+    }
     file.extension = Some(extension.encode_to_vec());
     file.strings = strings.0.into_iter().map(String::into_bytes).collect();
 

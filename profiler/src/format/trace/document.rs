@@ -7,9 +7,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::markers::Placed;
 use crate::format::labels::{Kind, Labels};
 
-pub struct Trace {
+pub struct Trace<'a> {
+    pub markers: Placed<'a>,
     pub labels: Labels,
     pub processes: Vec<Process>,
     pub about: About,
@@ -85,7 +87,7 @@ struct Weighed {
     weight: u64,
 }
 
-impl Trace {
+impl Trace<'_> {
     fn events(&self) -> impl Iterator<Item = Event<'_>> {
         self.processes.iter().flat_map(move |Process { pid, name, threads }| {
             let pid = *pid;
@@ -107,8 +109,15 @@ impl Trace {
     /// One event a line, for `grep` and `diff`.
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
         out.write_all(br#"{"traceEvents":["#)?;
-        for (index, event) in self.events().enumerate() {
-            out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        let rows = self.markers.rows.iter();
+        let rows = rows.map(|(&(pid, tid), name)| Event::Name { name: "thread_name", pid, tid, args: Named { name } });
+        let mut separator: &[u8] = b"\n";
+        for event in self.events().chain(rows) {
+            out.write_all(std::mem::replace(&mut separator, b",\n"))?;
+            serde_json::to_writer(&mut *out, &event)?;
+        }
+        for event in self.markers.events() {
+            out.write_all(separator)?;
             serde_json::to_writer(&mut *out, &event)?;
         }
         out.write_all(b"\n],\n\"otherData\":")?;

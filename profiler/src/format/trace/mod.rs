@@ -4,6 +4,7 @@
 //! [placed](placing) in time, and then [joined](slices) into slices.
 
 mod document;
+mod markers;
 mod placing;
 mod slices;
 
@@ -15,12 +16,13 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use self::document::{About, Layout, Process, Thread, Trace};
+use self::markers::Placed;
 use self::placing::Placing;
 use super::caption;
 use super::labels::{Kind, clipped};
 use super::tracks::{Track, Tracks};
-use crate::profile::Role;
 use crate::profile::view::View;
+use crate::profile::{Profile, Role};
 
 /// About a gigabyte of JSON, which is more than a browser's tab can open.
 const MOST_SLICES: usize = 10_000_000;
@@ -41,7 +43,7 @@ pub(super) fn write_gzipped(view: &View<'_>, out: &mut dyn Write) -> io::Result<
     packer.into_inner()?.finish().map(drop)
 }
 
-fn build(view: &View<'_>) -> io::Result<Trace> {
+fn build<'a>(view: &View<'a>) -> io::Result<Trace<'a>> {
     let mut all = Tracks::new(view);
     let left_out = all.labels.add("[frames left out]", Kind::Unknown);
     let mut notes = vec![caption::facts(view)];
@@ -83,10 +85,26 @@ fn build(view: &View<'_>) -> io::Result<Trace> {
     processes.iter_mut().for_each(|process| process.name += remark);
     let (subject, event, unit) = (caption::subject(view.profile), clipped(&view.event.name), clipped(&view.event.unit));
     Ok(Trace {
+        markers: place_markers(view.profile, &mut processes),
         labels: all.labels,
         processes,
         about: About { subject, event, unit, layout, notes, is_length_the_weight },
     })
+}
+
+/// Exact slices do not nest with sampled ones, so a thread that has markers moves its samples aside.
+fn place_markers<'a>(profile: &'a Profile, processes: &mut [Process]) -> Placed<'a> {
+    let ids = processes.iter().flat_map(|process| process.threads.iter().map(|thread| thread.tid).chain([process.pid]));
+    let taken: FxHashSet<_> = ids.chain(profile.markers.tracks.iter().map(|track| track.tid)).collect();
+    let mut invented = (FIRST_INVENTED_ID..u32::MAX).filter(|id| !taken.contains(id));
+    let placed = Placed::new(&profile.markers, || invented.next().unwrap_or(0));
+    for Process { pid, threads, .. } in processes {
+        for thread in threads.iter_mut().filter(|thread| placed.rows.contains_key(&(*pid, thread.tid))) {
+            thread.tid = invented.next().unwrap_or(0);
+            thread.name += " (samples)";
+        }
+    }
+    placed
 }
 
 fn placing_in_time(view: &View<'_>) -> Placing {

@@ -13,9 +13,7 @@ pub fn graph<'a>(view: &View<'a>) -> Option<&'a CallGraph> {
         Language::Native => options.frames != Frames::Python,
         Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
     };
-    let is_whole = [&options.focus, &options.ignore, &options.hide].iter().all(|pattern| pattern.is_none())
-        && options.include_files.is_empty()
-        && options.exclude_files.is_empty()
+    let is_whole = !options.has_filters()
         && (options.frames == Frames::Mixed && !options.no_kernel
             || view.profile.functions.iter().all(|function| is_shown(function.language)));
     is_whole.then_some(graph)

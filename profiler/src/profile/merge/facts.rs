@@ -9,7 +9,7 @@ use crate::profile::{Profile, Run};
 
 const MOST_LISTED: usize = 4;
 
-/// Tags and the command line are kept where all runs share them.
+/// Tags, variables and the command line are kept where all runs share them.
 pub fn run_of(profiles: &[Profile]) -> Run {
     let runs = || profiles.iter().map(|profile| &profile.run);
     let list = |field: fn(&Run) -> &str| {
@@ -37,6 +37,9 @@ pub fn run_of(profiles: &[Profile]) -> Run {
         cpu: list(|run| &run.cpu),
         kernel: list(|run| &run.kernel),
         recorder: list(|run| &run.recorder),
+        environment: (first.environment.clone().into_iter())
+            .filter(|(name, value)| runs().all(|run| run.environment.get(name) == Some(value)))
+            .collect(),
         tags: first.tags.iter().filter(|tag| runs().skip(1).all(|run| run.tags.contains(tag))).cloned().collect(),
     }
 }

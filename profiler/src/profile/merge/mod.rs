@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::markers::Markers;
 use super::{Builder, CallGraph, Edge, Event, Moment, Node, Profile, Tally};
 
 /// The sums for each caller, event and function. A node has no caller.
@@ -46,7 +47,7 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
     let events = profiles[0].events.clone();
     profiles.sort_by_key(|profile| profile.run.started_unix_ns);
     let (run, health) = (facts::run_of(&profiles), facts::health_of(&profiles));
-    let (mut builder, mut axis) = (Builder::default(), timeline::Axis::default());
+    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::default(), Markers::default());
     let mut figures = profiles[0].call_graph.as_ref().map(|_| Figures::default());
     for mut profile in profiles {
         let places = places_of(&profile.events, &events).unwrap_or_default();
@@ -56,10 +57,17 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
         }
         let moments = profile.timeline.moments.iter();
         let moments = moments.map(|moment| Moment { tally: tallies[moment.tally as usize], ..*moment });
+        markers.append(profile.markers, axis.end_ns);
         axis.append(moments, profile.run.duration_seconds, profile.timeline.overflowed);
     }
-    let mut merged =
-        builder.finish(Profile { run, health, events, call_graph: figures.map(graph_of), ..Profile::default() });
+    let mut merged = builder.finish(Profile {
+        run,
+        health,
+        events,
+        markers,
+        call_graph: figures.map(graph_of),
+        ..Profile::default()
+    });
     merged.timeline = axis.finish(&merged);
     merged.check_totals().map(|()| merged)
 }

@@ -10,7 +10,7 @@ pub const MOST_MOMENTS: usize = 1 << 18;
 #[derive(Default)]
 pub struct Axis {
     timeline: Timeline,
-    end_ns: u64,
+    pub end_ns: u64,
 }
 
 /// Thins the moments of one event. Their weights are laid in a row, which is cut into lengths of

@@ -1,0 +1,174 @@
+//! What a program said of itself while it was sampled: spans, traced calls, instants and counters.
+//!
+//! The names and the order of these fields are part of the recording's format.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::graph::estimate::{self, Lines};
+use super::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, ShownAs, Thread};
+
+/// In a stack, a span is a Python function of this file.
+pub const SPAN_FILE: &str = "<span>";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Markers {
+    pub subjects: Vec<Subject>,
+    pub tracks: Vec<Track>,
+    /// By their starts.
+    pub list: Vec<Marker>,
+    /// Of all spans and traced calls, also those that `list` no longer has.
+    pub calls: Vec<Calls>,
+    /// Some were dropped.
+    pub overflowed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Subject {
+    /// Such as `span`, `call` or `gc`.
+    pub category: String,
+    pub name: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// A thread, or a task on one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Track {
+    pub pid: u32,
+    pub tid: u32,
+    pub is_task: bool,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Row", into = "Row")]
+pub struct Marker {
+    pub subject: u32,
+    pub track: u32,
+    /// Since the run's start.
+    pub time_ns: u64,
+    pub shape: Shape,
+    /// A JSON object, or empty.
+    pub arguments: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    /// Its length in nanoseconds.
+    Slice(u64),
+    Instant,
+    Counter(f64),
+}
+
+/// There may be millions, so they are stored without the names of their fields.
+type Row = (u32, u32, u64, Shape, String);
+
+impl From<Row> for Marker {
+    fn from((subject, track, time_ns, shape, arguments): Row) -> Self {
+        Self { subject, track, time_ns, shape, arguments }
+    }
+}
+
+impl From<Marker> for Row {
+    fn from(Marker { subject, track, time_ns, shape, arguments }: Marker) -> Self {
+        (subject, track, time_ns, shape, arguments)
+    }
+}
+
+/// A subject's figures in nanoseconds: in all, or those due to one caller.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calls {
+    pub caller: Option<u32>,
+    /// Its function is an index into the subjects, as the caller is.
+    pub figures: Node,
+}
+
+impl Markers {
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty() && self.calls.is_empty() && !self.overflowed
+    }
+
+    /// Whether every index is in range, and no time or sum is near overflow.
+    pub fn is_sound(&self) -> bool {
+        const LONGEST_NS: u64 = 1 << 61;
+        let is_subject = |index: u32| (index as usize) < self.subjects.len();
+        let is_sound = |marker: &Marker| {
+            is_subject(marker.subject)
+                && (marker.track as usize) < self.tracks.len()
+                && marker.time_ns < LONGEST_NS
+                && !matches!(marker.shape, Shape::Slice(LONGEST_NS..))
+        };
+        let own = super::graph::sum(self.calls.iter().map(|calls| calls.figures.own.max(calls.figures.total)));
+        self.list.iter().all(is_sound)
+            && own < LONGEST_NS
+            && self.calls.iter().all(|calls| is_subject(calls.figures.function) && calls.caller.is_none_or(is_subject))
+    }
+
+    /// Adds those of a run that starts `offset_ns` after this one.
+    pub fn append(&mut self, other: Self, offset_ns: u64) {
+        let (subjects, tracks) = (self.subjects.len() as u32, self.tracks.len() as u32);
+        self.list.extend(other.list.into_iter().map(|marker| Marker {
+            subject: marker.subject + subjects,
+            track: marker.track + tracks,
+            time_ns: marker.time_ns.saturating_add(offset_ns),
+            ..marker
+        }));
+        self.calls.extend(other.calls.iter().map(|Calls { caller, figures }| Calls {
+            caller: caller.map(|caller| caller + subjects),
+            figures: Node { function: figures.function + subjects, ..*figures },
+        }));
+        self.subjects.extend(other.subjects);
+        self.tracks.extend(other.tracks);
+        self.overflowed |= other.overflowed;
+    }
+
+    /// How often each traced function and span was entered, by name and file.
+    pub fn call_counts(&self) -> IndexMap<(&str, &str), u64> {
+        let mut counts = IndexMap::<_, u64>::new();
+        for Calls { figures, .. } in self.calls.iter().filter(|calls| calls.caller.is_none()) {
+            let Subject { name, file, .. } = &self.subjects[figures.function as usize];
+            let count = counts.entry((name.as_str(), file.as_str())).or_default();
+            *count = count.saturating_add(figures.calls);
+        }
+        counts
+    }
+
+    /// The exact figures as a profile of their own, like one that was read from pstats.
+    pub fn traced(&self, of: &Profile) -> Profile {
+        let (mut builder, mut lines) = (Builder::default(), Lines::default());
+        // `None` for a name that its file defines more than once.
+        let mut only_line = FxHashMap::default();
+        for Subject { name, file, line, .. } in &self.subjects {
+            only_line.entry((name, file)).or_insert(Some(line)).take_if(|known| *known != line);
+        }
+        let mut function_of = |subject: u32| {
+            let Subject { name, file, line, .. } = &self.subjects[subject as usize];
+            let name = if only_line[&(name, file)].is_some() { name.clone() } else { format!("{name}:{line}") };
+            let language = if file.is_empty() { Language::Native } else { Language::Python };
+            let function = builder.function(Function { name, file: file.clone(), language, ..Function::default() });
+            lines.of_function.insert(function, *line);
+            function
+        };
+        let mut sums = IndexMap::<_, Node>::new();
+        for Calls { caller, figures } in &self.calls {
+            let (caller, function) = (caller.map(&mut function_of), function_of(figures.function));
+            sums.entry((caller, function)).or_insert(Node::empty(0, function)).add(figures);
+        }
+        let graph = CallGraph {
+            nodes: sums.iter().filter(|((caller, _), _)| caller.is_none()).map(|(_, &node)| node).collect(),
+            edges: sums.iter().filter_map(|(&(caller, _), &callee)| Some(Edge { caller: caller?, callee })).collect(),
+        };
+        let thread = builder.thread(Thread::default());
+        estimate::add_stacks(&mut builder, thread, &graph, &lines);
+        let event = Event { shown_as: ShownAs::Microseconds, ..Event::recorded("traced time", Role::Elapsed) };
+        builder.finish(Profile {
+            run: of.run.clone(),
+            events: vec![event],
+            call_graph: Some(graph),
+            ..Profile::default()
+        })
+    }
+}
