@@ -13,6 +13,10 @@ from ._profile import load as load
 from ._profiler import Profiler as Profiler
 from ._profiler import current as current
 from ._profiler import profile as profile
+from ._timer.counts import FunctionCount as FunctionCount
+from ._timer.counts import FunctionCounts as FunctionCounts
+from ._timer.stats import CallgrindStats as CallgrindStats
+from ._timer.timer import Timer as Timer
 from ._tracing import trace as trace
 
 _children.join_from_environment()

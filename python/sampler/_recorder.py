@@ -20,7 +20,9 @@ from ._link import PATIENCE, Link
 class Recorder:
     """Once constructed, samples are flowing. It ends by itself if this process does."""
 
-    def __init__(self, options: Sequence[str], start_timeout: float, finish_timeout: float) -> None:
+    def __init__(
+        self, options: Sequence[str], start_timeout: float, finish_timeout: float, pid: int = 0
+    ) -> None:
         #: The abstract socket to which child processes send their markers.
         self.address = f"sampler-{os.urandom(12).hex()}"
         self._timeout = finish_timeout
@@ -28,7 +30,7 @@ class Recorder:
         self._replies_due = 0
         self._is_asking = False
         self._warned: set[str] = set()
-        self._spawn([f"--pid={os.getpid()}", f"--markers={self.address}", *options])
+        self._spawn([f"--pid={pid or os.getpid()}", f"--markers={self.address}", *options])
         try:
             greeting, _ = self._read_reply(time.monotonic() + start_timeout)
         except _Late:

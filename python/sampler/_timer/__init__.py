@@ -1,0 +1,1 @@
+"""`Timer`: what a statement costs, by function."""
