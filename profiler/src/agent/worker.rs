@@ -205,7 +205,7 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
             outbox.send(&Report::Done(command), &[])?;
         }
     };
-    recorder.stop_sampling();
+    recorder.end();
     outbox.send(&progress(&recorder), &[])?;
     outbox.send(&Report::Ended(ending), &[])?;
     drop(snapshots);

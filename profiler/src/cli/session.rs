@@ -165,7 +165,7 @@ impl Session {
         match self {
             Self::Direct(mut recorder, names) => {
                 // Another thread may have the names for a while.
-                recorder.stop_sampling();
+                recorder.end();
                 recorder.finish(&mut lock(&names))
             }
             Self::Remote(mut remote) => remote.agent.stop_and_fetch(remote.status.id),

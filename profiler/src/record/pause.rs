@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Recorder;
+use super::{Recorder, now_ns};
 use crate::events::Trigger;
 
 impl Recorder {
@@ -30,8 +30,13 @@ impl Recorder {
         Ok(self.triggers.iter_mut().try_for_each(Trigger::enable)?)
     }
 
-    /// As a pause, but with nothing said of one. It is for the moments before [`Recorder::finish`].
-    pub fn stop_sampling(&mut self) {
+    /// Ends the recording now, where [`Recorder::finish`] cannot follow at once.
+    pub fn end(&mut self) {
+        self.window.ended_ns.get_or_insert_with(now_ns);
+        self.stop_sampling();
+    }
+
+    fn stop_sampling(&mut self) {
         if std::mem::replace(&mut self.is_paused, true) {
             return;
         }

@@ -22,6 +22,7 @@ pub struct Window {
     /// On the samples' clock.
     pub started_ns: u64,
     pub started_unix_ns: i64,
+    pub ended_ns: Option<u64>,
     /// What the kernel had counted by then.
     pub earlier_counters: Counters,
     /// The descendants that attaching passed over, because the owner may not trace them.
@@ -76,10 +77,9 @@ impl Recorder {
 
     /// Ends the last window, and the recording.
     pub fn finish(mut self, names: &mut Names) -> Result<Profile> {
-        let ended_ns = now_ns();
-        self.stop_sampling();
+        self.end();
         let counters = self.kernel.counters()?;
-        let snapshot = self.account(ended_ns, counters);
+        let snapshot = self.account(self.window.ended_ns.unwrap_or_else(now_ns), counters);
         let Self {
             kernel, ring, triggers, reader: Reader { stacks, sideband, publisher, waits, .. }, priority, ..
         } = self;
