@@ -18,7 +18,7 @@ pub use builder::Builder;
 pub use event::{Event, Role, ShownAs};
 pub use file_labels::in_package;
 use health::Health;
-pub use merge::{check_alike, merge, use_finest_unit};
+pub use merge::{check_alike, merge, tidied, use_finest_unit};
 pub use run::{Run, Tag};
 use serde::{Deserialize, Serialize};
 

@@ -11,7 +11,7 @@ use super::{counting, naming};
 use crate::events::Mode;
 use crate::ids::FileAddress;
 use crate::profile::health::Health;
-use crate::profile::{Event, Profile, Run};
+use crate::profile::{Event, Profile, Run, tidied};
 use crate::symbols::{Resolved, hex};
 
 /// It shares nothing that changes with the recorder, so another thread can do the slow part.
@@ -39,6 +39,6 @@ impl Snapshot {
             Some((module.path.to_string_lossy().into_owned(), id))
         };
         let build_ids = BTreeMap::from_iter(&self.modules).into_values().filter_map(build_id).collect();
-        Profile { run: Run { build_ids, ..self.run }, health: Some(health), ..profile }
+        tidied(Profile { run: Run { build_ids, ..self.run }, health: Some(health), ..profile })
     }
 }

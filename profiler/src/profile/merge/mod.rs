@@ -9,6 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::markers::Markers;
 use super::{Builder, CallGraph, Edge, Event, Moment, Node, Profile, Tally};
+use crate::intern::{Interner, intern};
 
 /// The sums for each caller, event and function. A node has no caller.
 type Figures = IndexMap<(Option<u32>, u32, u32), Node, FxBuildHasher>;
@@ -70,6 +71,26 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
     });
     merged.timeline = axis.finish(&merged);
     merged.check_totals().map(|()| merged)
+}
+
+/// Stores equal parts once, and orders the tallies as reading a recording does. Views round a running
+/// sum, so a profile shows the same figures as its own file only in this form.
+pub fn tidied(mut profile: Profile) -> Profile {
+    let (mut builder, events) = (Builder::default(), Vec::from_iter(0..profile.events.len() as u32));
+    let (_, merged_into) = add_parts(&mut profile, &events, &mut builder);
+    let mut profile = builder.finish(profile);
+    let mut samples = Interner::default();
+    let keyed =
+        profile.tallies.iter().zip(0..).map(|(tally, at)| (intern(&mut samples, &(tally.thread, tally.stack)), at));
+    let mut order: Vec<(u32, usize)> = keyed.collect();
+    order.sort_unstable();
+    let mut moved_to = vec![0; order.len()];
+    order.iter().zip(0..).for_each(|(&(_, from), to)| moved_to[from] = to);
+    profile.tallies = order.iter().map(|&(_, from)| profile.tallies[from]).collect();
+    for moment in &mut profile.timeline.moments {
+        moment.tally = moved_to[merged_into[moment.tally as usize] as usize];
+    }
+    profile
 }
 
 fn measures(profile: &Profile) -> String {

@@ -33,6 +33,19 @@ fn events_are_matched_by_name_and_unit() {
 }
 
 #[test]
+fn tidying_joins_equal_stacks_and_keeps_a_stacks_events_together() {
+    let mut loose = profile(&["x", "y"], &["f", "g"]);
+    loose.stacks.push(loose.stacks[0].clone());
+    let tally = |event, stack, weight| Tally { event, thread: 0, stack, samples: 1, weight };
+    loose.tallies = vec![tally(1, 0, 1), tally(0, 1, 2), tally(0, 0, 4), tally(0, 2, 8)];
+    loose.timeline.moments = (0..4).map(|tally| Moment { time_ns: 0, tally, weight: 0 }).collect();
+    let tidy = tidied(loose);
+    let weights: Vec<_> = tidy.tallies.iter().map(|tally| (tally.event, tally.stack, tally.weight)).collect();
+    assert_eq!(weights, [(1, 0, 1), (0, 0, 12), (0, 1, 2)]);
+    assert_eq!(tidy.timeline.moments.iter().map(|moment| moment.tally).collect::<Vec<_>>(), [0, 2, 1, 1]);
+}
+
+#[test]
 fn call_graphs_add_up_by_function() {
     let node = |function, own| Node { event: 0, function, own, total: 2 * own, calls: 3 * own, primitive_calls: own };
     let with_graph = |functions, caller: u32| {
