@@ -162,7 +162,7 @@ impl Every {
 }
 
 /// Under sudo, `HOME` is root's.
-fn state_folder(caller: Option<&Caller>) -> Option<PathBuf> {
+pub fn state_folder(caller: Option<&Caller>) -> Option<PathBuf> {
     let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let home = || match caller {
         Some(caller) => caller.account.as_ref().map(|account| account.dir.clone()),

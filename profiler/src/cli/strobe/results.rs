@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::cli::Failure;
 use crate::cli::caller::Caller;
+use crate::cli::every::state_folder;
 use crate::cli::outputs::Outputs;
 use crate::format::Format;
 use crate::format::read::read_file;
@@ -24,11 +25,8 @@ pub struct Results {
 impl Results {
     pub fn find() -> Result<Self> {
         let caller = Caller::from_environment();
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let home = || caller.as_ref().map_or_else(env::home_dir, |caller| Some(caller.account.as_ref()?.dir.clone()));
-        let state = variable("XDG_STATE_HOME").filter(|folder| folder.is_absolute());
-        let default = || Some(state.or_else(|| Some(home()?.join(".local/state")))?.join("sampler"));
-        let folder = variable("SAMPLER_OUTPUT_DIR").or_else(default);
+        let given = env::var_os("SAMPLER_OUTPUT_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        let folder = given.or_else(|| Some(state_folder(caller.as_ref())?.join("sampler")));
         let folder = path::absolute(folder.with_context(|| format!("there is no home folder; {REMEDY}"))?)?;
         Ok(Self { folder, caller })
     }
@@ -41,16 +39,9 @@ impl Results {
         self.report(id).with_extension("pb.gz")
     }
 
-    fn as_caller<T>(&self, work: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
-        match &self.caller {
-            Some(caller) => caller.with_file_rights(work),
-            None => work(),
-        }
-    }
-
     fn open(&self, id: u64) -> Result<Outputs, Failure> {
         if !self.folder.is_dir() {
-            self.as_caller(|| fs::create_dir_all(&self.folder))
+            Caller::with_rights_of(self.caller.as_ref(), || fs::create_dir_all(&self.folder))
                 .with_context(|| format!("{REMEDY}: cannot create {}", self.folder.display()))?;
         }
         // The recording is last, since it marks the run as saved.
@@ -71,6 +62,8 @@ impl Results {
     /// `None` if that run has not been saved.
     pub fn read(&self, id: u64) -> Result<Option<Profile>> {
         let path = self.recording(id);
-        path.is_file().then(|| self.as_caller(|| Ok(read_file(&path, &mut Vec::new())))?).transpose()
+        path.is_file()
+            .then(|| Caller::with_rights_of(self.caller.as_ref(), || Ok(read_file(&path, &mut Vec::new())))?)
+            .transpose()
     }
 }
