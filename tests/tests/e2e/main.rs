@@ -24,6 +24,7 @@ mod jit;
 mod languages;
 mod linkers;
 mod mappings;
+mod markers;
 mod namespaces;
 mod outputs;
 mod processes;
@@ -69,6 +70,7 @@ fn main() -> ExitCode {
         ("languages", languages::tests()),
         ("linkers", linkers::tests()),
         ("mappings", mappings::tests()),
+        ("markers", markers::tests()),
         ("namespaces", namespaces::tests()),
         ("outputs", outputs::tests()),
         ("processes", processes::tests()),

@@ -28,7 +28,7 @@ pub fn tests() -> Vec<Test> {
     recording.into_iter().chain(reading).collect()
 }
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     text_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)).to_owned()
 }
 
