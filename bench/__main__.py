@@ -13,6 +13,7 @@ import html_redraw
 import own_cost
 import sample_cost
 import scale
+import soak
 import verdicts
 import wait_cost
 from running import HAS_PMU, PY_SPY, output_of
@@ -26,11 +27,12 @@ PARTS = {
     "diff": verdicts,
     "html": html_redraw,
     "files": files,
+    "soak": soak,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")
 parser.add_argument("--rounds", type=int, default=5)
-parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="default: all")
+parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="default: all but soak")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -42,6 +44,6 @@ print(
 )
 print(output_of(["perf", "--version"]).strip(), output_of([PY_SPY, "--version"]), sep=", ")
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    for name in arguments.parts or PARTS:
+    for name in arguments.parts or [name for name in PARTS if name != "soak"]:
         print(f"## {PARTS[name].__doc__}\n", flush=True)
         PARTS[name].run(arguments.rounds)
