@@ -1,4 +1,4 @@
-"""tls_front.py CERTIFICATE KEY PORT: takes TLS on a loopback port, and relays it in the clear to PORT."""
+"""tls_front.py CERTIFICATE KEY PORT: takes TLS on loopback, and relays it in the clear to PORT."""
 
 import select
 import socket
