@@ -55,7 +55,9 @@ def _as_texts(globs: Globs) -> list[str]:
 
 def _anchored(glob: str) -> list[str]:
     """The glob as seen from the current folder and the script's. A folder means all below it."""
-    glob = os.path.expanduser(glob)
+    if glob.startswith("~"):
+        home, slash, rest = glob.partition("/")
+        glob = escape(os.path.expanduser(home)) + slash + rest
     anchored = []
     for base in (os.curdir, *sys.path[:1]):
         try:
