@@ -90,12 +90,17 @@ def _start() -> tuple[list[str], bool, ModuleType]:
     return program, is_module, main
 
 
+def _as_python_has_it(path: str) -> str:
+    return os.path.join(os.getcwd(), path) if sys.version_info >= (3, 9) else path
+
+
 def _prepare_script(path: str, main: ModuleType) -> CodeType:
     is_compiled = path.endswith(".pyc")
-    # Before 3.9, Python keeps the path as it was typed.
-    path = os.path.join(os.getcwd(), path) if sys.version_info >= (3, 9) else path
+    path = _as_python_has_it(path)
     loader = (SourcelessFileLoader if is_compiled else SourceFileLoader)("__main__", path)
-    vars(main).update(__file__=path, __loader__=loader, __cached__=None)
+    vars(main).update(__file__=path, __loader__=loader)
+    if sys.version_info < (3, 15):
+        vars(main).update(__cached__=None)
     if is_compiled:
         return cast(CodeType, loader.get_code("__main__"))
     return compile(loader.get_data(path), path, "exec", dont_inherit=True)
@@ -134,7 +139,7 @@ if __name__ == "__main__":
             sys.argv[0] = "-m"
             _run_as_main(_program[0])
         elif pkgutil.get_importer(_program[0]) is not None:
-            _set_first_import_path(os.path.abspath(_program[0]), always=True)
+            _set_first_import_path(_as_python_has_it(_program[0]), always=True)
             _run_as_main("__main__", False)
         else:
             _set_first_import_path(os.path.dirname(os.path.realpath(_program[0])), always=False)

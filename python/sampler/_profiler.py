@@ -115,7 +115,8 @@ class Profiler:
         with self._locked() as session:
             if session.run and session.run.lasts:
                 session.prints_summary = False
-                session.snapshot(session.run, [])
+                if session.run.has_news:
+                    session.snapshot(session.run, [])
             return session.result
 
     def start(self) -> int:

@@ -21,6 +21,8 @@ class Run:
         self.depth = 0
         #: When the first region began, which is the zero of the profile's timeline.
         self.began_ns = 0
+        #: Whether the profiler's result lacks some of it.
+        self.has_news = True
         self._hooks = hooks
         self._track = f"{os.getpid()},0"
         _channel.open(self.link)
@@ -30,6 +32,7 @@ class Run:
     def enter(self) -> None:
         self.depth += 1
         if self.depth == 1:
+            self.has_news = True
             _channel.listen(self.link, True)
             self._hooks.enable()
             now = monotonic_ns()

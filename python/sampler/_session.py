@@ -88,7 +88,9 @@ class Session:
 
     def snapshot(self, run: Run, paths: list[str]) -> None:
         """Updates `result`, and writes it, while the run goes on."""
-        self._fetch(run, "save", paths)
+        was_idle = not run.depth
+        if self._fetch(run, "save", paths) and was_idle:
+            run.has_news = False
 
     def save(self, paths: list[str]) -> None:
         if self.run:

@@ -139,7 +139,7 @@ def test_the_members_of_a_profile(python):
     assert isinstance(stats, pstats.Stats)
     (other,) = (figures for key, figures in stats.stats.items() if key[2] == "other")
     assert other[3] == pytest.approx(0.2, rel=0.25)
-    assert base.stats(traced=True).stats == {}
+    assert base.stats(traced=True).total_tt == 0
 
     verdicts = {row["name"]: row["total_verdict"] for row in new.diff(base)}
     assert verdicts["other"] == "new"

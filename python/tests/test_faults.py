@@ -156,7 +156,7 @@ def test_handlers_and_finalizers_may_cut_in_anywhere(python):
     done = python("""
         import gc, sampler, signal
         profiler = sampler.Profiler(output="run.pb.gz", stop_at_error=True)
-        decorated = profiler(int)
+        decorated = profiler(lambda: None)
         count = {"handler": 0, "collector": 0}
 
         def mark(name):

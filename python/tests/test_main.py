@@ -44,7 +44,8 @@ def test_a_program_runs_as_under_python_until_its_very_end(python, program):
 def test_a_traceback_has_none_of_our_frames(python, code, status):
     plain = python(code, status=status)
     ours = python.run_with("-m", "sampler", "-q", "-o", "run.pb.gz", "script.py", status=status)
-    assert ours.stderr == plain.stderr and Path("run.pb.gz").exists()
+    # So short a program may get the warning that it had no samples.
+    assert ours.stderr.partition("sampler: ")[0] == plain.stderr and Path("run.pb.gz").exists()
 
 
 def test_with_no_output_it_names_two_files_and_prints_the_top(python):

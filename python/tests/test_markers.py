@@ -84,7 +84,7 @@ def test_a_span_in_a_task_labels_only_that_tasks_samples(python):
 
 def test_no_value_breaks_the_program_or_costs_another_marker(python):
     done = python(r"""
-        import decimal, sampler
+        import decimal, sampler, work
 
         class Broken:
             def __repr__(self): raise RuntimeError
@@ -103,6 +103,7 @@ def test_no_value_breaks_the_program_or_costs_another_marker(python):
                     sampler.counter("counter", value)
                     sampler.log_var("variable", value)
             changing.append(2)
+            work.spin(0.02)
     """)
     assert done.stderr == ""
     for name in ("instant", "counter", "variable"):

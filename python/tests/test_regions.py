@@ -84,9 +84,11 @@ def test_a_decorator_sets_up_once_and_writes_all_calls_at_exit(python):
         first = step(work.inside)
         work.before(0.05)
         assert {step() for _ in range(10_000)} == {first}
-        step.profiler.result.save("so-far.pb.gz")
+        so_far = step.profiler.result
+        so_far.save("so-far.pb.gz")
+        assert step.profiler.result is so_far
         step(work.other), work.after(0.05), step(work.other)
-        assert not os.path.exists("run.pb.gz")
+        assert "other" in step.profiler.result.folded() and not os.path.exists("run.pb.gz")
         os.chdir("/")
     """)
     assert_work("so-far.pb.gz", inside=1)

@@ -3,8 +3,10 @@
 use std::env;
 use std::ffi::OsString;
 use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 
@@ -43,16 +45,22 @@ pub fn test(filters: &[String], variables: &[(&str, OsString)]) -> Result<Vec<an
     variables.push(("SAMPLER_WHEEL", wheel.clone().into()));
 
     let test_on = |base: &Base| {
-        eprintln!("testing the Python package on {}", base.name);
-        let status = as_root(venv_with_wheel(base, &wheel)?, &variables)
+        let Output { status, stdout, stderr } = as_root(venv_with_wheel(base, &wheel)?, &variables)
             .args(["-m", "pytest", "--quiet", "-k", &wanted.join(" or ")])
             .current_dir(workspace::root())
-            .status()?;
+            .output()?;
+        eprintln!("pytest on {}:\n{}", base.name, String::from_utf8_lossy(&[stdout, stderr].concat()));
         let is_filtered_out = !wanted.is_empty() && status.code() == Some(PYTEST_FOUND_NO_TESTS);
         ensure!(status.success() || is_filtered_out, "pytest failed on {} ({status})", base.name);
         Ok(())
     };
-    Ok(bases()?.iter().filter_map(|base| test_on(base).err()).collect())
+    let bases = bases()?;
+    // These tests go by each thread's own CPU time, so they can run side by side.
+    eprintln!("testing the wheel on {} interpreters at once", bases.len());
+    thread::scope(|scope| {
+        let runs: Vec<_> = bases.iter().map(|base| scope.spawn(|| test_on(base))).collect();
+        Ok(runs.into_iter().filter_map(|run| run.join().unwrap_or_else(|panic| resume_unwind(panic)).err()).collect())
+    })
 }
 
 /// Those that name a test or its file. With none, there is no need to build and install the wheel.
