@@ -11,6 +11,7 @@ import completeness
 import files
 import html_redraw
 import own_cost
+import python_cost
 import sample_cost
 import scale
 import soak
@@ -28,6 +29,7 @@ PARTS = {
     "html": html_redraw,
     "files": files,
     "soak": soak,
+    "python": python_cost,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

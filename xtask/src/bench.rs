@@ -1,6 +1,8 @@
 //! Installing the benchmark's peers and workloads, and running `bench/` as root.
 
+use std::env;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -22,9 +24,24 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let debug_build = workspace::build_executable(workspace::cargo().args(["build", "--bin", "sampler"]))?;
     variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));
     variables.push(("INFERNO_FLAMEGRAPH", optimized_inferno()?.join("bin/inferno-flamegraph").into()));
+    // One from before `sys.monitoring`, and one with it.
+    variables.push(("VIZTRACER_PYTHONS", env::join_paths([with_viztracer("3.11")?, with_viztracer("3.13")?])?));
     // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.
     variables.push(("SUDO_UID", "0".into()));
     as_root(python, &variables).arg("-B").arg(workspace::root().join("bench")).args(arguments).run()
+}
+
+/// An interpreter of this version that can import VizTracer.
+fn with_viztracer(version: &str) -> Result<PathBuf> {
+    const VIZTRACER: &str = "viztracer==1.1.1";
+    let python = toolbox::conda_python(version)?;
+    let venv = install::tool(&format!("viztracer-{version}"), VIZTRACER, |folder| {
+        Command::new(&python).args(["-m", "venv"]).arg(folder).run()?;
+        Command::new(folder.join("bin/pip"))
+            .args(["install", "--quiet", "--disable-pip-version-check", VIZTRACER])
+            .run()
+    })?;
+    Ok(venv.join("bin/python"))
 }
 
 /// The tests' build is not optimized, and would flatter us.
