@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use crate::profile::view::Options;
 use crate::profile::{Builder, Function, Line, Location, Profile, Stack, Tally, Thread, merge};
 
-const MOST_WHOLE_STACKS: usize = 20_000;
+/// Each may bring dozens of functions of its own, where programs come and go.
+const MOST_WHOLE_STACKS: usize = 4000;
 const MOST_SHORTFALLS: usize = 100;
 const RARE: &str = "[rare stacks]";
 
