@@ -18,6 +18,8 @@ const LONGEST_TEXT_BYTES: usize = 64 << 10;
 const MOST_TEXT_BYTES: usize = 256 << 20;
 /// Of open spans and calls, of named tracks, and of threads that were left out.
 const MOST_ENTRIES: usize = 1 << 18;
+/// 36 years since the machine started. A recording with far later times would not open.
+const LATEST_NS: u64 = 1 << 60;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Place {
@@ -102,6 +104,9 @@ impl Collector {
     fn add(&mut self, Record { kind, tid, task, time_ns, name, arguments, extra }: Record, pid: u32, is_main: bool) {
         if time_ns > self.until_ns {
             return;
+        }
+        if time_ns > LATEST_NS {
+            return self.note_fault("a time is out of range");
         }
         let (place, arguments) = (Place { pid, tid, task }, arguments.unwrap_or_default());
         let (name, is_span) = (self.name(&name.unwrap_or_default()), matches!(kind, Kind::SpanBegins | Kind::SpanEnds));
@@ -223,13 +228,15 @@ impl Collector {
             is_task: place.task != 0,
             name: self.track_names.get(place).cloned().unwrap_or_default(),
         };
-        Markers {
+        let markers = Markers {
             subjects: subjects.iter().map(|(category, name)| subject_of(category, name)).collect(),
             tracks: places.iter().map(track).collect(),
             list,
             calls,
             overflowed: self.overflowed || self.sums.iter().any(|sums| sums.overflowed),
-        }
+        };
+        // Sums of many decades would make the whole recording unreadable.
+        if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }
     }
 }
 
@@ -242,5 +249,31 @@ fn subject_of(category: &str, text: &str) -> Subject {
         name,
         file,
         line: parts.next().and_then(|line| line.parse().ok()).unwrap_or(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn collected(batch: &str) -> Collector {
+        let mut collector = Collector::new(9, 0);
+        collector.add_batch(batch.as_bytes(), 1, true);
+        collector.close(50);
+        collector
+    }
+
+    #[test]
+    fn a_record_from_the_far_future_is_a_fault_and_costs_no_other() {
+        let collector = collected(r#"[["+",1,0,0],["C",1,0,1,"f"],["R",1,0,9999999999999999999,"f"]]"#);
+        assert_eq!(collector.markers(0).list[0].shape, Shape::Slice(49));
+        assert!(collector.fault.unwrap().contains("a time is out of range"));
+    }
+
+    #[test]
+    fn sums_that_no_reader_would_take_are_dropped() {
+        let call = format!(r#",["C",1,0,0,"f"],["R",1,0,{LATEST_NS},"f"]"#);
+        let markers = collected(&format!(r#"[["+",1,0,0]{}]"#, call.repeat(2))).markers(0);
+        assert!(markers.is_sound() && markers.overflowed && markers.list.len() == 2);
     }
 }
