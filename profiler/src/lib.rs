@@ -10,6 +10,8 @@ mod compare;
 mod damage_tests;
 mod events;
 mod format;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod handle;
 mod https;
 mod ids;

@@ -5,6 +5,7 @@ mod command;
 mod demo;
 mod ebpf;
 mod folded;
+mod fuzz;
 mod install;
 mod lint;
 mod python_layouts;
@@ -44,6 +45,14 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Fuzz the parsers
+    Fuzz {
+        /// Only this target, such as elf or pprof
+        target: Option<String>,
+        /// For each target
+        #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
     /// Run rustfmt, clippy, ruff and mypy
     Lint,
     /// Compile the eBPF programs into the committed object
@@ -67,6 +76,7 @@ fn run(task: Task) -> Result<()> {
         Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
         Task::Vm { kernel } => vm::run(kernel.as_deref()),
         Task::Bench { arguments } => bench::run(&arguments),
+        Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Lint => lint::run(),
         Task::BuildEbpf { check } => ebpf::build(check),
         Task::PythonLayouts { check } => python_layouts::generate(check),

@@ -33,6 +33,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use self::pprof::Plain;
+#[cfg(any(fuzzing, test))]
+pub use self::pprof::messages as pprof_messages;
 use crate::profile::Profile;
 use crate::profile::filtered::filtered;
 use crate::profile::view::View;

@@ -66,6 +66,21 @@ impl Runtime {
         }
     }
 
+    /// Each at address 0, with no code.
+    #[cfg(any(fuzzing, test))]
+    pub fn of_every_version() -> Vec<Self> {
+        let runtimes = VERSIONS.iter().map(|version| Self {
+            release: Release { major: 3, minor: version.minor, free_threaded: version.free_threaded },
+            layout: version.layout,
+            lines: version.lines,
+            state: FileAddress(0),
+            code_type: None,
+            text: 0..0,
+            evaluation_loop: Vec::new(),
+        });
+        runtimes.collect()
+    }
+
     pub fn evaluates_at(&self, address: FileAddress) -> bool {
         self.evaluation_loop.iter().any(|part| part.contains(&address.0))
     }

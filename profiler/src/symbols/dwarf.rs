@@ -76,7 +76,8 @@ impl<'a> Dwarf<'a> {
     }
 
     fn try_frames(&self, address: FileAddress) -> gimli::Result<Vec<SourceFrame>> {
-        let mut lookup = self.context.find_frames(address.0);
+        // addr2line adds 1 to the address, and a damaged file can have code at the very last one.
+        let mut lookup = self.context.find_frames(address.0.min(u64::MAX - 1));
         let mut found = loop {
             match lookup {
                 LookupResult::Output(found) => break found?,

@@ -62,7 +62,11 @@ pub(super) fn resolve(
 }
 
 /// Fills `names`, where a later line overrides an earlier. Gives the number of the first bad line.
-fn read(mut map: impl BufRead, addresses: &[FileAddress], names: &mut [Option<Rc<str>>]) -> io::Result<Option<u64>> {
+pub fn read(
+    mut map: impl BufRead,
+    addresses: &[FileAddress],
+    names: &mut [Option<Rc<str>>],
+) -> io::Result<Option<u64>> {
     let mut first_bad = None;
     let mut line = Vec::new();
     for number in 1.. {

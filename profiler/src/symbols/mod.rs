@@ -14,6 +14,8 @@ use std::path::PathBuf;
 
 pub use debug_files::{DebugFiles, hex};
 pub use jit::open_map as open_jit_map;
+#[cfg(any(fuzzing, test))]
+pub use jit::read as read_jit_map;
 pub use symtab::function_start;
 
 use crate::binary::{Contents, Module};

@@ -1,6 +1,8 @@
 //! Tells what a file that could not be read is, and what to do about it.
 
-use regex::bytes::RegexBuilder;
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
 
 const OPENING_BYTES: usize = 4096;
 const GIVE_SOURCE: &str = "give the recording (.pb.gz) or the folded stacks that it was made from";
@@ -26,9 +28,13 @@ const KINDS: &[(&str, &str, &str)] = &[
     ),
 ];
 
+static PATTERNS: LazyLock<Vec<Option<Regex>>> = LazyLock::new(|| {
+    KINDS.iter().map(|(pattern, ..)| RegexBuilder::new(pattern).unicode(false).build().ok()).collect()
+});
+
 pub fn explain(bytes: &[u8]) -> Option<String> {
     let opening = &bytes[..bytes.len().min(OPENING_BYTES)];
-    let matches = |pattern| RegexBuilder::new(pattern).unicode(false).build().is_ok_and(|it| it.is_match(opening));
-    let (_, what, remedy) = KINDS.iter().find(|(pattern, ..)| matches(pattern))?;
+    let index = PATTERNS.iter().position(|pattern| pattern.as_ref().is_some_and(|it| it.is_match(opening)))?;
+    let (_, what, remedy) = KINDS[index];
     Some(format!("this is {what}, which sampler does not read; {remedy}"))
 }

@@ -1,7 +1,7 @@
 //! pprof files, ours and other programs'. A recording is one with a field of our own added.
 
 mod events;
-mod messages;
+pub mod messages;
 mod plain;
 mod read;
 mod write;

@@ -1,0 +1,39 @@
+//! JIT maps, and the syntax of events.
+
+use std::sync::LazyLock;
+
+use super::owned;
+use crate::events::{Machine, Mode, Plan, resolve};
+use crate::ids::FileAddress;
+use crate::symbols::read_jit_map;
+
+pub fn jit_map(input: &[u8]) -> bool {
+    let addresses = [0, 0x10, 0x20, 0x7f00_0000_1000, u64::MAX].map(FileAddress);
+    let mut names = vec![None; addresses.len()];
+    read_jit_map(input, &addresses, &mut names).unwrap();
+    names.iter().any(Option::is_some)
+}
+
+pub fn jit_map_seeds() -> Vec<Vec<u8>> {
+    owned(&["7f0000001000 1c0 JS:*hot hot.js:1:13\n10 20 b\n", "\u{feff}0x10\t0x20  größe \r\n\r\n# note\r\n0x20"])
+}
+
+/// The input's length picks the CPU.
+pub fn events(input: &[u8]) -> bool {
+    static MACHINES: LazyLock<[Machine; 3]> = LazyLock::new(|| {
+        ["AuthenticAMD-25-11-1", "GenuineIntel-6-8F", "GenuineIntel-6-97"]
+            .map(|cpuid| Machine::described(Some(cpuid.parse().unwrap()), None).unwrap())
+    });
+    let (machine, text) = (&MACHINES[input.len() % MACHINES.len()], String::from_utf8_lossy(input));
+    resolve(&text, machine).and_then(|events| Plan::new(events, Mode::default(), None, machine)).is_ok()
+}
+
+pub fn event_seeds() -> Vec<Vec<u8>> {
+    let for_each_cpu: [&[&str]; 3] = [
+        &["cpu-clock", "ibs_op/cnt_ctl=1,period=65536/", "ex_ret_brn/cmask=2/u", "cycles:P,page-faults/period=1/"],
+        &["cpu/event=0xc4,umask=1,name='a'/upp", "r1c2:k,L1-dcache-load-misses", "software/config=2/"],
+        &["cpu_atom/cycles/,cpu_core/instructions/", "branch-misses/freq=99/"],
+    ];
+    let padded = |text: &str, cpu: usize| format!("{text}{}", " ".repeat((cpu + 3 - text.len() % 3) % 3)).into_bytes();
+    for_each_cpu.iter().zip(0..).flat_map(|(texts, cpu)| texts.iter().map(move |text| padded(text, cpu))).collect()
+}
