@@ -4,10 +4,12 @@
 
 mod agent;
 mod binary;
+mod caller;
 mod cli;
 mod compare;
 #[cfg(test)]
 mod damage_tests;
+mod draft;
 mod events;
 mod format;
 #[cfg(any(fuzzing, test))]
@@ -16,6 +18,7 @@ mod handle;
 mod https;
 mod ids;
 mod intern;
+mod links;
 mod marking;
 mod profile;
 mod python;

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,7 +11,7 @@ use object::elf::{self, CompressionHeader64, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadRef};
 
-use super::mapped::MappedFile;
+use super::mapped::{MappedFile, most_real_bytes};
 use crate::ids::FileAddress;
 
 /// The most that one compressed section may grow to.
@@ -35,6 +36,12 @@ pub struct Elf {
     pub build_id: Option<Vec<u8>>,
     /// Why the section headers are unusable. The segments alone still give unwind data.
     pub damage: Option<String>,
+    /// The user whose file it is.
+    pub owner: u32,
+    /// No section or segment is taken to be larger.
+    pub most_real_bytes: u64,
+    /// The file's last bytes when it was opened, which are usually a section header.
+    tail: Option<[u8; 64]>,
 }
 
 struct Segment {
@@ -65,14 +72,15 @@ impl Section {
 
 impl Elf {
     pub fn map(file: &File) -> Result<Self> {
-        Self::parse(Bytes::Mapped(MappedFile::new(file)?))
+        let facts = file.metadata()?;
+        Self::parse(Bytes::Mapped(MappedFile::new(file)?), facts.uid(), most_real_bytes(file, &facts))
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        Self::parse(Bytes::Owned(bytes))
+        Self::parse(Bytes::Owned(bytes), 0, u64::MAX)
     }
 
-    fn parse(bytes: Bytes) -> Result<Self> {
+    fn parse(bytes: Bytes, owner: u32, most_real_bytes: u64) -> Result<Self> {
         let mut parsed = Self {
             bytes,
             segments: Vec::new(),
@@ -81,18 +89,22 @@ impl Elf {
             is_program: false,
             build_id: None,
             damage: None,
+            owner,
+            most_real_bytes,
+            tail: None,
         };
         let data = parsed.data();
         let header =
             Header::parse(data).ok().filter(|header| header.endian().is_ok()).context("not a 64-bit ELF file")?;
         ensure!(header.e_machine(LE) == elf::EM_X86_64, "not an x86-64 file");
+        ensure!(header.phnum(LE, data)? as u64 <= u16::MAX.into(), "too many segments");
         let segments: Vec<_> = (header.program_headers(LE, data)?.iter())
             .map(|segment| Segment {
                 kind: segment.p_type(LE),
                 executable: segment.p_flags(LE) & elf::PF_X != 0,
                 address: segment.p_vaddr(LE),
                 offset: segment.p_offset(LE),
-                size: segment.p_filesz(LE),
+                size: segment.p_filesz(LE).min(most_real_bytes),
             })
             .collect();
         let sections = read_sections(header, data);
@@ -104,6 +116,7 @@ impl Elf {
             Err(error) => parsed.damage = Some(error.to_string()),
         }
         parsed.build_id = parsed.read_build_id();
+        parsed.tail = parsed.data().last_chunk().copied();
         Ok(parsed)
     }
 
@@ -121,8 +134,12 @@ impl Elf {
         }
     }
 
-    /// The build id that the file holds now, which differs from `build_id` if it was overwritten.
-    pub fn read_build_id(&self) -> Option<Vec<u8>> {
+    /// Whether the file was cut short or written over since it was opened.
+    pub fn has_changed(&self) -> bool {
+        self.read_build_id() != self.build_id || self.data().last_chunk() != self.tail.as_ref()
+    }
+
+    fn read_build_id(&self) -> Option<Vec<u8>> {
         let in_segments = self
             .segments
             .iter()
@@ -204,7 +221,8 @@ impl Elf {
 
     /// A section's bytes, unpacked if they are compressed. `None` if they are damaged.
     pub fn contents<'a>(&'a self, section: &'a Section) -> Option<&'a [u8]> {
-        let stored = self.data().read_bytes_at(section.offset, section.size).ok()?;
+        let stored = self.data().read_bytes_at(section.offset, section.size).ok();
+        let stored = stored.filter(|_| section.size <= self.most_real_bytes)?;
         if !section.compressed && !section.name.starts_with(".zdebug") {
             return Some(stored);
         }

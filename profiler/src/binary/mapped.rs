@@ -5,14 +5,16 @@
 #![allow(unsafe_code, reason = "mmap and signal handling")]
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Deref;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Once;
 
 use memmap2::{Mmap, UncheckedAdvice};
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::unistd::{Whence, lseek};
 use sampler_ebpf::memory::PAGE_BYTES;
 
 pub struct MappedFile(Mmap);
@@ -36,6 +38,18 @@ impl MappedFile {
         // SAFETY: the mapping is read-only, so the same pages come back from the file.
         let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
+}
+
+/// The most data that a file can really hold. A sparse one can claim terabytes at no cost to its
+/// owner, and reading those would take hours.
+pub fn most_real_bytes(file: &File, facts: &Metadata) -> u64 {
+    // A file system may compress, and small holes do no harm.
+    const PACKING: u64 = 16;
+    const HARMLESS_BYTES: u64 = 32 << 20;
+    let likely = facts.blocks().saturating_mul(512 * PACKING).saturating_add(HARMLESS_BYTES);
+    // Some file systems count no blocks.
+    let has_holes = || lseek(file, 0, Whence::SeekHole).is_ok_and(|hole| (hole as u64) < facts.len());
+    if facts.len() > likely && has_holes() { likely } else { facts.len() }
 }
 
 impl Deref for MappedFile {

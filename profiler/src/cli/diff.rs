@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 
 use super::caller::Caller;
-use super::destination::Destination;
 use super::inputs::Selection;
-use super::outputs::check_format_option;
+use super::outputs::{Outputs, check_format_option};
 use super::{Failure, values, view};
 use crate::compare::{self, Gate, Per, Settings};
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
@@ -116,25 +115,24 @@ pub fn compare_files(
 }
 
 pub fn check_outputs(paths: &[PathBuf]) -> Result<(), Failure> {
-    paths.iter().try_for_each(|path| open(path, None).map(drop))
+    open(paths, None).map(drop)
 }
 
-fn open(path: &Path, format: Option<DiffFormat>) -> Result<(&Path, DiffFormat, Destination), Failure> {
+fn open(paths: &[PathBuf], format: Option<DiffFormat>) -> Result<Outputs<DiffFormat>, Failure> {
+    let wanted = paths.iter().map(|path| Ok((path.clone(), format.map_or_else(|| format_of(path), Ok)?)));
+    Outputs::open_among(DIFF_ENDINGS, wanted.collect::<Result<_, Failure>>()?, Caller::from_environment().as_ref())
+}
+
+fn format_of(path: &Path) -> Result<DiffFormat, Failure> {
     let is_stream = path.as_os_str() == "-" || path.starts_with("/dev");
-    let format = format.or_else(|| DiffFormat::of(path)).or(is_stream.then_some(DiffFormat::Txt)).ok_or_else(|| {
+    DiffFormat::of(path).or(is_stream.then_some(DiffFormat::Txt)).ok_or_else(|| {
         let endings: Vec<_> = DIFF_ENDINGS.iter().map(|(ending, _)| *ending).collect();
         Failure::usage(format_args!(
             "cannot tell the format of {} from its name; end it in one of {}",
             path.display(),
             endings.join(" ")
         ))
-    })?;
-    let destination = Destination::open(path, Caller::from_environment().as_ref());
-    Ok((
-        path,
-        format,
-        destination.map_err(|error| anyhow!("cannot write {}: {error}; choose another place", path.display()))?,
-    ))
+    })
 }
 
 fn compare_sides(
@@ -156,9 +154,9 @@ fn compare_sides(
             path.display()
         )));
     }
-    let mut outputs = paths.iter().map(|path| open(path, format)).collect::<Result<Vec<_>, _>>()?;
-    if (outputs.is_empty() || !messages.quiet) && !outputs.iter().any(|output| output.2.is_standard_output()) {
-        outputs.push(open(Path::new("-"), None)?);
+    let mut outputs = open(paths, format)?;
+    if (outputs.is_empty() || !messages.quiet) && !outputs.use_standard_output() {
+        outputs = outputs.and("-".into(), DiffFormat::Txt)?;
     }
     let read = |paths_of_side| -> Result<Vec<Profile>, Failure> {
         let mut inputs = Selection { tags, outputs: paths, messages }.read(paths_of_side)?;
@@ -179,18 +177,8 @@ fn compare_sides(
 
     let gate = options.fail_above.map(|limit| (limit, comparison.gate(limit)));
     let report = DiffReport { comparison: &comparison, gate, top: view_options.top };
-    let mut failures = Vec::new();
-    for (path, format, destination) in outputs {
-        let is_named = !destination.is_standard_output();
-        match destination.write(|out| format.write(&report, out)) {
-            Ok(()) if is_named => messages.status(format_args!("Wrote {}", path.display())),
-            Ok(()) => {}
-            Err(error) => failures.push(format!("cannot write {}: {error}", path.display())),
-        }
-    }
+    let written = outputs.write_each(|format, out| format.write(&report, out), messages);
     comparison.warnings.iter().for_each(|warning| messages.warn(warning));
-    if !failures.is_empty() {
-        return Err(Failure::new(1, failures.join("; ")));
-    }
+    written?;
     Ok(if matches!(gate, Some((_, Gate::Failed))) { REGRESSION.into() } else { ExitCode::SUCCESS })
 }

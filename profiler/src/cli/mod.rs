@@ -2,7 +2,6 @@
 
 mod agent;
 mod bench;
-mod caller;
 mod command;
 mod cutter;
 mod destination;
@@ -17,6 +16,7 @@ mod namer;
 mod outputs;
 mod record;
 mod report;
+mod rescue;
 mod runs;
 mod sampling;
 mod session;
@@ -30,7 +30,8 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-pub(crate) use caller::Caller;
+use crate::caller;
+pub(crate) use crate::caller::Caller;
 use clap::{CommandFactory, Parser, Subcommand};
 pub(crate) use destination::Destination;
 pub use failure::Failure;

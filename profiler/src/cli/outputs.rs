@@ -1,7 +1,7 @@
 //! Which files to write, in which formats.
 
 use std::cell::LazyCell;
-use std::io::{IsTerminal, stdout};
+use std::io::{self, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
@@ -9,6 +9,7 @@ use anyhow::anyhow;
 use super::Failure;
 use super::caller::Caller;
 use super::destination::Destination;
+use super::rescue::save_elsewhere;
 use crate::format::{ENDINGS, Format};
 use crate::profile::view::{Options, View};
 use crate::ui::Messages;
@@ -25,11 +26,12 @@ pub struct Arguments {
     pub format: Option<Format>,
 }
 
-pub struct Outputs {
-    list: Vec<(PathBuf, Format, Destination)>,
+pub struct Outputs<F: 'static = Format> {
+    list: Vec<(PathBuf, F, Destination)>,
+    endings: &'static [(&'static str, F)],
     caller: Option<Caller>,
-    /// Whether a recording is written whole, whatever the view.
-    keeps_everything: bool,
+    /// The format that holds a whole recording whatever the view, if there is one to keep.
+    whole: Option<F>,
 }
 
 impl Arguments {
@@ -86,7 +88,7 @@ pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(Pat
     let subject = fit_for_a_name(subject);
     let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
     let names = |extra: &str| -> Vec<_> {
-        let ending = |format| ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);
+        let ending = |format| ending_of(format, ENDINGS);
         formats
             .iter()
             .map(|&format| (folder.join(format!("sampler-{subject}-{time}{extra}{}", ending(format))), format))
@@ -96,61 +98,98 @@ pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(Pat
     Some(names("")).filter(is_free).unwrap_or_else(|| names(&format!("-{}", std::process::id())))
 }
 
+fn ending_of<F: PartialEq>(format: F, endings: &[(&'static str, F)]) -> &'static str {
+    endings.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending)
+}
+
 impl Outputs {
     pub fn open(wanted: Vec<(PathBuf, Format)>, caller: Option<&Caller>) -> Result<Self, Failure> {
         for (path, format) in &wanted {
             format.check().map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
         }
-        let open = |(path, format): (PathBuf, Format)| match Destination::open(&path, caller) {
-            Ok(destination) => Ok((path, format, destination)),
-            Err(error) => Err(anyhow!("cannot write {}: {error}; choose another place with --output", path.display())),
-        };
-        Ok(Self {
-            list: wanted.into_iter().map(open).collect::<Result<_, _>>()?,
-            caller: caller.cloned(),
-            keeps_everything: false,
-        })
+        Self::open_among(ENDINGS, wanted, caller)
     }
 
     pub fn keeping_everything(self) -> Self {
-        Self { keeps_everything: true, ..self }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.list.is_empty()
+        Self { whole: Some(Format::Pprof), ..self }
     }
 
     pub fn need_timeline(&self) -> bool {
         self.list.iter().any(|(_, format, _)| format.needs_timeline())
     }
 
+    pub fn write(self, view: &View<'_>, messages: Messages) -> Result<(), Failure> {
+        let (whole, plain) = (self.whole, Options::default());
+        let unfiltered = LazyCell::new(|| View::new(view.profile, &plain));
+        self.write_each(
+            |format, out| format.write(if whole == Some(format) { &unfiltered } else { view }, out),
+            messages,
+        )
+    }
+}
+
+impl<F: Copy + PartialEq> Outputs<F> {
+    pub fn open_among(
+        endings: &'static [(&'static str, F)],
+        wanted: Vec<(PathBuf, F)>,
+        caller: Option<&Caller>,
+    ) -> Result<Self, Failure> {
+        let none = Self { list: Vec::new(), endings, caller: caller.cloned(), whole: None };
+        wanted.into_iter().try_fold(none, |outputs, (path, format)| outputs.and(path, format))
+    }
+
+    pub fn and(mut self, path: PathBuf, format: F) -> Result<Self, Failure> {
+        let destination = Destination::open(&path, self.caller.as_ref())
+            .map_err(|error| anyhow!("cannot write {}: {error}; choose another place with --output", path.display()))?;
+        self.list.push((path, format, destination));
+        Ok(self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
     pub fn use_standard_output(&self) -> bool {
         self.list.iter().any(|(_, _, destination)| destination.is_standard_output())
     }
 
-    /// Writes every output. One that fails is saved in the temporary folder instead.
-    pub fn write(self, view: &View<'_>, messages: Messages) -> Result<(), Failure> {
-        let (mut failures, plain) = (Vec::new(), Options::default());
-        let whole = LazyCell::new(|| View::new(view.profile, &plain));
+    /// Writes every output. One that fails is saved elsewhere, and so is the whole recording.
+    pub fn write_each(
+        self,
+        write: impl Fn(F, &mut dyn Write) -> io::Result<()>,
+        messages: Messages,
+    ) -> Result<(), Failure> {
+        let (mut failed, mut recording) = (Vec::new(), None);
         for (path, format, destination) in self.list {
-            let view = if self.keeps_everything && format == Format::Pprof { &whole } else { view };
-            let is_named = !destination.is_standard_output();
-            match destination.write(|out| format.write(view, out)) {
-                Ok(()) if is_named => messages.status(format_args!("Wrote {}", path.display())),
-                Ok(()) => {}
-                Err(error) => {
-                    let (spare, _) = fresh_names(&std::env::temp_dir(), "rescued", &[format]).remove(0);
-                    let rescued = Destination::open(&spare, self.caller.as_ref())
-                        .and_then(|spare| spare.write(|out| format.write(view, out)));
-                    let remedy = if rescued.is_ok() {
-                        format!("it is saved as {} instead", spare.display())
-                    } else {
-                        "free some space, or choose another output".to_owned()
-                    };
-                    failures.push(format!("cannot write {}: {error}; {remedy}", path.display()));
+            let (is_named, is_file) =
+                (!destination.is_standard_output(), matches!(destination, Destination::Renamed { .. }));
+            match destination.write(|out| write(format, out)) {
+                Ok(()) if is_named => {
+                    messages.status(format_args!("Wrote {}", path.display()));
+                    recording = recording.or((is_file && self.whole == Some(format)).then_some(path));
                 }
+                Ok(()) => {}
+                Err(error) => failed.push((path, format, error)),
             }
         }
-        if failures.is_empty() { Ok(()) } else { Err(Failure::new(1, failures.join("; "))) }
+        if failed.is_empty() {
+            return Ok(());
+        }
+        let rescue =
+            |format| save_elsewhere(ending_of(format, self.endings), self.caller.as_ref(), |out| write(format, out));
+        // Room may be short, and the rest can be made from this one.
+        let recording = recording.or_else(|| rescue(self.whole?));
+        let mut sentences = Vec::new();
+        for (path, format, error) in failed {
+            sentences.push(format!("cannot write {}: {error}", path.display()));
+            if self.whole != Some(format) {
+                sentences.extend(rescue(format).map(|spare| format!("it is saved as {} instead", spare.display())));
+            }
+        }
+        sentences.push(match recording {
+            Some(path) => format!("the whole recording is in {}, which `sampler report` converts", path.display()),
+            None => "free some space, or choose another output".to_owned(),
+        });
+        Err(Failure::new(1, sentences.join("; ")))
     }
 }

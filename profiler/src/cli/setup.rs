@@ -161,7 +161,10 @@ fn describe(target: &Target, launch: Option<&Launch>) -> (String, String) {
 
 pub fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     let absolute = |folder: &PathBuf| {
-        folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
+        // Under sudo its links are left in, to be followed with the caller's rights.
+        let is_for_caller = super::Caller::from_environment().is_some();
+        let found = if is_for_caller { std::path::absolute(folder) } else { folder.canonicalize() };
+        found.ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
             Failure::usage(format_args!(
                 "--debug-dir {} is not a folder; give the folder that holds the debug files",
                 folder.display()

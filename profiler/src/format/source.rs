@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::input::decode;
 use super::table::describe;
 use super::text::printable;
+use crate::caller::Caller;
 use crate::profile::totals::percent;
 use crate::profile::view::{Options, View};
 
@@ -78,7 +80,8 @@ fn costs_by_line(view: &View<'_>, pattern: &Regex) -> Vec<(u32, Costs)> {
     functions
 }
 
-/// The path comes from the profile, so it may name a device, a pipe or something huge.
+/// The path comes from the profile, so it may name a device, a pipe, something huge, or under sudo
+/// a file that the caller may not read.
 fn read_source(path: &str) -> Result<String, String> {
     let reason = |error: io::Error| error.kind().to_string();
     let file = fs::metadata(path).map_err(|_| "not found from this folder")?;
@@ -86,6 +89,8 @@ fn read_source(path: &str) -> Result<String, String> {
         return Err(format!("empty, over {} MiB or no regular file", LARGEST_SOURCE_BYTES >> 20));
     }
     let mut bytes = Vec::new();
-    File::open(path).and_then(|opened| opened.take(file.len()).read_to_end(&mut bytes)).map_err(reason)?;
+    let open = || File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
+    let opened = Caller::with_rights_of(Caller::from_environment().as_ref(), open);
+    opened.and_then(|opened| opened.take(file.len()).read_to_end(&mut bytes)).map_err(reason)?;
     Ok(decode::text_of(&bytes, &mut Vec::new()).map_err(|_| "a binary file")?.into_owned())
 }

@@ -8,11 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::Search;
+use super::place::Place;
 use crate::binary::{Elf, Module, Root, unpack};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 /// The largest file whose checksum is worth computing, where there is no build id to compare.
-const MAX_CHECKSUM_BYTES: usize = 2 << 30;
+const MAX_CHECKSUM_BYTES: u64 = 2 << 30;
 
 pub struct DebugFiles<'a> {
     module: &'a Module,
@@ -86,18 +87,19 @@ impl<'a> DebugFiles<'a> {
         in_debug_dir: &[PathBuf],
         accept: impl Fn(&Elf) -> bool,
     ) -> Option<(Elf, PathBuf)> {
-        let (target, own) = (self.module.root.as_deref(), self.own_root.as_ref());
+        let target = self.module.root.as_deref().map(|root| Place::Target { root, owner: self.elf.owner });
+        let own = self.own_root.as_ref();
         let system = Path::new(SYSTEM_DEBUG_DIR);
         let folders = self
             .search
             .debug_dirs
             .iter()
-            .map(|folder| (own, folder.as_path()))
-            .chain([(target, system), (own, system)]);
+            .map(|folder| (own.map(Place::Named), folder.as_path()))
+            .chain([(target, system), (own.map(Place::System), system)]);
         let in_folders =
-            folders.flat_map(|(root, folder)| in_debug_dir.iter().map(move |path| (root, below(folder, path))));
-        in_folders.chain(in_target.iter().map(|path| (target, path.clone()))).find_map(|(root, path)| {
-            let cause = match root?.open(&path).map(|file| Elf::map(&file)) {
+            folders.flat_map(|(place, folder)| in_debug_dir.iter().map(move |path| (place, below(folder, path))));
+        in_folders.chain(in_target.iter().map(|path| (target, path.clone()))).find_map(|(place, path)| {
+            let cause = match place?.open(&path).map(|file| Elf::map(&file)) {
                 Ok(Ok(Elf { damage: Some(damage), .. })) => damage,
                 Ok(Ok(elf)) if accept(&elf) => return Some((elf, path)),
                 Ok(Ok(_)) => "it is from another build".to_owned(),
@@ -135,7 +137,10 @@ impl<'a> DebugFiles<'a> {
         in_target.extend(Some(beside.clone()).filter(|path| *path != self.module.path));
         self.find(&in_target, &[beside, name.to_owned()], |found| match (&self.elf.build_id, &found.build_id) {
             (Some(wanted), Some(id)) => id == wanted,
-            _ => found.data().len() <= MAX_CHECKSUM_BYTES && crc32fast::hash(found.data()) == checksum,
+            _ => {
+                found.data().len() as u64 <= MAX_CHECKSUM_BYTES.min(found.most_real_bytes)
+                    && crc32fast::hash(found.data()) == checksum
+            }
         })
     }
 

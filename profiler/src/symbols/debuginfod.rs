@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ureq::Agent;
 use ureq::tls::RootCerts;
+
+use crate::draft::Draft;
 
 const MAX_FILE_BYTES: u64 = 8 << 30;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,10 +79,12 @@ impl Server {
         };
         let folder = cached.parent().context("no cache folder")?;
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        let copied = io::copy(&mut response.into_body().into_reader().take(MAX_FILE_BYTES), &mut file)?;
+        let folder = File::open(folder)?;
+        let mut draft = Draft::new(folder.as_fd())?;
+        let copied = io::copy(&mut response.into_body().into_reader().take(MAX_FILE_BYTES), &mut draft.file)?;
         ensure!(copied < MAX_FILE_BYTES, "the file is larger than {} GiB", MAX_FILE_BYTES >> 30);
-        Ok(Some(file.persist(cached)?))
+        draft.publish(cached.file_name().unwrap_or_default())?;
+        Ok(Some(File::open(cached)?))
     }
 }
 

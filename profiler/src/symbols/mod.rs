@@ -7,6 +7,7 @@ mod dwarf;
 mod jit;
 mod native;
 mod nearest;
+mod place;
 mod stubs;
 mod symtab;
 

@@ -19,7 +19,7 @@ pub(super) fn resolve(
     warnings: &mut Vec<String>,
 ) -> Vec<Resolved> {
     let path = module.path.display();
-    if elf.read_build_id() != elf.build_id {
+    if elf.has_changed() {
         warnings.push(format!(
             "{path} was overwritten during the recording, so its frames have no names; replace files by renaming"
         ));

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
@@ -16,6 +16,7 @@ use nix::sys::stat::{FileStat, Mode, SFlag, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, fchownat, geteuid, unlinkat};
 
 use crate::cli::{Caller, Destination};
+use crate::links::{met_a_link, resolve_for_writing};
 
 #[derive(Clone)]
 pub struct Folder {
@@ -35,9 +36,9 @@ impl Folder {
     /// Makes it if it is missing.
     pub fn enter(&self) -> io::Result<Entered<'_>> {
         let caller = self.caller.as_ref();
-        let (descriptor, is_through_link) = match self.walk(ResolveFlag::RESOLVE_NO_SYMLINKS, caller) {
-            Err(error) if error.raw_os_error() == Some(Errno::ELOOP as i32) => {
-                (Caller::with_rights_of(caller, || self.walk(ResolveFlag::empty(), None))?, true)
+        let (descriptor, is_through_link) = match self.walk(&self.path, caller) {
+            Err(error) if met_a_link(&error) => {
+                (Caller::with_rights_of(caller, || self.walk(&resolve_for_writing(&self.path, caller)?, None))?, true)
             }
             found => (found?, false),
         };
@@ -50,10 +51,12 @@ impl Folder {
         folder.write(&name, |_| Ok(())).and_then(|()| folder.remove(&name))
     }
 
-    fn walk(&self, resolve: ResolveFlag, owner: Option<&Caller>) -> io::Result<OwnedFd> {
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC).resolve(resolve);
-        let mut here = openat2(AT_FDCWD, if self.path.is_absolute() { "/" } else { "." }, how)?;
-        for name in &self.path {
+    fn walk(&self, path: &Path, owner: Option<&Caller>) -> io::Result<OwnedFd> {
+        let how = OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+        let mut here = openat2(AT_FDCWD, if path.is_absolute() { "/" } else { "." }, how)?;
+        for name in path {
             here = match openat2(&here, name, how) {
                 Err(Errno::ENOENT) => self.make(&here, name, owner).and_then(|()| Ok(openat2(&here, name, how)?))?,
                 found => found?,

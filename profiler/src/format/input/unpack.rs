@@ -9,8 +9,10 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use flate2::bufread::MultiGzDecoder;
 use memmap2::{Advice, MmapMut};
+use nix::fcntl::OFlag;
 
 use crate::format::limits::{LONGEST_LINE_BYTES, MOST_BYTES, TIGHTEST_PACKING};
+use crate::links::open_to_read;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A recording is gzip already, and may have been packed again.
@@ -41,8 +43,11 @@ impl Deref for Bytes {
 
 pub fn bytes_of(path: &Path) -> Result<Bytes> {
     let is_standard_input = path.as_os_str() == "-";
-    let file =
-        if is_standard_input { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(path) };
+    let file = if is_standard_input {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        open_to_read(path, OFlag::empty())
+    };
     unpacked(load(&file.map_err(unreadable)?)?)
 }
 

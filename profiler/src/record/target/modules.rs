@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::opening::{open_mapped, without_deleted_mark};
+use super::opening::{is_worth_holding, open_mapped, without_deleted_mark};
 use crate::binary::{Contents, Elf, Generated, Module, Root};
 use crate::ids::{Pid, Tid};
 use crate::python::{self, Runtime, Unsupported};
@@ -151,7 +151,7 @@ impl Modules {
             Ok((version, file)) => {
                 let contents = Elf::map(&file)
                     .map_or_else(|error| Contents::Unreadable(format!("it is damaged ({error})")), Contents::Elf);
-                let id = self.add(module(contents), Some((file, version)));
+                let id = self.add(module(contents), is_worth_holding(&file).then_some((file, version)));
                 *self.by_version.entry(version).or_insert(id)
             }
             Err(error) => known

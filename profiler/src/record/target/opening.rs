@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use nix::fcntl::{OFlag, open};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::Mode;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
@@ -39,6 +40,12 @@ impl Roots {
     pub(super) fn free_unused(&mut self) {
         self.0.retain(|_, root| Arc::strong_count(root) > 1);
     }
+}
+
+/// Half of the descriptors are kept for what cannot do without: `/proc`, debug files and outputs.
+/// A new descriptor is the lowest that is free, so its number tells how many are in use.
+pub(super) fn is_worth_holding(file: &File) -> bool {
+    getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(limit, _)| (file.as_raw_fd() as u64) < limit / 2)
 }
 
 pub fn without_deleted_mark(path: &Path) -> &Path {

@@ -170,7 +170,8 @@ impl Process {
                 .root
                 .as_deref()
                 .zip(generated.identity)
-                .and_then(|(root, identity)| open_jit_map(root, identity).ok());
+                .and_then(|(root, identity)| open_jit_map(root, identity).ok())
+                .filter(super::opening::is_worth_holding);
         }
     }
 

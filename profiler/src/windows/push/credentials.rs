@@ -1,9 +1,7 @@
 //! Who pushes, from the environment or a file. No error repeats what they hold.
 
 use std::env;
-use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -90,7 +88,7 @@ fn read(path: &Path) -> Result<Secret> {
 
 /// A pipe is refused, since it could not be read again.
 pub(super) fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    let (file, mut bytes) = (File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?, Vec::new());
+    let (file, mut bytes) = (crate::links::open_to_read(path, nix::fcntl::OFlag::O_NONBLOCK)?, Vec::new());
     ensure!(file.metadata()?.is_file(), "it is no regular file");
     ensure!(
         file.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 <= most_bytes,

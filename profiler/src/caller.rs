@@ -1,4 +1,4 @@
-//! The user who ran `sudo`.
+//! The user who ran `sudo`, or another for whom root opens files.
 
 use std::ffi::CString;
 
@@ -17,14 +17,16 @@ impl Caller {
     pub fn from_environment() -> Option<Self> {
         let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
         let user = number("SUDO_UID").map(Uid::from_raw).filter(|user| geteuid().is_root() && !user.is_root())?;
+        Some(Self::of(user, number("SUDO_GID").map(Gid::from_raw)))
+    }
+
+    /// With the groups of the user's account, if there is one.
+    pub fn of(user: Uid, group: Option<Gid>) -> Self {
         let account = User::from_uid(user).ok().flatten();
-        let group = number("SUDO_GID")
-            .map(Gid::from_raw)
-            .or(account.as_ref().map(|account| account.gid))
-            .unwrap_or(Gid::from_raw(user.as_raw()));
+        let group = group.or(account.as_ref().map(|account| account.gid)).unwrap_or(Gid::from_raw(user.as_raw()));
         let groups =
             account.as_ref().and_then(|account| getgrouplist(&CString::new(account.name.as_str()).ok()?, group).ok());
-        Some(Self { user, group, groups: groups.unwrap_or(vec![group]), account })
+        Self { user, group, groups: groups.unwrap_or(vec![group]), account }
     }
 
     /// Does `work` with only the caller's rights to files. Other threads keep theirs.
