@@ -13,6 +13,7 @@ mod disassembly;
 mod doctor;
 mod ending;
 mod events;
+mod faults;
 mod fixtures;
 mod formats;
 mod frames;
@@ -60,6 +61,7 @@ fn main() -> ExitCode {
         ("doctor", doctor::tests()),
         ("ending", ending::tests()),
         ("events", events::tests()),
+        ("faults", faults::tests()),
         ("formats", formats::tests()),
         ("frames", frames::tests()),
         ("graphs", graphs::tests()),

@@ -1,0 +1,87 @@
+//! When something runs out, the health report accounts for what that cost.
+//! A reader that stalls under deep stacks is in `health.rs`.
+
+use nix::sys::signal::Signal;
+use sampler_tests::{Build, Need, Record, Recording, Scratch, Test, run, test, tools};
+
+use super::{record_briefly, start_with_libraries};
+use crate::fixtures::{assert_about, assert_chain, start, start_source, start_split};
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        test!(a_full_table_of_rules_costs_no_stack),
+        test!(more_libraries_than_descriptors_cost_no_name, Need::Tool("prlimit")),
+        test!(too_few_descriptors_to_start_are_named_as_the_cause, Need::Tool("prlimit")),
+        test!(a_fork_storm_is_accounted_for),
+        test!(a_fork_storm_behind_a_stalled_reader_is_accounted_for),
+    ]
+}
+
+fn a_full_table_of_rules_costs_no_stack(scratch: &Scratch) {
+    for (rules, fills_it) in [("-DRULES=100", false), ("-DRULES=17000", true)] {
+        let program = Build::new(scratch, "faults/many_rules.c").flags(&[rules]).compile();
+        let recording = record_briefly(Record::new(scratch), &start(scratch, &program, &[]));
+        assert_chain(&recording.stacks, &["main", "crowded"]);
+        let health = &recording.totals.run.health;
+        let is_warned = health.warnings.iter().any(|warning| warning.contains("unwind tables filled up"));
+        let is_on_host = health.finished_on_host > health.walked_in_kernel;
+        assert_eq!((is_warned, is_on_host, health.lost), (fills_it, fills_it, 0), "{health:#?}");
+    }
+}
+
+fn more_libraries_than_descriptors_cost_no_name(scratch: &Scratch) {
+    let limit = 80 + 4 * std::thread::available_parallelism().unwrap().get();
+    let target = start_with_libraries(scratch, limit + 20, "5");
+    let recorder = Record::new(scratch).under(&["prlimit", &format!("--nofile={limit}")]).start_on(&target);
+    target.cue();
+    target.stdout_line("done");
+    let recording = recorder.interrupt();
+    recording.stacks.assert_share("named and whole", 85.0..=100.0, |stack| {
+        stack.root() == "_start" && stack.has_chain(&["main", "plugin_entry", "library_work"])
+    });
+    assert!(!recording.outcome.stderr.contains("open files"), "{}", recording.outcome);
+}
+
+fn too_few_descriptors_to_start_are_named_as_the_cause(scratch: &Scratch) {
+    let target = start_split(scratch);
+    let mut command = scratch.command("prlimit");
+    command.arg("--nofile=16").arg(tools::sampler_binary()).args(["-d", "1", "-p", &target.pid().to_string()]);
+    run(&mut command).expect_status(1).assert_message("error", &["ulimit -n"]);
+}
+
+/// Also gives the samples that the kernel's own count of CPU time calls for.
+fn record_storm(scratch: &Scratch, children: &str, is_stalled: bool) -> (Recording, u64) {
+    let target = start_source(scratch, "faults/forks.c", &[children]);
+    let recorder = Record::new(scratch).start_on(&target);
+    if is_stalled {
+        recorder.process.signal(Signal::SIGSTOP);
+    }
+    target.cue();
+    let milliseconds = target.stdout_line("used").parse().unwrap();
+    recorder.process.signal(Signal::SIGCONT);
+    (recorder.interrupt(), milliseconds)
+}
+
+/// `expected` is no measure here: it is known to be too low for processes this brief.
+#[track_caller]
+fn assert_accounted_for(recording: &Recording, due: u64) {
+    let health = &recording.totals.run.health;
+    assert_about("taken, with the lost", health.taken, due);
+    assert_eq!(recording.stacks.total(), health.taken - health.lost);
+    assert_eq!(health.truncations.iter().map(|cause| cause.samples).sum::<u64>(), health.truncated);
+    assert_eq!(recording.stacks.count(|stack| stack.is_truncated()), health.truncated);
+}
+
+fn a_fork_storm_is_accounted_for(scratch: &Scratch) {
+    let (recording, due) = record_storm(scratch, "3000", false);
+    assert_accounted_for(&recording, due);
+    let children = recording.stacks.select("the children's work", |stack| stack.has("child_work"));
+    assert_chain(&children, &["main", "child_work"]);
+}
+
+/// The kernel follows 16,384 processes, and only the reader frees the places of those that ended.
+fn a_fork_storm_behind_a_stalled_reader_is_accounted_for(scratch: &Scratch) {
+    let (recording, due) = record_storm(scratch, "17000", true);
+    recording.outcome.assert_message("warning", &["processes were not followed"]);
+    assert_accounted_for(&recording, due);
+}
