@@ -18,6 +18,7 @@ mod handle;
 mod https;
 mod ids;
 mod intern;
+mod linking;
 mod links;
 mod marking;
 mod profile;

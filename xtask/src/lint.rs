@@ -1,11 +1,12 @@
-//! The formatters and linters, for Rust on both of its targets and for Python.
+//! The formatters and linters, for Rust on both of its targets, its dependencies, and Python.
 
+use std::env;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::command::Checked;
-use crate::{ebpf, toolbox, workspace};
+use crate::{ebpf, install, toolbox, workspace};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -36,7 +37,7 @@ pub fn run() -> Result<()> {
         ("mypy", python_linter("mypy", &[])),
     ];
     let mut failed = Vec::new();
-    for (name, mut linter) in linters {
+    for (name, mut linter) in linters.into_iter().chain(cargo_deny()?.map(|deny| ("cargo deny", deny))) {
         eprintln!("running {name}");
         if let Err(error) = linter.run() {
             eprintln!("{error:#}");
@@ -45,4 +46,17 @@ pub fn run() -> Result<()> {
     }
     ensure!(failed.is_empty(), "not clean: {}", failed.join(", "));
     Ok(())
+}
+
+/// Licences, duplicate versions and sources. Advisories would need a database from the network.
+fn cargo_deny() -> Result<Option<Command>> {
+    if !install::has_micromamba() {
+        ensure!(env::var_os("CI").is_none(), "micromamba is not on PATH, so cargo-deny cannot be installed");
+        eprintln!("not run, for want of micromamba: cargo deny");
+        return Ok(None);
+    }
+    let mut deny = Command::new(install::conda("cargo-deny", "cargo-deny=0.19.0", &[])?.join("bin/cargo-deny"));
+    deny.args(["--locked", "--workspace", "check", "--deny", "warnings", "licenses", "bans", "sources"]);
+    deny.current_dir(workspace::root());
+    Ok(Some(deny))
 }

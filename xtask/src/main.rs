@@ -3,6 +3,7 @@
 mod bench;
 mod command;
 mod demo;
+mod dist;
 mod ebpf;
 mod folded;
 mod fuzz;
@@ -33,6 +34,8 @@ enum Task {
     },
     /// Build the Python package's wheel, and print its path
     Wheel,
+    /// Build the .deb, the wheel and the static program, and print their paths
+    Dist,
     /// Check recordings on Debian's kernels, in QEMU
     Vm {
         /// Boot only this series of kernel
@@ -53,7 +56,7 @@ enum Task {
         #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         seconds: u32,
     },
-    /// Run rustfmt, clippy, ruff and mypy
+    /// Run rustfmt, clippy, cargo-deny, ruff and mypy
     Lint,
     /// Compile the eBPF programs into the committed object
     BuildEbpf {
@@ -74,6 +77,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filter } => test::run(&filter),
         Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
+        Task::Dist => dist::run(),
         Task::Vm { kernel } => vm::run(kernel.as_deref()),
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),

@@ -14,7 +14,7 @@ use crate::events::{has_hardware_counters, max_sample_rate, online_cpus};
 use crate::format::text::printable;
 use crate::ids::Pid;
 use crate::intern::Interner;
-use crate::record::kernel::{Kernel, Scope, can_load_programs, can_open_mapped_files, check_release, kernel_offsets};
+use crate::record::kernel::{Kernel, Scope, can_load_programs, check_release, kernel_offsets, shortfalls};
 use crate::record::process_of;
 use crate::record::target::{Modules, Process, Roots};
 use crate::symbols::{DebugFiles, Search};
@@ -71,19 +71,7 @@ fn host_checks() -> Vec<(String, Finding)> {
     let mut checks = vec![
         ("kernel", required(check_release().map(|release| format!("Linux {release}")))),
         ("BTF", required(kernel_offsets().map(|_| "describes every structure that the walker reads".to_owned()))),
-        (
-            "privileges",
-            match (can_load_programs(), can_open_mapped_files()) {
-                (true, true) => finding(Verdict::Ok, "enough to record"),
-                (true, false) => {
-                    finding(Verdict::Warn, "deleted files cannot be read; grant CAP_CHECKPOINT_RESTORE, or use sudo")
-                }
-                (false, _) => required(find_agent().map(|agent| {
-                    let (version, socket) = (agent.greeting.version, socket_path());
-                    format!("the agent at {} ({version}) records your own processes", socket.display())
-                })),
-            },
-        ),
+        ("privileges", required(access())),
         (
             "lockdown",
             if lockdown.contains("[confidentiality]") {
@@ -118,6 +106,9 @@ fn host_checks() -> Vec<(String, Finding)> {
             },
         ),
     ];
+    if can_load_programs() {
+        checks.extend(shortfalls().into_iter().map(|text| ("capabilities", finding(Verdict::Warn, text))));
+    }
     if can_load_programs() && checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
         let loaded = online_cpus()
             .and_then(|cpus| Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, false))
@@ -127,11 +118,19 @@ fn host_checks() -> Vec<(String, Finding)> {
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
 }
 
+fn access() -> Result<String> {
+    if can_load_programs() {
+        return Ok("enough to record".to_owned());
+    }
+    let (version, socket) = (find_agent()?.greeting.version, socket_path());
+    Ok(format!("the agent at {} ({version}) records your own processes", socket.display()))
+}
+
 fn process_checks(pid: Pid) -> Result<Vec<(String, Finding)>> {
     let (mut modules, mut process) = (Modules::default(), Process::new(pid, 0));
     process
         .scan(0, &mut modules, &mut Roots::default())
-        .with_context(|| format!("cannot read the mappings of pid {pid}; run it with sudo"))?;
+        .with_context(|| format!("cannot read the mappings of pid {pid}; run it with sudo, or grant CAP_SYS_PTRACE"))?;
     process.hold_jit_map(&mut modules);
     // The vsyscall page lies in the kernel's half, and is no generated code.
     let mapped: Interner<_> = process

@@ -12,6 +12,7 @@ mod events;
 mod every;
 mod failure;
 mod inputs;
+mod manual;
 mod namer;
 mod outputs;
 mod record;
@@ -42,7 +43,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]\n       sudo sampler agent [--socket PATH]\n       sampler runs [start|pause|resume|stop|fetch|forget]"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]\n       sudo sampler agent [--socket PATH]\n       sampler runs [start|pause|resume|stop|fetch|forget]\n       sampler completions SHELL"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -73,6 +74,10 @@ enum Action {
     Runs(Box<runs::Arguments>),
     /// What PyTorch's Strobelight hook calls, as `strobeclient`
     Strobeclient(strobe::Arguments),
+    /// Print a shell's completions for sampler
+    Completions(manual::Completions),
+    #[command(hide = true)]
+    ManPages(manual::Pages),
     #[command(hide = true)]
     Embedded(Box<embedded::Arguments>),
 }
@@ -81,6 +86,7 @@ enum Action {
 ///
 /// It takes over the process's signals and standard streams, as a `main` function does.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Failure> {
+    crate::linking::keep_to_built_in_name_services();
     let arguments = match Arguments::try_parse_from(arguments) {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() => return Err(Failure::from_clap(error.with_cmd(&Arguments::command()))),
@@ -101,6 +107,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Agent(arguments)) => agent::run(arguments),
         Some(Action::Runs(arguments)) => runs::run(*arguments),
         Some(Action::Strobeclient(arguments)) => strobe::run(arguments),
+        Some(Action::Completions(arguments)) => manual::print_completions(&arguments, &Arguments::command()),
+        Some(Action::ManPages(arguments)) => manual::write_pages(&arguments, Arguments::command()),
         Some(Action::Embedded(arguments)) => embedded::run(*arguments),
     }
 }

@@ -21,6 +21,7 @@ mod graphs;
 mod health;
 mod hostile_names;
 mod html;
+mod install;
 mod jit;
 mod languages;
 mod linkers;
@@ -68,6 +69,7 @@ fn main() -> ExitCode {
         ("health", health::tests()),
         ("hostile_names", hostile_names::tests()),
         ("html", html::tests()),
+        ("install", install::tests()),
         ("jit", jit::tests()),
         ("languages", languages::tests()),
         ("linkers", linkers::tests()),

@@ -22,7 +22,7 @@ pub struct Check {
 }
 
 /// In the order in which the guest records them.
-pub const CHECKS: [Check; 15] = [
+pub const CHECKS: [Check; 17] = [
     Check::new("attach", only_the_split),
     Check::new("per-task", only_the_split),
     Check::new("cgroup", only_the_split),
@@ -36,6 +36,8 @@ pub const CHECKS: [Check; 15] = [
     Check::new("blocked", blocked_python),
     Check::new("faults", page_faults),
     Check::new("agent", only_the_users_own),
+    Check::new("static", only_the_split),
+    Check::new("capabilities", only_the_split),
     Check::new("throttled", scaled_for_throttling),
     Check::new("offline-cpu", only_the_split),
 ];

@@ -19,11 +19,14 @@ const NATIVE_TARGETS: [&str; 5] = [
 ];
 
 /// Builds the archive in `scratch` and returns its path.
-pub fn build(sampler: &Path, scratch: &Path) -> Result<PathBuf> {
+pub fn build(sampler: &Path, static_sampler: &Path, scratch: &Path) -> Result<PathBuf> {
     let tree = Tree(scratch.join("root"));
     tree.copy(&workspace::root().join("xtask/assets/guest/init"), "/init")?;
     tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
     tree.copy_program(sampler, "/bin/sampler")?;
+    tree.copy(static_sampler, "/bare/sampler")?;
+    // Busybox's own cannot change the user.
+    tree.copy_program(Path::new("/usr/bin/setpriv"), "/usr/bin/setpriv")?;
     add_native_targets(&tree)?;
     add_python_target(&tree)?;
 

@@ -13,20 +13,22 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::{install, workspace};
+use crate::{dist, install, workspace};
 use checks::CHECKS;
 
 /// The series of Debian's kernels that are booted.
 pub const KERNEL_SERIES: [&str; 2] = ["6.1", "6.12"];
 
-const DEBIAN_PACKAGES: [&str; 5] = ["busybox-static", "cpio", "python3", "python3-dev", "qemu-system-x86"];
+const DEBIAN_PACKAGES: [&str; 6] =
+    ["busybox-static", "cpio", "python3", "python3-dev", "qemu-system-x86", "util-linux"];
 
 /// Runs every check on the kernel series `only`, or on all of them.
 pub fn run(only: Option<&str>) -> Result<()> {
     install::apt(&DEBIAN_PACKAGES)?;
-    let sampler = workspace::sampler_under_test()?;
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
-    let initramfs = initramfs::build(&sampler, scratch.path())?;
+    let static_sampler = scratch.path().join("sampler-static");
+    dist::build_static(&static_sampler)?;
+    let initramfs = initramfs::build(&workspace::sampler_under_test()?, &static_sampler, scratch.path())?;
 
     let selected = only.as_ref().map_or(&KERNEL_SERIES[..], std::slice::from_ref);
     let mut failed = 0;

@@ -9,6 +9,7 @@ use std::sync::{LazyLock, Mutex};
 use libloading::Library;
 
 use crate::events::cpuid::CpuId;
+use crate::linking;
 
 const LIBRARY: &str = "libpfm.so.4";
 /// libpfm4's own switch, which makes it encode for a model other than the one that it runs on.
@@ -54,6 +55,9 @@ static LOADED: LazyLock<Option<Mutex<Library>>> = LazyLock::new(|| {
 
 /// How to reach more names, if libpfm4 cannot be asked about this CPU.
 pub fn obstacle(cpuid: &CpuId) -> Option<&'static str> {
+    if linking::is_static() {
+        return Some("this static build cannot load libpfm4, which adds more");
+    }
     if *cpuid != CpuId::this() && std::env::var_os(FORCED_MODEL).is_none() {
         return Some("libpfm4 is asked about another CPU only if LIBPFM_FORCE_PMU names it");
     }

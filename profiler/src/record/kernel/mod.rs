@@ -15,7 +15,7 @@ mod switches;
 pub use followed::{Followed, Standing};
 pub use loader::{Kernel, check_release};
 pub use offsets::kernel_offsets;
-pub use privileges::{NO_PRIVILEGE, can_load_programs, can_open_mapped_files};
+pub use privileges::{NO_PRIVILEGE, can_load_programs, shortfalls};
 pub use publish::{Published, Publisher};
 pub use ring::{Record, SampleRecord};
 pub use scope::{Limits, Scope};

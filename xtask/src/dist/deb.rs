@@ -1,0 +1,96 @@
+//! The Debian package. Its control file and scripts are in `packaging/debian`.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{VERSION, copy_stripped};
+use crate::command::Checked;
+use crate::workspace;
+
+const PROGRAMS: [&str; 2] = ["sampler", "strobeclient"];
+const DOCS: &str = "usr/share/doc/sampler-profiler";
+const PAGES: &str = "usr/share/man/man1";
+
+/// Paths in the checkout, and the folders that they go to.
+const COPIED: [(&str, &str); 9] = [
+    ("packaging/debian/postinst", "DEBIAN"),
+    ("packaging/debian/prerm", "DEBIAN"),
+    ("packaging/debian/postrm", "DEBIAN"),
+    ("packaging/debian/copyright", DOCS),
+    ("packaging/sampler-agent.service", "usr/lib/systemd/system"),
+    ("LICENSE-APACHE", DOCS),
+    ("LICENSE-MIT", DOCS),
+    ("README.md", DOCS),
+    ("docs", DOCS),
+];
+
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "usr/share/bash-completion/completions/sampler"),
+    ("fish", "usr/share/fish/vendor_completions.d/sampler.fish"),
+    ("zsh", "usr/share/zsh/vendor-completions/_sampler"),
+];
+
+/// Packs `sampler` and the programs beside it into a package in `folder`, and returns its path.
+pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
+    let scratch = tempfile::tempdir()?;
+    let tree = scratch.path().join("tree");
+    let place = |path: &str| -> Result<PathBuf> {
+        let path = tree.join(path);
+        fs::create_dir_all(path.parent().context("a file has a folder")?)?;
+        Ok(path)
+    };
+
+    for name in PROGRAMS {
+        copy_stripped(&sampler.with_file_name(name), &place(&format!("usr/bin/{name}"))?)?;
+    }
+    for (source, folder) in COPIED {
+        copy_into(&workspace::root().join(source), &tree.join(folder))?;
+    }
+    copy_into(notices, &tree.join(DOCS))?;
+    for (shell, path) in COMPLETIONS {
+        fs::write(place(path)?, Command::new(sampler).args(["completions", shell]).read()?)?;
+    }
+    add_pages(sampler, &tree.join(PAGES))?;
+    fs::write(place("DEBIAN/control")?, control(&tree, scratch.path())?)?;
+
+    // The builder's umask must not reach the package.
+    Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&tree).run()?;
+    let package = folder.join(format!("sampler-profiler_{VERSION}_amd64.deb"));
+    // Debian 11's dpkg cannot read zstd, which is Ubuntu's default.
+    Command::new("dpkg-deb").args(["--root-owner-group", "-Zxz", "-z3", "--build"]).args([&tree, &package]).read()?;
+    Ok(package)
+}
+
+fn copy_into(source: &Path, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    Command::new("cp").arg("--recursive").args([source, folder]).run()
+}
+
+fn add_pages(sampler: &Path, folder: &Path) -> Result<()> {
+    Command::new(sampler).arg("man-pages").arg(folder).run()?;
+    Command::new("gzip").args(["--best", "--no-name", "--recursive"]).arg(folder).run()?;
+    Ok(symlink("sampler-strobeclient.1.gz", folder.join("strobeclient.1.gz"))?)
+}
+
+fn control(tree: &Path, scratch: &Path) -> Result<String> {
+    // dpkg-shlibdeps insists on a source package's control file, though it needs nothing from it.
+    fs::create_dir(scratch.join("debian"))?;
+    fs::write(scratch.join("debian/control"), "")?;
+    let programs = PROGRAMS.map(|name| tree.join("usr/bin").join(name));
+    let libraries = Command::new("dpkg-shlibdeps")
+        .arg("-O")
+        .args(programs)
+        .env_remove("LD_LIBRARY_PATH")
+        .current_dir(scratch)
+        .read()?;
+    let libraries = libraries.trim().strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?;
+    let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(tree).read()?;
+    let kilobytes = usage.split_whitespace().next().context("du gave no size")?;
+
+    let template = fs::read_to_string(workspace::root().join("packaging/debian/control"))?;
+    Ok(template.replace("@VERSION@", VERSION).replace("@SIZE@", kilobytes).replace("@LIBRARIES@", libraries))
+}
