@@ -38,6 +38,13 @@ class _StatsSource:
     def __init__(self, marshalled: bytes) -> None:
         self.stats = marshal.loads(marshalled)
 
+    def drop_root(self) -> None:
+        """Viewers need the one root that a file has, but it is no call."""
+        root = next((key for key in self.stats if key[1:] == (0, "[all]")), None)
+        self.stats.pop(root, None)
+        for *_, callers in self.stats.values():
+            callers.pop(root, None)
+
     def create_stats(self) -> None:
         pass
 
@@ -67,6 +74,8 @@ class Profile:
         import pstats
 
         source: Any = _StatsSource(self._report("pstats", *(["--traced"] if traced else [])))
+        if traced:
+            source.drop_root()
         return pstats.Stats(source) if source.stats else pstats.Stats()
 
     def save(self, path: AnyPath) -> None:

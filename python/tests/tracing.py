@@ -21,5 +21,5 @@ def traced(path="out.pb.gz"):
 
 
 def calls(path="out.pb.gz"):
-    """The calls of each function, without the root that pstats files get."""
-    return {key[2]: row[1] for key, row in traced(path).stats.items() if key[2] != "[all]"}
+    """The calls of each function."""
+    return {key[2]: row[1] for key, row in traced(path).stats.items()}
