@@ -54,6 +54,23 @@ def test_sigterm_writes_the_profile_and_still_kills(python, thread):
     assert_work("run.pb.gz", inside=1)
 
 
+def test_sigterm_to_every_process_still_gives_the_profile(python):
+    process = python.start("""
+        import sampler, sys
+        from work import *
+        with sampler.Profiler(frequency=999, output="run.pb.gz"):
+            inside()
+            print(flush=True)
+            sys.stdin.read()
+    """)
+    process.stdout.readline()
+    (recorder,) = children_of(process.pid)
+    os.kill(recorder, signal.SIGTERM)
+    process.terminate()
+    assert process.communicate(timeout=60)[1] == "" and process.returncode == -signal.SIGTERM
+    assert_work("run.pb.gz", inside=1)
+
+
 def test_a_users_sigterm_handler_stays_theirs(python):
     python("""
         import os, sampler, signal

@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::value_parser;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
 use super::session::Session;
@@ -82,6 +83,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 fn serve(arguments: &Arguments, setup: Setup, pid: Pid) -> Result<()> {
+    // A service manager signals all of a service's processes, and the program then asks for its profile.
+    SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]).thread_block()?;
     end_with(pid)?;
     raise_descriptor_limit()?;
     let stream = UnixStream::from(stdin().as_fd().try_clone_to_owned()?);
