@@ -43,7 +43,12 @@ fn saved(user: &User) -> Stacks {
 
 fn a_detached_recorder_lets_go_and_ends(scratch: &Scratch) {
     let (root, user) = (User::root(scratch), User::first(scratch));
-    let target = root.start_split(&[]);
+    let job = build_worker(scratch, "job");
+    let target = Process::ready(&mut root.command(&[
+        "sh",
+        "-c",
+        &format!("echo ready; read cue; {} 200; echo done; read cue", job.display()),
+    ]));
     // The substitution ends only when every copy of its pipe is closed.
     let script = format!("echo \"$(strobeclient run --async --pid {} 2>&1 7>&1)\" >&2; read cue", pid_of(&target));
     let shell = Process::spawn(&mut root.command(&["sh", "-c", &script]));
@@ -57,8 +62,10 @@ fn a_detached_recorder_lets_go_and_ends(scratch: &Scratch) {
     super::assert_refused(&user.replies(&code)[0], "denied", "another user's");
 
     assert!(has_recorder(&id));
+    target.cue();
+    target.stdout_line("done");
     assert!(call(&root, &["stopRun", "--run-id", &id]).expect_status(0).stderr.starts_with("INFO ::1: Success!\n"));
-    saved(&root).assert_share("run_split", 90.0..=100.0, |stack| stack.has("run_split"));
+    assert_worker(&saved(&root), "job");
     wait_until("the recorder has ended", || !has_recorder(&id));
     let report = root.home.join(format!(".local/state/sampler/strobelight-{id}.html"));
     let text = call(&root, &status).expect_status(0).stderr;
