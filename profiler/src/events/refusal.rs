@@ -119,7 +119,8 @@ pub fn explain_refusal(event: &Event, encoding: &Encoding, error: &io::Error, ma
     let missing_pmu = encoding.is_hardware().then(|| no_pmu(machine)).flatten();
     let explanation = match (errno, missing_pmu) {
         (Errno::EACCES | Errno::EPERM, _) => {
-            "the kernel does not permit it; run with sudo, or grant CAP_PERFMON".to_owned()
+            "the kernel does not permit it; run with sudo, or grant CAP_PERFMON and check that `ulimit -l` is not low"
+                .to_owned()
         }
         (Errno::EMFILE | Errno::ENFILE, _) => {
             "too many files are open; raise `ulimit -n`, or ask for fewer events".to_owned()

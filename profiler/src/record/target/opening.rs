@@ -52,6 +52,8 @@ pub fn without_deleted_mark(path: &Path) -> &Path {
     path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |bytes| Path::new(OsStr::from_bytes(bytes)))
 }
 
+const NO_ROOT: &str = "its process has ended, or is another user's, which takes CAP_SYS_PTRACE";
+
 pub(super) fn open_mapped(tid: Tid, root: Option<&Root>, region: &Region) -> io::Result<File> {
     let path = without_deleted_mark(&region.path);
     // An overlay file system may report the inode below it, or add high bits of its own.
@@ -69,7 +71,7 @@ pub(super) fn open_mapped(tid: Tid, root: Option<&Root>, region: &Region) -> io:
         Ok(file) if same_inode(&file) => return Ok(file),
         other => other,
     };
-    let by_path = root.ok_or(io::ErrorKind::NotFound.into()).and_then(|root| root.open(path));
+    let by_path = root.ok_or_else(|| io::Error::other(NO_ROOT)).and_then(|root| root.open(path));
     match (by_path, mapped) {
         (Ok(file), _) if same_inode(&file) => Ok(file),
         (_, Ok(file)) if same_name(&file) => Ok(file),
