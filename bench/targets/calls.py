@@ -58,21 +58,22 @@ def count(profiler, name):
 
 
 def one_round():
-    alone, sampled = [], []
+    alone, sampled, tracing = [], [], []
     for _ in range(PAIRS):
         alone.append(program())
         with sampler.Profiler() as profiler:
             sampled.append(program())
         assert "fib" in profiler.result.folded()
+        with sampler.Profiler(trace_files="other.py"):
+            # Before 3.12 it is ten times as slow, and its noise does not matter.
+            if sys.version_info >= (3, 12) or not tracing:
+                tracing.append(program())
     yield "alone", min(alone)
     yield "sampler", min(sampled)
-    for name, tool in [
-        ("cProfile", cProfile.Profile()),
-        ("sampler, tracing another file", sampler.Profiler(trace_files="other.py")),
-    ]:
-        with tool:
-            figure = program()
-        yield name, figure
+    yield "sampler, tracing another file", min(tracing)
+    with cProfile.Profile():
+        figure = program()
+    yield "cProfile", figure
     tracer = VizTracer(verbose=0)
     tracer.start()
     yield "VizTracer", program()
