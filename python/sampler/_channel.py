@@ -146,7 +146,9 @@ def listen(link: Link, is_on: bool) -> None:
         _listeners.remove(link)
     # Another thread, or a signal handler, may do the same meanwhile.
     while True:
-        links = now = tuple(_listeners)
+        now = tuple(_listeners)
+        # A run that is saved inside a region listens twice, and must get each record once.
+        links = tuple(dict.fromkeys(now))
         active = bool(now)
         in_child = active and now[0].eager
         if now == tuple(_listeners):

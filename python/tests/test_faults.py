@@ -112,11 +112,14 @@ def test_no_recorder_outlives_a_killed_process(python):
         os.kill(holder, signal.SIGKILL)
 
 
-@pytest.mark.parametrize(("name", "cause"), [("SIGKILL", "signal 9"), ("SIGSTOP", "read nothing")])
-def test_a_dead_or_stopped_recorder_is_a_warning(python, name, cause):
+# A killed recorder may take a while to let go of its socket, so only a stopped one gets little time.
+@pytest.mark.parametrize(
+    ("name", "seconds", "cause"), [("SIGKILL", 60, "signal 9"), ("SIGSTOP", 0.2, "read nothing")]
+)
+def test_a_dead_or_stopped_recorder_is_a_warning(python, name, seconds, cause):
     done = python(f"""{FIND_RECORDER}
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        with sampler.Profiler(finish_timeout=0.2) as profiler:
+        with sampler.Profiler(finish_timeout={seconds}) as profiler:
             pid = recorder()
             os.kill(pid, signal.{name})
             for _ in range(50_000):
@@ -128,14 +131,13 @@ def test_a_dead_or_stopped_recorder_is_a_warning(python, name, cause):
 
 def test_stop_at_error_raises_but_never_over_the_users_exception(python):
     done = python(f"""{FIND_RECORDER}
-        profiler = sampler.Profiler(stop_at_error=True, finish_timeout=0.2)
         try:
-            with profiler:
+            with sampler.Profiler(stop_at_error=True, finish_timeout=0.2):
                 os.kill(recorder(), signal.SIGSTOP)
         except sampler.SamplerError as error:
             print(error)
         try:
-            with profiler:
+            with sampler.Profiler(stop_at_error=True):
                 os.kill(recorder(), signal.SIGKILL)
                 raise KeyError("mine")
         except KeyError as error:
@@ -205,6 +207,24 @@ def test_handlers_and_finalizers_may_cut_in_anywhere(python):
     handler, collector = map(int, done.stdout.split())
     assert calls == {"loop": 20_000, "handler": handler, "collector": collector}
     assert profile.health["warnings"] == []
+
+
+def test_a_marker_made_during_a_save_counts_once(python):
+    done = python("""
+        import sampler, sys
+        made = []
+        def mark(*_):
+            made.append(1)
+            with sampler.span("cut in"):
+                pass
+        with sampler.Profiler(output="run.pb.gz") as profiler:
+            sys.setprofile(mark)
+            profiler.save("so-far.pb.gz")
+            sys.setprofile(None)
+        print(len(made))
+    """)
+    (row,) = (row for row in sampler.load("run.pb.gz").totals() if row["name"] == "cut in")
+    assert row["calls"] == int(done.stdout)
 
 
 def test_exceptions_from_a_signal_handler_never_garble_the_markers(python):
