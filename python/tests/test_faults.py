@@ -112,7 +112,7 @@ def test_no_recorder_outlives_a_killed_process(python):
         os.kill(holder, signal.SIGKILL)
 
 
-# A killed recorder may take a while to let go of its socket, so only a stopped one gets little time.
+# A killed recorder may take a while to close its socket, so only a stopped one gets little time.
 @pytest.mark.parametrize(
     ("name", "seconds", "cause"), [("SIGKILL", 60, "signal 9"), ("SIGSTOP", 0.2, "read nothing")]
 )
