@@ -83,8 +83,11 @@ def test_views_shape_the_result_and_the_recording_keeps_everything(python):
         assert profiler.result.folded() == open("run.folded").read()
     """)
     assert {row["name"] for row in sampler.load("run.folded").totals()} >= {"inside", "spin"}
-    (stack,) = {line.rpartition(" ")[0] for line in Path("run.folded").read_text().splitlines()}
-    assert stack.split(";")[1:] == ["inside (work.py)", "spin (work.py)"]
+    lines = [line.rpartition(" ") for line in Path("run.folded").read_text().splitlines()]
+    counts = {stack.partition(";")[2]: int(count) for stack, _, count in lines}
+    # Now and then a sample lands in `inside` itself, on its way to or from `spin`.
+    assert counts.pop("inside (work.py)", 0) <= 2
+    assert counts.keys() == {"inside (work.py);spin (work.py)"}
     assert_work("run.pb.gz", before=1, inside=1, other=1)
 
 
