@@ -10,6 +10,7 @@ use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::intern::Interner;
+use crate::profile::names::{module_of_unnamed, without_suffixes};
 use crate::profile::view::{Frame, View};
 use crate::profile::{Function, Language, in_package};
 
@@ -42,7 +43,7 @@ pub fn match_functions(views: &[View<'_>], base_runs: usize) -> Matched {
     for view in views {
         let functions = view.profile.functions.iter().map(|function| {
             let (library, file) = (library_of(function), function.file.as_str());
-            let name = match unnamed_module(&function.name) {
+            let name = match module_of_unnamed(&function.name) {
                 Some(module) if rebuilt.contains(library_name(module)) => {
                     format!("[{}]", Some(library_name(module)).filter(|name| !name.is_empty()).unwrap_or("program"))
                 }
@@ -80,20 +81,14 @@ pub fn match_functions(views: &[View<'_>], base_runs: usize) -> Matched {
 /// Other tools leave in hashes, offsets and the suffixes of a compiler's copies.
 fn plain_name(function: &Function) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        let suffixes = r"(\.(isra|constprop|part|llvm|lto_priv|__uniq)\.\d+|\.cold(\.\d+)?| \[clone [^\]]*\])+$";
-        Regex::new(&format!(r"::h[0-9a-f]{{16}}\b|\b\[[0-9a-f]{{12,16}}\]|\+0x[0-9a-f]+$|/0x[0-9a-f]{{8,}}|{suffixes}"))
+        Regex::new(r"::h[0-9a-f]{16}\b|\b\[[0-9a-f]{12,16}\]|\+0x[0-9a-f]+$|/0x[0-9a-f]{8,}| \[clone [^\]]*\]")
             .expect("a valid pattern")
     });
     if function.language == Language::Python {
         function.name.clone()
     } else {
-        NOISE.replace_all(&function.name, "").into_owned()
+        without_suffixes(&NOISE.replace_all(&function.name, "")).to_owned()
     }
-}
-
-/// `libz.so.1` of `[libz.so.1+0x40]`.
-fn unnamed_module(name: &str) -> Option<&str> {
-    Some(name.strip_prefix('[')?.strip_suffix(']')?.rsplit_once("+0x")?.0)
 }
 
 /// `libz` of `libz.so.1.2` or `libz-1a2b.so`. An executable's is empty.
@@ -103,7 +98,7 @@ fn library_name(module: &str) -> &str {
 }
 
 fn library_of(function: &Function) -> &str {
-    library_name(unnamed_module(&function.name).unwrap_or(&function.module))
+    library_name(module_of_unnamed(&function.name).unwrap_or(&function.module))
 }
 
 fn last_parts(path: &str, count: usize) -> &str {
@@ -153,7 +148,7 @@ fn rebuilt_libraries<'a>(views: &[View<'a>]) -> FxHashSet<&'a str> {
     for view in views {
         let by_id = view.profile.run.build_ids.iter().map(|(path, id)| (library_name(path), id.as_str()));
         let functions = view.profile.functions.iter().map(|function| function.name.as_str());
-        let by_address = functions.filter_map(|name| Some((library_name(unnamed_module(name)?), name)));
+        let by_address = functions.filter_map(|name| Some((library_name(module_of_unnamed(name)?), name)));
         let mut of_run = FxHashMap::<_, FxHashSet<_>>::default();
         let mut add = |(library, mark)| _ = of_run.entry(library).or_default().insert(mark);
         if has_ids {

@@ -9,6 +9,7 @@ pub mod graph;
 pub mod health;
 pub mod markers;
 mod merge;
+pub mod names;
 mod run;
 mod selection;
 pub mod totals;

@@ -2,22 +2,8 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-/// What compilers append to a copy or a part of a function, before any number.
-const SUFFIXES: &[&str] = &[
-    "cold",
-    "part",
-    "isra",
-    "constprop",
-    "lto_priv",
-    "llvm",
-    "localalias",
-    "warm",
-    "org",
-    "abi0",
-    "__uniq",
-    "specialized",
-    "_omp_fn",
-];
+use crate::profile::names::without_suffixes;
+
 const MAX_NAME_BYTES: usize = 4096;
 
 pub(super) fn demangle(symbol: &[u8]) -> String {
@@ -63,24 +49,6 @@ fn cpp(name: &str, text: &mut Bounded) -> Option<()> {
 /// `memcpy@@GLIBC_2.14` is `memcpy`. Go's names may hold an `@` of their own, after a `/`.
 fn without_version(name: &str) -> &str {
     name.split_once('@').map(|(name, _)| name).filter(|name| !name.is_empty() && !name.contains('/')).unwrap_or(name)
-}
-
-fn without_suffixes(name: &str) -> &str {
-    let mut kept = name;
-    let mut rest = name;
-    while let Some((before, last)) = rest.rsplit_once('.') {
-        if SUFFIXES.contains(&last) && !before.is_empty() {
-            kept = before;
-        } else if !last.bytes().all(|byte| byte.is_ascii_digit()) {
-            break;
-        }
-        rest = before;
-    }
-    // Go's `main.part` is a function, where C's `main.part.0` is a piece of one.
-    let is_bare_word = name
-        .strip_prefix(kept)
-        .is_some_and(|suffix| [".part", ".org", ".warm", ".llvm", ".isra", ".specialized"].contains(&suffix));
-    if is_bare_word { name } else { kept }
 }
 
 #[cfg(test)]

@@ -139,8 +139,10 @@ fn a_function_whose_parts_all_grew_is_reported_once(scratch: &Scratch) {
 
 fn builds_and_folders_do_not_matter(scratch: &Scratch) {
     let base = "main;app::run::h0123456789abcdef 900\nmain;scan.isra.0 900\nmain;mix+0x1f 900\n\
+        main;pack.specialized.1 900\nmain;fill.localalias 900\nmain;sum.part.0+0x2 900\n\
         load (/home/a/venv/lib/python3.9/site-packages/pkg/io.py:10) 900\nwork (/build/1/old.py:3) 900\n";
     let new = "main;app::run::hfedcba9876543210 900\nmain;scan.constprop.3 900\nmain;mix+0x40 900\n\
+        main;pack.specialized.2 900\nmain;fill 900\nmain;sum [clone .cold] 900\n\
         load (/opt/env/lib/python3.12/site-packages/pkg/io.py:14) 900\nwork (/srv/new.py:9) 900\n";
     let comparison = compared(scratch, base, new);
     assert_nothing_flagged(&comparison);

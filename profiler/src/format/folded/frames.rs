@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::profile::names::module_of_unnamed;
 use crate::profile::{Function, Language};
 
 /// How perf's and async-profiler's files mark compiled, inlined and interpreted frames, which are
@@ -42,7 +43,7 @@ fn spell<'a>(text: &'a str, scripts: &FxHashSet<&str>) -> Spelling<'a> {
     if let Some(name) = before("_[k]") {
         return Spelling { name, ..plain }.in_kernel();
     }
-    if let Some((module, _)) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')?.rsplit_once("+0x")) {
+    if let Some(module) = module_of_unnamed(text) {
         return Spelling { module, ..plain };
     }
     let Some((name, file, line)) = split_place(plain.name) else { return plain };
