@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::Per;
 use super::matching::{Identity, Matched};
 use crate::intern::{Interner, intern};
-use crate::profile::totals::totals;
+use crate::profile::totals::{calls, totals};
 use crate::profile::view::View;
 use crate::profile::{Event, Function, Language, Profile, Role, Timeline};
 
@@ -157,10 +157,9 @@ impl Costs {
             }
             if view.profile.call_graph.is_some() {
                 // Its stacks are an estimate, and its totals are not.
-                costs.total.iter_mut().for_each(|series| series[side][run] = 0.0);
-                totals(view).iter().for_each(|row| {
-                    costs.total[ids[row.function as usize] as usize][side][run] += row.total as f64 * value_cost
-                });
+                for (series, total) in costs.total.iter_mut().zip(exact_totals(view, ids, matched.functions.len())) {
+                    series[side][run] = total as f64 * value_cost;
+                }
             }
             costs.whole[side][run] = view.total() as f64 * value_cost;
             let sample_weight = weight_of_a_sample(view);
@@ -170,6 +169,22 @@ impl Costs {
         costs.stacks = stacks.into_iter().zip(means).collect();
         Ok(costs)
     }
+}
+
+/// By matched function. Several of a run's own may be one, as `f` and the `f.part.0` that it calls are.
+fn exact_totals(view: &View<'_>, ids: &[u32], functions: usize) -> Vec<u64> {
+    let id = |function: u32| ids[function as usize] as usize;
+    let (mut sums, mut largest) = (vec![0u64; functions], vec![0; functions]);
+    for row in totals(view) {
+        let at = id(row.function);
+        (sums[at], largest[at]) = (sums[at].saturating_add(row.total), largest[at].max(row.total));
+    }
+    for call in calls(view, |caller, callee| caller != callee && id(caller) == id(callee)) {
+        let at = id(call.callee);
+        // Where the pieces call each other back, their calls add up to more than was counted twice.
+        sums[at] = sums[at].saturating_sub(call.value).max(largest[at]);
+    }
+    sums
 }
 
 fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {

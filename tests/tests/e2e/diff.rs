@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         test!(the_caller_of_unchanged_code_is_the_origin),
         test!(a_function_whose_parts_all_grew_is_reported_once),
         test!(builds_and_folders_do_not_matter),
+        test!(the_pieces_of_a_function_count_once_in_its_total),
         test!(two_functions_of_one_name_stay_apart),
         test!(unnamed_code_of_different_builds_goes_by_library),
         test!(a_doubtful_change_says_how_many_runs_would_settle_it),
@@ -147,6 +148,18 @@ fn builds_and_folders_do_not_matter(scratch: &Scratch) {
     let comparison = compared(scratch, base, new);
     assert_nothing_flagged(&comparison);
     assert!(rows(&comparison).iter().all(|row| row["base_total"] == row["new_total"]), "{comparison:#}");
+}
+
+fn the_pieces_of_a_function_count_once_in_its_total(scratch: &Scratch) {
+    for (file, cost) in [("base", 100), ("new", 200)] {
+        let main = format!("fn=main\n1 5\ncfn=f\ncalls=1 1\n1 {}\ncfn=f.isra.0\ncalls=1 1\n1 7\n", cost + 10);
+        let pieces =
+            format!("fn=f\n1 10\ncfn=f.part.0\ncalls=1 1\n1 {cost}\nfn=f.part.0\n1 {cost}\nfn=f.isra.0\n1 7\n");
+        scratch.write(file, format!("events: Ir\n{main}{pieces}"));
+    }
+    let comparison = json_of(run(sampler(scratch).args(["diff", "base", "new", "--format", "json"])));
+    let row = &rows(&comparison)[0];
+    assert!(row["name"] == "f" && row["base_total"] == 117.0 && row["new_total"] == 217.0, "{comparison:#}");
 }
 
 fn two_functions_of_one_name_stay_apart(scratch: &Scratch) {
