@@ -2,10 +2,11 @@
 //!
 //! Valgrind calls a function `f'2` while it is already on the stack, and with `--separate-callers`
 //! adds who called it: `f'2'caller'callers_caller`. Only a function's outermost contexts count
-//! towards its total, because they include the rest.
+//! towards its total, because they include the rest. Where counting starts inside
+//! `f`, even those have a level.
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::CREATOR;
 use super::parse::Parsed;
@@ -19,7 +20,9 @@ const KERNEL_MODULE: &str = "[kernel";
 pub struct Meaning<'a> {
     pub function: u32,
     pub name: &'a str,
-    pub is_outermost: bool,
+    /// Of recursion, from 1.
+    level: u32,
+    is_outermost: bool,
     /// Nearest first.
     pub callers: Vec<&'a str>,
 }
@@ -28,7 +31,6 @@ pub struct Meaning<'a> {
 pub fn meanings<'a>(parsed: &'a Parsed<'_>, builder: &mut Builder) -> Vec<Meaning<'a>> {
     let is_ours = parsed.creator.starts_with(CREATOR);
     let place = |text: u32| Some(parsed.texts[text as usize].as_str()).filter(|text| *text != "???").unwrap_or("");
-    let is_level = |word: &str| word.parse::<u32>().is_ok_and(|level| level > 1);
     let meanings = parsed.contexts.iter().map(|context| {
         let (text, file, module) = (&parsed.texts[context.name as usize], place(context.file), place(context.object));
         let mut words = match text.rsplit_once('\'') {
@@ -36,8 +38,8 @@ pub fn meanings<'a>(parsed: &'a Parsed<'_>, builder: &mut Builder) -> Vec<Meanin
             Some((name, level @ "2")) => vec![name, level],
             _ => vec![text.as_str()],
         };
-        let is_outermost = !words.get(1).is_some_and(|word| is_level(word));
-        let callers = words.split_off(if is_outermost { 1 } else { 2 });
+        let level = words.get(1).and_then(|word| word.parse().ok()).unwrap_or(1).max(1);
+        let callers = words.split_off(if level == 1 { 1 } else { 2 });
         let name = if is_ours { without_place(words[0], file, module) } else { words[0] };
         let language = match () {
             () if module.starts_with(KERNEL_MODULE) => Language::Kernel,
@@ -46,9 +48,25 @@ pub fn meanings<'a>(parsed: &'a Parsed<'_>, builder: &mut Builder) -> Vec<Meanin
         };
         let function =
             Function { name: name.into(), file: file.into(), module: module.into(), language, is_plumbing: false };
-        Meaning { function: builder.function(function), name, is_outermost, callers }
+        Meaning { function: builder.function(function), name, level, is_outermost: false, callers }
     });
-    meanings.collect()
+    let mut meanings: Vec<_> = meanings.collect();
+    mark_outermost(parsed, &mut meanings);
+    meanings
+}
+
+/// Those at a function's lowest level in the file, and those that nothing calls.
+fn mark_outermost(parsed: &Parsed<'_>, meanings: &mut [Meaning<'_>]) {
+    let mut lowest = FxHashMap::<u32, u32>::default();
+    for meaning in &*meanings {
+        let level = lowest.entry(meaning.function).or_insert(u32::MAX);
+        *level = meaning.level.min(*level);
+    }
+    let called: FxHashSet<_> =
+        parsed.calls.keys().filter(|(caller, callee)| caller != callee).map(|call| call.1).collect();
+    for (meaning, context) in meanings.iter_mut().zip(0..) {
+        meaning.is_outermost = meaning.level == lowest[&meaning.function] || !called.contains(&context);
+    }
 }
 
 /// Leaves alone the apostrophes of Rust's lifetimes and of quoted words.

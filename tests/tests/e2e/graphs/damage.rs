@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         test!(damaged_callgrind).needing(&from_valgrind::NEEDS),
         test!(each_fault_is_named),
         test!(a_callgrind_file_needs_only_events_and_costs),
+        test!(a_function_whose_first_level_was_not_counted_has_its_total),
     ]
 }
 
@@ -82,5 +83,21 @@ fn a_callgrind_file_needs_only_events_and_costs(scratch: &Scratch) {
     for (event, own, total) in [("A", 1.0, 5031.0), ("B", 2.0, 402.0)] {
         let figures = totals(scratch, &["in", "--show", event]).functions["f"];
         assert_eq!((figures.own, figures.total), (own, total));
+    }
+}
+
+fn a_function_whose_first_level_was_not_counted_has_its_total(scratch: &Scratch) {
+    let calling_leaf = |name: &str| format!("fn={name}\n1 1\ncfn=leaf\ncalls=1 1\n1 30\nfn=leaf\n1 30\n");
+    let call = |caller: &str, callee: &str| format!("fn={caller}\n1 400\ncfn={callee}\ncalls=1 1\n1 31\n");
+    let cases = [
+        (calling_leaf("f'2"), 1.0, 31.0),
+        (calling_leaf("f") + &calling_leaf("f'2"), 2.0, 62.0),
+        (call("g", "f'2") + &calling_leaf("f'2"), 1.0, 31.0),
+        (call("f'2", "f'3") + &calling_leaf("f'3"), 401.0, 431.0),
+    ];
+    for (costs, own, total) in cases {
+        scratch.write("in", format!("events: Ir\n{costs}fn=other\n1 5000\n"));
+        let figures = totals(scratch, &["in"]).functions["f"];
+        assert_eq!((figures.own, figures.total), (own, total), "{costs}");
     }
 }
