@@ -40,6 +40,16 @@ pub struct Comparison {
     pub warnings: Vec<String>,
 }
 
+impl Comparison {
+    /// The nodes of the tree that lead to one, from the root's child down to itself.
+    pub fn lineage(&self, node: usize) -> Vec<u32> {
+        let upwards = std::iter::successors(Some(node), |&node| Some(self.tree[node].parent));
+        let mut nodes: Vec<_> = upwards.take_while(|&node| node != 0).map(|node| node as u32).collect();
+        nodes.reverse();
+        nodes
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Per {

@@ -1,7 +1,5 @@
 //! Puts every run's cost in one unit, by stack and by function.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 
 use super::Per;
@@ -9,7 +7,7 @@ use super::matching::{Identity, Matched};
 use crate::intern::{Interner, intern};
 use crate::profile::totals::{calls, totals};
 use crate::profile::view::View;
-use crate::profile::{Event, Function, Language, Profile, Role, Timeline};
+use crate::profile::{Event, Function, Language, Role};
 
 /// Waits are timed and not sampled, so a long one is no noisier than this much time of samples.
 const LONGEST_SAMPLE_NS: f64 = 4e6;
@@ -30,24 +28,6 @@ pub struct Costs {
     pub whole: Series,
     /// On each side, the cost that one sample stands for.
     pub sample_costs: [f64; 2],
-}
-
-/// Drops what came before `start`.
-pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
-    let Timeline { moments, .. } = &profile.timeline;
-    ensure!(!moments.is_empty(), "--skip needs a timeline, which only a .pb.gz recording with samples has");
-    let left = profile.run.duration_seconds - start.as_secs_f64();
-    ensure!(left > 0.0, "it lasts only {:.2} s; give a shorter --skip", profile.run.duration_seconds);
-    profile.tallies.iter_mut().for_each(|tally| (tally.samples, tally.weight) = (0, 0));
-    for moment in moments {
-        let tally = &mut profile.tallies[moment.tally as usize];
-        let early_ns = (start.as_nanos() as u64).saturating_sub(moment.time_ns);
-        let is_stretch = profile.events[tally.event as usize].role == Role::Elapsed;
-        let weight = if is_stretch || early_ns == 0 { moment.weight.saturating_sub(early_ns) } else { 0 };
-        (tally.samples, tally.weight) = (tally.samples + u64::from(weight > 0), tally.weight.saturating_add(weight));
-    }
-    profile.run.duration_seconds = left;
-    Ok(())
 }
 
 pub fn is_page_fault(function: &Function) -> bool {

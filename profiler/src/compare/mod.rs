@@ -5,6 +5,7 @@ mod costs;
 mod matching;
 mod noise;
 mod origins;
+mod skip;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ mod warnings;
 
 use anyhow::{Result, ensure};
 pub use comparison::{Change, Comparison, Function, Node, Origin, Per, Verdict};
-pub use costs::skip;
+pub use skip::skip;
 pub use total::Gate;
 
 use self::costs::Costs;

@@ -44,9 +44,7 @@ pub fn facts(view: &View<'_>) -> String {
     if run.duration_seconds > 0.0 {
         facts[0] += &format!(" in {:.2} s", run.duration_seconds);
     }
-    let started = jiff::Timestamp::from_nanosecond(run.started_unix_ns.into()).ok();
-    let started = started.filter(|_| run.started_unix_ns != 0);
-    facts.extend(started.map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()));
+    facts.extend(run.started().map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()));
     facts.extend([run.host.clone(), run.cpu.clone()]);
     facts.extend(run.tags.iter().map(ToString::to_string));
     facts.retain(|fact| !fact.is_empty());

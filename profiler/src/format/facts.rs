@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use jiff::Timestamp;
-
 use super::text::printable;
 use crate::profile::Tag;
 use crate::profile::view::View;
@@ -14,12 +12,11 @@ const MOST_PROCESSES: usize = 8;
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let run = &view.profile.run;
     let known = |parts: &[&str]| parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
-    let started = Timestamp::from_nanosecond(run.started_unix_ns.into()).ok().filter(|_| run.started_unix_ns != 0);
     let seconds = |time: f64, what: &str| if time > 0.0 { format!("{time:.2} s{what}") } else { String::new() };
     let facts = [
         ("target", run.target.clone()),
         ("processes", processes(view)),
-        ("started", started.map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()),
+        ("started", run.started().map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()),
         ("duration", known(&[&seconds(run.duration_seconds, ""), &seconds(run.cpu_seconds, " of CPU time")])),
         ("host", known(&[&run.host, &run.cpu, &run.kernel])),
         ("recorder", run.recorder.clone()),

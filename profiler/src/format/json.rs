@@ -63,7 +63,7 @@ struct Function<'a> {
     name: &'a str,
     file: &'a str,
     module: &'a str,
-    kind: &'a str,
+    kind: Language,
     #[serde(rename = "self")]
     own: u64,
     total: u64,
@@ -80,16 +80,11 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut calls = call_counts(view);
     let functions = totals(view).into_iter().map(|row| {
         let (function, amounts) = (view.function(row.function), columns.of(row.function));
-        let kind = match function.language {
-            Language::Native => "native",
-            Language::Python => "python",
-            Language::Kernel => "kernel",
-        };
         Function {
             name: &function.name,
             file: &function.file,
             module: function.module_name(),
-            kind,
+            kind: function.language,
             own: row.own,
             total: row.total,
             calls: calls.swap_remove(&(&*function.name, &*function.file)),
@@ -108,7 +103,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         name,
         file,
         module: "",
-        kind: if file.is_empty() { "native" } else { "python" },
+        kind: if file.is_empty() { Language::Native } else { Language::Python },
         own: 0,
         total: 0,
         calls: Some(calls),

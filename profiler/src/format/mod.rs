@@ -9,6 +9,7 @@ mod extra_columns;
 mod facts;
 mod folded;
 mod graph_names;
+pub mod health;
 mod html;
 mod input;
 mod json;
@@ -118,8 +119,7 @@ impl Format {
     }
 
     pub fn needs_timeline(self) -> bool {
-        !matches!(self, Self::Folded | Self::Txt | Self::Csv | Self::TotalsJson | Self::Svg)
-            && !matches!(self, Self::Pstats | Self::Callgrind | Self::Dot | Self::CallGraphSvg)
+        matches!(self, Self::Pprof | Self::Html | Self::Speedscope | Self::Trace | Self::TraceGz)
     }
 
     /// Whether it shows whole stacks, and not just functions and their callers.

@@ -1,4 +1,4 @@
-//! Per-function totals and the run's health as plain text, for `.txt` and for the terminal.
+//! Per-function totals as plain text, for the terminal, and for `.txt` below the run's facts and health.
 
 use std::io::{self, Write};
 
@@ -6,15 +6,13 @@ use indexmap::IndexMap;
 
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
-use super::{facts, source, tree};
-use crate::profile::Profile;
-use crate::profile::health::{EventHealth, WaitHealth};
+use super::{facts, health, source, tree};
 use crate::profile::totals::{calls, percent, totals};
 use crate::profile::view::{Frame, Sort, View};
 
 pub(super) fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     facts::write(view, out)?;
-    write_health(view.profile, usize::MAX, out)?;
+    health::write(view.profile, usize::MAX, out)?;
     view.profile.warnings().iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
     writeln!(out)?;
     match view.options.tree_cutoff_percent {
@@ -85,62 +83,6 @@ fn write_calls(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             for (other, value) in list {
                 writeln!(out, "{value:>9} {:>6.1}  {}", percent(value, whole), describe(view, other))?;
             }
-        }
-    }
-    Ok(())
-}
-
-/// The account of the samples, with at most `most` causes of each kind of shortfall.
-pub fn write_health(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let (run, Some(health)) = (&profile.run, &profile.health) else { return Ok(()) };
-    writeln!(
-        out,
-        "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",
-        health.taken,
-        printable(&health.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")),
-        run.duration_seconds,
-        health.expected,
-        health.complete,
-        percent(health.complete, health.taken),
-        health.truncated,
-        health.lost,
-    )?;
-    writeln!(
-        out,
-        "  {} walked in the kernel, {} finished on the host; throttled {} times",
-        health.walked_in_kernel, health.finished_on_host, health.throttled
-    )?;
-    for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= 1.005) {
-        let EventHealth { taken, expected, running_percent, scale, .. } = event;
-        write!(out, "  {}: {taken} samples ({expected} expected)", printable(&event.name))?;
-        if *running_percent < 99.5 {
-            write!(out, "; had a counter {running_percent:.0}% of the time")?;
-        }
-        if *scale >= 1.005 {
-            write!(out, "; counts scaled by {scale:.2}")?;
-        }
-        writeln!(out)?;
-    }
-    if let Some(WaitHealth { seen, lost }) = health.waits {
-        writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")?;
-    }
-    for (what, shortfalls) in [("truncated", &health.truncations), ("with unnamed frames", &health.unnamed)] {
-        for shortfall in shortfalls.iter().take(most) {
-            writeln!(
-                out,
-                "  {} {what} in {}: {}; remedy: {}",
-                shortfall.samples,
-                printable(&shortfall.module),
-                printable(&shortfall.reason),
-                printable(&shortfall.remedy)
-            )?;
-        }
-        if shortfalls.len() > most {
-            writeln!(
-                out,
-                "  and more {what}, for {} other causes: see a .txt or .totals.json output",
-                shortfalls.len() - most
-            )?;
         }
     }
     Ok(())

@@ -11,11 +11,17 @@ use crate::profile::view::View;
 /// Deeper than this, the indentation starts again and the depth is given as a number.
 const MOST_INDENTS: usize = 50;
 
-/// The rows that share their first `depth + 1` labels, or else a count of such branches too small to show.
 struct Branch<'a> {
-    rows: Result<&'a [(Vec<u32>, u64)], usize>,
+    holds: Holds<'a>,
     depth: usize,
     total: u64,
+}
+
+enum Holds<'a> {
+    /// Those that share their first `depth + 1` labels.
+    Rows(&'a [(Vec<u32>, u64)]),
+    /// So many branches that are each too small to show.
+    SmallBranches(usize),
 }
 
 pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -> io::Result<()> {
@@ -25,14 +31,14 @@ pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -
     let width = whole.to_string().len().max(9);
     writeln!(out, "{:>width$} {:>6} {:>width$} {:>6}  call tree", "self", "%", "total", "%")?;
     let mut pending = children(&rows, 0, is_small);
-    while let Some(Branch { rows, depth, total }) = pending.pop() {
-        let (own, label) = match rows {
-            Ok(rows) => {
+    while let Some(Branch { holds, depth, total }) = pending.pop() {
+        let (own, label) = match holds {
+            Holds::Rows(rows) => {
                 pending.extend(children(rows, depth + 1, is_small));
                 let (first, value) = &rows[0];
                 (Some(if first.len() == depth + 1 { *value } else { 0 }), labels[first[depth] as usize].clone())
             }
-            Err(count) => (None, format!("({count} more, each below {cutoff_percent}%)")),
+            Holds::SmallBranches(count) => (None, format!("({count} more, each below {cutoff_percent}%)")),
         };
         match own {
             Some(own) => write!(out, "{own:>width$} {:>6.1}", percent(own, whole))?,
@@ -49,14 +55,18 @@ pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -
 fn children<'a>(rows: &'a [(Vec<u32>, u64)], depth: usize, is_small: impl Fn(&Branch<'_>) -> bool) -> Vec<Branch<'a>> {
     let groups = rows.chunk_by(|left, right| left.0.get(depth) == right.0.get(depth));
     let branches = groups.filter(|rows| rows[0].0.len() > depth).map(|rows| Branch {
-        rows: Ok(rows),
+        holds: Holds::Rows(rows),
         depth,
         total: rows.iter().map(|row| row.1).sum(),
     });
     let (small, mut shown): (Vec<_>, Vec<_>) = branches.partition(is_small);
     shown.sort_by_key(|branch| Reverse(branch.total));
     if !small.is_empty() {
-        shown.push(Branch { rows: Err(small.len()), depth, total: small.iter().map(|branch| branch.total).sum() });
+        shown.push(Branch {
+            holds: Holds::SmallBranches(small.len()),
+            depth,
+            total: small.iter().map(|branch| branch.total).sum(),
+        });
     }
     shown.reverse();
     shown

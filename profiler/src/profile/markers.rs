@@ -101,9 +101,9 @@ impl Markers {
                 && marker.time_ns < LONGEST_NS
                 && !matches!(marker.shape, Shape::Slice(LONGEST_NS..))
         };
-        let own = super::graph::sum(self.calls.iter().map(|calls| calls.figures.own.max(calls.figures.total)));
+        let sum = super::graph::sum(self.calls.iter().map(|calls| calls.figures.own.max(calls.figures.total)));
         self.list.iter().all(is_sound)
-            && own < LONGEST_NS
+            && sum < LONGEST_NS
             && self.calls.iter().all(|calls| is_subject(calls.figures.function) && calls.caller.is_none_or(is_subject))
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,12 @@ pub struct Run {
     pub environment: BTreeMap<String, String>,
     /// In hexadecimal, by the path of each program and library that was sampled and has one.
     pub build_ids: BTreeMap<String, String>,
+}
+
+impl Run {
+    pub fn started(&self) -> Option<Timestamp> {
+        Timestamp::from_nanosecond(self.started_unix_ns.into()).ok().filter(|_| self.started_unix_ns != 0)
+    }
 }
 
 /// `KEY` or `KEY=VALUE`.

@@ -81,11 +81,6 @@ fn judge(view: &View<'_>, index: u32) -> Verdict {
         let paths = [&function.file, view.file_label(index), file_name, &function.module, function.module_name()];
         paths.iter().any(|path| !path.is_empty() && globs.is_match(path))
     };
-    let kind_shown = match function.language {
-        Language::Python => options.frames != Frames::Native,
-        Language::Native => options.frames != Frames::Python,
-        Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
-    };
     let files_shown = (options.include_files.is_empty() || in_files(&options.include_files))
         && (options.exclude_files.is_empty() || !in_files(&options.exclude_files));
     let mark = |mark, applies| if applies { mark } else { 0 };
@@ -93,7 +88,7 @@ fn judge(view: &View<'_>, index: u32) -> Verdict {
         marks: mark(FOCUSED, matches(&options.focus))
             | mark(IGNORED, matches(&options.ignore))
             | mark(PYTHON, function.language == Language::Python),
-        is_shown: kind_shown && files_shown && !matches(&options.hide),
+        is_shown: options.shows(function.language) && files_shown && !matches(&options.hide),
     }
 }
 

@@ -64,12 +64,22 @@ impl Options {
             || !self.include_files.is_empty()
             || !self.exclude_files.is_empty()
     }
+
+    pub fn shows(&self, language: Language) -> bool {
+        match language {
+            Language::Python => self.frames != Frames::Native,
+            Language::Native => self.frames != Frames::Python,
+            Language::Kernel => self.frames != Frames::Python && !self.no_kernel,
+        }
+    }
 }
 
 pub struct View<'a> {
     pub profile: &'a Profile,
     pub options: &'a Options,
     pub event: &'a Event,
+    /// Its place in the profile's events.
+    pub event_index: u32,
     /// Each distinct stack of that event, and its value in [`View::unit`].
     pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
     /// The weight, in the event's own unit, that a value of 1 stands for.
@@ -117,6 +127,7 @@ impl<'a> View<'a> {
             profile,
             options,
             event,
+            event_index: index,
             stacks: IndexMap::default(),
             weight_of_one: 1.0,
             tally_values: Vec::new(),
@@ -171,7 +182,7 @@ impl<'a> View<'a> {
 
     /// Whether it is of the event that is shown.
     pub fn is_of_event(&self, tally: &Tally) -> bool {
-        std::ptr::eq(&self.profile.events[tally.event as usize], self.event)
+        tally.event == self.event_index
     }
 
     /// Whether frames of the kinds that are shown are missing from its stack.

@@ -8,7 +8,8 @@ use std::io::{BufWriter, Write, stderr};
 
 pub use progress::Progress;
 
-use crate::format::table::{write_health, write_totals};
+use crate::format::health;
+use crate::format::table::write_totals;
 use crate::format::text::printable;
 use crate::profile::view::View;
 
@@ -49,7 +50,7 @@ impl Messages {
                 let _ = write_totals(view, view.options.top.unwrap_or(TOP_FUNCTIONS), &mut out)
                     .and_then(|()| writeln!(out));
             }
-            let _ = write_health(view.profile, TOP_SHORTFALLS, &mut out);
+            let _ = health::write(view.profile, TOP_SHORTFALLS, &mut out);
         }
         let warnings = view.profile.warnings();
         warnings.iter().take(MOST_WARNINGS).for_each(|warning| self.warn(warning));

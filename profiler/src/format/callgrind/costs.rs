@@ -32,8 +32,7 @@ pub type Bodies = BTreeMap<u32, Body>;
 pub fn bodies(view: &View<'_>) -> Bodies {
     let options = Options { lines: true, addresses: false, ..view.options.clone() };
     let view = &View::new(view.profile, &options);
-    let (root, is_exact, shown) =
-        (graph::root_of(view.profile), exact::graph(view).is_some(), graph::shown_event(view));
+    let (root, is_exact) = (graph::root_of(view.profile), exact::graph(view).is_some());
     let mut bodies = Bodies::from([(root, Body::default())]);
     let mut last_called_in = vec![usize::MAX; view.profile.functions.len()];
     for (index, tally) in view.profile.tallies.iter().enumerate() {
@@ -45,7 +44,7 @@ pub fn bodies(view: &View<'_>) -> Bodies {
                 let call = bodies.entry(caller).or_default().calls.entry(site).or_default();
                 if std::mem::replace(&mut last_called_in[frame.function as usize], index) != index {
                     call.costs.add(tally.event as usize, tally.weight);
-                    call.count = call.count.saturating_add(if tally.event == shown { tally.samples } else { 0 });
+                    call.count = call.count.saturating_add(if view.is_of_event(tally) { tally.samples } else { 0 });
                 }
             }
             (caller, line) = (frame.function, frame.detail as u32);

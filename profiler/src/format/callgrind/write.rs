@@ -29,7 +29,7 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let bodies = bodies(view);
     // Viewers start on the first column.
     let mut columns: Vec<usize> = (0..view.profile.events.len()).collect();
-    columns[..=graph::shown_event(view) as usize].rotate_right(1);
+    columns[..=view.event_index as usize].rotate_right(1);
     let row = |costs: &Costs| columns.iter().map(|&event| costs.of(event).to_string()).collect::<Vec<_>>().join(" ");
     let mut whole = Costs::default();
     for costs in bodies.values().flat_map(|body| body.own.values()) {

@@ -17,10 +17,8 @@ pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<
             (sums[side].round() - before) as u64
         });
         if (base, new) != (0, 0) {
-            let path =
-                std::iter::successors(Some(index), |&node| Some(tree[node].parent)).take_while(|&node| node != 0);
-            let mut frames: Vec<_> = path.map(|node| labels[tree[node].function].as_str()).collect();
-            frames.reverse();
+            let label = |node: u32| labels[tree[node as usize].function].as_str();
+            let frames: Vec<_> = comparison.lineage(index).into_iter().map(label).collect();
             writeln!(out, "{} {base} {new}", if index == 0 { NO_FRAMES.to_owned() } else { frames.join(";") })?;
         }
     }

@@ -35,8 +35,7 @@ pub struct Pruned {
 }
 
 pub fn prune(view: &View<'_>) -> Pruned {
-    let event = graph::shown_event(view);
-    let mut graph = graph::of(view, event);
+    let mut graph = graph::of(view, view.event_index);
     let whole = graph.nodes.remove(0).total;
     graph.nodes.retain(|node| node.total > 0);
     let function_count = graph.nodes.len();
@@ -51,7 +50,7 @@ pub fn prune(view: &View<'_>) -> Pruned {
             weight: edge.callee.total,
             is_indirect: false,
         })
-        .chain(indirect_arrows(view, event, &kept))
+        .chain(indirect_arrows(view, &kept))
         .collect();
     arrows.sort_by_key(|arrow| Reverse(arrow.weight));
     let arrow_count = arrows.len();
@@ -87,9 +86,9 @@ fn choose_functions(mut nodes: Vec<Node>, whole: u64, top: Option<usize>) -> Vec
     nodes
 }
 
-fn indirect_arrows(view: &View<'_>, event: u32, kept: &FxHashMap<u32, u64>) -> impl Iterator<Item = Arrow> {
+fn indirect_arrows(view: &View<'_>, kept: &FxHashMap<u32, u64>) -> impl Iterator<Item = Arrow> {
     let mut weights = IndexMap::<(u32, u32), (u64, usize), FxBuildHasher>::default();
-    for (index, tally) in view.profile.tallies.iter().enumerate().filter(|(_, tally)| tally.event == event) {
+    for (index, tally) in view.profile.tallies.iter().enumerate().filter(|(_, tally)| view.is_of_event(tally)) {
         let frames = view.frames_of(tally).unwrap_or_default().iter().enumerate();
         let mut above = None;
         for (depth, frame) in frames.filter(|(_, frame)| kept.contains_key(&frame.function)) {

@@ -6,8 +6,6 @@ use serde_json::{Value, json};
 use super::data::as_text;
 use crate::compare::{Change, Comparison, Function, Origin, Verdict};
 use crate::format::diff::words;
-use crate::format::labels::Kind;
-use crate::profile::Language;
 
 #[derive(Serialize)]
 pub(super) struct Data {
@@ -62,17 +60,12 @@ fn describe_origin(comparison: &Comparison, origin: &Origin) -> Value {
 }
 
 fn describe_function(function: &Function) -> Value {
-    let kind = match function.language {
-        Language::Python => Kind::Python,
-        Language::Native => Kind::Native,
-        Language::Kernel => Kind::Kernel,
-    };
     as_text(json!({
         "name": function.name,
         "label": function.label,
         "file": function.file,
         "module": function.module,
-        "kind": kind,
+        "kind": function.language,
         "own": describe_change(&function.own),
         "total": describe_change(&function.total),
     }))

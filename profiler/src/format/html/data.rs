@@ -87,7 +87,7 @@ impl Data {
             run: as_text(json!(profile.run)),
             health: as_text(json!(profile.health)),
             start: json!({
-                "event": profile.events.iter().position(|event| event == view.event),
+                "event": view.event_index,
                 "mode": kinds.iter().position(|&frames| frames == options.frames),
                 "byThread": options.threads,
                 "sortsByTotal": options.sort == Sort::Total,
@@ -163,17 +163,12 @@ fn exact_figures(view: &View<'_>, stacks: &mut Stacks) -> Value {
 
 fn describe_function(view: &View<'_>, index: u32) -> Value {
     let function = view.function(index);
-    let kind = match function.language {
-        Language::Native => "native",
-        Language::Python => "python",
-        Language::Kernel => "kernel",
-    };
     as_text(json!({
         "name": function.name,
         "label": view.label(Frame { function: index, detail: 0 }),
         "file": function.file,
         "module": function.module_name(),
-        "kind": kind,
+        "kind": function.language,
     }))
 }
 

@@ -41,7 +41,7 @@ struct Part<'a> {
 }
 
 impl<'a> Plain<'_, 'a> {
-    /// None if the view has no samples.
+    /// A view with no samples gives no file.
     pub fn files(&self, view: &View<'_>) -> io::Result<Vec<Vec<u8>>> {
         let mut labels = Labels::default();
         let (rows, period) = self.rows(view, &mut labels);

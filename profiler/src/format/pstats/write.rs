@@ -13,9 +13,8 @@ use crate::profile::view::View;
 use crate::profile::{Edge, Function, Node, Profile, Role};
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let event = graph::shown_event(view);
-    let graph = graph::of(view, event);
-    let (weight_of_a_second, mut legend) = scale(view, event);
+    let graph = graph::of(view, view.event_index);
+    let (weight_of_a_second, mut legend) = scale(view);
     if exact::graph(view).is_none() {
         legend += CALLS_ARE_SAMPLES;
     }
@@ -48,9 +47,10 @@ pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The weight that is written as one second, and what that second means.
-fn scale(view: &View<'_>, index: u32) -> (f64, String) {
+fn scale(view: &View<'_>) -> (f64, String) {
     let (event, cpu_seconds) = (view.event, view.profile.run.cpu_seconds);
-    let whole = graph::sum(view.profile.tallies.iter().filter(|tally| tally.event == index).map(|tally| tally.weight));
+    let whole =
+        graph::sum(view.profile.tallies.iter().filter(|tally| view.is_of_event(tally)).map(|tally| tally.weight));
     if event.is_time() {
         (1e9, format!("{SECONDS} of {}", event.name))
     } else if event.role == Role::Cycles && cpu_seconds > 0.0 && whole > 0 {

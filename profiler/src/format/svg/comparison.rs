@@ -25,7 +25,9 @@ pub(in crate::format) fn write_comparison(comparison: &Comparison, out: &mut dyn
     let room = |node: &Node| node.own[0].max(node.own[1]);
     let whole: f64 = tree.iter().map(room).sum();
     let ends = (0..tree.len()).filter(|&node| room(&tree[node]) > 0.0);
-    let lineages: Vec<_> = ends.map(|node| (lineage(tree, node), (room(&tree[node]) / whole * PARTS) as u64)).collect();
+    // Nodes serve as the layout's labels, which keeps two functions of one name apart.
+    let lineages: Vec<_> =
+        ends.map(|node| (comparison.lineage(node), (room(&tree[node]) / whole * PARTS) as u64)).collect();
     let mut paths: Vec<_> = lineages.iter().map(|(labels, width)| Path { labels, width: *width }).collect();
     let layout = lay_out(&mut paths, &ranks(comparison));
 
@@ -41,15 +43,6 @@ pub(in crate::format) fn write_comparison(comparison: &Comparison, out: &mut dyn
         }
     };
     drawing::draw(&page(comparison, cut(tree, &layout)), &layout, look, out)
-}
-
-/// The nodes that lead to one, without the root. They serve as the layout's labels, which keeps two
-/// functions of one name apart.
-fn lineage(tree: &[Node], node: usize) -> Vec<u32> {
-    let upwards = std::iter::successors(Some(node), |&node| Some(tree[node].parent)).take_while(|&node| node != 0);
-    let mut nodes: Vec<_> = upwards.map(|node| node as u32).collect();
-    nodes.reverse();
-    nodes
 }
 
 /// By node, its function's place in the order of their labels.

@@ -1,21 +1,15 @@
 //! The figures of a file that held caller edges, which tables prefer to those of estimated stacks.
 
-use super::shown_event;
 use crate::profile::totals::{Call, Total};
 use crate::profile::view::{Frames, View};
-use crate::profile::{CallGraph, Edge, Language};
+use crate::profile::{CallGraph, Edge};
 
 /// The profile's own graph, unless the view leaves something out, which only stacks can answer.
 pub fn graph<'a>(view: &View<'a>) -> Option<&'a CallGraph> {
     let (graph, options) = (view.profile.call_graph.as_ref()?, view.options);
-    let is_shown = |language| match language {
-        Language::Python => options.frames != Frames::Native,
-        Language::Native => options.frames != Frames::Python,
-        Language::Kernel => options.frames != Frames::Python && !options.no_kernel,
-    };
     let is_whole = !options.has_filters()
         && (options.frames == Frames::Mixed && !options.no_kernel
-            || view.profile.functions.iter().all(|function| is_shown(function.language)));
+            || view.profile.functions.iter().all(|function| options.shows(function.language)));
     is_whole.then_some(graph)
 }
 
@@ -26,7 +20,7 @@ pub fn in_view_unit(view: &View<'_>, weight: u64) -> u64 {
 
 /// In no order.
 pub fn totals(view: &View<'_>) -> Option<Vec<Total>> {
-    let (graph, event) = (graph(view)?, shown_event(view));
+    let (graph, event) = (graph(view)?, view.event_index);
     let mut rows = vec![None; view.profile.functions.len()];
     for node in &graph.nodes {
         let row = rows[node.function as usize].get_or_insert(Total { function: node.function, own: 0, total: 0 });
@@ -39,7 +33,7 @@ pub fn totals(view: &View<'_>) -> Option<Vec<Total>> {
 
 /// In no order.
 pub fn calls(view: &View<'_>, is_wanted: impl Fn(u32, u32) -> bool) -> Option<Vec<Call>> {
-    let (graph, event) = (graph(view)?, shown_event(view));
+    let (graph, event) = (graph(view)?, view.event_index);
     let edges =
         graph.edges.iter().filter(|edge| edge.callee.event == event && is_wanted(edge.caller, edge.callee.function));
     let calls = edges.map(|Edge { caller, callee }| Call {

@@ -24,10 +24,6 @@ pub fn root_of(profile: &Profile) -> u32 {
     profile.functions.iter().position(|function| *function == root).unwrap_or(profile.functions.len()) as u32
 }
 
-pub fn shown_event(view: &View<'_>) -> u32 {
-    view.profile.events.iter().position(|event| std::ptr::eq(event, view.event)).unwrap_or(0) as u32
-}
-
 /// `part / whole` of `amount`, rounded down.
 pub fn share(amount: u64, part: u64, whole: u64) -> u64 {
     (u128::from(amount) * u128::from(part.min(whole))).checked_div(whole.into()).unwrap_or(0) as u64

@@ -158,13 +158,7 @@ fn add_graph(graph: &CallGraph, events: &[u32], functions: &[u32], figures: &mut
     let edges = graph.edges.iter().map(|edge| (Some(functions[edge.caller as usize]), &edge.callee));
     for (caller, node) in graph.nodes.iter().map(|node| (None, node)).chain(edges) {
         let (event, function) = (events[node.event as usize], functions[node.function as usize]);
-        let add = |sum: &mut Node| {
-            sum.own = sum.own.saturating_add(node.own);
-            sum.total = sum.total.saturating_add(node.total);
-            sum.calls = sum.calls.saturating_add(node.calls);
-            sum.primitive_calls = sum.primitive_calls.saturating_add(node.primitive_calls);
-        };
-        figures.entry((caller, event, function)).and_modify(add).or_insert(Node { event, function, ..*node });
+        figures.entry((caller, event, function)).or_insert(Node::empty(event, function)).add(node);
     }
 }
 
