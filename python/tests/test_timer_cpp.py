@@ -3,6 +3,7 @@
 import pytest
 
 from sampler import SamplerError, Timer
+from sampler._timer.cpp_values import keep_values
 
 FUNCTIONS = "".join(
     f"__attribute__((noinline)) long {name}(long n) {{"
@@ -23,6 +24,7 @@ def test_unused_results_are_counted_exactly_and_the_set_up_is_not(tmp_path, monk
         for (char c : "};") { text[0] = c; }
         std::vector<long> values{braced(n), ';'};
         char *first(&text[0]); n * n;
+        const char& letter = text[0];
         text.clear(); text += "a;\"";
         last(n)
         """,
@@ -46,6 +48,33 @@ def test_unused_results_are_counted_exactly_and_the_set_up_is_not(tmp_path, monk
     root, statement = again[1].stats(inclusive=True)[:2]
     assert root == (first.counts(), "<timer>:loop")
     assert statement.function == "<statement>:statement"
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "int* x = f()",
+        "int *x(f())",
+        "int * x = f()",
+        "char **x",
+        "const auto& x = f()",
+        "auto &&x{f()}",
+        "T* const x = f()",
+        "std::vector<int>& x = f()",
+        "std::map<int, std::vector<int>>x",
+        "std::vector <int> x(3)",
+    ],
+)
+def test_a_declared_variable_is_kept_however_its_type_is_spaced(declaration):
+    assert keep_values(declaration) == f"{declaration}\n;sampler::keep(x);"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    ["a*b[i]", "a * f(x)", "N::a*f(x)", "a && b", "a>b", "a < b || c > d", "i<p->n && f(i)"],
+)
+def test_an_expression_that_looks_like_a_declaration_is_kept(expression):
+    assert keep_values(expression) == f"(({expression}), sampler::Kept{{}})"
 
 
 def test_num_threads_sizes_openmp():

@@ -21,11 +21,15 @@ HAS_NO_VALUE = re.compile(
     r"|return|break|continue|goto|throw|delete)\b)"
 )
 DECLARATION = re.compile(
-    r"\s*(?!(?:new|sizeof)\b)[A-Za-z_:][\w:\s]*(?:<[^=;]*>[\w:\s]*)?[\s*&>]"
-    r"\b(?P<name>[A-Za-z_]\w*)\s*(?:=(?!=)|[({\[,]|$)"
+    r"""\s* (?!(?:new|sizeof)\b) [A-Za-z_:][\w:\s]*
+    (?: (?:\b<(?!<)|<\b) [^=;]* (?<!-)> [\w:\s]* )?  # a template's arguments, and not `a < b`
+    (?: [\s*&]+ (?:const\b[\s*&]+)? | (?<=>>) )
+    \b(?P<name>[A-Za-z_]\w*) \s* (?:=(?!=)|[({\[,]|$)
+    """,
+    re.VERBOSE,
 )
 # Only types tell `a * f(x)` from `T *p(x)`, so go by the spacing.
-PRODUCT = re.compile(r"\s*\w+( ?)[*&]+\1\w+\s*(\(|$)")
+PRODUCT = re.compile(r"\s*[\w:]+( ?)[*&]+\1\w+\s*([(\[]|$)")
 STRUCTURED_BINDING = re.compile(r"\s*(?:const\s+)?auto[\s&]*\[(?P<name>[\w\s,]+)\]")
 
 
