@@ -7,9 +7,10 @@ import inspect
 import sys
 import types
 from collections.abc import AsyncGenerator, Awaitable, Generator
-from typing import Any, Callable, TypeVar, cast
+from typing import Any, Callable, Dict, Tuple, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 Enter = Callable[[], Any]
 Leave = Callable[[Any, bool], object]
 
@@ -62,9 +63,10 @@ def wrap(function: Function, enter: Enter, leave: Leave, across_awaits: bool = T
     if inspect.iscoroutinefunction(function):
         wrapper = call_async
     elif inspect.isgeneratorfunction(function):
-        wrapper = _stepped(function, enter, leave)
+        wrapper = awaitable_like(function, _stepped(function, enter, leave))
     elif inspect.isasyncgenfunction(function):
-        wrapper = _stepped_async(function, whole if across_awaits else in_steps)
+        around: Callable[[Any], Awaitable[Any]] = whole if across_awaits else in_steps
+        wrapper = stepped_async(function, lambda step, _: around(step))
     return cast(Function, functools.wraps(function)(wrapper))
 
 
@@ -91,26 +93,40 @@ def _stepped(function: Callable[..., Any], enter: Enter, leave: Leave) -> Callab
     return step
 
 
-def _stepped_async(
-    function: Callable[..., Any], around: Callable[[Awaitable[Any]], Awaitable[Any]]
+def stepped_async(
+    function: Callable[..., Any], around: Callable[[Any, Arguments | None], Awaitable[Any]]
 ) -> Callable[..., Any]:
+    """An async generator that awaits `around` each step. The first comes with the arguments."""
+
     async def step(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator = function(*args, **kwargs)
-        # The event loop closes the wrapper, which closes this. It must not close both at once.
-        hooks = sys.get_asyncgen_hooks()
-        sys.set_asyncgen_hooks(None, lambda _: None)
-        try:
-            resumption = generator.asend(None)
-        finally:
-            sys.set_asyncgen_hooks(*hooks)
+        awaited = around(_first_step(generator), (args, kwargs))
         while True:
             try:
-                items = [await around(resumption)]
+                items = [await awaited]
             except StopAsyncIteration:
                 return
             try:
                 resumption = generator.asend((yield items.pop()))
             except BaseException as error:
                 resumption = generator.athrow(error)
+            awaited = around(resumption, None)
 
     return step
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    # The event loop closes the wrapper, which closes `generator`. It must not close both at once.
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(None, lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+
+
+def awaitable_like(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    """A generator function's wrapper, marked with `types.coroutine` if the function is."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    is_awaitable = code and code.co_flags & inspect.CO_ITERABLE_COROUTINE
+    return types.coroutine(wrapper) if is_awaitable else wrapper

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import signal
+import types
 from pathlib import Path
 
 import pytest
@@ -203,6 +204,20 @@ def test_decorated_functions_keep_their_kind_and_protocol(decorate):
 
     asyncio.run(main())
     assert log == ["sent", "closed"]
+
+
+@pytest.mark.parametrize("decorate", [sampler.noprofile, sampler.span("name"), sampler.trace])
+def test_a_generator_that_is_a_coroutine_can_still_be_awaited(decorate):
+    @decorate
+    @types.coroutine
+    def pause():
+        yield
+        return "resumed"
+
+    async def main():
+        return await pause()
+
+    assert asyncio.run(main()) == "resumed"
 
 
 def test_threads_are_covered_and_their_regions_may_overlap(python):

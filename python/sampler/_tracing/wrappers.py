@@ -7,17 +7,16 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 import types
 from threading import get_ident
-from typing import Any, AsyncGenerator, Callable, Dict, Generator, Tuple
+from typing import Any, Callable, Generator
 
 from .._reprs import describing, short_repr
 from .._values import encode_object, quote
+from .._wrap import Arguments, awaitable_like, stepped_async
 from . import calls
 
 Function = Callable[..., Any]
-Arguments = Tuple[Tuple[Any, ...], Dict[str, Any]]
 
 _NO_RESULT = object()
 
@@ -27,7 +26,9 @@ def wrap(function: Function) -> Function:
         return function
     target = _Target(function)
     if inspect.isasyncgenfunction(function):
-        wrapper = _async_generator(function, target)
+        wrapper = stepped_async(
+            function, lambda step, arguments: _steps(step, target, arguments, has_result=False)
+        )
     elif inspect.iscoroutinefunction(function):
         wrapper = _coroutine(function, target)
     elif inspect.isgeneratorfunction(function):
@@ -44,11 +45,11 @@ class _Target:
 
     def __init__(self, function: Function) -> None:
         inner = inspect.unwrap(function)
-        self.code: types.CodeType | None = getattr(inner, "__code__", None)
-        if self.code is None:
+        self._code: types.CodeType | None = getattr(inner, "__code__", None)
+        if self._code is None:
             self._name = quote(getattr(inner, "__qualname__", type(inner).__qualname__))
         else:
-            self._name = calls.code_name(self.code)
+            self._name = calls.code_name(self._code)
         try:
             self._signature: inspect.Signature | None = inspect.signature(function)
         except (TypeError, ValueError):
@@ -59,7 +60,7 @@ class _Target:
         active = calls.active
         if active is None or get_ident() in describing:
             return None
-        if self.code is not None and active.name_of(self.code) and active.is_hooked():
+        if self._code is not None and active.name_of(self._code) and active.is_hooked():
             return None
         logged = self._describe(*arguments) if arguments and active.settings.log_args else None
         active.begin("C" if arguments else "c", self._name, logged)
@@ -130,8 +131,7 @@ def _generator(function: Function, target: _Target) -> Function:
     def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         return (yield from _steps(function(*args, **kwargs), target, (args, kwargs)))
 
-    is_awaitable = target.code and target.code.co_flags & inspect.CO_ITERABLE_COROUTINE
-    return types.coroutine(traced) if is_awaitable else traced
+    return awaitable_like(function, traced)
 
 
 def _coroutine(function: Function, target: _Target) -> Function:
@@ -139,31 +139,3 @@ def _coroutine(function: Function, target: _Target) -> Function:
         return await _steps(function(*args, **kwargs), target, (args, kwargs))
 
     return traced
-
-
-def _async_generator(function: Function, target: _Target) -> Function:
-    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        inner = function(*args, **kwargs)
-        step = _steps(_first_step(inner), target, (args, kwargs), has_result=False)
-        while True:
-            try:
-                passing = [await step]
-            except StopAsyncIteration:
-                return
-            try:
-                resumed = inner.asend((yield passing.pop()))
-            except BaseException as error:
-                resumed = inner.athrow(error)
-            step = _steps(resumed, target, None, has_result=False)
-
-    return traced
-
-
-def _first_step(inner: AsyncGenerator[Any, Any]) -> Any:
-    # The event loop closes the wrapper, which closes `inner`. It must not close both at once.
-    hooks = sys.get_asyncgen_hooks()
-    sys.set_asyncgen_hooks(None, lambda _: None)
-    try:
-        return inner.asend(None)
-    finally:
-        sys.set_asyncgen_hooks(*hooks)
