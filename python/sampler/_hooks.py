@@ -12,8 +12,10 @@ class Hooks:
     """`tracing` and `logs` are the arguments of those classes, in a form that JSON can hold."""
 
     def __init__(self, tracing: dict[str, Any], logs: dict[str, Any]) -> None:
-        self.arguments = {"tracing": tracing, "logs": logs}
-        self._parts = (Logs(**logs), Tracing(**tracing))
+        self._parts = (Logs(**logs), tracer := Tracing(**tracing))
+        # A child may start in another folder, so it is told what relative globs mean here.
+        globs = sorted(tracer.settings.globs)
+        self.arguments = {"tracing": {**tracing, "trace_files": globs}, "logs": logs}
         self._is_enabled = False
 
     def enable(self) -> None:

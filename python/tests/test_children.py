@@ -61,6 +61,19 @@ def test_a_subprocess_joins_when_it_imports_the_package(python):
     assert [event["name"] for event in events("run.trace.json", ph="i")] == ["last"]
 
 
+def test_a_child_in_another_folder_traces_the_files_that_its_parent_meant(python):
+    (python.folder / "app[1]").mkdir()
+    python.write("app[1]/near.py", "def near(): pass")
+    python("""
+        import os, sampler, subprocess, sys
+        child = "import sys, sampler; sys.path.append(sys.argv[1]); import near; near.near()"
+        with sampler.Profiler(trace_files="app?1?/*.py", output="run.trace.json"):
+            command = [sys.executable, "-c", child, os.path.abspath("app[1]")]
+            subprocess.run(command, cwd="/", check=True)
+    """)
+    assert len(events("run.trace.json", cat="call", name="near")) == 1
+
+
 def test_a_forked_child_neither_stops_nor_writes_its_parents_run(python):
     done = python("""
         import os, sampler, signal, sys, work

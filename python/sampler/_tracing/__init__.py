@@ -31,10 +31,10 @@ class Tracing:
         if log_c_calls and not globs:
             log.warning("sampler: log_c_calls does nothing without trace_files")
         flags = bool(log_args), bool(log_return), bool(log_c_calls and globs)
-        self._settings = Settings(globs, *flags)
+        self.settings = Settings(globs, *flags)
 
     def enable(self) -> None:
-        _wishes.add(self, self._settings)
+        _wishes.add(self, self.settings)
 
     def disable(self) -> None:
         _wishes.remove(self)
