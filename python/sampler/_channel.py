@@ -47,7 +47,7 @@ def emit(
     if links:
         fields = f"{quote(name)},{encode_object(args) if args else 'null'},{encode(extra)}"
         push(f'["{kind}",{track()},{monotonic_ns() if time_ns is None else time_ns},{fields}]')
-        if in_child and kind not in "CcR":
+        if in_child:
             flush()
 
 

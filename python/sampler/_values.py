@@ -13,20 +13,20 @@ _DEEPEST = 4
 _LARGEST_OBJECT = 60_000
 
 
-def describe(value: object, limit: int = _LONGEST_TEXT) -> str:
-    """`repr(value)`, cut to `limit` characters. It stands in for a `repr` that raises."""
+def _describe(value: object) -> str:
+    """`repr(value)`, cut short. It stands in for a `repr` that raises."""
     try:
         text = repr(value)
     except Exception as error:
         text = f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
 
 
 def quote(name: object) -> str:
     """A JSON string of bounded length."""
     if type(name) is str:
         return encode_basestring_ascii(name[:_LONGEST_TEXT])
-    text: Any = name if issubclass(type(name), str) else describe(name)
+    text: Any = name if issubclass(type(name), str) else _describe(name)
     return encode_basestring_ascii(str.__getitem__(text, slice(_LONGEST_TEXT)))
 
 

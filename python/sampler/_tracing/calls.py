@@ -48,7 +48,8 @@ class Calls:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.files = Files(settings.globs)
-        self.is_hooked: Callable[[], bool] = bool
+        #: Whether a hook hears of the calls on this thread, so that wrappers need not report them.
+        self.is_hooked: Callable[[], bool] = lambda: False
         self._names: dict[int, tuple[str, CodeType]] = {}
 
     def name_of(self, code: CodeType) -> str | None:
