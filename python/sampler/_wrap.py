@@ -127,6 +127,6 @@ def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
 
 def awaitable_like(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
     """A generator function's wrapper, marked with `types.coroutine` if the function is."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = getattr(function, "__code__", None)
     is_awaitable = code and code.co_flags & inspect.CO_ITERABLE_COROUTINE
     return types.coroutine(wrapper) if is_awaitable else wrapper
