@@ -31,6 +31,7 @@ mod namespaces;
 mod outputs;
 mod processes;
 mod python;
+mod random;
 mod rates;
 mod real_programs;
 mod recordings;

@@ -4,7 +4,8 @@ use std::fs;
 
 use sampler_tests::{Need, Outcome, Scratch, Test, run, sampler, test, tools};
 
-use super::{Random, from_python, from_valgrind, totals};
+use super::{from_python, from_valgrind, totals};
+use crate::random::Random;
 
 pub fn tests() -> Vec<Test> {
     vec![

@@ -52,12 +52,3 @@ fn folded_cost(folded: &str, tail: &str) -> u64 {
     let lines = folded.lines().map(|line| line.rsplit_once(' ').unwrap());
     lines.filter(|(stack, _)| stack.ends_with(tail)).map(|(_, count)| count.parse::<u64>().unwrap()).sum()
 }
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
-}

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use sampler_tests::{Scratch, Test, read_text, test};
 
-use super::{Random, folded_cost, report, totals};
+use super::{folded_cost, report, totals};
+use crate::random::Random;
 
 pub fn tests() -> Vec<Test> {
     vec![

@@ -6,6 +6,7 @@ use sampler_tests::{Need, Record, Recording, Scratch, Test, read_text, test};
 
 use super::{CLEAN, as_folded, as_json, assert_refused, costs, report};
 use crate::fixtures::build_split;
+use crate::random::Random;
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -30,11 +31,8 @@ const FRAMES: [(&str, &str); 9] = [
 
 fn round_trips_and_merges_keep_totals(scratch: &Scratch) {
     for seed in 1..=12u64 {
-        let mut state = seed;
-        let mut below = |limit: usize| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            (state >> 33) as usize % limit
-        };
+        let mut random = Random(seed);
+        let mut below = |limit| random.below(limit);
         let head = ["app;_start", "app;[truncated];main", "main"][seed as usize % 3];
         let (mut expected, mut whole) = (BTreeMap::<&str, [u64; 2]>::new(), 0);
         let files = ["a", "b", "c"].map(|name| {
