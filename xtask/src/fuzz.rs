@@ -26,13 +26,23 @@ pub fn run(only: Option<&str>, seconds: u32) -> Result<()> {
 
     let mut failed = Vec::new();
     for target in targets {
-        let before = cpu_seconds_of_children()?;
-        if fuzz(&fuzzer, target, seconds, &corpus, &findings).is_err() {
+        if fuzz_for(seconds, &fuzzer, target, &corpus, &findings).is_err() {
             failed.push(target);
         }
-        println!("{target}: {:.0} s of CPU time", cpu_seconds_of_children()? - before);
     }
     ensure!(failed.is_empty(), "findings in {}; the inputs are in {}", failed.join(", "), findings.display());
+    Ok(())
+}
+
+/// libFuzzer's own limit is wall time, so on a busy machine it is started again for what is left.
+fn fuzz_for(cpu_seconds: u32, fuzzer: &Path, target: &str, corpus: &Path, findings: &Path) -> Result<()> {
+    let before = cpu_seconds_of_children()?;
+    let mut spent = 0;
+    while spent < cpu_seconds {
+        fuzz(fuzzer, target, cpu_seconds - spent, corpus, findings)?;
+        spent = cpu_seconds_of_children()? - before;
+    }
+    println!("{target}: {spent} s of CPU time");
     Ok(())
 }
 
@@ -65,7 +75,7 @@ fn build() -> Result<PathBuf> {
     Ok(root.join("target").join(TRIPLE).join("debug/parsers"))
 }
 
-fn cpu_seconds_of_children() -> Result<f64> {
+fn cpu_seconds_of_children() -> Result<u32> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    Ok((usage.user_time() + usage.system_time()).num_milliseconds() as f64 / 1e3)
+    Ok((usage.user_time() + usage.system_time()).num_seconds().try_into()?)
 }

@@ -52,7 +52,7 @@ enum Task {
     Fuzz {
         /// Only this target, such as elf or pprof
         target: Option<String>,
-        /// For each target
+        /// CPU time for each target
         #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         seconds: u32,
     },

@@ -99,13 +99,16 @@ pub(super) fn unknown_name(name: &str, machine: &Machine) -> Error {
 
 /// Near by spelling, or by being the start of a longer name.
 fn nearest<'a>(name: &str, names: &'a [String]) -> Vec<&'a str> {
+    let (length, farthest) = (name.chars().count(), (name.len() / 3).max(2));
     let mut scored: Vec<_> = names
         .iter()
         .filter_map(|known| {
             let lower = known.to_lowercase();
-            let distance = strsim::damerau_levenshtein(name, &lower);
-            let is_near = distance <= (name.len() / 3).max(2) || (name.len() > 3 && lower.starts_with(name));
-            (is_near && distance > 0).then_some((distance, known.as_str()))
+            let is_start = name.len() > 3 && lower.starts_with(name);
+            // The distance takes quadratic time, and is no less than the difference in length.
+            let may_be_near = is_start || length.abs_diff(lower.len()) <= farthest;
+            let distance = may_be_near.then(|| strsim::damerau_levenshtein(name, &lower))?;
+            (distance > 0 && (is_start || distance <= farthest)).then_some((distance, known.as_str()))
         })
         .collect();
     scored.sort_unstable();
