@@ -2,11 +2,11 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, pidfd_open};
 
 use crate::ids::Pid;
+use crate::readiness::is_readable;
 
 /// A pidfd. It is readable once the process has ended.
 pub struct Handle(OwnedFd);
@@ -20,11 +20,6 @@ impl Handle {
     pub fn has_ended(&self) -> bool {
         is_readable(self)
     }
-}
-
-/// Without waiting.
-pub fn is_readable(descriptor: impl AsFd) -> bool {
-    poll(&mut [PollFd::new(descriptor.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
 }
 
 impl From<OwnedFd> for Handle {

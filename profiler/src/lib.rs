@@ -4,13 +4,12 @@
 
 mod agent;
 mod binary;
-mod caller;
 mod cli;
 mod compare;
 #[cfg(test)]
 mod damage_tests;
-mod draft;
 mod events;
+mod files;
 mod format;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
@@ -19,10 +18,11 @@ mod https;
 mod ids;
 mod intern;
 mod linking;
-mod links;
 mod marking;
+mod namer;
 mod profile;
 mod python;
+mod readiness;
 mod record;
 mod symbols;
 mod ui;

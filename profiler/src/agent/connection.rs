@@ -10,9 +10,8 @@ use super::peer::Peer;
 use super::protocol::{Code, Greeting, Order, PROTOCOL, Refusal, Reply, Request, Status};
 use super::run::{Recording, Run};
 use super::server::{Audience, Server};
-use super::wire;
 use super::worker::{Assignment, Command};
-use crate::record::procfs;
+use super::{describe_process, wire};
 
 /// A caller that takes nothing of a reply for this long is dropped.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
@@ -119,8 +118,7 @@ impl Connection<'_> {
         let duration = server.limits.duration_of(&order)?;
         let (pids, handles): (Vec<_>, Vec<_>) = peer.targets(&order)?.into_iter().unzip();
         if order.description.is_empty() {
-            let name_of = |&pid| String::from_utf8_lossy(&procfs::name(pid)).into_owned();
-            let names = order.pids.iter().zip(&pids).map(|(id, pid)| format!("pid {id} ({})", name_of(pid)));
+            let names = order.pids.iter().zip(&pids).map(|(&id, &pid)| describe_process(id, pid));
             order.description = names.collect::<Vec<_>>().join(", ");
         }
         let (is_tied, targets) = (order.tied, pids.iter().map(|pid| pid.0).collect());

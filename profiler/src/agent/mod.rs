@@ -13,12 +13,13 @@ pub mod protocol;
 mod run;
 mod runs;
 mod server;
+mod socket;
 pub mod wire;
 pub mod worker;
 
 pub use client::{Client, socket_path};
 pub use limits::Limits;
-
-pub use order::DEFAULT_DEPTH;
+pub use order::{DEFAULT_DEPTH, describe_process, own_command_line};
 pub use runs::id_from_clock;
-pub use server::{Audience, Server, Socket};
+pub use server::{Audience, Server};
+pub use socket::Socket;

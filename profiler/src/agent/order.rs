@@ -1,4 +1,4 @@
-//! Turns an order into the recorder's settings.
+//! The texts of an order, and the recorder's settings that come of it.
 
 use std::time::Duration;
 
@@ -7,10 +7,20 @@ use sampler_ebpf::config::MAX_DEPTH;
 
 use super::protocol::Order;
 use crate::events::{Machine, Plan, Rate, resolve};
+use crate::ids::Pid;
 use crate::profile::{Run, Tag};
 use crate::record::{Settings, Target, procfs};
 
 pub const DEFAULT_DEPTH: u32 = 1024;
+
+/// `id` is the number by which the user knows it.
+pub fn describe_process(id: u32, pid: Pid) -> String {
+    format!("pid {id} ({})", String::from_utf8_lossy(&procfs::name(pid)))
+}
+
+pub fn own_command_line() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+}
 
 impl Order {
     pub fn set_rate(&mut self, rate: Option<Rate>) {

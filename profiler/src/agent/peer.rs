@@ -4,12 +4,13 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::geteuid;
+use nix::unistd::{Gid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::limits;
 use super::namespace::{namespace_of, translate};
 use super::protocol::{Code, Order, Refusal};
+use crate::files::Caller;
 use crate::handle::Handle;
 use crate::ids::Pid;
 use crate::record::Owner;
@@ -19,14 +20,10 @@ use crate::record::procfs::Status;
 pub struct Peer {
     pub pid: u32,
     pub owner: Owner,
-    pub groups: Vec<u32>,
+    groups: Vec<u32>,
     pid_namespace: u64,
     /// It is the agent's equal, and so could record anything without it. Root in a container is not.
     pub is_privileged: bool,
-}
-
-fn capabilities(status: &Status) -> Option<u64> {
-    u64::from_str_radix(status.field("CapPrm")?, 16).ok()
 }
 
 impl Peer {
@@ -48,7 +45,8 @@ impl Peer {
         );
         let namespaces = |pid| Ok::<_, std::io::Error>((namespace_of(pid, "user")?, namespace_of(pid, "pid")?));
         let (user_namespace, pid_namespace) = namespaces(pid).context(GONE)?;
-        let (held, agents) = capabilities(&status).zip(capabilities(&own)).context("cannot read capabilities")?;
+        let (held, agents) =
+            status.capabilities("CapPrm").zip(own.capabilities("CapPrm")).context("cannot read capabilities")?;
         ensure!(!handle.has_ended(), GONE);
         Ok(Self {
             pid: pid.0,
@@ -59,6 +57,12 @@ impl Peer {
                 && held & agents == agents
                 && (user_namespace, pid_namespace) == namespaces(Pid::own())?,
         })
+    }
+
+    /// Whose rights to files it has.
+    pub fn as_caller(&self) -> Caller {
+        let groups = self.groups.iter().copied().map(Gid::from_raw).collect();
+        Caller { user: self.owner.user.into(), group: self.owner.group.into(), groups, account: None }
     }
 
     /// Whether it may see and steer a run that `starter` began.

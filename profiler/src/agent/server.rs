@@ -1,27 +1,24 @@
-//! The agent's socket, and the loop that accepts callers.
+//! The loop that accepts callers.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use nix::poll::{PollFd, PollFlags, poll};
+use anyhow::Result;
 use nix::sys::socket::{getsockopt, sockopt};
-use nix::sys::stat::{Mode, umask};
 
 use super::connection;
 use super::limits::{CONNECTIONS_FOR_EACH_USER, CONNECTIONS_IN_ALL, Limits};
 use super::protocol::Code;
 use super::runs::Runs;
+use crate::readiness::{is_readable, wait_for_any};
 use crate::ui::Messages;
 
-const TIDY_EVERY_MS: u16 = 250;
+const TIDY_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
@@ -38,41 +35,6 @@ pub struct Server {
     runs: Mutex<Runs>,
     /// The user of each open connection.
     callers: Mutex<Vec<u32>>,
-}
-
-/// A socket that every user may connect to. Its file is removed with it.
-pub struct Socket {
-    pub listener: UnixListener,
-    path: PathBuf,
-    inode: u64,
-}
-
-impl Socket {
-    /// Call it before any thread starts.
-    pub fn bind(path: &Path) -> Result<Self> {
-        let name = path.display();
-        if let Ok(file) = fs::symlink_metadata(path) {
-            ensure!(file.file_type().is_socket(), "{name} is there and is no socket; give another --socket");
-            match UnixStream::connect(path) {
-                Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
-                _ => bail!("an agent already listens on {name}; stop it, or give another --socket"),
-            }
-        }
-        // A change of mode afterwards would follow a link that somebody had put there meanwhile.
-        let mask = umask(Mode::from_bits_truncate(0o111));
-        let listener = UnixListener::bind(path);
-        umask(mask);
-        let listener = listener.with_context(|| format!("cannot listen on {name}; give another --socket"))?;
-        Ok(Self { listener, path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino() })
-    }
-}
-
-impl Drop for Socket {
-    fn drop(&mut self) {
-        if fs::symlink_metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
 }
 
 /// One connection's share of the limit.
@@ -103,13 +65,11 @@ impl Server {
         listener.set_nonblocking(true)?;
         let mut last_tidy = Instant::now();
         loop {
-            let descriptors = [listener.as_fd()].into_iter().chain(stoppers.iter().copied());
-            let mut waits: Vec<_> = descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-            let _ = poll(&mut waits, TIDY_EVERY_MS);
-            if waits[1..].iter().any(|wait| wait.any() == Some(true)) {
+            let _ = wait_for_any(stoppers.iter().copied().chain([listener.as_fd()]), Some(TIDY_EVERY));
+            if stoppers.iter().any(is_readable) {
                 return Ok(());
             }
-            if last_tidy.elapsed() >= Duration::from_millis(TIDY_EVERY_MS.into()) {
+            if last_tidy.elapsed() >= TIDY_EVERY {
                 last_tidy = Instant::now();
                 self.runs().tidy(&self.limits);
             }
@@ -117,7 +77,7 @@ impl Server {
                 Ok((stream, _)) => self.seat(stream),
                 Err(error) if error.kind() != ErrorKind::WouldBlock => {
                     // Out of descriptors, most likely. The caller stays in the queue.
-                    thread::sleep(Duration::from_millis(TIDY_EVERY_MS.into()));
+                    thread::sleep(TIDY_EVERY);
                 }
                 Err(_)
                     if self.audience != Audience::Everyone && self.callers().is_empty() && self.runs().is_empty() =>

@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
 
 use super::Failure;
-use super::caller::Caller;
+use crate::files::Caller;
 use crate::windows::push::CREDENTIAL_VARIABLES;
 
 pub struct Launch {

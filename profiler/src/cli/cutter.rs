@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::namer::Namer;
 use super::session::Session;
+use crate::namer::Namer;
 use crate::profile::Profile;
 use crate::ui::Messages;
 use crate::windows::{Windows, counted};

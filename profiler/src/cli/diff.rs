@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::caller::Caller;
 use super::inputs::Selection;
-use super::outputs::{Outputs, check_format_option};
+use super::outputs::{Outputs, check_format_option, for_a_stream};
 use super::{Failure, values, view};
 use crate::compare::{self, Gate, Per, Settings};
+use crate::files::Caller;
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
 use crate::format::read::name_of;
 use crate::profile::{Event, Profile, Tag};
@@ -124,15 +124,8 @@ fn open(paths: &[PathBuf], format: Option<DiffFormat>) -> Result<Outputs<DiffFor
 }
 
 fn format_of(path: &Path) -> Result<DiffFormat, Failure> {
-    let is_stream = path.as_os_str() == "-" || path.starts_with("/dev");
-    DiffFormat::of(path).or(is_stream.then_some(DiffFormat::Txt)).ok_or_else(|| {
-        let endings: Vec<_> = DIFF_ENDINGS.iter().map(|(ending, _)| *ending).collect();
-        Failure::usage(format_args!(
-            "cannot tell the format of {} from its name; end it in one of {}",
-            path.display(),
-            endings.join(" ")
-        ))
-    })
+    let by_name = DiffFormat::of(path).or(path.starts_with("/dev").then_some(DiffFormat::Txt));
+    by_name.map_or_else(|| for_a_stream(path, DiffFormat::Txt, DIFF_ENDINGS), Ok)
 }
 
 fn compare_sides(

@@ -1,11 +1,11 @@
 //! `sampler doctor`: one line for each thing that a recording depends on.
 
-use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
 use super::Failure;
+use super::print::print;
 use super::session::find_agent;
 use crate::agent::socket_path;
 use crate::binary::go::GoTable;
@@ -48,7 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
             Verdict::Warn => "warn",
             Verdict::Fail => "FAIL",
         };
-        let _ = writeln!(stdout(), "{verdict:<4} {}: {}", printable(name), printable(text));
+        print(|out| writeln!(out, "{verdict:<4} {}: {}", printable(name), printable(text)))?;
     }
     Ok(if checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail) {
         ExitCode::FAILURE

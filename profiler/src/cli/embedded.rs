@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::value_parser;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
@@ -20,12 +19,13 @@ use super::session::Session;
 use super::setup::{Method, Setup, raise_descriptor_limit};
 use super::{Failure, outputs, values, view};
 use crate::agent::protocol::Order;
-use crate::agent::{id_from_clock, wire};
+use crate::agent::{describe_process, id_from_clock, wire};
 use crate::format::recording_bytes;
 use crate::handle::Handle;
 use crate::ids::Pid;
 use crate::marking::{Collector, Command, Inlets};
 use crate::profile::Profile;
+use crate::readiness::wait_for_any;
 use crate::record::{Target, now_ns, procfs};
 
 #[derive(clap::Args)]
@@ -65,13 +65,12 @@ enum State {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let pid = arguments.pid.map_or(Pid::own(), Pid);
-    let description = format!("pid {pid} ({})", String::from_utf8_lossy(&procfs::name(pid)));
     let command_line = std::fs::read(procfs::path_of(pid).join("cmdline")).unwrap_or_default();
     let command_line = String::from_utf8_lossy(&command_line[..command_line.len().min(4096)]).into_owned();
     let order = Order {
         no_clients: true,
         command_line: command_line.split_terminator('\0').map(str::to_owned).collect(),
-        ..arguments.method.order(description)
+        ..arguments.method.order(describe_process(pid.0, pid))
     };
     let setup = Setup::new(order, Target::Processes(vec![pid]), &[])?;
     arguments.outputs.named()?;
@@ -124,7 +123,7 @@ impl State {
     /// Returns when one of `inlets` is readable, if not before.
     fn work(self, inlets: &[BorrowedFd<'_>], duration: Duration, collector: &mut Collector) -> Result<Self> {
         let Self::Recording(mut session) = self else {
-            wait_for(inlets);
+            wait_for_any(inlets.iter().copied(), None)?;
             return Ok(self);
         };
         let left = duration.saturating_sub(session.elapsed());
@@ -140,16 +139,11 @@ impl State {
     }
 }
 
-fn wait_for(descriptors: &[BorrowedFd<'_>]) {
-    let mut waits: Vec<_> = descriptors.iter().map(|&descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-    while poll(&mut waits, PollTimeout::NONE) == Err(nix::Error::EINTR) {}
-}
-
 /// The socket does not tell, since a forked child may hold it open.
 fn end_with(pid: Pid) -> Result<()> {
     let handle = Handle::open(pid).with_context(|| format!("cannot watch pid {pid}"))?;
     let watch = move || {
-        wait_for(&[handle.as_fd()]);
+        while wait_for_any([handle.as_fd()], None).is_ok() && !handle.has_ended() {}
         std::process::exit(0)
     };
     thread::Builder::new().spawn(watch).map(drop).context("cannot start a thread")

@@ -1,13 +1,13 @@
 //! `sampler events`: what a CPU can sample, and how a name is encoded.
 
-use std::io::{self, BufWriter, ErrorKind, Write, stdout};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use serde::Serialize;
 
 use super::Failure;
+use super::print::print;
 use crate::events::{CpuId, Encoding, Entry, Event, Kind, Machine, Preset, UnknownName, catalog, resolve};
 use crate::format::text::printable;
 use crate::ui::Messages;
@@ -88,16 +88,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         }
     }
 
-    let mut out = BufWriter::new(stdout());
-    let written = match arguments.json {
-        true if opened.is_empty() => write_json(&listed, &mut out),
-        true => write_json(&opened, &mut out),
-        false => write_encodings(&opened, &mut out).and_then(|()| write_list(&listed, &machine, &mut out)),
-    };
-    match written.and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-        other => other.context("cannot write to standard output")?,
-    }
+    print(|out| match arguments.json {
+        true if opened.is_empty() => write_json(&listed, out),
+        true => write_json(&opened, out),
+        false => write_encodings(&opened, out).and_then(|()| write_list(&listed, &machine, out)),
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -124,12 +119,12 @@ impl<'a> Opened<'a> {
     }
 }
 
-fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)
 }
 
-fn write_encodings(opened: &[Opened<'_>], out: &mut impl Write) -> io::Result<()> {
+fn write_encodings(opened: &[Opened<'_>], out: &mut dyn Write) -> io::Result<()> {
     let width = opened.iter().map(|event| event.name.len()).max().unwrap_or(0).min(80);
     for event in opened {
         let extras = [
@@ -157,7 +152,7 @@ fn as_ranges(cpus: &[u32]) -> String {
     runs.collect::<Vec<_>>().join(",")
 }
 
-fn write_list(entries: &[Entry], machine: &Machine, out: &mut impl Write) -> io::Result<()> {
+fn write_list(entries: &[Entry], machine: &Machine, out: &mut dyn Write) -> io::Result<()> {
     let width = entries.iter().map(|entry| entry.name.len()).max().unwrap_or(0);
     for (index, group) in entries.chunk_by(|left, right| left.kind == right.kind).enumerate() {
         let kind = group[0].kind;

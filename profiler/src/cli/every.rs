@@ -1,22 +1,20 @@
 //! The options of continuous profiling, and the places that come of them.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
-use nix::unistd::{User, geteuid};
 
-use super::caller::Caller;
 use super::cutter::Cutter;
-use super::outputs::{self, fit_for_a_name};
+use super::fresh_names::fit_for_a_name;
 use super::setup::Setup;
-use super::{Failure, values};
+use super::{Failure, outputs, values};
+use crate::files::{Caller, Folder, state_folder};
 use crate::format::Format;
 use crate::profile::view::Options;
 use crate::ui::Messages;
 use crate::windows::push::{self, Containers, Credentials, Endpoint, Labels, Pusher, Server, Spool};
-use crate::windows::{Archive, Folder, Windows};
+use crate::windows::{Archive, Windows};
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 const DEFAULT_SPOOL_BYTES: u64 = 100 << 20;
@@ -159,14 +157,4 @@ impl Every {
         let windows = Windows::new(archive, self.push.map(start).transpose()?, options, messages);
         Ok(Cutter::start(self.length, windows)?)
     }
-}
-
-/// Under sudo, `HOME` is root's.
-pub fn state_folder(caller: Option<&Caller>) -> Option<PathBuf> {
-    let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let home = || match caller {
-        Some(caller) => caller.account.as_ref().map(|account| account.dir.clone()),
-        None => set("HOME").or_else(|| Some(User::from_uid(geteuid()).ok()??.dir)),
-    };
-    set("XDG_STATE_HOME").or_else(|| Some(home().filter(|home| home.is_dir())?.join(".local/state")))
 }

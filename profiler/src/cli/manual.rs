@@ -9,7 +9,8 @@ use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Destination, Failure};
+use super::Failure;
+use super::print::print;
 
 #[derive(clap::Args)]
 pub struct Completions {
@@ -32,9 +33,7 @@ pub fn print_completions(arguments: &Completions, all: &Command) -> Result<ExitC
     // They also panic if a write fails.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut public, "sampler", &mut script);
-    Destination::open(Path::new("-"), None)
-        .and_then(|output| output.write(|output| output.write_all(&script)))
-        .context("cannot write to standard output")?;
+    print(|out| out.write_all(&script))?;
     Ok(ExitCode::SUCCESS)
 }
 

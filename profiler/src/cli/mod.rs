@@ -1,40 +1,41 @@
 //! The command line: one file for each subcommand, and the parts that they share.
 
+// The subcommands.
 mod agent;
 mod bench;
-mod command;
-mod cutter;
-mod destination;
 mod diff;
 mod doctor;
 mod embedded;
 mod events;
-mod every;
-mod failure;
-mod inputs;
 mod manual;
-mod namer;
-mod outputs;
 mod record;
 mod report;
-mod rescue;
 mod runs;
-mod sampling;
-mod session;
-mod setup;
 mod strobe;
 mod top;
+
+// Options that several take, and what comes of them.
+mod every;
+mod fresh_names;
+mod inputs;
+mod outputs;
+mod sampling;
+mod setup;
 mod values;
 mod view;
+
+// What they do alike.
+mod command;
+mod cutter;
+mod failure;
+mod print;
+mod session;
 mod watch;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::caller;
-pub(crate) use crate::caller::Caller;
 use clap::{CommandFactory, Parser, Subcommand};
-pub(crate) use destination::Destination;
 pub use failure::Failure;
 
 /// Samples a Linux process's native and Python stacks, without stopping or changing it

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::anyhow;
 
 use super::Failure;
-use super::caller::Caller;
-use super::destination::Destination;
-use super::rescue::save_elsewhere;
+use super::fresh_names::fresh_files;
+use crate::files::{Caller, Destination, save_elsewhere};
 use crate::format::{ENDINGS, Format};
 use crate::profile::view::{Options, View};
 use crate::ui::Messages;
@@ -38,19 +37,11 @@ impl Arguments {
     /// The outputs that were named, each with its format.
     pub fn named(&self) -> Result<Vec<(PathBuf, Format)>, Failure> {
         check_format_option(self.format.is_some(), &self.output)?;
-        let format_of = |path: &PathBuf| {
-            let is_stream = path.as_os_str() == "-"
-                || path.starts_with("/dev/fd")
-                || path.metadata().is_ok_and(|file| !file.is_file())
-                || path.parent() == Some(Path::new("/dev"));
-            self.format.or_else(|| Format::of(path)).or(is_stream.then_some(Format::Folded)).ok_or_else(|| {
-                let endings: Vec<_> = ENDINGS.iter().map(|(ending, _)| *ending).collect();
-                Failure::usage(format_args!(
-                    "cannot tell the format of {} from its name; end it in one of {}, or give --format",
-                    path.display(),
-                    endings.join(" ")
-                ))
-            })
+        let format_of = |path| {
+            self.format
+                .or_else(|| Format::of(path))
+                .map_or_else(|| for_a_stream(path, Format::Folded, ENDINGS), Ok)
+                .map_err(|failure| Failure::usage(format_args!("{failure}, or give --format")))
         };
         self.output.iter().map(|path| Ok((path.clone(), format_of(path)?))).collect()
     }
@@ -62,8 +53,24 @@ impl Arguments {
             return vec![("-".into(), format)];
         }
         let formats = if format == Format::Pprof { &[format][..] } else { &[format, Format::Pprof] };
-        fresh_names(Path::new(""), subject, formats)
+        fresh_files(subject, formats)
     }
+}
+
+/// For a name with no known ending, which only a stream may have.
+pub fn for_a_stream<F>(path: &Path, format: F, endings: &[(&str, F)]) -> Result<F, Failure> {
+    let is_stream = path.as_os_str() == "-"
+        || path.starts_with("/dev/fd")
+        || path.metadata().is_ok_and(|file| !file.is_file())
+        || path.parent() == Some(Path::new("/dev"));
+    is_stream.then_some(format).ok_or_else(|| {
+        let endings: Vec<_> = endings.iter().map(|(ending, _)| *ending).collect();
+        Failure::usage(format_args!(
+            "cannot tell the format of {} from its name; end it in one of {}",
+            path.display(),
+            endings.join(" ")
+        ))
+    })
 }
 
 pub fn check_format_option(is_given: bool, outputs: &[PathBuf]) -> Result<(), Failure> {
@@ -75,30 +82,7 @@ pub fn check_format_option(is_given: bool, outputs: &[PathBuf]) -> Result<(), Fa
     Ok(())
 }
 
-pub fn fit_for_a_name(subject: &str) -> String {
-    subject
-        .chars()
-        .take(40)
-        .map(|character| if character.is_alphanumeric() || "._-".contains(character) { character } else { '_' })
-        .collect()
-}
-
-/// Names that differ only in their endings.
-pub fn fresh_names(folder: &Path, subject: &str, formats: &[Format]) -> Vec<(PathBuf, Format)> {
-    let subject = fit_for_a_name(subject);
-    let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S").to_string();
-    let names = |extra: &str| -> Vec<_> {
-        let ending = |format| ending_of(format, ENDINGS);
-        formats
-            .iter()
-            .map(|&format| (folder.join(format!("sampler-{subject}-{time}{extra}{}", ending(format))), format))
-            .collect()
-    };
-    let is_free = |names: &Vec<(PathBuf, Format)>| names.iter().all(|(path, _)| path.symlink_metadata().is_err());
-    Some(names("")).filter(is_free).unwrap_or_else(|| names(&format!("-{}", std::process::id())))
-}
-
-fn ending_of<F: PartialEq>(format: F, endings: &[(&'static str, F)]) -> &'static str {
+pub fn ending_of<F: PartialEq>(format: F, endings: &[(&'static str, F)]) -> &'static str {
     endings.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending)
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::caller::Caller;
 use super::command::{Inheritance, Launch, exit_code};
 use super::cutter::Cutter;
 use super::every::Every;
@@ -15,6 +14,7 @@ use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, every, outputs, setup, values, view};
+use crate::files::Caller;
 use crate::ids::Pid;
 use crate::profile::view::View;
 use crate::ui::{Messages, Progress};

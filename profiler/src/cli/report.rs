@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use regex::Regex;
 
-use super::caller::Caller;
 use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
+use crate::files::Caller;
 use crate::format::Format;
 use crate::profile::graph::exact;
 use crate::profile::view::View;

@@ -1,17 +1,17 @@
 //! `sampler runs`: runs that go on in the agent while no command waits for them.
 
-use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::caller::Caller;
 use super::outputs::Outputs;
+use super::print::print;
 use super::session::check_for_agent;
 use super::{Failure, outputs, setup, values, view};
 use crate::agent::protocol::{Order, Request, Status};
 use crate::agent::{Client, socket_path};
+use crate::files::Caller;
 use crate::format::text::printable;
 use crate::profile::view::View;
 use crate::ui::Messages;
@@ -87,8 +87,8 @@ fn list(runs: &[Status], as_json: bool) -> Result<()> {
         let text = more.fold(description.clone(), |text, more| text + &more);
         lines.push(format!("{id:<16}  {state:<10}  {user:>6}  {seconds:>8.1}  {samples:>9}  {}", printable(&text)));
     }
-    let _ = writeln!(stdout(), "{}", if as_json { serde_json::to_string_pretty(runs)? } else { lines.join("\n") });
-    Ok(())
+    let text = if as_json { serde_json::to_string_pretty(runs)? } else { lines.join("\n") };
+    print(|out| writeln!(out, "{text}"))
 }
 
 fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration>) -> Result<(), Failure> {
@@ -97,8 +97,7 @@ fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration
     check_for_agent(&setup)?;
     let status = agent.start(Order { max_duration: duration.map(|duration| duration.as_secs_f64()), ..setup.order })?;
     status.notes.iter().for_each(|note| messages.note(note));
-    let _ = writeln!(stdout(), "{}", status.id);
-    Ok(())
+    Ok(print(|out| writeln!(out, "{}", status.id)).with_context(|| format!("run {} has started", status.id))?)
 }
 
 fn fetch(agent: &mut Client, Fetch { id, quiet, outputs, view }: Fetch) -> Result<(), Failure> {

@@ -1,24 +1,23 @@
 //! A recording in progress: in this process if it has the privilege, and otherwise in the agent.
 
 use std::os::fd::BorrowedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::setup::Setup;
 use crate::agent::protocol::{Code, Ending, Order, Refusal, Request, Status};
 use crate::agent::{Client, socket_path};
+use crate::namer::{Pending, SharedNames};
 use crate::profile::Profile;
+use crate::readiness::wait_for_any;
 use crate::record::kernel::{NO_PRIVILEGE, can_load_programs};
-use crate::record::{Names, Recorder, Snapshot, Target};
-use crate::symbols::Search;
+use crate::record::{Recorder, Target};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
 pub enum Session {
-    Direct(Box<Recorder>, Arc<Mutex<Names>>),
+    Direct(Box<Recorder>, SharedNames),
     Remote(Box<Remote>),
 }
 
@@ -29,25 +28,6 @@ pub struct Remote {
     next_status: Instant,
     /// Whether the run's maximum duration is the agent's choice, and not the user's.
     is_open_ended: bool,
-}
-
-/// A profile whose names may still have to be looked up, which any thread can do.
-pub enum Pending {
-    Unnamed(Box<Snapshot>, Arc<Mutex<Names>>),
-    Named(Box<Profile>),
-}
-
-impl Pending {
-    pub fn into_profile(self) -> Profile {
-        match self {
-            Self::Unnamed(snapshot, names) => snapshot.into_profile(&mut lock(&names)),
-            Self::Named(profile) => *profile,
-        }
-    }
-}
-
-fn lock(names: &Mutex<Names>) -> MutexGuard<'_, Names> {
-    names.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// For a caller with no privilege of its own.
@@ -88,8 +68,8 @@ impl Session {
     /// Returns once samples are flowing. It is for the caller to stop after `duration`.
     pub fn start(setup: Setup, duration: Option<Duration>) -> Result<Self> {
         let Some(mut agent) = agent_for(&setup)? else {
-            let names = Names::new(Search::new(setup.debug_dirs));
-            return Ok(Self::Direct(Recorder::start(setup.settings)?.into(), Arc::new(names.into())));
+            let names = SharedNames::new(setup.debug_dirs);
+            return Ok(Self::Direct(Recorder::start(setup.settings)?.into(), names));
         };
         let max_duration = duration.map_or(agent.greeting.max_duration, |duration| duration.as_secs_f64());
         let status = agent.start(Order { tied: true, max_duration: Some(max_duration), ..setup.order })?;
@@ -142,7 +122,7 @@ impl Session {
     /// All since the start or the last cut. The recording goes on.
     pub fn snapshot(&mut self) -> Result<Pending> {
         Ok(match self {
-            Self::Direct(recorder, names) => Pending::Unnamed(recorder.snapshot()?.into(), names.clone()),
+            Self::Direct(recorder, names) => names.pending(recorder.snapshot()?),
             Self::Remote(remote) => {
                 Pending::Named(remote.agent.profile(&Request::Fetch { run: remote.status.id })?.into())
             }
@@ -153,7 +133,7 @@ impl Session {
     /// the run, so that `finish` has the rest.
     pub fn cut(&mut self) -> Result<Option<Pending>> {
         Ok(match self {
-            Self::Direct(recorder, names) => Some(Pending::Unnamed(recorder.cut()?.into(), names.clone())),
+            Self::Direct(recorder, names) => Some(names.pending(recorder.cut()?)),
             Self::Remote(remote) => match remote.agent.profile(&Request::Cut { run: remote.status.id }) {
                 Err(error) if error.downcast_ref::<Refusal>().is_some_and(|why| why.code == Code::Ended) => None,
                 profile => Some(Pending::Named(profile?.into())),
@@ -166,7 +146,7 @@ impl Session {
             Self::Direct(mut recorder, names) => {
                 // Another thread may have the names for a while.
                 recorder.end();
-                recorder.finish(&mut lock(&names))
+                recorder.finish(&mut names.lock())
             }
             Self::Remote(mut remote) => remote.agent.stop_and_fetch(remote.status.id),
         }
@@ -188,8 +168,6 @@ impl Remote {
             self.agent.greeting.max_duration
         );
         ensure!(self.status.ended_by != Some(Ending::Stop), "the run was stopped in the agent");
-        let mut waits: Vec<_> = others.iter().map(|&other| PollFd::new(other, PollFlags::POLLIN)).collect();
-        let _ = ppoll(&mut waits, Some(longest.min(STATUS_EVERY).into()), None);
-        Ok(())
+        Ok(wait_for_any(others.iter().copied(), Some(longest.min(STATUS_EVERY)))?)
     }
 }

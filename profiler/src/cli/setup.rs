@@ -9,8 +9,9 @@ use sampler_ebpf::config::MAX_DEPTH;
 
 use super::command::Launch;
 use super::{Failure, sampling};
-use crate::agent::DEFAULT_DEPTH;
 use crate::agent::protocol::Order;
+use crate::agent::{DEFAULT_DEPTH, describe_process, own_command_line};
+use crate::files::Caller;
 use crate::ids::Pid;
 use crate::profile::{Event, Tag};
 use crate::record::{Settings, Target, events_of, process_of, procfs};
@@ -125,7 +126,7 @@ impl Method {
         Order {
             description,
             tags: self.tag.iter().map(Tag::to_string).collect(),
-            command_line: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+            command_line: own_command_line(),
             max_depth: Some(self.max_depth),
             per_task: self.per_task,
             ..self.sampling.order()
@@ -145,12 +146,11 @@ impl Method {
 
 /// A name for the default output, and a phrase for the user.
 fn describe(target: &Target, launch: Option<&Launch>) -> (String, String) {
-    let name_of = |pid| String::from_utf8_lossy(&procfs::name(pid)).into_owned();
     match (target, launch) {
         (_, Some(launch)) => (launch.name().to_string_lossy().into_owned(), launch.executable.display().to_string()),
         (Target::Processes(pids), _) => (
-            name_of(pids[0]),
-            pids.iter().map(|&pid| format!("pid {pid} ({})", name_of(pid))).collect::<Vec<_>>().join(", "),
+            String::from_utf8_lossy(&procfs::name(pids[0])).into_owned(),
+            pids.iter().map(|&pid| describe_process(pid.0, pid)).collect::<Vec<_>>().join(", "),
         ),
         (Target::Cgroup(path), _) => {
             (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), format!("cgroup {}", path.display()))
@@ -162,7 +162,7 @@ fn describe(target: &Target, launch: Option<&Launch>) -> (String, String) {
 pub fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
     let absolute = |folder: &PathBuf| {
         // Under sudo its links are left in, to be followed with the caller's rights.
-        let is_for_caller = super::Caller::from_environment().is_some();
+        let is_for_caller = Caller::from_environment().is_some();
         let found = if is_for_caller { std::path::absolute(folder) } else { folder.canonicalize() };
         found.ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
             Failure::usage(format_args!(

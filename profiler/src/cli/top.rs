@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
@@ -11,16 +11,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
-use super::caller::Caller;
-use super::namer::Namer;
-use super::outputs::{Outputs, fresh_names};
+use super::fresh_names::fresh_files;
+use super::outputs::Outputs;
 use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
+use crate::files::Caller;
 use crate::format::Format;
-use crate::handle::is_readable;
+use crate::namer::Namer;
 use crate::profile::view::View;
+use crate::readiness::is_readable;
 use crate::ui::Messages;
 use crate::ui::top::{Screen, Update, interact};
 
@@ -96,8 +97,7 @@ fn save(
     subject: &str,
     caller: Option<&Caller>,
 ) -> Result<String, Failure> {
-    let wanted =
-        if wanted.is_empty() { fresh_names(Path::new(""), subject, &[Format::Pprof]) } else { wanted.to_vec() };
+    let wanted = if wanted.is_empty() { fresh_files(subject, &[Format::Pprof]) } else { wanted.to_vec() };
     let paths: Vec<_> = wanted.iter().map(|(path, _)| path.display().to_string()).collect();
     Outputs::open(wanted, caller)?.keeping_everything().write(view, Messages { quiet: true })?;
     Ok(format!("Wrote {}", paths.join(", ")))

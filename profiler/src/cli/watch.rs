@@ -3,14 +3,13 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
 use nix::libc::SI_KERNEL;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
 use crate::handle::Handle;
 use crate::ids::Pid;
+use crate::readiness::wait_for_any;
 use crate::record::Target;
 
 pub struct Watch {
@@ -76,9 +75,7 @@ impl Watch {
             if let Some(signal) = self.unshared_signal.take() {
                 let _ = kill(command.into(), signal);
             }
-            let mut waits: Vec<_> =
-                self.descriptors().into_iter().map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-            if poll(&mut waits, PollTimeout::NONE).is_err_and(|error| error != Errno::EINTR) {
+            if wait_for_any(self.descriptors(), None).is_err() {
                 return;
             }
             self.was_signalled();

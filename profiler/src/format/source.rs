@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::input::decode;
 use super::table::describe;
 use super::text::printable;
-use crate::caller::Caller;
+use crate::files::Caller;
 use crate::profile::totals::percent;
 use crate::profile::view::{Options, View};
 

@@ -7,7 +7,7 @@ use super::health;
 use super::labels::Labels;
 use super::nesting::Name;
 use crate::profile::markers::SPAN_FILE;
-use crate::profile::{Builder, Function, Language, Line, Location, Moment, Profile, Role, Stack, Tally, Timeline};
+use crate::profile::{Builder, Function, Language, LocationCopies, Moment, Profile, Role, Stack, Tally, Timeline};
 
 /// A sample, or the part of a wait between two edges of its thread's spans.
 struct Piece {
@@ -113,14 +113,14 @@ fn has_function(profile: &Profile, stack: u32, name: &str) -> bool {
 struct Copy<'a> {
     from: &'a Profile,
     builder: Builder,
-    locations: Vec<Option<u32>>,
+    locations: LocationCopies<'a>,
     threads: Vec<Option<u32>>,
     stacks: FxHashMap<(u32, Vec<Name>), u32>,
 }
 
 impl<'a> Copy<'a> {
     fn new(from: &'a Profile) -> Self {
-        let (locations, threads) = (vec![None; from.locations.len()], vec![None; from.threads.len()]);
+        let (locations, threads) = (LocationCopies::new(from), vec![None; from.threads.len()]);
         Self { from, builder: Builder::default(), locations, threads, stacks: FxHashMap::default() }
     }
 
@@ -129,15 +129,7 @@ impl<'a> Copy<'a> {
         let stack = *stacks.entry((tally.stack, spans)).or_insert_with_key(|(stack, spans)| {
             let stack = &from.stacks[*stack as usize];
             let mut frames: Vec<_> = spans.iter().map(|name| span_location(name, builder)).collect();
-            frames.extend(stack.locations.iter().map(|&index| {
-                *locations[index as usize].get_or_insert_with(|| {
-                    let mut location = from.locations[index as usize].clone();
-                    for line in &mut location.lines {
-                        line.function = builder.function(from.functions[line.function as usize].clone());
-                    }
-                    builder.location(location)
-                })
-            }));
+            frames.extend(stack.locations.iter().map(|&index| locations.of(index, builder)));
             builder.stack(Stack { locations: frames, ..*stack })
         });
         let thread = tally.thread as usize;
@@ -148,6 +140,5 @@ impl<'a> Copy<'a> {
 
 fn span_location(name: &str, builder: &mut Builder) -> u32 {
     let (name, file) = (name.to_owned(), SPAN_FILE.to_owned());
-    let function = builder.function(Function { name, file, language: Language::Python, ..Function::default() });
-    builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })
+    builder.frame(Function { name, file, language: Language::Python, ..Function::default() })
 }

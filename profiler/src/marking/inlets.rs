@@ -9,8 +9,8 @@ use nix::sys::socket::{getsockopt, sockopt};
 use serde::Deserialize;
 
 use super::Collector;
-use crate::handle::is_readable;
 use crate::ids::Pid;
+use crate::readiness::is_readable;
 use crate::record::procfs;
 
 const LONGEST_LINE_BYTES: usize = 16 << 20;

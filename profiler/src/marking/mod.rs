@@ -11,6 +11,7 @@ mod intervals;
 mod labels;
 mod nesting;
 mod record;
+mod stored;
 
 pub use collector::Collector;
 pub use inlets::{Command, Inlets};

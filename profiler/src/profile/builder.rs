@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Function, Location, Profile, Stack, Tally, Thread};
+use super::{Function, Line, Location, Profile, Stack, Tally, Thread};
 use crate::intern::Interner;
 
 /// Each method gives the index that the part has in the finished profile.
@@ -31,6 +31,12 @@ impl Builder {
 
     pub fn location(&mut self, location: Location) -> u32 {
         self.locations.insert_full(location).0 as u32
+    }
+
+    /// A location that is a function and nothing more: no address, and no line.
+    pub fn frame(&mut self, function: Function) -> u32 {
+        let function = self.function(function);
+        self.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })
     }
 
     pub fn stack(&mut self, stack: Stack) -> u32 {

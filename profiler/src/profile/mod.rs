@@ -2,6 +2,7 @@
 
 mod builder;
 pub mod columns;
+mod copying;
 mod event;
 mod file_labels;
 pub mod filtered;
@@ -16,6 +17,7 @@ pub mod totals;
 pub mod view;
 
 pub use builder::Builder;
+pub use copying::LocationCopies;
 pub use event::{Event, Role, ShownAs};
 pub use file_labels::in_package;
 use health::Health;

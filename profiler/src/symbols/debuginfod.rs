@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use ureq::Agent;
 use ureq::tls::RootCerts;
 
-use crate::draft::Draft;
+use crate::files::Draft;
 
 const MAX_FILE_BYTES: u64 = 8 << 30;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);

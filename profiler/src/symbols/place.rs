@@ -8,8 +8,7 @@ use std::path::Path;
 use nix::unistd::Uid;
 
 use crate::binary::Root;
-use crate::caller::Caller;
-use crate::links::met_a_link;
+use crate::files::{Caller, met_a_link};
 
 #[derive(Clone, Copy)]
 pub(super) enum Place<'a> {

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
-use super::Folder;
+use crate::files::Folder;
 use crate::format::Format;
 use crate::profile::Profile;
 use crate::profile::view::{Options, View};

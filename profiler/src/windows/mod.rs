@@ -3,7 +3,6 @@
 //! Nothing here runs on the recording thread, and nothing knows how a window was recorded.
 
 mod archive;
-mod folder;
 pub mod push;
 mod summary;
 mod warnings;
@@ -11,7 +10,6 @@ mod warnings;
 use anyhow::{Result, ensure};
 
 pub use self::archive::Archive;
-pub use self::folder::Folder;
 use self::push::Pusher;
 use self::summary::Summary;
 use self::warnings::Warnings;

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use crate::profile::view::Options;
-use crate::profile::{Builder, Function, Line, Location, Profile, Stack, Tally, Thread, merge};
+use crate::profile::{Builder, Function, LocationCopies, Profile, Stack, Tally, Thread, merge};
 
 /// Each may bring dozens of functions of its own, where programs come and go.
 const MOST_WHOLE_STACKS: usize = 4000;
@@ -76,21 +76,12 @@ fn shortened(profile: Profile, most: usize, frames_left: usize) -> Profile {
     weights.sort_unstable_by_key(|&entry| Reverse(entry));
 
     let mut builder = Builder::default();
-    let function = builder.function(Function { name: RARE.to_owned(), ..Function::default() });
-    let rare = builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] });
-    let (mut locations, mut stacks) = (vec![None; profile.locations.len()], vec![0; profile.stacks.len()]);
+    let rare = builder.frame(Function { name: RARE.to_owned(), ..Function::default() });
+    let (mut copies, mut stacks) = (LocationCopies::new(&profile), vec![0; profile.stacks.len()]);
     for (rank, &(_, index)) in weights.iter().enumerate() {
         let stack = &profile.stacks[index];
         let cut = if rank < most { 0 } else { stack.locations.len().saturating_sub(frames_left) };
-        let kept = stack.locations[cut..].iter().map(|&old| {
-            *locations[old as usize].get_or_insert_with(|| {
-                let mut location = profile.locations[old as usize].clone();
-                for line in &mut location.lines {
-                    line.function = builder.function(profile.functions[line.function as usize].clone());
-                }
-                builder.location(location)
-            })
-        });
+        let kept = stack.locations[cut..].iter().map(|&old| copies.of(old, &mut builder));
         let locations = (cut > 0).then_some(rare).into_iter().chain(kept).collect();
         stacks[index] = builder.stack(Stack { locations, ..*stack });
     }
@@ -113,10 +104,8 @@ mod tests {
         let thread = builder.thread(Thread { pid: number as u32, ..Thread::default() });
         let passing = (0..MOST_WHOLE_STACKS).map(|index| (format!("f{number}_{index}"), 1));
         for (name, samples) in passing.chain([("hot".to_owned(), 1000)]) {
-            let locations = ["main".to_owned(), name].map(|name| {
-                let function = builder.function(Function { name, ..Function::default() });
-                builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })
-            });
+            let locations =
+                ["main".to_owned(), name].map(|name| builder.frame(Function { name, ..Function::default() }));
             let stack = builder.stack(Stack { locations: locations.into(), ..Stack::default() });
             builder.tally(Tally { event: 0, thread, stack, samples, weight: 10 * samples });
         }

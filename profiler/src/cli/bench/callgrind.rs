@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::runner::Runner;
 use super::side::{SHELL, Side};
-use crate::cli::Caller;
 use crate::cli::Failure;
 use crate::cli::command::Launch;
+use crate::files::Caller;
 use crate::format::read::read_file;
 use crate::profile::{Profile, Run, merge};
 

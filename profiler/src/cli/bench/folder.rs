@@ -10,9 +10,8 @@ use anyhow::anyhow;
 
 use super::side::Side;
 use crate::cli::Failure;
-use crate::cli::caller::Caller;
-use crate::cli::destination::Destination;
-use crate::cli::outputs::fresh_names;
+use crate::cli::fresh_names::fresh_folder;
+use crate::files::{Caller, Destination};
 use crate::format::Format;
 use crate::profile::Profile;
 use crate::profile::view::{Options, View};
@@ -28,7 +27,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn create(path: Option<PathBuf>, sides: &[Side], caller: Option<Caller>) -> Result<Self, Failure> {
-        let path = path.unwrap_or_else(|| fresh_name(&sides[0].subject()));
+        let path = path.unwrap_or_else(|| fresh_folder(&sides[0].subject()));
         let mut folder = Self { path, caller, created: Vec::new() };
         // `diff` reads whatever lies beside the runs, but nothing beside `base` and `new`.
         folder.check_unused(&folder.path, |name| sides.len() == 1 || name.ends_with(ENDING))?;
@@ -92,12 +91,6 @@ impl Drop for Folder {
             let _ = Caller::with_rights_of(self.caller.as_ref(), || fs::remove_dir(path));
         }
     }
-}
-
-fn fresh_name(subject: &str) -> PathBuf {
-    let (file, _) = fresh_names(Path::new(""), subject, &[Format::Pprof]).remove(0);
-    let name = file.to_string_lossy().trim_end_matches(ENDING).to_owned();
-    if Path::new(&name).symlink_metadata().is_ok() { format!("{name}-{}", std::process::id()) } else { name }.into()
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> Failure {

@@ -1,18 +1,17 @@
 //! A running command, with all that it has started and the end of its output.
 
 use std::collections::VecDeque;
-use std::io::{PipeReader, Read};
+use std::io::{self, PipeReader, Read};
 use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::getsid;
 
 use crate::ids::Pid;
-use crate::record::procfs::Status;
+use crate::record::procfs::{self, Status};
 
 const TAIL_BYTES: usize = 16 << 10;
 /// For what is about to end by itself, such as a `tee` that the command wrote to.
@@ -81,15 +80,13 @@ impl Job {
 
     /// The session's living processes. Some, such as `timeout`, leave the process group.
     fn members(&self) -> Vec<Pid> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid));
         let is_alive = |pid: &Pid| {
             Status::of(*pid).is_ok_and(|status| {
                 status.field("Threads") != Some("1")
                     || status.field("State").is_some_and(|state| !state.starts_with('Z'))
             })
         };
-        pids.filter(|&pid| getsid(Some(pid.into())) == Ok(self.pid().into())).filter(is_alive).collect()
+        procfs::processes().filter(|&pid| getsid(Some(pid.into())) == Ok(self.pid().into())).filter(is_alive).collect()
     }
 
     fn end_members(&self) {

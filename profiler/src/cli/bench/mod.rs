@@ -8,7 +8,6 @@ mod side;
 mod spread;
 
 use std::ffi::OsString;
-use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -19,10 +18,11 @@ use self::callgrind::Callgrind;
 use self::folder::Folder;
 use self::runner::Runner;
 use self::side::Side;
-use super::caller::Caller;
+use super::print::print;
 use super::session::Session;
 use super::{Failure, diff, setup};
 use crate::events::Rate;
+use crate::files::Caller;
 use crate::format::text::printable;
 use crate::profile::{Event, Role};
 use crate::ui::Messages;
@@ -123,7 +123,7 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
         sides.iter().for_each(|side| messages.status(format_args!("{}: {}", side.name, side.spread)));
         return diff::compare_files(&base.files, &new.files, arguments.comparison, arguments.report, messages);
     }
-    let _ = writeln!(stdout(), "{}: {}", printable(&sides[0].text), sides[0].spread);
+    print(|out| writeln!(out, "{}: {}", printable(&sides[0].text), sides[0].spread))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -6,21 +6,20 @@ use std::os::unix::fs::fchown;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 use rustix::process::{getpriority_process, setpriority_process};
 
 use super::job::Job;
 use super::side::Side;
 use crate::cli::Failure;
-use crate::cli::caller::Caller;
 use crate::cli::command::{Inheritance, Launch};
 use crate::cli::record::record_until_stopped;
 use crate::cli::session::Session;
 use crate::cli::setup::{Method, raise_descriptor_limit};
 use crate::cli::watch::Watch;
+use crate::files::Caller;
 use crate::profile::Profile;
+use crate::readiness::wait_for_any;
 use crate::ui::{Messages, Progress};
 
 /// As a shell reports Ctrl-C.
@@ -59,12 +58,8 @@ impl Runner {
         let started = Instant::now();
         let job = self.start(launch, variables, title, || {})?;
         while !self.watch.have_processes_ended() {
-            let descriptors = self.watch.descriptors().into_iter();
-            let mut waits: Vec<_> = descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-            match poll(&mut waits, PollTimeout::NONE) {
-                Ok(_) | Err(Errno::EINTR) => self.check_signals(title)?,
-                Err(error) => Err(error).context("cannot wait for the command")?,
-            }
+            wait_for_any(self.watch.descriptors(), None).context("cannot wait for the command")?;
+            self.check_signals(title)?;
         }
         let time = started.elapsed();
         self.judge(job, title).map(|()| time)

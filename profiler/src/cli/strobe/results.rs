@@ -6,9 +6,8 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 
 use crate::cli::Failure;
-use crate::cli::caller::Caller;
-use crate::cli::every::state_folder;
 use crate::cli::outputs::Outputs;
+use crate::files::{Caller, state_folder};
 use crate::format::Format;
 use crate::format::read::read_file;
 use crate::profile::Profile;

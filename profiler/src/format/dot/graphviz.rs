@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use crate::caller::Caller;
+use crate::files::Caller;
 
 const REMEDY: &str = "install Graphviz (`apt install graphviz`), or write a .dot file and draw it elsewhere";
 

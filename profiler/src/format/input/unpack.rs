@@ -11,8 +11,8 @@ use flate2::bufread::MultiGzDecoder;
 use memmap2::{Advice, MmapMut};
 use nix::fcntl::OFlag;
 
+use crate::files::open_to_read;
 use crate::format::limits::{LONGEST_LINE_BYTES, MOST_BYTES, TIGHTEST_PACKING};
-use crate::links::open_to_read;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A recording is gzip already, and may have been packed again.

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use nix::fcntl::OFlag;
+
+use crate::files::open_to_read;
 
 pub const VARIABLES: [&str; 3] = ["SAMPLER_PUSH_TOKEN", "SAMPLER_PUSH_USER", "SAMPLER_PUSH_PASSWORD"];
 const MOST_BYTES: u64 = 16 << 10;
@@ -88,7 +91,7 @@ fn read(path: &Path) -> Result<Secret> {
 
 /// A pipe is refused, since it could not be read again.
 pub(super) fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    let (file, mut bytes) = (crate::links::open_to_read(path, nix::fcntl::OFlag::O_NONBLOCK)?, Vec::new());
+    let (file, mut bytes) = (open_to_read(path, OFlag::O_NONBLOCK)?, Vec::new());
     ensure!(file.metadata()?.is_file(), "it is no regular file");
     ensure!(
         file.take(most_bytes + 1).read_to_end(&mut bytes)? as u64 <= most_bytes,

@@ -81,7 +81,7 @@ fn measure(window: &Profile, index: usize) -> (String, &str, f64) {
 mod tests {
     use super::*;
     use crate::format::read::read_file;
-    use crate::profile::{Builder, Function, Line, Location, Run, Stack, Tally};
+    use crate::profile::{Builder, Function, Run, Stack, Tally};
     use crate::record::Target;
 
     #[test]
@@ -89,8 +89,7 @@ mod tests {
         let mut builder = Builder::default();
         let thread = builder.thread(Thread::default());
         for index in 0..25_000 {
-            let function = builder.function(Function { name: format!("f{index}"), ..Function::default() });
-            let locations = vec![builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })];
+            let locations = vec![builder.frame(Function { name: format!("f{index}"), ..Function::default() })];
             let stack = builder.stack(Stack { locations, ..Stack::default() });
             builder.tally(Tally { event: 0, thread, stack, samples: 1, weight: 10_000_000 });
         }

@@ -14,9 +14,8 @@ use ring::digest::{SHA256, digest};
 
 use super::endpoint::Endpoint;
 use super::request::Request;
+use crate::files::{Entered, Folder};
 use crate::symbols::hex;
-use crate::windows::Folder;
-use crate::windows::folder::Entered;
 
 const ENDING: &str = ".push";
 /// A small file still takes a block.

@@ -15,6 +15,8 @@ pub fn tests() -> Vec<Test> {
         test!(a_full_disk_costs_no_recording),
         test!(nor_does_a_full_temporary_and_current_folder),
         test!(nor_does_a_limit_on_file_sizes),
+        test!(files_stay_whole_where_none_can_be_nameless),
+        test!(a_result_that_cannot_be_printed_is_an_error),
         test!(a_comparison_is_saved_elsewhere_too),
     ];
     tests.map(|test| test.needing(&[Need::Tool("unshare"), Need::Tool("nsenter"), Need::Tool("prlimit")])).into()
@@ -105,4 +107,29 @@ fn a_comparison_is_saved_elsewhere_too(scratch: &Scratch) {
     let outcome = run(disk.sampler_in(".", "tmp").args(arguments)).expect_status(1);
     disk.assert_as_before();
     assert!(read_text(rescued(&outcome, &scratch.join("tmp"), ".html")) == read_text(scratch.join("b.html")));
+}
+
+/// With no `/proc`, as on a file system with no `O_TMPFILE`, a draft needs a hidden name.
+fn files_stay_whole_where_none_can_be_nameless(scratch: &Scratch) {
+    let disk = FullDisk::new(scratch);
+    scratch.write("in.folded", "main;parse 500\n");
+    scratch.write("old.folded", "older\n");
+    let script = r#"cd "$1" && mount -t tmpfs none /proc &&
+        TMPDIR=tmp "$0" report in.folded -o full/a.html -o old.folded -o new.folded"#;
+    let mut command = scratch.command("nsenter");
+    command.args(["--mount", "--target", &disk.1.pid().to_string(), "unshare", "--mount", "sh", "-c", script]);
+    let outcome = run(command.arg(tools::sampler_binary()).arg(scratch.path())).expect_status(1);
+    outcome.assert_message("error", &["full/a.html", "no space left"]);
+    disk.assert_as_before();
+    assert!(read_text(rescued(&outcome, &scratch.join("tmp"), ".html")).contains("</html>"));
+    assert_eq!(["old.folded", "new.folded"].map(|name| read_text(scratch.join(name))), ["main;parse 500\n"; 2]);
+    assert_eq!(names_in(scratch.path()), ["full", "in.folded", "new.folded", "old.folded", "spare", "tmp"]);
+}
+
+fn a_result_that_cannot_be_printed_is_an_error(scratch: &Scratch) {
+    for words in ["doctor", "events", "bench --runs 1 --warmup 0 -o runs -- true"] {
+        let mut shell = scratch.command("sh");
+        shell.args(["-c", &format!(r#""$0" {words} >/dev/full"#)]).arg(tools::sampler_binary());
+        run(&mut shell).expect_status(1).assert_message("error", &["standard output", "no space left"]);
+    }
 }

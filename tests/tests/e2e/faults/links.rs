@@ -21,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         test!(an_outputs_link_reaches_only_what_its_owner_could),
         test!(a_window_folders_link_reaches_only_what_its_owner_could),
         test!(an_inputs_link_has_the_callers_rights),
+        test!(a_link_is_refused_if_the_callers_rights_cannot_be_taken),
         test!(source_is_read_with_the_callers_rights),
         test!(a_debug_folders_link_has_the_callers_rights),
         test!(a_programs_debug_paths_have_its_owners_rights),
@@ -135,6 +136,20 @@ fn an_inputs_link_has_the_callers_rights(scratch: &Scratch) {
 }
 
 /// The path is the profile's, and so whatever the program's author wrote.
+/// As in a container that keeps `CAP_SETGID` and drops `CAP_SETUID`.
+fn a_link_is_refused_if_the_callers_rights_cannot_be_taken(scratch: &Scratch) {
+    let caller = Caller::new(scratch);
+    scratch.write("vault/secret.folded", PROFILE);
+    caller.link("in.folded", "vault/secret.folded", NOBODY);
+    let report = |file| {
+        let mut command = scratch.command("setpriv");
+        command.args(["--bounding-set=-setuid", "./sampler", "report", file]).env("SUDO_UID", NOBODY.to_string());
+        Process::spawn(&mut command).finish()
+    };
+    assert!(report("vault/secret.folded").expect_status(0).stdout.contains("classified"));
+    report("in.folded").expect_status(1).assert_message("error", &["in.folded", "not permitted"]);
+}
+
 fn source_is_read_with_the_callers_rights(scratch: &Scratch) {
     let caller = Caller::new(scratch);
     scratch.write("vault/text.py", "classified\n");

@@ -15,8 +15,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2
 use nix::sys::stat::{FileStat, Mode, SFlag, fstatat, mkdirat};
 use nix::unistd::{UnlinkatFlags, fchownat, geteuid, unlinkat};
 
-use crate::cli::{Caller, Destination};
-use crate::links::{met_a_link, resolve_for_writing};
+use super::links::{met_a_link, resolve_for_writing};
+use super::{Caller, Destination};
 
 #[derive(Clone)]
 pub struct Folder {

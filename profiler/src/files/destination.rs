@@ -17,9 +17,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, SFlag, fchmod, fstat, fstatat};
 
-use crate::caller::Caller;
-use crate::draft::Draft;
-use crate::links::{is_descriptor_for, met_a_link, resolve_for_writing};
+use super::links::{is_descriptor_for, met_a_link, resolve_for_writing};
+use super::{Caller, Draft};
 
 pub enum Destination {
     InPlace { file: File, is_standard_output: bool },

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::sys::stat::Mode;
 
-use crate::caller::Caller;
+use super::Caller;
 
 /// As in the kernel.
 const MOST_LINKS: usize = 40;

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::destination::Destination;
-use crate::caller::Caller;
+use super::{Caller, Destination};
 
 /// Tries folders that tend to be on different file systems, and gives the name in the first that has room.
 pub fn save_elsewhere(

@@ -1,14 +1,50 @@
 //! Looks up names on a thread of its own, so that the recording never waits for them.
 
+use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
 
-use super::session::Pending;
 use crate::profile::Profile;
+use crate::record::{Names, Snapshot};
+use crate::symbols::Search;
 
 const FAILED: &str = "looking up names failed; please report this";
+
+/// What has been looked up so far in one recording.
+#[derive(Clone)]
+pub struct SharedNames(Arc<Mutex<Names>>);
+
+impl SharedNames {
+    pub fn new(debug_dirs: Vec<PathBuf>) -> Self {
+        Self(Arc::new(Names::new(Search::new(debug_dirs)).into()))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Names> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn pending(&self, snapshot: Snapshot) -> Pending {
+        Pending::Unnamed(snapshot.into(), self.clone())
+    }
+}
+
+/// A profile whose names may still have to be looked up, which any thread can do.
+pub enum Pending {
+    Unnamed(Box<Snapshot>, SharedNames),
+    Named(Box<Profile>),
+}
+
+impl Pending {
+    pub fn into_profile(self) -> Profile {
+        match self {
+            Self::Unnamed(snapshot, names) => snapshot.into_profile(&mut names.lock()),
+            Self::Named(profile) => *profile,
+        }
+    }
+}
 
 /// Turns snapshots into profiles, and gives each to a `T`.
 pub struct Namer<T> {

@@ -1,0 +1,122 @@
+//! The process that records one run. Its standard input is a socket to the agent.
+
+mod messages;
+mod outbox;
+
+use std::io::{BufReader, stdin};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::SigSet;
+use rustix::process::setpriority_process;
+
+pub(super) use self::messages::{Assignment, Command, Report};
+use self::outbox::Outbox;
+use super::protocol::{Code, Ending};
+use super::wire;
+use crate::handle::Handle;
+use crate::ids::Pid;
+use crate::namer::{Namer, SharedNames};
+use crate::readiness::is_readable;
+use crate::record::{Recorder, Settings, Target};
+
+/// The option of `sampler agent` that makes it a worker.
+pub const OPTION: &str = "worker";
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+/// Enough to keep up with a busy target, whose owner must not be able to buy real time with it.
+const RECORDING_NICE: i32 = -10;
+/// The agent asks for one at a time, but may ask again before the naming thread is back from the last.
+const SNAPSHOTS_IN_HAND: usize = 2;
+
+pub fn run() -> Result<()> {
+    SigSet::empty().thread_set_mask()?;
+    let _ = nix::sys::prctl::set_name(c"sampler");
+    // When memory runs out, one run should go and not the agent.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    let agent = UnixStream::from(stdin().as_fd().try_clone_to_owned()?);
+    let mut commands = BufReader::new(agent.try_clone()?);
+    let assignment: Assignment = wire::receive(&mut commands).context("only the agent starts a worker")?;
+    let outbox = Arc::new(Outbox::new(agent, Pid(assignment.peer.pid)));
+    // If the agent has gone, there is nobody to tell.
+    let _ = record(assignment, commands, &outbox).or_else(|error| outbox.send_failure(error));
+    Ok(())
+}
+
+fn settings_of(Assignment { order, peer, targets, limits, .. }: &Assignment) -> Result<Settings> {
+    let (caller, pids) = (Pid(peer.pid), targets.iter().copied().map(Pid).collect::<Vec<_>>());
+    let left_out = if pids.contains(&caller) { Vec::new() } else { vec![caller] };
+    let target = if order.launch { Target::Command(caller) } else { Target::Processes(pids) };
+    let settings = order.settings(target).map_err(|error| Code::Malformed.because(error))?;
+    if !peer.is_privileged {
+        settings.plan.samplings.iter().try_for_each(|sampling| limits.check_rate(sampling))?;
+    }
+    Ok(Settings { owner: (!peer.is_privileged).then(|| peer.owner.clone()), left_out, ..settings })
+}
+
+fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &Arc<Outbox>) -> Result<()> {
+    if !assignment.peer.is_privileged {
+        // From here on, a path in a target's files leads only where the caller could go.
+        (assignment.peer.as_caller().take_file_rights())
+            .context("the agent cannot take your rights to files; give it CAP_SETUID and CAP_SETGID")?;
+    }
+    let pids: Vec<_> = assignment.targets.iter().copied().map(Pid).collect();
+    let mut living: Vec<_> = pids.iter().filter_map(|&pid| Handle::open(pid).ok()).collect();
+    let settings = settings_of(&assignment)?;
+    let names = SharedNames::new(assignment.debug_dirs);
+    let namer = Namer::start(SNAPSHOTS_IN_HAND, outbox.clone(), |outbox, profile| {
+        let _ = outbox.send_profile(profile, false).or_else(|error| outbox.send_failure(error));
+    })?;
+    let _ = setpriority_process(None, RECORDING_NICE);
+    let mut recorder = Recorder::start(settings)?;
+    let deadline = Instant::now() + assignment.duration;
+    outbox.send(&Report::Started { notes: recorder.notes().to_vec() }, &[])?;
+
+    let (started, mut next_progress) = (Instant::now(), Instant::now());
+    let progress = |recorder: &Recorder| Report::Progress {
+        seconds: started.elapsed().as_secs_f64(),
+        samples: recorder.samples_so_far(),
+    };
+    let ending = loop {
+        living.retain(|target| !target.has_ended());
+        let left = deadline.saturating_duration_since(Instant::now());
+        match (living.is_empty(), left.is_zero()) {
+            (true, _) => break Ending::TargetEnded,
+            (_, true) => break Ending::MaxDuration,
+            _ => {}
+        }
+        if Instant::now() >= next_progress {
+            next_progress = Instant::now() + PROGRESS_EVERY;
+            outbox.note_threads_of(&pids);
+            outbox.send_if_free(&progress(&recorder))?;
+        }
+        // The agent sends one command at a time, so none waits unseen in the buffer.
+        if !is_readable(commands.get_ref()) {
+            let wakers: Vec<_> = living.iter().map(AsFd::as_fd).chain([commands.get_ref().as_fd()]).collect();
+            recorder.work(&wakers, left)?;
+            continue;
+        }
+        let command = wire::receive(&mut commands)?;
+        match command {
+            Command::Stop => break Ending::Stop,
+            Command::Launched => recorder.command_started(),
+            Command::Pause => recorder.pause(),
+            Command::Resume => recorder.resume()?,
+            Command::Read | Command::Cut => {
+                let snapshot = if command == Command::Cut { recorder.cut() } else { recorder.snapshot() }?;
+                ensure!(namer.offer(|| Ok(Some(names.pending(snapshot))))?, "too many requests; please report this");
+                continue;
+            }
+        }
+        outbox.send(&Report::Done(command), &[])?;
+    };
+    recorder.end();
+    outbox.send(&progress(&recorder), &[])?;
+    outbox.send(&Report::Ended(ending), &[])?;
+    namer.finish()?;
+    let _ = setpriority_process(None, 0);
+    let profile = recorder.finish(&mut names.lock())?;
+    outbox.send_profile(profile, true)
+}

@@ -1,0 +1,65 @@
+//! Turns what was collected into a recording's markers.
+
+use super::collector::{CALL, Collector, Entry, Place, SPAN};
+use super::nesting::Name;
+use crate::intern::Interner;
+use crate::profile::Node;
+use crate::profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Track};
+
+impl Collector {
+    /// Those that touch a region, with times from `zero_ns` on.
+    pub(super) fn markers(&self, zero_ns: u64) -> Markers {
+        let (mut subjects, mut places) = (Interner::default(), Interner::default());
+        let mut subject =
+            |category: &Name, name: &Name| subjects.insert_full((category.clone(), name.clone())).0 as u32;
+        let touches =
+            |entry: &&Entry| self.regions.next_inside(entry.time_ns).is_some_and(|time| time <= entry.end_ns());
+        // A call ends after those within it, and must come before them where they start together.
+        let list = self.ring.iter().rev().filter(touches).map(|entry| Marker {
+            subject: subject(&entry.category, &entry.name),
+            track: places.insert_full(entry.place).0 as u32,
+            time_ns: entry.time_ns.saturating_sub(zero_ns),
+            shape: match entry.shape {
+                Shape::Slice(_) => Shape::Slice(entry.end_ns().saturating_sub(entry.time_ns.max(zero_ns))),
+                other => other,
+            },
+            arguments: entry.arguments.to_string(),
+        });
+        let mut list: Vec<_> = list.collect();
+        list.sort_by_key(|marker| marker.time_ns);
+        let mut calls = Vec::new();
+        for (sums, category) in self.sums.iter().zip([CALL, SPAN].map(Name::from)) {
+            calls.extend(sums.by_pair.iter().map(|((caller, callee), figures)| Calls {
+                caller: caller.as_ref().map(|caller| subject(&category, caller)),
+                figures: Node { function: subject(&category, callee), ..*figures },
+            }));
+        }
+        let track = |place: &Place| Track {
+            pid: place.pid,
+            tid: place.tid,
+            is_task: place.task != 0,
+            name: self.track_names.get(place).cloned().unwrap_or_default(),
+        };
+        let markers = Markers {
+            subjects: subjects.iter().map(|(category, name)| subject_of(category, name)).collect(),
+            tracks: places.iter().map(track).collect(),
+            list,
+            calls,
+            overflowed: self.overflowed || self.sums.iter().any(|sums| sums.overflowed),
+        };
+        // Sums of many decades would make the whole recording unreadable.
+        if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }
+    }
+}
+
+fn subject_of(category: &str, text: &str) -> Subject {
+    let mut parts = text.splitn(if category == CALL { 3 } else { 1 }, '\0');
+    let name = parts.next().unwrap_or_default().to_owned();
+    let file = parts.next().unwrap_or(if category == SPAN { SPAN_FILE } else { "" }).to_owned();
+    Subject {
+        category: category.to_owned(),
+        name,
+        file,
+        line: parts.next().and_then(|line| line.parse().ok()).unwrap_or(0),
+    }
+}
