@@ -3,10 +3,14 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+/// The workspace's folder.
+pub fn checkout() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize().expect("find the checkout")
+}
+
 /// The binary under test: `$SAMPLER_BIN`, or the workspace's release build.
 pub fn sampler_binary() -> PathBuf {
-    let path = env::var_os("SAMPLER_BIN")
-        .map_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/release/sampler"), PathBuf::from);
+    let path = env::var_os("SAMPLER_BIN").map_or_else(|| checkout().join("target/release/sampler"), PathBuf::from);
     path.canonicalize()
         .unwrap_or_else(|error| panic!("{}: {error}; run `cargo build --release` or set SAMPLER_BIN", path.display()))
 }

@@ -121,19 +121,19 @@ impl Launch {
 }
 
 fn cannot_start(path: &Path, error: &io::Error) -> Failure {
-    match error.kind() {
-        ErrorKind::NotFound => Failure::new(
-            127,
-            format_args!("command not found: {}; give its full path, since sudo resets PATH", path.display()),
-        ),
-        _ => Failure::new(
-            126,
-            format_args!(
-                "cannot start {}: {error}; check that the calling user may execute it, or use --as-root",
-                path.display()
-            ),
-        ),
+    let (name, is_under_sudo) = (path.display(), Caller::from_environment().is_some());
+    if error.kind() != ErrorKind::NotFound {
+        let remedy =
+            if is_under_sudo { "the calling user may execute it, or use --as-root" } else { "you may execute it" };
+        return Failure::new(126, format_args!("cannot start {name}: {error}; check that {remedy}"));
     }
+    let remedy = match path.as_os_str().as_encoded_bytes().contains(&b'/') {
+        true if path.exists() => "install the interpreter that it names",
+        true => "check its path",
+        false if is_under_sudo => "give its full path, since sudo resets PATH",
+        false => "check its name and PATH",
+    };
+    Failure::new(127, format_args!("command not found: {name}; {remedy}"))
 }
 
 /// As a shell reports it.

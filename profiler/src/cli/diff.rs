@@ -52,7 +52,7 @@ pub struct Arguments {
 /// What `bench` takes too.
 #[derive(clap::Args)]
 #[group(id = "comparing")]
-#[command(next_help_heading = "Comparing")]
+#[command(next_help_heading = "Comparing", mut_args = view::hide_those_of_one_profile)]
 pub struct Options {
     /// What to compare [default: run for commands, second for attached recordings, share for folded stacks]
     #[arg(long, value_enum)]
@@ -136,6 +136,9 @@ fn compare_sides(
     format: Option<DiffFormat>,
     messages: Messages,
 ) -> Result<ExitCode, Failure> {
+    for name in options.view.of_one_profile() {
+        messages.warn(format_args!("--{name} does nothing in a comparison; give it to `sampler report`, for one side"));
+    }
     let view_options = options.view.into_options()?;
     let is_input = |path: &PathBuf| {
         path.canonicalize()

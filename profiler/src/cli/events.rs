@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use serde::Serialize;
 
 use super::Failure;
@@ -61,7 +62,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = Machine::described(arguments.cpuid, arguments.sysfs.as_deref())?;
     let messages = Messages { quiet: false };
-    let mut events = arguments.preset.map(|preset| preset.events(&machine)).transpose()?.unwrap_or_default();
+    let refusal = |error: anyhow::Error| match machine.missing_pmu() {
+        Some(reason) if arguments.sysfs.is_none() && format!("{error:#}").contains(reason) => {
+            anyhow!("{error:#}; to see encodings all the same, give --cpuid, such as AuthenticAMD-25-1-1")
+        }
+        _ => error,
+    };
+    let preset = arguments.preset.map(|preset| preset.events(&machine).map_err(refusal));
+    let mut events = preset.transpose()?.unwrap_or_default();
     let mut words = Vec::new();
     for name in &arguments.names {
         match resolve(name, &machine) {
@@ -69,7 +77,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             Err(error) => {
                 let may_search = error.is::<UnknownName>() && !arguments.json;
                 if !may_search || !catalog(&machine).iter().any(|entry| mentions(entry, name)) {
-                    return Err(error.into());
+                    return Err(refusal(error).into());
                 }
                 words.push(name);
             }

@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Trust the certificate authorities in this PEM file, and no others
     #[arg(long, value_name = "FILE", requires = "push")]
     push_ca: Option<PathBuf>,
-    /// Where profiles wait for the server [default: ~/.local/state/sampler/spool]
+    /// Where profiles wait for the server [default: sampler/spool in $XDG_STATE_HOME or ~/.local/state]
     #[arg(long, value_name = "DIR", requires = "push")]
     spool: Option<PathBuf>,
     /// The most that may wait there [default: 100M]

@@ -21,17 +21,15 @@ impl Failure {
         Self::new(2, message)
     }
 
-    pub(super) fn from_clap(error: clap::Error) -> Self {
+    /// `remedy` takes the place of clap's own closing lines.
+    pub(super) fn from_clap(error: &clap::Error, remedy: &str) -> Self {
         let text = error.to_string();
-        let lines = text
-            .trim_start_matches("error: ")
-            .lines()
-            .map(str::trim)
-            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-        Self::usage(format_args!(
-            "{}; see `sampler --help`",
-            lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
-        ))
+        let lines = (text.trim_start_matches("error: ").lines().map(str::trim))
+            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"))
+            // What follows `--` is a command to record, so this tip would start the option as one.
+            .filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"));
+        let cause = lines.collect::<Vec<_>>().join(" ").replace(" tip: ", "; ");
+        Self::usage(format_args!("{cause}; {remedy}"))
     }
 
     /// 2 for wrong usage, 126 or 127 for a command that could not be started, and otherwise 1.

@@ -35,6 +35,7 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 pub use failure::Failure;
 
@@ -88,9 +89,10 @@ enum Action {
 /// It takes over the process's signals and standard streams, as a `main` function does.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Failure> {
     crate::linking::keep_to_built_in_name_services();
-    let arguments = match Arguments::try_parse_from(arguments) {
+    let words: Vec<_> = arguments.into_iter().collect();
+    let arguments = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
-        Err(error) if error.use_stderr() => return Err(Failure::from_clap(error.with_cmd(&Arguments::command()))),
+        Err(error) if error.use_stderr() => return Err(wrong_usage(error, &words)),
         Err(help) => {
             let _ = help.print();
             return Ok(ExitCode::SUCCESS);
@@ -112,6 +114,21 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::ManPages(arguments)) => manual::write_pages(&arguments, Arguments::command()),
         Some(Action::Embedded(arguments)) => embedded::run(*arguments),
     }
+}
+
+/// Points to the help of the subcommand that `words` name.
+fn wrong_usage(error: clap::Error, words: &[OsString]) -> Failure {
+    let all = Arguments::command();
+    let (mut command, mut path) = (&all, vec!["sampler"]);
+    while let Some(inner) = words.get(path.len()).and_then(|word| command.find_subcommand(word)) {
+        command = inner;
+        path.push(inner.get_name());
+    }
+    let stray = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let may_be_command = stray.is_some_and(|word| !word.to_string().starts_with('-'))
+        && command.get_positionals().any(clap::Arg::is_last_set);
+    let hint = if may_be_command { "put `--` before a command to record, or " } else { "" };
+    Failure::from_clap(&error.with_cmd(&all), &format!("{hint}see `{} --help`", path.join(" ")))
 }
 
 #[cfg(test)]

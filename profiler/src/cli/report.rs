@@ -85,7 +85,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     } else if profile.call_graph.is_some() && (arguments.tree || formats.iter().any(|format| format.shows_stacks())) {
         messages.note("this profile holds callers and no stacks, so its stacks are an estimate");
     }
-    explain_gaps(&view, messages);
+    explain_gaps(&view, arguments.traced, messages);
     outputs.write(&view, messages)?;
     if is_cut_to_fit && profile.functions.len() > TOP_ON_A_TERMINAL && !arguments.tree {
         messages.note(format_args!("at most {TOP_ON_A_TERMINAL} functions are listed; give --top N for more"));
@@ -97,9 +97,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 /// Says why a report will have less in it than was asked for.
-fn explain_gaps(view: &View<'_>, messages: Messages) {
+fn explain_gaps(view: &View<'_>, is_traced: bool, messages: Messages) {
     let (profile, options) = (view.profile, view.options);
-    if profile.tallies.is_empty() {
+    if profile.tallies.is_empty() && is_traced {
+        messages.warn("the profile has no traced calls or spans; leave out --traced to see its samples");
+    } else if profile.tallies.is_empty() {
         messages.warn("the profile is empty");
     } else if profile.tallies.iter().all(|tally| view.frames_of(tally).is_none()) {
         messages.warn("no sample passes the filters; loosen --focus or --ignore");

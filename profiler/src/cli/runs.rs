@@ -29,6 +29,7 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Start a run, and print its id once samples are flowing
+    #[command(mut_args = hide_what_the_agent_refuses)]
     Start {
         #[command(flatten)]
         setup: setup::Arguments,
@@ -37,20 +38,27 @@ enum Action {
         duration: Option<Duration>,
     },
     /// Take no samples until it is resumed
-    Pause { id: u64 },
+    Pause(Known),
     /// Take samples again
-    Resume { id: u64 },
+    Resume(Known),
     /// End a run, and keep its result
-    Stop { id: u64 },
+    Stop(Known),
     /// Write a run's result, or what it has so far
     Fetch(Fetch),
     /// End a run, and drop its result
-    Forget { id: u64 },
+    Forget(Known),
+}
+
+#[derive(clap::Args)]
+struct Known {
+    /// As `sampler runs start` printed it
+    id: u64,
 }
 
 #[derive(clap::Args)]
 struct Fetch {
-    id: u64,
+    #[command(flatten)]
+    run: Known,
     /// Print only warnings and errors
     #[arg(short, long, help_heading = "Output")]
     quiet: bool,
@@ -58,6 +66,11 @@ struct Fetch {
     outputs: outputs::Arguments,
     #[command(flatten)]
     view: view::Arguments,
+}
+
+fn hide_what_the_agent_refuses(option: clap::Arg) -> clap::Arg {
+    let is_refused = ["all", "cgroup", "debug_dir"].contains(&option.get_id().as_str());
+    option.hide(is_refused)
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
@@ -70,11 +83,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     match arguments.action {
         None => list(&agent.list()?, arguments.json)?,
         Some(Action::Start { setup, duration }) => start(&mut agent, &setup, duration)?,
-        Some(Action::Pause { id }) => drop(agent.ask(&Request::Pause { run: id })?),
-        Some(Action::Resume { id }) => drop(agent.ask(&Request::Resume { run: id })?),
-        Some(Action::Stop { id }) => drop(agent.ask(&Request::Stop { run: id })?),
+        Some(Action::Pause(Known { id })) => drop(agent.ask(&Request::Pause { run: id })?),
+        Some(Action::Resume(Known { id })) => drop(agent.ask(&Request::Resume { run: id })?),
+        Some(Action::Stop(Known { id })) => drop(agent.ask(&Request::Stop { run: id })?),
         Some(Action::Fetch(arguments)) => fetch(&mut agent, arguments)?,
-        Some(Action::Forget { id }) => agent.forget(id)?,
+        Some(Action::Forget(Known { id })) => agent.forget(id)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -100,7 +113,7 @@ fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration
     Ok(print(|out| writeln!(out, "{}", status.id)).with_context(|| format!("run {} has started", status.id))?)
 }
 
-fn fetch(agent: &mut Client, Fetch { id, quiet, outputs, view }: Fetch) -> Result<(), Failure> {
+fn fetch(agent: &mut Client, Fetch { run: Known { id }, quiet, outputs, view }: Fetch) -> Result<(), Failure> {
     let (messages, options, mut wanted) = (Messages { quiet }, view.into_options()?, outputs.named()?);
     if wanted.is_empty() {
         wanted = outputs.defaults_for(&format!("run-{id}"), true);

@@ -11,7 +11,7 @@ pub struct Arguments {
     /// What to sample, as perf spells it (repeatable); `sampler events` lists them [default: cycles; cpu-clock without a PMU]
     #[arg(short, long, value_name = "E")]
     event: Vec<String>,
-    /// This CPU's events for one question (repeatable)
+    /// This CPU's hardware events for one question (repeatable); needs a PMU
     #[arg(long, value_enum, value_delimiter = ',')]
     preset: Vec<Preset>,
     /// Which time to measure

@@ -27,7 +27,7 @@ pub struct Arguments {
     /// A cgroup and all below it
     #[arg(long, group = "target", value_name = "PATH", conflicts_with = "per_task")]
     cgroup: Option<PathBuf>,
-    /// Every process on the host
+    /// Every process that sampler can see
     #[arg(long, group = "target", conflicts_with = "per_task")]
     all: bool,
     /// Leave out descendants
@@ -43,7 +43,7 @@ pub struct Arguments {
 pub struct Method {
     #[command(flatten)]
     pub sampling: sampling::Arguments,
-    /// The most frames to walk, up to 2048
+    /// The most native frames, and the most Python frames, to walk, up to 2048
     #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = DEFAULT_DEPTH, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
     max_depth: u32,
     /// Open an event on each thread and not on each CPU, so that nothing else is interrupted

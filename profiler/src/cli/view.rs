@@ -7,6 +7,17 @@ use super::Failure;
 use crate::profile::Event;
 use crate::profile::view::{Frames, Options, Sort};
 
+type IsUsed = fn(&Arguments) -> bool;
+
+const OF_ONE_PROFILE: [(&str, IsUsed); 6] = [
+    ("lines", |view| view.lines),
+    ("addresses", |view| view.addresses),
+    ("threads", |view| view.threads),
+    ("sort", |view| view.sort != Sort::default()),
+    ("callers", |view| view.callers.is_some()),
+    ("callees", |view| view.callees.is_some()),
+];
+
 #[derive(Clone, clap::Args)]
 #[group(id = "view")]
 #[command(next_help_heading = "View")]
@@ -47,7 +58,7 @@ pub struct Arguments {
     /// The order of totals
     #[arg(long, value_enum, default_value_t, value_name = "BY")]
     sort: Sort,
-    /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, otherwise all]
+    /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, 15 in a comparison, otherwise all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Also list the callers of functions that match
@@ -68,7 +79,18 @@ pub fn pattern(text: &str) -> Result<Regex, String> {
     })
 }
 
+/// For the help of a command that compares.
+pub fn hide_those_of_one_profile(option: clap::Arg) -> clap::Arg {
+    let is_hidden = option.is_hide_set() || OF_ONE_PROFILE.iter().any(|(name, _)| option.get_id() == name);
+    option.hide(is_hidden)
+}
+
 impl Arguments {
+    /// The names of those in use that a comparison has no use for.
+    pub fn of_one_profile(&self) -> impl Iterator<Item = &'static str> {
+        OF_ONE_PROFILE.iter().filter(|(_, is_used)| is_used(self)).map(|(name, _)| *name)
+    }
+
     pub fn into_options(self) -> Result<Options, Failure> {
         let Self {
             show,

@@ -25,6 +25,7 @@ mod install;
 mod jit;
 mod languages;
 mod linkers;
+mod manual;
 mod mappings;
 mod markers;
 mod namespaces;
@@ -35,6 +36,7 @@ mod random;
 mod rates;
 mod real_programs;
 mod recordings;
+mod remedies;
 mod report;
 mod scope;
 mod split;
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         ("jit", jit::tests()),
         ("languages", languages::tests()),
         ("linkers", linkers::tests()),
+        ("manual", manual::tests()),
         ("mappings", mappings::tests()),
         ("markers", markers::tests()),
         ("namespaces", namespaces::tests()),
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         ("rates", rates::tests()),
         ("real_programs", real_programs::tests()),
         ("recordings", recordings::tests()),
+        ("remedies", remedies::tests()),
         ("report", report::tests()),
         ("scope", scope::tests()),
         ("split", split::tests()),

@@ -126,7 +126,7 @@ fn a_full_device_is_an_error(scratch: &Scratch) {
     // A `/dev/full` of the test's own.
     scratch.run_tool("mknod", &["full.csv", "c", "1", "7"]);
     let options = ["-o", "full.csv", "-o", "other.folded"];
-    let outcome = run(sampler_on(scratch, &target).args(options)).expect_status(1);
+    let outcome = run(sampler_on(scratch, &target).args(options).env("TMPDIR", scratch.path())).expect_status(1);
     outcome.assert_message("error", &["full.csv"]);
     // The recording cannot be repeated, so one bad output must not cost the others.
     assert_profile_of_split(&read_text(scratch.join("other.folded")));

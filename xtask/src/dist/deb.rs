@@ -16,12 +16,13 @@ const DOCS: &str = "usr/share/doc/sampler-profiler";
 const PAGES: &str = "usr/share/man/man1";
 
 /// Paths in the checkout, and the folders that they go to.
-const COPIED: [(&str, &str); 9] = [
+const COPIED: [(&str, &str); 10] = [
     ("packaging/debian/postinst", "DEBIAN"),
     ("packaging/debian/prerm", "DEBIAN"),
     ("packaging/debian/postrm", "DEBIAN"),
     ("packaging/debian/copyright", DOCS),
     ("packaging/sampler-agent.service", "usr/lib/systemd/system"),
+    ("CONTRIBUTING.md", DOCS),
     ("LICENSE-APACHE", DOCS),
     ("LICENSE-MIT", DOCS),
     ("README.md", DOCS),

@@ -66,7 +66,7 @@ pub struct Arguments {
     /// Keep the runs in this folder, which must hold none yet [default: a new sampler-NAME-TIME]
     #[arg(short, long, help_heading = "Output", value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Also write the comparison here (repeatable): .html, .svg, .md, .folded or .json
+    /// Also write the comparison here (repeatable): .html, .svg, .md, .json, .folded or .txt
     #[arg(long, help_heading = "Output", value_name = "FILE")]
     report: Vec<PathBuf>,
     /// Print only the result, warnings and errors

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sampler_tests::tools::checkout;
 use sampler_tests::{Need, Scratch, Stacks, Test, read_text, run, text_of};
 
 use crate::fixtures::{assert_split, start_split};
@@ -22,10 +23,6 @@ const VENV: Need = Need::Other("python3-venv", || {
 
 pub fn tests() -> Vec<Test> {
     [capabilities::tests(), completions::tests(), from_git::tests(), packages::tests()].into_iter().flatten().collect()
-}
-
-fn checkout() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").canonicalize().unwrap()
 }
 
 /// Who compiled these tests. Builds run as that user, so that no file of root's lands in their caches.
