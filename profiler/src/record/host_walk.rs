@@ -15,7 +15,7 @@ use super::procfs::LiveMemory;
 use super::target::{Mapping, Modules, Process};
 use crate::profile::health::Truncation;
 use crate::symbols::function_start;
-use crate::unwind::{Guess, MachineCode, Table, guesses, rule_from_entry};
+use crate::unwind::{Guess, MachineCode, Table, guesses, hotspot, rule_from_entry};
 
 /// How much generated code to fetch from the process on each side of an address, to analyse it.
 const ANALYSIS_WINDOW_BYTES: u64 = 64 << 10;
@@ -122,9 +122,15 @@ impl<M: Memory> HostWalk<'_, M> {
         let mut guesses = self.guesses(mapping, registers.ip);
         // Code that has unwind data does not promise a frame pointer.
         guesses.retain(|guess| guess.proven || in_table == Rule::MISSING);
-        if let Some(found) = guesses.iter().find_map(|guess| Some((guess.rule, self.checked(guess.rule, registers)?))) {
-            self.vote_on_frame_pointers(mapping, registers, found.1.as_ref());
-            return Ok(found);
+        let found = guesses.iter().find_map(|guess| Some((*guess, self.checked(guess.rule, registers)?)));
+        if let Some((guess, mut caller)) = found {
+            if !self.is_hotspots(mapping) {
+                self.vote_on_frame_pointers(mapping, registers, caller.as_ref());
+            } else if let (false, Rule::FRAME_POINTER, Some(caller)) = (guess.proven, guess.rule, &mut caller) {
+                let sp = registers.get(RBP).and_then(|rbp| hotspot::callers_stack_pointer(rbp, self.stack));
+                caller.values[RSP as usize] = sp.unwrap_or(caller.sp());
+            }
+            return Ok((guess.rule, caller));
         }
         // Generated code may have been rewritten since it was analysed.
         if self.modules[mapping.module].module.is_generated() {
@@ -159,9 +165,17 @@ impl<M: Memory> HostWalk<'_, M> {
     fn is_return_address(&self, mapping: &Mapping, ip: CodeAddress) -> bool {
         // Code that cannot be read gets the benefit of the doubt.
         self.with_code(mapping, ip, PEEK_WINDOW_BYTES, |code| {
-            code.call_before(ip.get()).is_some() || code.starts_signal_return(ip.get())
+            code.call_before(ip.get()).is_some()
+                || code.starts_signal_return(ip.get())
+                || (self.is_hotspots(mapping) && hotspot::resumes_interpreter(code, ip.get()))
         })
         .unwrap_or(true)
+    }
+
+    /// Such code has no vote on frame pointers: only its interpreter is sure to keep them, and
+    /// following that chain would skip the compiled methods in between.
+    fn is_hotspots(&self, mapping: &Mapping) -> bool {
+        self.process.image.has_hotspot && self.modules[mapping.module].module.is_generated()
     }
 
     /// `makecontext` starts a stack with a return address that is the start of a function.

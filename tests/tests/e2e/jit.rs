@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 
-use sampler_tests::{Build, Need, Process, Record, Scratch, Test, read_text, target_source, test, tools};
+use sampler_tests::{Build, Need, Process, Record, Scratch, Stack, Test, read_text, run, target_source, test, tools};
 
 use crate::fixtures::{around, assert_chain, recording_tests, start_source};
 
 const NAMED: [&str; 3] = ["main", "enter_generated", "generated loop"];
+const JDK: Need = Need::Tool("jcmd");
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -17,6 +18,8 @@ pub fn tests() -> Vec<Test> {
         test!(damaged_lines_cost_a_warning),
         test!(a_map_that_is_a_pipe_does_not_hang),
         test!(node, Need::Tool("node")),
+        test!(java, JDK),
+        test!(java_with_frame_pointers, JDK),
     ])
 }
 
@@ -100,4 +103,37 @@ fn node(scratch: &Scratch) {
         let mut pairs = stack.frames.windows(2);
         stack.has("node::Start") && pairs.any(|pair| pair[0].contains("outerLoop") && pair[1].contains("innerLoop"))
     });
+}
+
+fn java(scratch: &Scratch) {
+    assert_whole_java_stacks(scratch, "-XX:-PreserveFramePointer");
+}
+
+fn java_with_frame_pointers(scratch: &Scratch) {
+    assert_whole_java_stacks(scratch, "-XX:+PreserveFramePointer");
+}
+
+fn assert_whole_java_stacks(scratch: &Scratch, option: &str) {
+    let beside_jcmd = |name| tools::path("jcmd").with_file_name(name);
+    run(scratch.command(beside_jcmd("javac")).args(["-d", "."]).arg(target_source("languages/Layers.java")))
+        .expect_status(0);
+    let commands = ["quiet", "dontinline,Layers::*", "exclude,Layers::interpreted", "exclude,Layers::main"];
+    let mut java = scratch.command(beside_jcmd("java"));
+    java.args(commands.map(|command| format!("-XX:CompileCommand={command}")));
+    let target = Process::ready(java.args([option, "-Xbatch", "-XX:-UsePerfData", "Layers"]));
+    let _map = MapFile::of(&target);
+    scratch.run_tool("jcmd", &[&target.pid().to_string(), "Compiler.perfmap"]);
+
+    let stacks = Record::new(scratch).attach(&target).stacks;
+    stacks.assert_nearly_all("complete", |stack| !stack.is_truncated());
+    // Such as `outer` for `long Layers.outer(long, int)`.
+    let layers = |stack: &Stack| -> Vec<String> {
+        let java = stack.user_frames().iter().filter(|frame| *frame == "Interpreter" || frame.contains("Layers."));
+        java.map(|frame| frame.split('(').next().unwrap().rsplit('.').next().unwrap().to_owned()).collect()
+    };
+    let all = ["Interpreter", "outer", "middle", "Interpreter", "inner", "leaf"];
+    let main = stacks.select("the main thread", |stack| stack.has("JavaMain"));
+    main.assert_nearly_all("no layer is skipped", |stack| layers(stack).iter().zip(all).all(|(seen, due)| seen == due));
+    stacks.assert_share("in the leaf", 20.0..=95.0, |stack| layers(stack) == all);
+    stacks.assert_share("in the interpreter", 5.0..=80.0, |stack| layers(stack) == all[..4]);
 }

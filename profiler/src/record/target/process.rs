@@ -17,6 +17,7 @@ use crate::record::guard::Guard;
 use crate::record::kernel::Published;
 use crate::record::procfs::{self, Region, Status};
 use crate::symbols::open_jit_map;
+use crate::unwind::hotspot;
 
 pub type Name = [u8; 16];
 
@@ -48,6 +49,7 @@ pub struct Image {
     generated: Option<ModuleId>,
     /// How many more of its generated frames had a frame pointer than not.
     pub frame_pointer_votes: i32,
+    pub has_hotspot: bool,
 }
 
 impl Image {
@@ -75,11 +77,12 @@ impl Process {
     }
 
     pub(super) fn fork(&self, pid: Pid, time_ns: u64) -> Self {
-        let Image { space, interpreter, frame_pointer_votes, .. } = &self.image;
+        let Image { space, interpreter, frame_pointer_votes, has_hotspot, .. } = &self.image;
         let image = Image {
             space: space.clone(),
             interpreter: *interpreter,
             frame_pointer_votes: *frame_pointer_votes,
+            has_hotspot: *has_hotspot,
             ..Image::default()
         };
         Self {
@@ -137,6 +140,7 @@ impl Process {
         };
         let mapping = Mapping { start: region.start, end: region.end, module, bias, since_ns };
         let replaced = self.image.space.insert(mapping);
+        self.image.has_hotspot |= hotspot::is_library(&region.path);
         let is_interpreter = modules[module].runtime().is_some() && !self.has_interpreter();
         if is_interpreter {
             self.image.interpreter = Some(mapping);

@@ -1,0 +1,53 @@
+//! What the frames of HotSpot, the usual Java virtual machine, do unlike any others.
+//!
+//! Its compiled methods need nothing special. Its interpreter calls by pushing an address and
+//! jumping, and its frames may begin below where the caller's stack ended.
+
+use std::path::Path;
+
+use iced_x86::{Instruction, Register};
+use sampler_ebpf::memory::Memory;
+
+use super::code::MachineCode;
+
+/// From RBP, in an interpreted frame: the caller's stack pointer, and the frame's own during a call.
+const CALLERS_SP: i64 = -8;
+const OWN_SP: i64 = -16;
+/// A method has at most 65,535 locals, and they lie between the two frames.
+const WIDEST_GAP_BYTES: u64 = 8 << 16;
+
+pub fn is_library(path: &Path) -> bool {
+    // A file that an upgrade has replaced has " (deleted)" after its name.
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libjvm.so"))
+}
+
+/// Whether `address` is where the interpreter goes on after a call. It first takes back its stack.
+pub fn resumes_interpreter(code: MachineCode<'_>, address: u64) -> bool {
+    let loads_own_sp = |instruction: &Instruction| {
+        instruction.memory_base() == Register::RBP && instruction.memory_displacement64().cast_signed() == OWN_SP
+    };
+    // In later versions the slot holds an offset, so a second instruction sets RSP.
+    let start: Vec<_> = code.instructions(address).take(2).collect();
+    start.first().is_some_and(loads_own_sp) && start.iter().any(|each| each.op0_register() == Register::RSP)
+}
+
+/// The stack pointer of the caller of the frame at `rbp`, if that frame is an interpreted one.
+pub fn callers_stack_pointer(rbp: u64, stack: &mut impl Memory) -> Option<u64> {
+    let above_return_address = rbp.wrapping_add(16);
+    let sp = stack.word(rbp.wrapping_add_signed(CALLERS_SP))?;
+    (sp.wrapping_sub(above_return_address) < WIDEST_GAP_BYTES && sp.is_multiple_of(8)).then_some(sp)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_to_take_back_the_stack_are_known_and_a_plain_load_is_not() {
+        let resumes = |bytes| resumes_interpreter(MachineCode { start: 0, bytes }, 0);
+        assert!(resumes(&[0x48, 0x8b, 0x65, 0xf0])); // mov rsp, [rbp-16]
+        assert!(resumes(&[0x48, 0x8b, 0x4d, 0xf0, 0x48, 0x8d, 0x64, 0xcd, 0])); // mov rcx, [rbp-16]; lea rsp, [rbp+8*rcx]
+        assert!(!resumes(&[0x48, 0x8b, 0x4d, 0xf0, 0x48, 0x01, 0xc8])); // mov rcx, [rbp-16]; add rax, rcx
+        assert!(!resumes(&[0x48, 0x8b, 0x65, 0xf8])); // mov rsp, [rbp-8]
+    }
+}
