@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::session::Session;
+use crate::format::text::counted;
 use crate::namer::Namer;
 use crate::profile::Profile;
 use crate::ui::Messages;
-use crate::windows::{Windows, counted};
+use crate::windows::Windows;
 
 /// One in the works and one waiting. With no room, a window runs on to the next cut.
 const WINDOWS_IN_HAND: usize = 2;

@@ -1,4 +1,4 @@
-//! Keeps a target's names from acting as anything but text.
+//! Pieces of messages. A target's names must not act in them as anything but text.
 
 use std::borrow::Cow;
 
@@ -14,4 +14,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn excerpt(text: &str) -> Cow<'_, str> {
     const MOST_CHARACTERS: usize = 60;
     text.char_indices().nth(MOST_CHARACTERS).map_or(text.into(), |(end, _)| format!("{}...", &text[..end]).into())
+}
+
+/// Such as `1 run` or `2 runs`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

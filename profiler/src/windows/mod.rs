@@ -13,6 +13,7 @@ pub use self::archive::Archive;
 use self::push::Pusher;
 use self::summary::Summary;
 use self::warnings::Warnings;
+use crate::format::text::counted;
 use crate::profile::Profile;
 use crate::profile::view::{Options, View};
 use crate::ui::Messages;
@@ -66,8 +67,4 @@ impl Windows {
         );
         Ok(())
     }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -62,7 +62,7 @@ fn each_source_file_that_is_named_exists(_: &Scratch) {
 
 fn each_option_of_a_command_is_in_its_help(scratch: &Scratch) {
     let mut unknown = Vec::new();
-    for (page, command) in in_all_pages(r"(?m)(?:^    |`)(?:sudo )?sampler ([^`#|\n]+)") {
+    for (page, command) in in_all_pages(r"(?m)(?:^    |`)(?:sudo )?sampler ([^`#|&\n]+)") {
         let words: Vec<_> = command.split_whitespace().take_while(|&word| word != "--").collect();
         let is_name = |word: &&&str| word.chars().all(|character| character.is_ascii_alphabetic());
         let help = run(sampler(scratch).args(words.iter().take_while(is_name)).arg("--help")).stdout;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::format::text::counted;
 use crate::profile::Profile;
 
 #[derive(Default)]
@@ -52,7 +53,7 @@ impl Spread {
 impl fmt::Display for Spread {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = self.measures.first().map_or(0, |(_, values)| values.len());
-        write!(formatter, "{runs} run{}", if runs == 1 { "" } else { "s" })?;
+        formatter.write_str(&counted(runs as u64, "run"))?;
         for (measure, values) in &self.measures {
             let mean = values.iter().sum::<f64>() / runs as f64;
             write!(formatter, ", {}", measure.phrase(mean))?;

@@ -2,6 +2,7 @@
 
 use crate::compare::{Comparison, Gate, Origin, Per, Verdict};
 use crate::format::labels::clipped;
+use crate::format::text::counted;
 
 impl Verdict {
     pub fn word(self) -> &'static str {
@@ -56,16 +57,12 @@ fn percent(comparison: &Comparison, change: f64) -> String {
     if comparison.is_exact { format!("{percent:+.3}%") } else { format!("{percent:+.1}%") }
 }
 
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn headline(comparison: &Comparison) -> String {
     let total = &comparison.total;
     let findings = match comparison.origins.len() {
         0 if comparison.is_exact => "no function changed".to_owned(),
         0 => "no function changed beyond noise".to_owned(),
-        number => format!("{} of {} in all", count(number, "finding"), percent(comparison, comparison.excess)),
+        number => format!("{} of {} in all", counted(number as u64, "finding"), percent(comparison, comparison.excess)),
     };
     if comparison.per == Per::Share {
         return format!("Shares alone, so the overall change is not known: {findings}");
@@ -103,7 +100,7 @@ pub fn basis(comparison: &Comparison) -> String {
         ""
     };
     let mut text =
-        format!("Compared {} {per}: {} against {new}{kind}.", clipped(&comparison.event), count(base, "run"));
+        format!("Compared {} {per}: {} against {new}{kind}.", clipped(&comparison.event), counted(base as u64, "run"));
     if has_drift(comparison) {
         let cause =
             if comparison.per == Per::Share { "" } else { ", which may be the machine or a change to everything" };
@@ -130,7 +127,7 @@ pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
             runs.saturating_sub(if comparison.is_interleaved { comparison.runs[0].min(comparison.runs[1]) } else { 0 });
         format!(
             "{} a side, interleaved as `sampler bench` does, would settle {}.",
-            count(more, "more run"),
+            counted(more as u64, "more run"),
             clipped(&first.label)
         )
     });

@@ -115,15 +115,15 @@ fn files_stay_whole_where_none_can_be_nameless(scratch: &Scratch) {
     scratch.write("in.folded", "main;parse 500\n");
     scratch.write("old.folded", "older\n");
     let script = r#"cd "$1" && mount -t tmpfs none /proc &&
-        TMPDIR=tmp "$0" report in.folded -o full/a.html -o old.folded -o new.folded"#;
+        TMPDIR=tmp "$0" report in.folded -o full/a.html -o old.folded -o b.html"#;
     let mut command = scratch.command("nsenter");
     command.args(["--mount", "--target", &disk.1.pid().to_string(), "unshare", "--mount", "sh", "-c", script]);
     let outcome = run(command.arg(tools::sampler_binary()).arg(scratch.path())).expect_status(1);
     outcome.assert_message("error", &["full/a.html", "no space left"]);
     disk.assert_as_before();
-    assert!(read_text(rescued(&outcome, &scratch.join("tmp"), ".html")).contains("</html>"));
-    assert_eq!(["old.folded", "new.folded"].map(|name| read_text(scratch.join(name))), ["main;parse 500\n"; 2]);
-    assert_eq!(names_in(scratch.path()), ["full", "in.folded", "new.folded", "old.folded", "spare", "tmp"]);
+    assert!(read_text(rescued(&outcome, &scratch.join("tmp"), ".html")) == read_text(scratch.join("b.html")));
+    assert_eq!(read_text(scratch.join("old.folded")), "main;parse 500\n");
+    assert_eq!(names_in(scratch.path()), ["b.html", "full", "in.folded", "old.folded", "spare", "tmp"]);
 }
 
 fn a_result_that_cannot_be_printed_is_an_error(scratch: &Scratch) {
