@@ -17,6 +17,7 @@ pub mod kind {
     /// The whole record: some waits are not being walked.
     pub const THINNING: u32 = 8;
     pub const DROPPED: u32 = 9;
+    pub const FREED: u32 = 10;
 }
 
 /// How a walk ended.
@@ -150,9 +151,21 @@ pub struct ThreadExit {
     pub kind: u32,
     pub pid: u32,
     pub time_ns: u64,
+    /// Up to the thread's last tick or switch, which for a brief thread leaves out most.
     pub cpu_time_ns: u64,
     /// The CPU time of the process's threads that are already gone.
     pub earlier_threads_ns: u64,
+}
+
+/// A process has been reaped and has left its CPU for good, so its CPU time is final. This comes
+/// some milliseconds late.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Freed {
+    pub kind: u32,
+    pub pid: u32,
+    pub time_ns: u64,
+    pub cpu_time_ns: u64,
 }
 
 /// The process is no longer a target, and nor is anything that it starts from now on.

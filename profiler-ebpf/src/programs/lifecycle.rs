@@ -1,11 +1,11 @@
-//! Follows targets through fork, exec, exit and the reuse of their addresses.
+//! Follows targets through fork, exec and the reuse of their addresses.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::config::scope;
 use sampler_ebpf::mix;
-use sampler_ebpf::records::{ThreadExit, Unmapped, kind};
+use sampler_ebpf::records::{Unmapped, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::guard;
@@ -74,24 +74,6 @@ pub fn sched_process_exec(_: RawTracePointContext) -> u32 {
     if let Some(process) = entry(PROCESSES.get_ptr_mut(pid)) {
         *process = new_program(pid, process.is_listed | process.dormant);
         guard::admits(Task::current(), pid, process);
-    }
-    0
-}
-
-/// Reports the thread's CPU time, from which the host knows how many samples to expect.
-#[raw_tracepoint]
-pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
-    let pid = current_pid();
-    if PROCESSES.get_ptr_mut(pid).is_some() {
-        let task = Task::current();
-        let exit = ThreadExit {
-            kind: kind::THREAD_EXIT,
-            pid,
-            time_ns: now_ns(),
-            cpu_time_ns: task.cpu_time_ns(),
-            earlier_threads_ns: task.dead_threads_cpu_time_ns(),
-        };
-        send(&exit, size_of::<ThreadExit>(), false);
     }
     0
 }

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "all of this binary is the kernel boundary")]
 
 mod defer;
+mod exit;
 mod guard;
 mod helpers;
 mod lifecycle;

@@ -11,6 +11,7 @@ use sampler_ebpf::tables::{
 };
 use sampler_ebpf::waits::{Thinning, Wait};
 
+use crate::exit::{ENDING_SLOTS, Ending};
 use crate::scratch::Scratch;
 
 #[unsafe(no_mangle)]
@@ -57,6 +58,8 @@ pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
 #[map]
 pub static SPACES: HashMap<u32, Space> = HashMap::with_max_entries(MAX_PROCESSES, 0);
+#[map]
+pub static ENDING: Array<Ending> = Array::with_max_entries(ENDING_SLOTS, 0);
 
 #[map]
 pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(MAPPING_SLOTS, BPF_F_MMAPABLE);

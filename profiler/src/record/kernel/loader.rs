@@ -25,7 +25,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
 
 /// The first with `bpf_loop`.
 const OLDEST_RELEASE: (u32, u32) = (5, 17);
-const TRACEPOINTS: [&str; 4] = ["sched_process_fork", "sched_process_exec", "sched_process_exit", "vm_unmapped_area"];
+const TRACEPOINTS: [&str; 5] =
+    ["sched_process_fork", "sched_process_exec", "sched_process_exit", "sched_process_free", "vm_unmapped_area"];
 
 pub struct Kernel {
     pub(super) programs: Ebpf,

@@ -2,7 +2,7 @@
 
 use bytemuck::{try_cast_slice, try_from_bytes};
 use sampler_ebpf::records::{
-    Blocked, Dropped, NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind,
+    Blocked, Dropped, Freed, NativeFrame, PythonEntry, Sample, StackPage, ThreadExit, Unmapped, end, kind,
 };
 use sampler_ebpf::unwind::Registers;
 use sampler_ebpf::waits::Wait;
@@ -14,6 +14,7 @@ pub enum Record<'a> {
     Code(&'a [u8]),
     Unmapped(&'a Unmapped),
     ThreadExit(&'a ThreadExit),
+    Freed(&'a Freed),
     WaitEnded(&'a Wait),
     Blocked(&'a Blocked),
     Thinning,
@@ -37,6 +38,7 @@ impl<'a> Record<'a> {
             kind::CODE => Self::Code(bytes),
             kind::UNMAPPED => Self::Unmapped(try_from_bytes(bytes).ok()?),
             kind::THREAD_EXIT => Self::ThreadExit(try_from_bytes(bytes).ok()?),
+            kind::FREED => Self::Freed(try_from_bytes(bytes).ok()?),
             kind::WAIT => Self::WaitEnded(try_from_bytes(bytes).ok()?),
             kind::BLOCKED => Self::Blocked(try_from_bytes(bytes).ok()?),
             kind::THINNING => Self::Thinning,

@@ -91,6 +91,10 @@ impl Reader {
                 self.advance_to(exit.time_ns);
                 self.processes.count_exit(exit);
             }
+            Some(Record::Freed(freed)) => {
+                self.advance_to(freed.time_ns);
+                self.processes.count_final_time(freed);
+            }
             Some(Record::WaitEnded(wait)) => self.end_wait(wait),
             Some(Record::Blocked(blocked)) => self.read_blocked(blocked),
             Some(Record::Thinning) => self.waits.iter_mut().for_each(Waits::note_thinning),

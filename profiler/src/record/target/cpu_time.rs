@@ -9,13 +9,19 @@ use sampler_ebpf::records::ThreadExit;
 pub(super) struct Clock {
     /// Its time up to here has been counted, or passed over.
     pub settled_ns: u64,
-    /// What its threads that have ended used.
-    ended_ns: Option<u64>,
+    /// The least that its threads that have ended used.
+    ended_ns: u64,
 }
 
 impl Clock {
+    /// Each exit reports too little of its own thread, and makes up for those that are gone by then.
     pub fn count_exit(&mut self, exit: &ThreadExit) {
-        *self.ended_ns.get_or_insert(exit.earlier_threads_ns) += exit.cpu_time_ns;
+        self.raise_to(exit.earlier_threads_ns);
+        self.ended_ns += exit.cpu_time_ns;
+    }
+
+    pub fn raise_to(&mut self, ended_ns: u64) {
+        self.ended_ns = self.ended_ns.max(ended_ns);
     }
 }
 
@@ -29,7 +35,7 @@ pub struct CpuTime {
 impl CpuTime {
     /// `reading_ns` is what the process has used in all, if that can still be read.
     pub(super) fn settle(&mut self, clock: &mut Clock, reading_ns: Option<u64>) {
-        let new_ns = reading_ns.max(clock.ended_ns).unwrap_or(0).saturating_sub(clock.settled_ns);
+        let new_ns = reading_ns.unwrap_or(0).max(clock.ended_ns).saturating_sub(clock.settled_ns);
         clock.settled_ns += new_ns;
         self.total_ns += if self.is_counting { new_ns } else { 0 };
     }
@@ -61,5 +67,18 @@ mod tests {
         clock.count_exit(&ThreadExit { cpu_time_ns: 1000, earlier_threads_ns: 510, ..ThreadExit::zeroed() });
         time.settle(&mut clock, None);
         assert_eq!(time.total().as_nanos(), 6);
+    }
+
+    #[test]
+    fn later_reports_make_up_for_an_exit_and_count_no_thread_twice() {
+        let mut clock = Clock::default();
+        // The first thread really used 100. The next two end together.
+        let sums = [(10, 0), (20, 100), (30, 100)].map(|(cpu_time_ns, earlier_threads_ns)| {
+            clock.count_exit(&ThreadExit { cpu_time_ns, earlier_threads_ns, ..ThreadExit::zeroed() });
+            clock.ended_ns
+        });
+        assert_eq!(sums, [10, 120, 150]);
+        clock.raise_to(300);
+        assert_eq!(clock.ended_ns, 300);
     }
 }

@@ -1,9 +1,9 @@
 //! The set of targets, kept in step with the time of the sample being read.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sampler_ebpf::records::{Dropped, ThreadExit, Unmapped};
+use sampler_ebpf::records::{Dropped, Freed, ThreadExit, Unmapped};
 
-use super::cpu_time::CpuTime;
+use super::cpu_time::{Clock, CpuTime};
 use super::process::name_from;
 use super::{ModuleId, Modules, Process, Roots};
 use crate::ids::Pid;
@@ -190,6 +190,15 @@ impl Processes {
         } else {
             // The record of its fork was lost, and the kernel must still be told to forget it.
             self.leaving.entry(Pid(exit.pid)).or_default();
+        }
+    }
+
+    pub fn count_final_time(&mut self, freed: &Freed) {
+        if let Some(process) = self.by_pid.get_mut(&Pid(freed.pid)) {
+            process.clock.raise_to(freed.cpu_time_ns);
+        } else if self.leaving.contains_key(&Pid(freed.pid)) {
+            // Only its exit was heard of, so none of its time has been counted.
+            self.cpu_time.settle(&mut Clock::default(), Some(freed.cpu_time_ns));
         }
     }
 

@@ -14,6 +14,8 @@ pub fn tests() -> Vec<Test> {
         test!(too_few_descriptors_to_start_are_named_as_the_cause, Need::Tool("prlimit")),
         test!(a_fork_storm_is_accounted_for),
         test!(a_fork_storm_behind_a_stalled_reader_is_accounted_for),
+        test!(a_fork_storm_in_a_container_is_accounted_for, Need::Tool("unshare")),
+        test!(a_thread_storm_is_accounted_for),
     ]
 }
 
@@ -62,11 +64,11 @@ fn record_storm(scratch: &Scratch, children: &str, is_stalled: bool) -> (Recordi
     (recorder.interrupt(), milliseconds)
 }
 
-/// `expected` is no measure here: it is known to be too low for processes this brief.
 #[track_caller]
 fn assert_accounted_for(recording: &Recording, due: u64) {
     let health = &recording.totals.run.health;
     assert_about("taken, with the lost", health.taken, due);
+    assert_about("expected", health.expected.expect("an estimate"), due);
     assert_eq!(recording.stacks.total(), health.taken - health.lost);
     assert_eq!(health.truncations.iter().map(|cause| cause.samples).sum::<u64>(), health.truncated);
     assert_eq!(recording.stacks.count(|stack| stack.is_truncated()), health.truncated);
@@ -84,4 +86,25 @@ fn a_fork_storm_behind_a_stalled_reader_is_accounted_for(scratch: &Scratch) {
     let (recording, due) = record_storm(scratch, "17000", true);
     recording.outcome.assert_message("warning", &["processes were not followed"]);
     assert_accounted_for(&recording, due);
+}
+
+#[track_caller]
+fn assert_command_accounted_for(record: Record<'_>, command: &[&str]) {
+    let recorder = record.command(command).spawn();
+    let due = recorder.process.stdout_line("used").parse().unwrap();
+    assert_accounted_for(&recorder.finish(), due);
+}
+
+/// A process has lost its id in the container by the time that its CPU time is final.
+fn a_fork_storm_in_a_container_is_accounted_for(scratch: &Scratch) {
+    Build::new(scratch, "faults/forks.c").compile();
+    let record = Record::new(scratch).under(&["unshare", "--pid", "--fork", "--mount-proc"]);
+    // The pause lets the kernel free the last children.
+    assert_command_accounted_for(record, &["sh", "-c", "(echo; echo) | ./forks 3000; sleep 0.2"]);
+}
+
+/// The shell reaps the process, so its clock cannot be read at the end.
+fn a_thread_storm_is_accounted_for(scratch: &Scratch) {
+    Build::new(scratch, "faults/brief_threads.c").compile();
+    assert_command_accounted_for(Record::new(scratch), &["sh", "-c", "./brief_threads; true"]);
 }

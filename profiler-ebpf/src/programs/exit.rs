@@ -1,0 +1,70 @@
+//! Reports the CPU time of targets that end, from which the host knows how many samples to expect.
+
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use sampler_ebpf::records::{Freed, ThreadExit, kind};
+
+use crate::helpers::{now_ns, read_kernel, send};
+use crate::maps::{ENDING, PROCESSES, config, entry};
+use crate::task::{Task, current_pid};
+
+/// A process that loses its slot to another only keeps the CPU time that it had at its exit.
+pub const ENDING_SLOTS: u32 = 1 << 12;
+
+/// A target between the exit of its main thread and the freeing of that task, which by then has no
+/// id but that of the outermost PID namespace.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ending {
+    /// 0 in a free slot.
+    outermost_id: u32,
+    pid: u32,
+    /// Tells the process from a later one with its pid.
+    salt: u64,
+}
+
+#[inline(always)]
+fn slot_of(outermost_id: u32) -> Option<&'static mut Ending> {
+    entry(ENDING.get_ptr_mut(outermost_id % ENDING_SLOTS))
+}
+
+#[raw_tracepoint]
+pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
+    let pid = current_pid();
+    let Some(process) = entry(PROCESSES.get_ptr_mut(pid)) else { return 0 };
+    let task = Task::current();
+    let exit = ThreadExit {
+        kind: kind::THREAD_EXIT,
+        pid,
+        time_ns: now_ns(),
+        cpu_time_ns: task.cpu_time_ns(),
+        earlier_threads_ns: task.dead_threads_cpu_time_ns(),
+    };
+    send(&exit, size_of::<ThreadExit>(), false);
+    let ids = bpf_get_current_pid_tgid();
+    let (outermost_id, is_main_thread) = (ids as u32, ids as u32 == (ids >> 32) as u32);
+    if is_main_thread && let Some(slot) = slot_of(outermost_id) {
+        *slot = Ending { outermost_id, pid, salt: process.salt };
+    }
+    0
+}
+
+/// Runs for every task of the host, and not in that task.
+#[raw_tracepoint]
+pub fn sched_process_free(context: RawTracePointContext) -> u32 {
+    let task: u64 = context.arg(0);
+    let outermost_id = read_kernel(task.wrapping_add(config!(offsets.task_tid).into()));
+    let Some(slot) = slot_of(outermost_id).filter(|slot| slot.outermost_id == outermost_id) else { return 0 };
+    let Ending { pid, salt, .. } = *slot;
+    slot.outermost_id = 0;
+    if entry(PROCESSES.get_ptr_mut(pid)).is_some_and(|process| process.salt == salt) {
+        let signal: u64 = read_kernel(task.wrapping_add(config!(offsets.task_signal).into()));
+        let all_threads_ns: u64 = read_kernel(signal.wrapping_add(config!(offsets.signal_runtime).into()));
+        // That sum was made at the reaping, which another CPU may do before the thread's last switch.
+        let own_ns: u64 = read_kernel(task.wrapping_add(config!(offsets.task_runtime).into()));
+        let freed = Freed { kind: kind::FREED, pid, time_ns: now_ns(), cpu_time_ns: all_threads_ns.max(own_ns) };
+        send(&freed, size_of::<Freed>(), false);
+    }
+    0
+}
