@@ -1,6 +1,7 @@
 //! Each test provokes a fault, shows that it struck, and judges what the user is left with.
 
 mod full_disk;
+mod full_tables;
 mod harmless;
 mod hostile_files;
 mod links;
@@ -14,7 +15,14 @@ use sampler_tests::{Build, Process, Record, Recording, Scratch, Test, read_text,
 use crate::fixtures::{recording_tests, start};
 
 pub fn tests() -> Vec<Test> {
-    let topics = [harmless::tests(), full_disk::tests(), overload::tests(), hostile_files::tests(), links::tests()];
+    let topics = [
+        harmless::tests(),
+        full_disk::tests(),
+        full_tables::tests(),
+        overload::tests(),
+        hostile_files::tests(),
+        links::tests(),
+    ];
     recording_tests(topics.into_iter().flatten())
 }
 
@@ -44,8 +52,12 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 /// A target that, on its cue, loads `lib0.so` and so on, and burns in each one's `library_work`.
 fn start_with_libraries(scratch: &Scratch, count: usize, milliseconds_each: &str) -> Process {
-    let flags = ["-DWORK=library_work", "-DPADDING=64"];
-    let library = Build::new(scratch, "processes/plugin.c").shared().flags(&flags).compile();
+    start_with_copies(scratch, Build::new(scratch, "processes/plugin.c"), count, milliseconds_each)
+}
+
+/// The same, with copies of another build of `plugin.c`.
+fn start_with_copies(scratch: &Scratch, plugin: Build<'_>, count: usize, milliseconds_each: &str) -> Process {
+    let library = plugin.shared().flags(&["-DWORK=library_work", "-DPADDING=64"]).compile();
     let names: Vec<_> = (0..count).map(|number| format!("./lib{number}.so")).collect();
     for name in &names {
         fs::copy(&library, scratch.join(name)).unwrap();

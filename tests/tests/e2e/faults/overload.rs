@@ -4,12 +4,11 @@
 use nix::sys::signal::Signal;
 use sampler_tests::{Build, Need, Record, Recording, Scratch, Test, run, test, tools};
 
-use super::{record_briefly, start_with_libraries};
-use crate::fixtures::{assert_about, assert_chain, start, start_source, start_split};
+use super::start_with_libraries;
+use crate::fixtures::{assert_about, assert_chain, start_source, start_split};
 
 pub fn tests() -> Vec<Test> {
     vec![
-        test!(a_full_table_of_rules_costs_no_stack),
         test!(more_libraries_than_descriptors_cost_no_name, Need::Tool("prlimit")),
         test!(too_few_descriptors_to_start_are_named_as_the_cause, Need::Tool("prlimit")),
         test!(a_fork_storm_is_accounted_for),
@@ -17,18 +16,6 @@ pub fn tests() -> Vec<Test> {
         test!(a_fork_storm_in_a_container_is_accounted_for, Need::Tool("unshare")),
         test!(a_thread_storm_is_accounted_for),
     ]
-}
-
-fn a_full_table_of_rules_costs_no_stack(scratch: &Scratch) {
-    for (rules, fills_it) in [("-DRULES=100", false), ("-DRULES=17000", true)] {
-        let program = Build::new(scratch, "faults/many_rules.c").flags(&[rules]).compile();
-        let recording = record_briefly(Record::new(scratch), &start(scratch, &program, &[]));
-        assert_chain(&recording.stacks, &["main", "crowded"]);
-        let health = &recording.totals.run.health;
-        let is_warned = health.warnings.iter().any(|warning| warning.contains("unwind tables filled up"));
-        let is_on_host = health.finished_on_host > health.walked_in_kernel;
-        assert_eq!((is_warned, is_on_host, health.lost), (fills_it, fills_it, 0), "{health:#?}");
-    }
 }
 
 fn more_libraries_than_descriptors_cost_no_name(scratch: &Scratch) {
