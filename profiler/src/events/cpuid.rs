@@ -1,9 +1,9 @@
 //! A CPU's model, as perf writes it: `AuthenticAMD-25-1-1`.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::str::FromStr;
+
+use super::cpuinfo;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -41,15 +41,6 @@ impl CpuId {
 
 pub(super) fn is_guest() -> bool {
     cpuinfo("flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor"))
-}
-
-/// Stops within the first CPU's paragraph: the whole file is slow to produce on a large machine.
-fn cpuinfo(name: &str) -> Option<String> {
-    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
-    lines.take_while(|line| !line.is_empty()).find_map(|line| {
-        let (key, value) = line.split_once(':')?;
-        (key.trim() == name).then(|| value.trim().to_owned())
-    })
 }
 
 impl FromStr for CpuId {

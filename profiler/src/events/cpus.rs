@@ -1,7 +1,7 @@
 //! What this machine's CPUs offer.
 
-use std::fs::read_to_string;
-use std::io::ErrorKind;
+use std::fs::{File, read_to_string};
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
@@ -10,6 +10,15 @@ use perf_event::events::Hardware;
 
 pub fn online_cpus() -> Result<Vec<u32>> {
     aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}; mount sysfs"))
+}
+
+/// A field of the first CPU. The whole file is slow to produce on a large machine.
+pub fn cpuinfo(name: &str) -> Option<String> {
+    let lines = BufReader::new(File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).find_map(|line| {
+        let (key, value) = line.split_once(':')?;
+        (key.trim() == name).then(|| value.trim().to_owned())
+    })
 }
 
 /// Whether cycles can be sampled. A guest often has no PMU, or one that can only count.
@@ -36,11 +45,6 @@ pub(super) fn nominal_speed_hz() -> Option<f64> {
                 * 1e3,
         )
     };
-    let from_cpuinfo = || {
-        let text = read_to_string("/proc/cpuinfo").ok()?;
-        Some(
-            text.lines().find(|line| line.starts_with("cpu MHz"))?.split_once(':')?.1.trim().parse::<f64>().ok()? * 1e6,
-        )
-    };
+    let from_cpuinfo = || Some(cpuinfo("cpu MHz")?.parse::<f64>().ok()? * 1e6);
     from_driver().or_else(from_cpuinfo).filter(|&speed| speed > 0.0)
 }

@@ -1,6 +1,6 @@
 //! An event whose name has been resolved for one machine.
 
-use super::pmu::{TYPE_SOFTWARE, TYPE_TRACEPOINT};
+use super::pmu::{IBS_OP, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 
 /// What an event counts, as far as periods and derived columns care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,13 @@ pub struct Encoding {
     pub precise_ip: u8,
     /// The CPUs that have this PMU, unless all do.
     pub cpus: Option<Vec<u32>>,
+}
+
+impl Event {
+    /// Whether it blames the exact instruction at any level of precision, as IBS does.
+    pub fn is_always_precise(&self) -> bool {
+        self.encodings.iter().any(|encoding| encoding.pmu == IBS_OP)
+    }
 }
 
 impl Encoding {

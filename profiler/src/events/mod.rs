@@ -18,7 +18,7 @@ mod trigger;
 
 pub use catalog::{Entry, Kind, catalog};
 pub use cpuid::CpuId;
-pub use cpus::{has_hardware_counters, max_sample_rate, online_cpus};
+pub use cpus::{cpuinfo, has_hardware_counters, max_sample_rate, online_cpus};
 pub use event::{Encoding, Event, Meaning};
 pub use machine::Machine;
 pub use preset::Preset;

@@ -1,12 +1,14 @@
 //! Recognises a CPython interpreter in an ELF file, stripped or not.
 
-use std::fmt;
 use std::ops::Range;
 
 use sampler_ebpf::python::layout::{Interpreter, Layout};
 
 use super::layouts::VERSIONS;
 use super::lines::LineFormat;
+use super::release::{
+    Release, Unsupported, release_in_constant, release_in_name, release_in_strings, release_in_table,
+};
 use crate::binary::{Elf, Symbol};
 use crate::ids::FileAddress;
 use crate::unwind::{CallFrameIndex, MachineCode};
@@ -21,37 +23,6 @@ pub struct Runtime {
     text: Range<u64>,
     /// `_PyEval_EvalFrameDefault` and the parts that the compiler split off it.
     evaluation_loop: Vec<Range<u64>>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Release {
-    major: u8,
-    minor: u8,
-    free_threaded: bool,
-}
-
-/// An interpreter with no known layout, and its release if that could be told.
-pub struct Unsupported(Option<Release>);
-
-impl fmt::Display for Release {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Python {}.{}{}", self.major, self.minor, if self.free_threaded { "t" } else { "" })
-    }
-}
-
-impl fmt::Display for Unsupported {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(release) => write!(formatter, "this build of {release}")?,
-            None => write!(formatter, "this build of Python")?,
-        }
-        let minors = VERSIONS.iter().map(|version| version.minor);
-        let (oldest, newest) = (minors.clone().min().unwrap_or(0), minors.max().unwrap_or(0));
-        write!(
-            formatter,
-            " is not supported, so its stacks have native frames only; use a release of CPython 3.{oldest} to 3.{newest}"
-        )
-    }
 }
 
 impl Runtime {
@@ -128,32 +99,6 @@ fn mentions_interpreter(elf: &Elf) -> bool {
     elf.section_data(".strtab").is_some_and(|names| {
         PLAUSIBLE_BYTES.contains(&names.len()) && memchr::memmem::find(names, b"_PyRuntimeState_Init\0").is_some()
     })
-}
-
-fn release_in_table(table: &[u8]) -> Option<Release> {
-    let rest = table.strip_prefix(b"xdebugpy")?;
-    Some(Release { free_threaded: *rest.get(8)? != 0, ..release_in_constant(rest)? })
-}
-
-fn release_in_constant(version_hex: &[u8]) -> Option<Release> {
-    let &[_, _, minor, major] = version_hex.first_chunk()?;
-    Some(Release { major, minor, free_threaded: false })
-}
-
-/// The interpreter holds the ending of its extension modules' names, such as `.cpython-39-…`.
-fn release_in_strings(strings: &[u8]) -> Option<Release> {
-    let strings = &strings[..strings.len().min(64 << 20)];
-    memchr::memmem::find_iter(strings, b".cpython-3").find_map(|at| {
-        let digits: String =
-            strings[at + 10..].iter().take(2).map(|&byte| char::from(byte)).take_while(char::is_ascii_digit).collect();
-        Some(Release { major: 3, minor: digits.parse().ok()?, free_threaded: false })
-    })
-}
-
-fn release_in_name(file_name: &str) -> Option<Release> {
-    let (major, rest) = file_name.split_once("python")?.1.split_once('.')?;
-    let minor = rest.split(|character: char| !character.is_ascii_digit()).next()?;
-    Some(Release { major: major.parse().ok()?, minor: minor.parse().ok()?, free_threaded: false })
 }
 
 /// A function's extent and, if `with_cold`, that of the code that it jumps to and back from.

@@ -2,14 +2,11 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustc_hash::FxHashSet;
 use rustix::io::Errno;
-use rustix::process::{PidfdFlags, pidfd_open};
 use sampler_ebpf::config::CLIENT_NAMES;
 
 use super::kernel::{Followed, Standing};
@@ -17,6 +14,7 @@ use super::owner::Refusal;
 use super::procfs::{self, Status};
 use super::target::{Processes, without_deleted_mark};
 use super::{Settings, Target};
+use crate::handle::Handle;
 use crate::ids::Pid;
 
 /// The process that `id` names, which may be one of its threads.
@@ -66,8 +64,7 @@ impl Attach<'_> {
     /// lives at the end, it is the one that was judged and followed.
     fn follow_if_allowed(&mut self, pid: Pid, standing: Standing) -> Result<Result<(), Refusal>> {
         let Some(owner) = &self.settings.owner else { return self.follow(pid, standing).map(Ok) };
-        let raw = rustix::process::Pid::from_raw(pid.0.cast_signed());
-        let handle = match raw.map_or(Err(Errno::SRCH), |raw| pidfd_open(raw, PidfdFlags::empty())) {
+        let handle = match Handle::open(pid) {
             Err(Errno::SRCH | Errno::INVAL | Errno::NOENT) => return Ok(Err(Refusal::Ended)),
             handle => handle.with_context(|| format!("cannot open pid {pid}"))?,
         };
@@ -75,7 +72,7 @@ impl Attach<'_> {
             return Ok(Err(refusal));
         }
         self.follow(pid, standing)?;
-        if poll(&mut [PollFd::new(handle.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0) {
+        if !handle.has_ended() {
             return Ok(Ok(()));
         }
         self.followed.remove(pid);

@@ -1,6 +1,6 @@
 //! Gives a profile its events, threads, tallies and timeline.
 
-use super::account::columns_of;
+use super::columns::columns_of;
 use super::snapshot::Snapshot;
 use super::stacks::RawThread;
 use crate::profile::{Moment, Profile, Role, Tally, Thread};

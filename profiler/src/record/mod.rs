@@ -3,6 +3,7 @@
 mod account;
 mod attach;
 mod blocked_python;
+mod columns;
 mod counting;
 mod guard;
 mod host_walk;
@@ -24,6 +25,8 @@ mod start;
 pub mod target;
 mod timeline;
 mod waits;
+mod warnings;
+mod weights;
 mod window;
 
 use std::os::fd::{AsFd, BorrowedFd};
@@ -35,8 +38,8 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use rustc_hash::FxHashMap;
 
-pub use self::account::events_of;
 pub use self::attach::process_of;
+pub use self::columns::events_of;
 use self::kernel::Kernel;
 pub use self::names::Names;
 pub use self::owner::Owner;

@@ -16,7 +16,7 @@ use crate::symbols::{Resolved, SourceFrame};
 const KERNEL: &str = "[kernel]";
 
 /// A module, or `None` for the kernel.
-type Owner = Option<ModuleId>;
+type Home = Option<ModuleId>;
 
 /// Also counts the whole and the truncated ones in `health`.
 pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> Profile {
@@ -34,8 +34,7 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
         })
         .collect();
     let (mut truncations, mut unnamed) = (FxHashMap::default(), FxHashMap::default());
-    let module_name =
-        |owner: Owner, otherwise: &str| owner.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
+    let module_name = |home: Home, otherwise: &str| home.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
     let mut stacks = Vec::new();
     for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
         raw.stacks.iter().zip(samples_of)
@@ -55,8 +54,8 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
             health.complete += samples;
         }
         let gaps: Interner<_> = places.iter().filter_map(|&place| gaps[place as usize]).collect();
-        gaps.into_iter().for_each(|(reason, owner)| {
-            *unnamed.entry((reason.explain(), module_name(owner, KERNEL))).or_default() += samples
+        gaps.into_iter().for_each(|(reason, home)| {
+            *unnamed.entry((reason.explain(), module_name(home, KERNEL))).or_default() += samples
         });
         stacks.push(Stack {
             locations: places.iter().rev().copied().collect(),
@@ -100,9 +99,9 @@ fn locate(
     snapshot: &Snapshot,
     names: &Names,
     functions: &mut Interner<Function>,
-) -> (Location, Option<(Nameless, Owner)>) {
+) -> (Location, Option<(Nameless, Home)>) {
     let mut line = |function, number| Line { function: functions.insert_full(function).0 as u32, number };
-    let (owner, address, is_return) = match *place {
+    let (home, address, is_return) = match *place {
         Place::Native { module, address, is_return } => (Some(module), address, is_return),
         Place::Kernel(address) => (None, address, false),
         Place::Python { function, line: number } => {
@@ -112,14 +111,14 @@ fn locate(
             return (Location { address: 0, lines: vec![line(function, number)] }, None);
         }
     };
-    let loaded = owner.map(|id| &snapshot.modules[&id]);
-    let module = loaded.map_or(KERNEL.into(), |loaded| loaded.module.path.to_string_lossy());
-    let in_interpreter = loaded.is_some_and(|loaded| loaded.is_interpreter);
-    let language = if owner.is_some() { Language::Native } else { Language::Kernel };
+    let nameable = home.map(|id| &snapshot.modules[&id]);
+    let module = nameable.map_or(KERNEL.into(), |nameable| nameable.module.path.to_string_lossy());
+    let in_interpreter = nameable.is_some_and(|nameable| nameable.is_interpreter);
+    let language = if home.is_some() { Language::Native } else { Language::Kernel };
     let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
         line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
     };
-    let (lines, gap) = match owner.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
+    let (lines, gap) = match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
     {
         Resolved::Named(frames) => (
             frames
@@ -129,18 +128,18 @@ fn locate(
             None,
         ),
         Resolved::Unnamed(start) => {
-            let name = loaded.map_or(KERNEL.to_owned(), |loaded| {
-                format!("[{}+{:#x}]", loaded.module.name().trim_matches(['[', ']']), start.0)
+            let name = nameable.map_or(KERNEL.to_owned(), |nameable| {
+                format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
             });
-            let reason = match loaded.map(|loaded| &loaded.module.contents) {
+            let reason = match nameable.map(|nameable| &nameable.module.contents) {
                 Some(Contents::Elf(_)) => Nameless::Stripped,
                 Some(Contents::Generated(_)) => Nameless::NoJitMap,
                 Some(Contents::Unreadable(_)) => Nameless::Unreadable,
                 None => Nameless::KernelHidden,
             };
             // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
-            (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, owner)))
+            (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
         }
     };
-    (Location { address: if owner.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
+    (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
 }

@@ -60,7 +60,8 @@ impl Recorder {
     pub(super) fn walk_blocked_threads(&mut self) -> Result<()> {
         const MOST_SEARCHES: u32 = 64;
         for round in 0..MOST_SEARCHES {
-            // Busy targets always have a new wait, so only a search that filled the ring is repeated.
+            // The first round may find the ring full, or take so long to read it that more waits turn
+            // long. Busy targets always have a new wait, so a later one is repeated only if it found many.
             let before = self.samples_so_far();
             let Some(waits) = &mut self.reader.waits else { break };
             waits.search(&mut self.kernel)?;

@@ -1,8 +1,8 @@
 //! Reads `/proc`. Any of these can fail at any time, because a process can end.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, IoSliceMut};
+use std::fs;
+use std::io::{self, IoSliceMut};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ use nix::sys::utsname::UtsName;
 use nix::time::{ClockId, clock_gettime};
 use sampler_ebpf::memory::Memory;
 
+use crate::events::cpuinfo;
 use crate::ids::{Pid, Tid};
 use crate::profile::Run;
 
@@ -74,14 +75,10 @@ pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
 pub fn describe_host() -> Run {
     let system = nix::sys::utsname::uname().ok();
     let field = |get: fn(&UtsName) -> &OsStr| system.iter().map(|system| get(system).to_string_lossy()).collect();
-    // Only the first CPU's lines are read, since the kernel takes a while over each.
-    let mut lines =
-        File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
-    let cpu = lines.find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim().to_owned()));
     Run {
         host: field(UtsName::nodename),
         kernel: field(UtsName::release),
-        cpu: cpu.unwrap_or_default(),
+        cpu: cpuinfo("model name").unwrap_or_default(),
         recorder: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
         ..Run::default()
     }

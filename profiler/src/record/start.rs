@@ -50,8 +50,7 @@ impl Recorder {
         };
         let triggers = open_triggers(&mut settings.plan, &places, &mut kernel)?;
         for (index, (trigger, sampling)) in triggers.iter().zip(&settings.plan.samplings).enumerate() {
-            let is_ibs = sampling.event.encodings.iter().any(|encoding| encoding.pmu == "ibs_op");
-            reader.is_precise[index] = is_ibs || trigger.precise_ip > 0;
+            reader.is_precise[index] = sampling.event.is_always_precise() || trigger.precise_ip > 0;
         }
         (reader.waits, reader.stacks.timeline) = (waits, settings.keeps_timeline.then(Default::default));
         reader.publish();

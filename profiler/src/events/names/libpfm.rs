@@ -1,6 +1,6 @@
 //! Asks libpfm4, if it is installed, for the names that are not built in.
 
-#![allow(unsafe_code)]
+#![allow(unsafe_code, reason = "calls into a C library")]
 
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::null_mut;

@@ -9,7 +9,6 @@ use sampler_ebpf::python::code::describe_at;
 use sampler_ebpf::records::{Code, MAX_EVENTS, NativeFrame, Sample, end};
 use sampler_ebpf::unwind::{CodeAddress, Registers};
 
-use super::account::Weights;
 use super::host_walk::HostWalk;
 use super::kernel::{Publisher, Record, SampleRecord};
 use super::procfs::LiveMemory;
@@ -19,6 +18,7 @@ use super::stack_copy::StackCopy;
 use super::stacks::{NativeStack, Stacks, TallyId};
 use super::target::Processes;
 use super::waits::Waits;
+use super::weights::Weights;
 use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
 use crate::python::CodeObject;

@@ -1,0 +1,82 @@
+//! Tells the user what the counts in the health mean, where something fell short.
+
+use std::time::Duration;
+
+use sampler_ebpf::records::Counters;
+
+use super::reader::Reader;
+use super::window::Window;
+use crate::events::{Meaning, Mode, Plan};
+use crate::profile::health::{EventHealth, Health};
+
+fn those_that_apply<const N: usize>(warnings: [(bool, String); N]) -> impl Iterator<Item = String> {
+    warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
+}
+
+pub fn event_warnings(
+    event: &EventHealth,
+    meaning: Meaning,
+    plan: &Plan,
+    cpu_time: Duration,
+    window: &Window,
+) -> impl Iterator<Item = String> {
+    let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
+    // Chance alone moves a count by about its square root.
+    let falls_short = (taken as f64) < 0.9 * expected as f64 - 4.0 * (expected as f64).sqrt();
+    let is_empty = taken == 0 && !falls_short && running_percent > 0.0 && !window.was_paused;
+    let cpu_ms = cpu_time.as_secs_f64() * 1e3;
+    those_that_apply([
+        (
+            is_empty && meaning != Meaning::Other && plan.mode == Mode::Cpu,
+            format!(
+                "no samples: the target used no CPU, or too little ({cpu_ms:.1} ms); record while it works, raise --frequency, or see its waits with --mode wall"
+            ),
+        ),
+        (
+            is_empty && meaning == Meaning::Other,
+            format!(
+                "no samples of {name}: the target caused none, or fewer than one interval; record for longer, or lower --interval"
+            ),
+        ),
+        (
+            falls_short,
+            format!(
+                "{name}: only {taken} of {expected} expected samples were taken; another profiler, throttling or a busy hypervisor can hide samples, so try another --frequency"
+            ),
+        ),
+        (
+            throttled > 0,
+            format!(
+                "the kernel throttled sampling of {name} {throttled} times, so its counts are scaled by {scale:.2} and busy moments are under-counted; lower --frequency"
+            ),
+        ),
+        (
+            running_percent < 99.0,
+            format!(
+                "{name} had a counter for only {running_percent:.0}% of the time, so its counts are scaled by {scale:.2}; sample fewer events at once"
+            ),
+        ),
+    ])
+}
+
+pub fn run_warnings(
+    health: &Health,
+    reader: &Reader,
+    counters: &Counters,
+    window: &Window,
+) -> impl Iterator<Item = String> {
+    let (lost, Counters { lost_processes, lost_waits, .. }) = (health.lost, *counters);
+    let refused = counters.refused_processes + window.refused_at_start;
+    let is_empty = health.taken == 0 && reader.stacks.counts.values().all(|count| count.weight == 0);
+    let (processes, them) = if refused == 1 { ("process was", "it") } else { ("processes were", "them") };
+    those_that_apply([
+        (is_empty && window.was_paused, "no samples: the recording was paused; resume it while the target works".to_owned()),
+        (refused > 0, format!("{refused} {processes} left out, with all below {them}, because you may not trace {them} (setuid, setgid, capabilities, not dumpable, or another user namespace); record with sudo to see {them}")),
+        (health.waits.is_some() && is_empty && !window.was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
+        (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
+        (lost_waits > 0, format!("{lost_waits} waits were lost because the profiler fell behind or there were too many threads; pick fewer processes")),
+        (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),
+        (reader.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
+        (reader.publisher.ran_out_of_room || reader.publisher.rows.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
+    ])
+}
