@@ -2,7 +2,7 @@
 //! A reader that stalls under deep stacks is in `health.rs`.
 
 use nix::sys::signal::Signal;
-use sampler_tests::{Build, Need, Record, Recording, Scratch, Test, run, test, tools};
+use sampler_tests::{Build, Need, Process, Record, Recording, Scratch, Test, run, test, tools};
 
 use super::start_with_libraries;
 use crate::fixtures::{assert_about, assert_chain, start_source, start_split};
@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         test!(too_few_descriptors_to_start_are_named_as_the_cause, Need::Tool("prlimit")),
         test!(a_fork_storm_is_accounted_for),
         test!(a_fork_storm_behind_a_stalled_reader_is_accounted_for),
+        test!(children_whose_forks_were_missed_are_expected_too, Need::Tool("taskset")),
         test!(a_fork_storm_in_a_container_is_accounted_for, Need::Tool("unshare")),
         test!(a_thread_storm_is_accounted_for),
     ]
@@ -38,10 +39,9 @@ fn too_few_descriptors_to_start_are_named_as_the_cause(scratch: &Scratch) {
     run(&mut command).expect_status(1).assert_message("error", &["ulimit -n"]);
 }
 
-/// Also gives the samples that the kernel's own count of CPU time calls for.
-fn record_storm(scratch: &Scratch, children: &str, is_stalled: bool) -> (Recording, u64) {
-    let target = start_source(scratch, "faults/forks.c", &[children]);
-    let recorder = Record::new(scratch).start_on(&target);
+/// Also gives the kernel's own count of CPU time in ms, each of which is a sample at the usual rate.
+fn record_storm(record: Record<'_>, target: &Process, is_stalled: bool) -> (Recording, u64) {
+    let recorder = record.start_on(target);
     if is_stalled {
         recorder.process.signal(Signal::SIGSTOP);
     }
@@ -55,31 +55,50 @@ fn record_storm(scratch: &Scratch, children: &str, is_stalled: bool) -> (Recordi
 fn assert_accounted_for(recording: &Recording, due: u64) {
     let health = &recording.totals.run.health;
     assert_about("taken, with the lost", health.taken, due);
-    assert_about("expected", health.expected.expect("an estimate"), due);
     assert_eq!(recording.stacks.total(), health.taken - health.lost);
     assert_eq!(health.truncations.iter().map(|cause| cause.samples).sum::<u64>(), health.truncated);
     assert_eq!(recording.stacks.count(|stack| stack.is_truncated()), health.truncated);
 }
 
+#[track_caller]
+fn assert_expected(recording: &Recording, due: u64) {
+    assert_about("expected", recording.totals.run.health.expected.expect("an estimate"), due);
+}
+
 fn a_fork_storm_is_accounted_for(scratch: &Scratch) {
-    let (recording, due) = record_storm(scratch, "3000", false);
+    let target = start_source(scratch, "faults/forks.c", &["3000"]);
+    let (recording, due) = record_storm(Record::new(scratch), &target, false);
     assert_accounted_for(&recording, due);
+    assert_expected(&recording, due);
     let children = recording.stacks.select("the children's work", |stack| stack.has("child_work"));
     assert_chain(&children, &["main", "child_work"]);
 }
 
 /// The kernel follows 16,384 processes, and only the reader frees the places of those that ended.
+/// `expected` is no measure here, since the full ring loses reports of CPU time too.
 fn a_fork_storm_behind_a_stalled_reader_is_accounted_for(scratch: &Scratch) {
-    let (recording, due) = record_storm(scratch, "17000", true);
+    let target = start_source(scratch, "faults/forks.c", &["17000"]);
+    let (recording, due) = record_storm(Record::new(scratch), &target, true);
     recording.outcome.assert_message("warning", &["processes were not followed"]);
     assert_accounted_for(&recording, due);
+}
+
+/// On one CPU, perf's buffer holds about half of these forks. At this rate the ring has room for all.
+fn children_whose_forks_were_missed_are_expected_too(scratch: &Scratch) {
+    Build::new(scratch, "faults/forks.c").compile();
+    let target = Process::ready(scratch.command("taskset").args(["-c", "0", "./forks", "13000"]));
+    let (recording, milliseconds) = record_storm(Record::new(scratch).rate("--frequency", "50"), &target, true);
+    recording.outcome.assert_message("warning", &["changes of mappings were missed"]);
+    assert_expected(&recording, milliseconds / 20);
 }
 
 #[track_caller]
 fn assert_command_accounted_for(record: Record<'_>, command: &[&str]) {
     let recorder = record.command(command).spawn();
     let due = recorder.process.stdout_line("used").parse().unwrap();
-    assert_accounted_for(&recorder.finish(), due);
+    let recording = recorder.finish();
+    assert_accounted_for(&recording, due);
+    assert_expected(&recording, due);
 }
 
 /// A process has lost its id in the container by the time that its CPU time is final.
