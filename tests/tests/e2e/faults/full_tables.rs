@@ -2,9 +2,9 @@
 //! a like program that fits, to show that it was the size that made the difference.
 
 use nix::sys::signal::Signal;
-use sampler_tests::{Build, Record, Recording, Scratch, Test, read_text, test, wait_until};
+use sampler_tests::{Build, Record, Recording, Scratch, Test, test};
 
-use super::{record_briefly, start_with_copies};
+use super::{let_catch_up, record_briefly, start_with_copies};
 use crate::fixtures::{assert_about, assert_chain, start};
 
 pub fn tests() -> Vec<Test> {
@@ -52,14 +52,12 @@ fn a_full_table_of_rules_costs_no_stack(scratch: &Scratch) {
 /// its time back in the first library, while `sampler` is stopped and so cannot supply rows again.
 /// Those samples go to the host only if the library's rows were pushed out.
 fn a_full_array_of_rows_costs_no_stack(scratch: &Scratch) {
-    const IN_PPOLL: &str = "271 ";
     for (rows, fills_it) in [("-DROWS=100", false), ("-DROWS=60000", true)] {
         let target = start_with_copies(scratch, Build::new(scratch, "faults/many_rows.c").flags(&[rows]), 36, "3");
         let recorder = Record::new(scratch).start_on(&target);
         target.cue();
         target.stdout_line("done");
-        let call = format!("/proc/{}/syscall", recorder.process.pid());
-        wait_until("sampler has read every deferred sample", || read_text(&call).starts_with(IN_PPOLL));
+        let_catch_up(&recorder);
         recorder.process.signal(Signal::SIGSTOP);
         target.cue();
         target.stdout_line("returned");

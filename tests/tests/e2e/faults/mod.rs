@@ -10,7 +10,7 @@ mod overload;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sampler_tests::{Build, Process, Record, Recording, Scratch, Test, read_text, wait_until};
+use sampler_tests::{Build, Process, Record, Recorder, Recording, Scratch, Test, read_text, wait_until};
 
 use crate::fixtures::{recording_tests, start};
 
@@ -41,6 +41,13 @@ fn record_briefly(record: Record<'_>, target: &Process) -> Recording {
     let recorder = record.start_on(target);
     let_work(target, 300);
     recorder.interrupt()
+}
+
+/// `sampler` sleeps only when it has read all that woke it.
+fn let_catch_up(recorder: &Recorder) {
+    const IN_PPOLL: &str = "271 ";
+    let call = format!("/proc/{}/syscall", recorder.process.pid());
+    wait_until("sampler has caught up", || read_text(&call).starts_with(IN_PPOLL));
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

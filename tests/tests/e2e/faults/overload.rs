@@ -2,9 +2,9 @@
 //! A reader that stalls under deep stacks is in `health.rs`.
 
 use nix::sys::signal::Signal;
-use sampler_tests::{Build, Need, Process, Record, Recording, Scratch, Test, run, test, tools};
+use sampler_tests::{Build, Need, Process, Record, Recorder, Recording, Scratch, Test, run, test, tools};
 
-use super::start_with_libraries;
+use super::{let_catch_up, start_with_libraries};
 use crate::fixtures::{assert_about, assert_chain, start_source, start_split};
 
 pub fn tests() -> Vec<Test> {
@@ -40,7 +40,7 @@ fn too_few_descriptors_to_start_are_named_as_the_cause(scratch: &Scratch) {
 }
 
 /// Also gives the kernel's own count of CPU time in ms, each of which is a sample at the usual rate.
-fn record_storm(record: Record<'_>, target: &Process, is_stalled: bool) -> (Recording, u64) {
+fn record_storm(record: Record<'_>, target: &Process, is_stalled: bool) -> (Recorder, u64) {
     let recorder = record.start_on(target);
     if is_stalled {
         recorder.process.signal(Signal::SIGSTOP);
@@ -48,7 +48,7 @@ fn record_storm(record: Record<'_>, target: &Process, is_stalled: bool) -> (Reco
     target.cue();
     let milliseconds = target.stdout_line("used").parse().unwrap();
     recorder.process.signal(Signal::SIGCONT);
-    (recorder.interrupt(), milliseconds)
+    (recorder, milliseconds)
 }
 
 #[track_caller]
@@ -67,7 +67,8 @@ fn assert_expected(recording: &Recording, due: u64) {
 
 fn a_fork_storm_is_accounted_for(scratch: &Scratch) {
     let target = start_source(scratch, "faults/forks.c", &["3000"]);
-    let (recording, due) = record_storm(Record::new(scratch), &target, false);
+    let (recorder, due) = record_storm(Record::new(scratch), &target, false);
+    let recording = recorder.interrupt();
     assert_accounted_for(&recording, due);
     assert_expected(&recording, due);
     let children = recording.stacks.select("the children's work", |stack| stack.has("child_work"));
@@ -78,7 +79,8 @@ fn a_fork_storm_is_accounted_for(scratch: &Scratch) {
 /// `expected` is no measure here, since the full ring loses reports of CPU time too.
 fn a_fork_storm_behind_a_stalled_reader_is_accounted_for(scratch: &Scratch) {
     let target = start_source(scratch, "faults/forks.c", &["17000"]);
-    let (recording, due) = record_storm(Record::new(scratch), &target, true);
+    let (recorder, due) = record_storm(Record::new(scratch), &target, true);
+    let recording = recorder.interrupt();
     recording.outcome.assert_message("warning", &["processes were not followed"]);
     assert_accounted_for(&recording, due);
 }
@@ -87,7 +89,11 @@ fn a_fork_storm_behind_a_stalled_reader_is_accounted_for(scratch: &Scratch) {
 fn children_whose_forks_were_missed_are_expected_too(scratch: &Scratch) {
     Build::new(scratch, "faults/forks.c").compile();
     let target = Process::ready(scratch.command("taskset").args(["-c", "0", "./forks", "13000"]));
-    let (recording, milliseconds) = record_storm(Record::new(scratch).rate("--frequency", "50"), &target, true);
+    let (recorder, milliseconds) = record_storm(Record::new(scratch).rate("--frequency", "50"), &target, true);
+    // The kernel tells of a loss only with the next record that has room.
+    let_catch_up(&recorder);
+    scratch.run_tool("taskset", &["-c", "0", "true"]);
+    let recording = recorder.interrupt();
     recording.outcome.assert_message("warning", &["changes of mappings were missed"]);
     assert_expected(&recording, milliseconds / 20);
 }
