@@ -238,12 +238,13 @@ impl<M: Memory> HostWalk<'_, M> {
         if let Some(known) = loaded.guesses.get(&(address.0, after_call)) {
             return known.clone();
         }
-        let start = || {
-            function_start(loaded.module.elf()?, mapping.file_address(ip.for_lookup()))
-                .map(|start| start.0.wrapping_add(mapping.bias))
+        let start = |code: MachineCode<'_>| match loaded.module.elf() {
+            Some(elf) => function_start(elf, mapping.file_address(ip.for_lookup()))
+                .map(|start| start.0.wrapping_add(mapping.bias)),
+            None => self.is_hotspots(mapping).then(|| hotspot::method_start(code, ip.get()))?,
         };
-        let Some(found) =
-            self.with_code(mapping, ip, ANALYSIS_WINDOW_BYTES, |code| guesses(code, ip.get(), after_call, start))
+        let Some(found) = self
+            .with_code(mapping, ip, ANALYSIS_WINDOW_BYTES, |code| guesses(code, ip.get(), after_call, || start(code)))
         else {
             return vec![Guess { rule: Rule::FRAME_POINTER, proven: false }];
         };

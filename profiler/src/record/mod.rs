@@ -34,8 +34,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use rustc_hash::FxHashMap;
 
 pub use self::attach::process_of;
@@ -51,6 +49,7 @@ pub use self::snapshot::Snapshot;
 use self::window::Window;
 use crate::events::Trigger;
 use crate::ids::FileAddress;
+use crate::readiness::wait_for_any;
 use crate::symbols::Resolved;
 
 /// A sample reaches the ring a little after its time, so changes are applied this much late.
@@ -120,11 +119,7 @@ impl Recorder {
         };
         let descriptors =
             others.iter().copied().chain([self.ring.as_fd()]).chain(sideband.descriptors().filter(|_| hears_changes));
-        let mut waits: Vec<_> = descriptors.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-        match ppoll(&mut waits, Some(deadline.saturating_duration_since(Instant::now()).min(patience).into()), None) {
-            Ok(_) | Err(Errno::EINTR) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
+        Ok(wait_for_any(descriptors, Some(deadline.saturating_duration_since(Instant::now()).min(patience)))?)
     }
 
     /// Says whether the ring is now empty.

@@ -1,7 +1,8 @@
 //! What the frames of HotSpot, the usual Java virtual machine, do unlike any others.
 //!
-//! Its compiled methods need nothing special. Its interpreter calls by pushing an address and
-//! jumping, and its frames may begin below where the caller's stack ended.
+//! Its interpreter calls by pushing an address and jumping, and its frames may begin below where
+//! the caller's stack ended. A compiled method has no way out that it has not yet taken, so a
+//! thread's main loop leads to no `ret`.
 
 use std::path::Path;
 
@@ -29,6 +30,14 @@ pub fn resumes_interpreter(code: MachineCode<'_>, address: u64) -> bool {
     // In later versions the slot holds an offset, so a second instruction sets RSP.
     let start: Vec<_> = code.instructions(address).take(2).collect();
     start.first().is_some_and(loads_own_sp) && start.iter().any(|each| each.op0_register() == Register::RSP)
+}
+
+/// The nearest prologue before `address`. A method that makes calls first touches the stack far below.
+pub fn method_start(code: MachineCode<'_>, address: u64) -> Option<u64> {
+    let before = code.bytes.get(..address.checked_sub(code.start)? as usize)?;
+    // mov [rsp - N], eax; push rbp
+    let offset = before.windows(8).rposition(|bytes| matches!(bytes, [0x89, 0x84, 0x24, _, _, _, 0xff, 0x55]))?;
+    Some(code.start + offset as u64)
 }
 
 /// The stack pointer of the caller of the frame at `rbp`, if that frame is an interpreted one.

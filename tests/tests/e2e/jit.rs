@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use sampler_tests::{Build, Need, Process, Record, Scratch, Stack, Test, read_text, run, target_source, test, tools};
+use sampler_tests::{
+    Build, Need, Process, Record, Scratch, Stack, Stacks, Test, read_text, run, target_source, test, tools,
+};
 
 use crate::fixtures::{around, assert_chain, recording_tests, start_source};
 
@@ -20,6 +22,7 @@ pub fn tests() -> Vec<Test> {
         test!(node, Need::Tool("node")),
         test!(java, JDK),
         test!(java_with_frame_pointers, JDK),
+        test!(java_in_an_endless_loop, JDK),
     ])
 }
 
@@ -113,18 +116,27 @@ fn java_with_frame_pointers(scratch: &Scratch) {
     assert_whole_java_stacks(scratch, "-XX:+PreserveFramePointer");
 }
 
-fn assert_whole_java_stacks(scratch: &Scratch, option: &str) {
-    let beside_jcmd = |name| tools::path("jcmd").with_file_name(name);
-    run(scratch.command(beside_jcmd("javac")).args(["-d", "."]).arg(target_source("languages/Layers.java")))
-        .expect_status(0);
-    let commands = ["quiet", "dontinline,Layers::*", "exclude,Layers::interpreted", "exclude,Layers::main"];
-    let mut java = scratch.command(beside_jcmd("java"));
-    java.args(commands.map(|command| format!("-XX:CompileCommand={command}")));
-    let target = Process::ready(java.args([option, "-Xbatch", "-XX:-UsePerfData", "Layers"]));
+fn java_in_an_endless_loop(scratch: &Scratch) {
+    let stacks = record_java(scratch, "Endless", &[], &["dontinline,Endless::report"]);
+    stacks.assert_share("compiled, below the launcher", 85.0..=100.0, |stack| {
+        stack.has("JavaMain") && stack.mentions("Endless.main") && !stack.has("Interpreter")
+    });
+}
+
+fn record_java(scratch: &Scratch, class: &str, options: &[&str], compiler_commands: &[&str]) -> Stacks {
+    let beside_jcmd = |name| scratch.command(tools::path("jcmd").with_file_name(name));
+    run(beside_jcmd("javac").args(["-d", "."]).arg(target_source(&format!("languages/{class}.java")))).expect_status(0);
+    let commands = ["quiet"].iter().chain(compiler_commands).map(|command| format!("-XX:CompileCommand={command}"));
+    let target =
+        Process::ready(beside_jcmd("java").args(commands).args(options).args(["-Xbatch", "-XX:-UsePerfData", class]));
     let _map = MapFile::of(&target);
     scratch.run_tool("jcmd", &[&target.pid().to_string(), "Compiler.perfmap"]);
+    Record::new(scratch).attach(&target).stacks
+}
 
-    let stacks = Record::new(scratch).attach(&target).stacks;
+fn assert_whole_java_stacks(scratch: &Scratch, option: &str) {
+    let commands = ["dontinline,Layers::*", "exclude,Layers::interpreted", "exclude,Layers::main"];
+    let stacks = record_java(scratch, "Layers", &[option], &commands);
     stacks.assert_nearly_all("complete", |stack| !stack.is_truncated());
     // Such as `outer` for `long Layers.outer(long, int)`.
     let layers = |stack: &Stack| -> Vec<String> {
