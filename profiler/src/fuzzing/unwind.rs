@@ -7,7 +7,7 @@ use sampler_ebpf::unwind::{CodeAddress, Registers, frame_pointer_rule, step, ste
 
 use super::memory::Image;
 use crate::binary::Elf;
-use crate::unwind::{MachineCode, guesses, rule_from_entry};
+use crate::unwind::{MachineCode, guesses, hotspot, rule_from_entry};
 
 /// The input is the code's address, the offset of the sampled instruction, and the code.
 pub fn analyze(input: &[u8]) -> bool {
@@ -20,6 +20,8 @@ pub fn analyze(input: &[u8]) -> bool {
     code.thunk_target(address);
     code.stub_slot(address);
     code.end_of_straight_run(address);
+    hotspot::resumes_interpreter(code, address);
+    hotspot::method_start(code, address);
     let [in_leaf, in_caller] = [false, true].map(|after_call| guesses(code, address, after_call, || Some(start)));
     in_leaf[0].proven || in_caller[0].proven
 }

@@ -13,6 +13,17 @@ fn those_that_apply<const N: usize>(warnings: [(bool, String); N]) -> impl Itera
     warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
 }
 
+/// Chance alone moves a count by about its square root.
+fn is_far_from(expected: u64, taken: u64) -> bool {
+    taken.abs_diff(expected) as f64 > 0.1 * expected as f64 + 4.0 * (expected as f64).sqrt()
+}
+
+/// A sample that the host must finish wakes the reader, which ends the target's turn if no other CPU
+/// is free. More of its turns then hold a sample than their length warrants.
+fn is_over_counted(&Health { taken, expected, finished_on_host, .. }: &Health) -> bool {
+    taken > expected && expected > 0 && is_far_from(expected, taken) && finished_on_host > taken / 4
+}
+
 pub fn event_warnings(
     event: &EventHealth,
     meaning: Meaning,
@@ -21,8 +32,7 @@ pub fn event_warnings(
     window: &Window,
 ) -> impl Iterator<Item = String> {
     let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
-    // Chance alone moves a count by about its square root.
-    let falls_short = (taken as f64) < 0.9 * expected as f64 - 4.0 * (expected as f64).sqrt();
+    let falls_short = taken < expected && is_far_from(expected, taken);
     let is_empty = taken == 0 && !falls_short && running_percent > 0.0 && !window.was_paused;
     let cpu_ms = cpu_time.as_secs_f64() * 1e3;
     those_that_apply([
@@ -74,9 +84,26 @@ pub fn run_warnings(
         (refused > 0, format!("{refused} {processes} left out, with all below {them}, because you may not trace {them} (setuid, setgid, capabilities, not dumpable, or another user namespace); record with sudo to see {them}")),
         (health.waits.is_some() && is_empty && !window.was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
         (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
+        (is_over_counted(health), format!("{} samples were taken where {} were expected; on a crowded machine, stacks that are finished on the host count for too much, so record with a CPU to spare", health.taken, health.expected)),
         (lost_waits > 0, format!("{lost_waits} waits were lost because the profiler fell behind or there were too many threads; pick fewer processes")),
         (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),
         (reader.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
         (reader.publisher.ran_out_of_room || reader.publisher.rows.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_large_excess_of_the_hosts_samples_is_over_counting() {
+        let judge = |taken, finished_on_host| {
+            is_over_counted(&Health { taken, expected: 1117, finished_on_host, ..Health::default() })
+        };
+        assert_eq!(
+            [judge(1381, 1381), judge(1381, 20), judge(1250, 1250), judge(700, 700)],
+            [true, false, false, false]
+        );
+    }
 }

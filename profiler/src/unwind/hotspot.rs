@@ -37,7 +37,7 @@ pub fn method_start(code: MachineCode<'_>, address: u64) -> Option<u64> {
     let before = code.bytes.get(..address.checked_sub(code.start)? as usize)?;
     // mov [rsp - N], eax; push rbp
     let offset = before.windows(8).rposition(|bytes| matches!(bytes, [0x89, 0x84, 0x24, _, _, _, 0xff, 0x55]))?;
-    Some(code.start + offset as u64)
+    Some(code.start.wrapping_add(offset as u64))
 }
 
 /// The stack pointer of the caller of the frame at `rbp`, if that frame is an interpreted one.
