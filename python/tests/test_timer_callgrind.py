@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -52,8 +53,16 @@ def test_counts_agree_with_callgrind_annotate(sorting):
 def test_baseline_is_the_empty_loop(sorting):
     assert 100 < sorting.baseline_exclusive_stats.sum() < sorting.counts() / 50
     assert sorting.baseline_inclusive_stats[0].count == sorting.baseline_exclusive_stats.sum()
-    assert 0 < sorting.counts(denoise=True) < sorting.counts()
     assert sorting.as_standardized().counts() == sorting.counts()
+
+
+def test_denoise_finds_the_interpreters_lookups(sorting, need):
+    programs = re.findall(
+        r"/\S*/(?:lib)?python3[^/\s]*$", Path("/proc/self/maps").read_text(), re.M
+    )
+    sections = subprocess.check_output(["readelf", "--sections", *set(programs)], text=True)
+    need(sections.count(".symtab") == len(set(programs)), "an interpreter with its symbols")
+    assert 0 < sorting.counts(denoise=True) < sorting.counts()
 
 
 def test_counts_repeat_in_another_folder_and_environment(sorting, tmp_path, monkeypatch):
