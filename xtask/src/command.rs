@@ -49,6 +49,9 @@ pub fn as_root(program: impl AsRef<OsStr>, variables: &[(&str, OsString)]) -> Co
     }
     // sudo clears the environment, so `env` sets the variables on its far side.
     let mut command = Command::new("sudo");
+    // These go by name, since a proxy's address may hold a password.
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    command.args(names.filter(|name| is_for_downloads(name)).map(|name| format!("--preserve-env={name}")));
     command.arg("env");
     for (name, value) in variables {
         let mut assignment = OsString::from(format!("{name}="));
@@ -57,6 +60,13 @@ pub fn as_root(program: impl AsRef<OsStr>, variables: &[(&str, OsString)]) -> Co
     }
     command.arg(program);
     command
+}
+
+/// Whether apt, cargo or pip may need this variable to reach their packages.
+fn is_for_downloads(name: &str) -> bool {
+    name.to_uppercase().ends_with("_PROXY")
+        || name.ends_with("_CA_BUNDLE")
+        || ["CARGO_HTTP_", "CARGO_NET_", "PIP_", "SSL_CERT_"].iter().any(|start| name.starts_with(start))
 }
 
 /// Where `program` is on `PATH`.
