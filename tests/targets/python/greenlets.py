@@ -1,4 +1,9 @@
-"""Two greenlets that take turns on one thread, and work in the ratio 3:1."""
+"""Two greenlets that take turns on one thread, and use its CPU time in the ratio 3:1.
+
+Each has its frames in other memory, so the same work need not take the same time in both.
+"""
+
+from time import thread_time
 
 from greenlet import greenlet
 from workload import say_ready, spin
@@ -6,14 +11,18 @@ from workload import say_ready, spin
 
 def ping():
     while True:
-        spin(150_000)
+        end = thread_time() + 0.015
+        while thread_time() < end:
+            spin(5000)
         second.switch()
 
 
 def pong():
     say_ready()
     while True:
-        spin(50_000)
+        end = thread_time() + 0.005
+        while thread_time() < end:
+            spin(5000)
         first.switch()
 
 
