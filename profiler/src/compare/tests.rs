@@ -4,7 +4,7 @@ use sampler_ebpf::mix;
 
 use super::{Comparison, Gate, Settings, Verdict, compare};
 use crate::profile::view::Options;
-use crate::profile::{Builder, Event, Function, Line, Location, Profile, Role, Stack, Tally, Thread};
+use crate::profile::{Builder, Event, Function, Profile, Role, Stack, Tally, Thread};
 
 const FUNCTIONS: usize = 40;
 /// It has 12% of the time.
@@ -28,10 +28,7 @@ impl Machine {
     fn run(&mut self, started: i64, slowdown: f64) -> Profile {
         let (mut builder, speed) = (Builder::default(), (0.12 * self.normal()).exp());
         let thread = builder.thread(Thread::default());
-        let mut location = |name: String| {
-            let function = builder.function(Function { name, ..Function::default() });
-            builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })
-        };
+        let mut location = |name: String| builder.frame(Function { name, ..Function::default() });
         let paths = (0..FUNCTIONS)
             .map(|index| ["main".to_owned(), format!("stage{}", index % 4), format!("f{index}")].map(&mut location));
         for (index, path) in paths.collect::<Vec<_>>().into_iter().enumerate() {

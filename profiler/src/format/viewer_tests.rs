@@ -8,9 +8,7 @@ use serde_json::Value;
 
 use super::Format;
 use crate::profile::view::{Options, View};
-use crate::profile::{
-    Builder, CallGraph, Event, Function, Line, Location, Moment, Profile, Role, Stack, Tally, Thread,
-};
+use crate::profile::{Builder, CallGraph, Event, Function, Moment, Profile, Role, Stack, Tally, Thread};
 
 /// Weights by the frames of a stack, joined by `;`.
 type Sums = BTreeMap<String, u64>;
@@ -27,10 +25,8 @@ fn random_profile(seed: u64) -> Profile {
     let events = vec![Event::recorded("first", role), Event::recorded("second", Role::Other)];
     let (mut builder, mut rest, mut time_ns) = (Builder::default(), Profile { events, ..Profile::default() }, 0);
     for _ in 0..below(200) {
-        let locations = (0..below(6)).map(|_| {
-            let function = builder.function(Function { name: format!("f{}", below(4)), ..Function::default() });
-            builder.location(Location { address: 0, lines: vec![Line { function, number: 0 }] })
-        });
+        let locations =
+            (0..below(6)).map(|_| builder.frame(Function { name: format!("f{}", below(4)), ..Function::default() }));
         let locations = locations.collect();
         let stack = builder.stack(Stack { locations, native_truncated: below(9) == 0, python_truncated: false });
         let tid = below(3) as u32;

@@ -1,9 +1,7 @@
 //! The account of every sample: what was expected, taken, cut short, lost or left unnamed.
 
-use std::path::Path;
-
 use nix::sys::signal::Signal;
-use sampler_tests::{Build, Need, Process, Record, Scratch, Test, read_text, test};
+use sampler_tests::{Build, Need, Process, Record, Scratch, Test, read_text, test, tools};
 
 use crate::debug_data::build_stripped;
 use crate::fixtures::{assert_about, build_split, build_with_library, recording_tests, start};
@@ -25,7 +23,7 @@ pub fn tests() -> Vec<Test> {
 
 #[track_caller]
 fn assert_heads_a_troubleshooting_section(message: &str) {
-    let page = read_text(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/troubleshooting.md"));
+    let page = read_text(tools::checkout().join("docs/troubleshooting.md"));
     let mut headings = page.lines().filter(|line| line.starts_with('#'));
     assert!(
         headings.any(|heading| heading.contains(message)),

@@ -91,7 +91,7 @@ fn with_no_agent_the_error_names_both_remedies(scratch: &Scratch) {
 }
 
 fn the_units_capabilities_are_enough(scratch: &Scratch) {
-    let unit = read_text(Path::new(env!("CARGO_MANIFEST_DIR")).join("../packaging/sampler-agent.service"));
+    let unit = read_text(tools::checkout().join("packaging/sampler-agent.service"));
     let listed = unit.lines().find_map(|line| line.strip_prefix("CapabilityBoundingSet=")).unwrap();
     let kept = listed.to_lowercase().replace("cap_", ",+").replace(' ', "");
     let mut command = scratch.command("setpriv");
