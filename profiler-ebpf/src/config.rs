@@ -23,8 +23,10 @@ pub struct Config {
     /// The inode of the profiler's PID namespace, or 0 for the outermost one.
     pub pid_namespace: u32,
     pub ring_bytes: u32,
-    /// Where the scheduler's scratch spaces start, after one for each CPU.
-    pub first_wait_lane: u32,
+    /// One more than the highest CPU's number.
+    pub cpu_slots: u32,
+    /// Where the scratch spaces start for walks that can interrupt a software event's.
+    pub first_nested_lane: u32,
     pub offsets: KernelOffsets,
     pub guard: Guard,
 }

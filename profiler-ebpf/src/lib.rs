@@ -8,6 +8,7 @@
 
 pub mod config;
 pub mod memory;
+pub mod pacing;
 pub mod python;
 pub mod records;
 pub mod rule;

@@ -32,6 +32,8 @@ pub mod end {
     pub const DEFERRED_IN_PART: u8 = 4;
     pub const UNREADABLE: u8 = 5;
     pub const NOT_64_BIT: u8 = 6;
+    /// There was no moment at which the user stack could be read as it was at the counter's overflow.
+    pub const MISSED: u8 = 7;
 }
 
 /// The most perf events in one run. Each has a program of its own.
@@ -45,19 +47,22 @@ pub const MAX_NATIVE_FRAMES: u32 = 4096;
 /// The most of one stack that is copied for the host: 1 MiB.
 pub const MAX_STACK_PAGES: u64 = 256;
 
-/// Followed by the kernel frames, a word each; by [`NativeFrame`]s; when deferred, by the
-/// registers to go on from; and by [`PythonEntry`]s. Each list starts at the leaf.
+/// Followed by [`NativeFrame`]s; when deferred, by the registers to go on from; by [`PythonEntry`]s;
+/// and by the kernel frames, a word each. Each list starts at the leaf.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Sample {
     pub kind: u32,
     /// The index of the scratch space that was used. Its records arrive in order.
-    pub lane: u32,
+    pub lane: u16,
+    pub cpu: u16,
     pub pid: u32,
     pub tid: u32,
     pub time_ns: u64,
     pub period: u64,
     /// The instruction that the event blames, which a precise event knows better than the registers.
+    /// If that was in the kernel and the interrupt came after the return, it is the only kernel frame,
+    /// and this is RCX, where a system call leaves its return address.
     pub event_ip: u64,
     /// The `as_of_ns` of the mappings that the walk used, or 0 if there were no current ones.
     pub as_of_ns: u64,
@@ -179,20 +184,47 @@ pub struct Dropped {
     pub cpu_time_ns: u64,
 }
 
+/// What it takes to walk the user stack of a thread that is not running.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct UserContext {
+    pub registers: Registers,
+    pub fs_base: u64,
+    /// 0 if it is not known.
+    pub stack_top: u64,
+    pub is_64_bit: u64,
+}
+
+/// A hardware counter's sample whose user stack is yet to be walked.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Overflow {
+    /// The address of the thread's task.
+    pub task: u64,
+    /// No register is known if the kernel was in the middle of saving or restoring them.
+    pub user: UserContext,
+    pub record: KernelSample,
+}
+
+/// A sample's record with only kernel frames.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct KernelSample {
+    pub sample: Sample,
+    pub frames: [u64; MAX_KERNEL_FRAMES],
+}
+
 /// A thread in a wait that was not walked, for the host to walk while it stays blocked.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Blocked {
     pub kind: u32,
-    pub is_64_bit: u32,
+    pub kernel_words: u32,
     /// The key of its wait.
     pub task: u64,
     pub time_ns: u64,
     pub wait: Wait,
-    pub fs_base: u64,
-    pub stack_top: u64,
-    pub registers: Registers,
-    pub kernel_words: u64,
+    pub user: UserContext,
     pub kernel: [u64; MAX_KERNEL_FRAMES],
 }
 
@@ -203,9 +235,13 @@ pub type KernelName = [u8; 512];
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Counters {
-    /// For each event, the samples of any process, target or not; and then the targets' waits.
+    /// For each event, the overflows in any process, target or not; and then the targets' waits.
     pub runs: [u64; MAX_EVENTS + 1],
+    /// The targets' samples, counted before anything can go wrong with them.
+    pub taken_samples: [u64; MAX_EVENTS + 1],
     pub lost_samples: [u64; MAX_EVENTS + 1],
+    /// Those of the lost samples that overflowed while their CPU took no interrupts.
+    pub lost_uninterruptible: u64,
     /// Waits whose time is missing.
     pub lost_waits: u64,
     /// New processes that the full process map had no room for.

@@ -42,7 +42,7 @@ pub fn send_stack(scratch: &mut Scratch) {
         scratch.output.used_words = scratch.output.used_words.wrapping_sub(2);
     } else {
         task.user_registers(registers);
-        scratch.output.used_words = scratch.output.record.sample.kernel_words.into();
+        scratch.output.used_words = 0;
     }
     scratch.copy.from = registers.sp();
     for pair in registers.values.as_chunks::<2>().0 {
@@ -92,7 +92,8 @@ impl Repeat for Pages<'_> {
         copy.page = address.wrapping_add(copy.stride);
         // SAFETY: any bytes are a valid `StackPage`, and all are set before it is submitted.
         let page = unsafe { slot.assume_init_mut() };
-        (page.kind, page.lane, page.time_ns, page.address) = (kind::STACK_PAGE, sample.lane, sample.time_ns, address);
+        (page.kind, page.lane, page.time_ns, page.address) =
+            (kind::STACK_PAGE, sample.lane.into(), sample.time_ns, address);
         if UserMemory.read(address, &mut page.words, PAGE_BYTES as usize) {
             slot.submit(BPF_RB_NO_WAKEUP.into());
             return true;

@@ -7,7 +7,7 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated;
 use bytemuck::Pod;
 use sampler_ebpf::memory::Memory;
-use sampler_ebpf::records::{Counters, WAIT_EVENT};
+use sampler_ebpf::records::{Counters, MAX_KERNEL_FRAMES, WAIT_EVENT};
 
 use crate::maps::{COUNTERS, RING, config, entry, opaque};
 
@@ -47,6 +47,28 @@ pub fn read_kernel_name(address: u64) -> [u64; 2] {
 pub fn now_ns() -> u64 {
     // SAFETY: the helper has no preconditions.
     unsafe { generated::bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn current_cpu() -> u32 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { generated::bpf_get_smp_processor_id() }
+}
+
+/// Copies the kernel stack of the program's `context`, and gives its depth.
+#[inline(always)]
+pub fn kernel_frames(context: *mut c_void, frames: &mut [u64; MAX_KERNEL_FRAMES]) -> u8 {
+    let (bytes, frames) = (size_of_val(frames) as u32, frames.as_mut_ptr().cast());
+    // SAFETY: the size is that of the buffer.
+    (unsafe { generated::bpf_get_stack(context, frames, bytes, 0) }.max(0) as u64 / 8) as u8
+}
+
+/// Copies a value that is too large for the compiler to copy without a call.
+#[inline(always)]
+pub fn copy<T: Pod>(from: &T, into: &mut T) {
+    let (from, into) = (core::ptr::from_ref(from).cast(), from_mut(into).cast());
+    // SAFETY: both have that size, and any bytes are a valid `T`.
+    unsafe { generated::bpf_probe_read_kernel(into, size_of::<T>() as u32, from) };
 }
 
 /// A loop body. It keeps whatever changes in a map value and not in `self`: otherwise the
@@ -99,6 +121,11 @@ pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
         let count = counter(counters);
         *count = count.wrapping_add(1);
     }
+}
+
+#[inline(always)]
+pub fn count_taken(event: u8) {
+    count(|counters| &mut counters.taken_samples[usize::from(event.min(WAIT_EVENT))]);
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use sampler_ebpf::records::{Unmapped, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::guard;
-use crate::helpers::{count, count_lost, now_ns, read_kernel, send};
+use crate::helpers::{count, count_lost, count_taken, now_ns, read_kernel, send};
 use crate::maps::{CGROUP, PROCESSES, SPACES, config, entry};
 use crate::native::mapping_before;
 use crate::task::{Task, current_pid, pid_of};
@@ -27,6 +27,7 @@ fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
     if PROCESSES.get_ptr_mut(pid).is_none() {
         let process = new_program(pid, 0);
         if PROCESSES.insert(pid, process, BPF_NOEXIST.into()).is_err() && PROCESSES.get_ptr_mut(pid).is_none() {
+            count_taken(event);
             count_lost(event);
         }
     }
@@ -37,6 +38,12 @@ fn target(pid: u32, event: u8) -> Option<&'static mut Process> {
 #[inline(always)]
 pub fn sampled(pid: u32, event: u8) -> Option<&'static mut Process> {
     target(pid, event).filter(|process| process.dormant == 0 && guard::admits(Task::current(), pid, process))
+}
+
+/// As [`sampled`], for a thread that is not necessarily the current one, of a process that is already known.
+#[inline(always)]
+pub fn followed(task: Task, pid: u32) -> Option<&'static mut Process> {
+    entry(PROCESSES.get_ptr_mut(pid)).filter(|process| process.dormant == 0 && guard::admits(task, pid, process))
 }
 
 #[inline(always)]

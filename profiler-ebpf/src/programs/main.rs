@@ -1,5 +1,5 @@
-//! The eBPF programs. `sample` runs on each perf event and `switch` in the scheduler; the others
-//! keep the set of targets and their mappings true between samples.
+//! The eBPF programs. `sample` runs on software events, `overflow` on hardware counters and `switch`
+//! in the scheduler; the others keep the set of targets and their mappings true between samples.
 #![no_std]
 #![no_main]
 #![allow(missing_docs)]
@@ -13,6 +13,7 @@ mod lifecycle;
 mod maps;
 mod naming;
 mod native;
+mod overflow;
 mod python;
 mod sample;
 mod scratch;

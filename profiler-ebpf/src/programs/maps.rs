@@ -2,9 +2,10 @@
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, PerfEventArray, RingBuf};
 use sampler_ebpf::config::Config;
-use sampler_ebpf::records::{Counters, KernelName};
+use sampler_ebpf::pacing::Pacing;
+use sampler_ebpf::records::{Counters, KernelName, Overflow};
 use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
     Block, MAPPING_SLOTS, MAX_LEARNED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
@@ -12,6 +13,7 @@ use sampler_ebpf::tables::{
 use sampler_ebpf::waits::{Thinning, Wait};
 
 use crate::exit::{ENDING_SLOTS, Ending};
+use crate::overflow::Queue;
 use crate::scratch::Scratch;
 
 #[unsafe(no_mangle)]
@@ -47,10 +49,22 @@ pub fn unknown_zero() -> u32 {
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
-/// One entry for each CPU, and another for its scheduler, which a counter can interrupt. A per-CPU
-/// map's values are limited to 32 KiB.
+/// One entry for each CPU, and another where its walks can nest. A per-CPU map's values are limited
+/// to 32 KiB.
 #[map]
 pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+/// By event, and then by CPU.
+#[map]
+pub static PACING: Array<Pacing> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[map]
+pub static OVERFLOWS: PerCpuArray<Queue> = PerCpuArray::with_max_entries(1, 0);
+/// By task, the sample that was taken as it left its CPU. Whoever removes an entry reports it.
+#[map]
+pub static PARKED: HashMap<u64, Overflow> = HashMap::with_max_entries(1, 0);
+/// For each CPU, a perf event that nobody reads. Writing to it makes the CPU interrupt itself.
+#[map]
+pub static SELF_INTERRUPTS: PerfEventArray<u32> = PerfEventArray::new(0);
 
 #[map]
 pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);

@@ -1,12 +1,14 @@
-//! The working memory of one walk. The kernel never runs two perf programs at once on a CPU.
+//! The working memory of one walk. The kernel never runs two perf programs at once on a CPU, and the
+//! other walks run with interrupts off, so two for each CPU are enough.
 
 use sampler_ebpf::config::MAX_DEPTH;
-use sampler_ebpf::records::{MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES, Sample};
+use sampler_ebpf::records::{MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES, Sample, end};
 
+use crate::helpers::send;
 use crate::maps::opaque;
 use crate::{defer, native, python};
 
-const OUTPUT_WORDS: usize = MAX_KERNEL_FRAMES + 2 * MAX_NATIVE_FRAMES as usize + 4 * MAX_DEPTH as usize;
+const USER_WORDS: usize = 2 * MAX_NATIVE_FRAMES as usize + 4 * MAX_DEPTH as usize;
 
 #[repr(C)]
 pub struct Scratch {
@@ -19,6 +21,7 @@ pub struct Scratch {
 /// The sample under construction.
 #[repr(C)]
 pub struct Output {
+    /// Those of the user stack.
     pub used_words: u64,
     pub record: Record,
 }
@@ -26,7 +29,7 @@ pub struct Output {
 #[repr(C)]
 pub struct Record {
     pub sample: Sample,
-    pub words: [u64; OUTPUT_WORDS],
+    pub words: [u64; USER_WORDS + MAX_KERNEL_FRAMES],
 }
 
 impl Output {
@@ -34,7 +37,7 @@ impl Output {
     #[inline(always)]
     pub fn room<const PAIRS: usize>(&mut self) -> Option<&mut [[u64; 2]; PAIRS]> {
         let used = opaque(&self.used_words) as usize;
-        if used > OUTPUT_WORDS - 2 * PAIRS {
+        if used > USER_WORDS - 2 * PAIRS {
             return None;
         }
         self.record.words[used..used + 2 * PAIRS].as_chunks_mut().0.first_chunk_mut()
@@ -44,12 +47,24 @@ impl Output {
     #[inline(always)]
     pub fn push(&mut self, first: u64, second: u64) -> bool {
         let used = opaque(&self.used_words) as usize;
-        if used > OUTPUT_WORDS - 2 {
+        if used > USER_WORDS - 2 {
             return false;
         }
         self.record.words[used] = first;
         self.record.words[used + 1] = second;
         self.used_words = used as u64 + 2;
         true
+    }
+
+    /// Sends the sample, with the kernel frames that `fill` writes and counts. False if it is lost.
+    #[inline(always)]
+    pub fn send_with(&mut self, fill: impl FnOnce(&mut [u64; MAX_KERNEL_FRAMES]) -> u8) -> bool {
+        let (used, record) = (opaque(&self.used_words) as usize, &mut self.record);
+        if used > USER_WORDS {
+            return false;
+        }
+        record.sample.kernel_words = record.words[used..].first_chunk_mut().map_or(0, fill);
+        let length = size_of::<Sample>() + 8 * (used + usize::from(record.sample.kernel_words));
+        send(record, length, record.sample.native_end == end::DEFERRED)
     }
 }

@@ -10,11 +10,11 @@ use sampler_ebpf::mix;
 use sampler_ebpf::records::{Blocked, WAIT_EVENT, kind};
 use sampler_ebpf::waits::Wait;
 
-use crate::helpers::{count, count_lost, now_ns, ring_used_bytes, send};
-use crate::maps::{HOST_NEEDS_NS, PAUSED, PROCESSES, RING, THINNING, WAITS, config, entry, opaque};
+use crate::helpers::{count, count_lost, count_taken, current_cpu, now_ns, ring_used_bytes, send};
+use crate::lifecycle;
+use crate::maps::{HOST_NEEDS_NS, PAUSED, RING, THINNING, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
 use crate::task::{Task, current_address, current_pid, current_tid, pid_of, tid_of};
-use crate::{guard, lifecycle};
 
 /// How often the host is reminded that some waits are not being walked.
 const REMINDER_NS: u64 = 100_000_000;
@@ -54,15 +54,16 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     count(|counters| &mut counters.runs[WAIT_EVENT as usize]);
     let wait = wait_of(key)?;
     // SAFETY: the name has room for the size given.
-    let (cpu, random) = unsafe {
+    let random = unsafe {
         generated::bpf_get_current_comm(wait.thread_name.as_mut_ptr().cast(), 16);
-        (generated::bpf_get_smp_processor_id(), generated::bpf_get_prandom_u32())
+        generated::bpf_get_prandom_u32()
     };
-    let (thinning, reminded_ns) = entry(THINNING.get_ptr_mut(cpu))?;
+    let (thinning, reminded_ns) = entry(THINNING.get_ptr_mut(current_cpu()))?;
     (wait.pid, wait.tid, wait.start_ns, wait.walk_ns) = (pid, current_tid(), now_ns(), 0);
     thinning.choose(wait, mix(task.waiting_place(), key), random, *HOST_NEEDS_NS.get(0)?);
     if opaque(&wait.is_walked) != 0 {
         let cause = Cause { event: WAIT_EVENT, time_ns: wait.start_ns, period: 0, ip: 0, in_kernel: true };
+        count_taken(WAIT_EVENT);
         if !sample::take(context.as_ptr(), &cause, pid, process) {
             count_lost(WAIT_EVENT);
             wait.is_walked = 0;
@@ -113,24 +114,16 @@ fn report_if_due(task: Task) -> Option<()> {
     if !is_due || wait.is_walked != 0 || wait.reported_ns == start_ns || !has_room() {
         return None;
     }
-    admit(task, opaque(&wait.pid))?;
+    lifecycle::followed(task, opaque(&wait.pid))?;
     let mut slot = RING.reserve::<Blocked>(0)?;
     // SAFETY: any bytes are a valid `Blocked`.
     let blocked = unsafe { slot.assume_init_mut() };
     (blocked.kind, blocked.task, blocked.time_ns, blocked.wait) = (kind::BLOCKED, key, now, Wait { start_ns, ..*wait });
-    blocked.is_64_bit = task.user_registers(&mut blocked.registers).into();
-    blocked.fs_base = task.fs_base();
-    blocked.stack_top = task.stack_top(blocked.registers.sp()).unwrap_or(0);
-    blocked.kernel_words = task.kernel_frames(&mut blocked.kernel);
+    task.user_context(&mut blocked.user);
+    blocked.kernel_words = task.kernel_frames(&mut blocked.kernel) as u32;
     slot.submit(BPF_RB_NO_WAKEUP.into());
     wait.reported_ns = start_ns;
     Some(())
-}
-
-#[inline(always)]
-fn admit(task: Task, pid: u32) -> Option<()> {
-    let process = entry(PROCESSES.get_ptr_mut(pid))?;
-    (process.dormant == 0 && guard::admits(task, pid, process)).then_some(())
 }
 
 /// Starts a wait for a target's thread that has not left a CPU since the recording began.
@@ -141,7 +134,7 @@ fn adopt(task: Task, now: u64) -> Option<&'static mut Wait> {
     }
     let key = task.address();
     let pid = pid_of(key);
-    admit(task, pid)?;
+    lifecycle::followed(task, pid)?;
     let wait =
         Wait { kind: kind::WAIT, pid, tid: tid_of(key), start_ns: now, thread_name: task.name(), ..Wait::zeroed() };
     WAITS.insert(key, wait, BPF_NOEXIST.into()).ok()?;

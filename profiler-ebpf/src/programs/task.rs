@@ -2,11 +2,15 @@
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
 use sampler_ebpf::mix;
-use sampler_ebpf::records::MAX_KERNEL_FRAMES;
+use sampler_ebpf::records::{MAX_KERNEL_FRAMES, UserContext};
 use sampler_ebpf::unwind::{CodeAddress, Registers};
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};
+
+/// Where `pt_regs` has the instruction pointer and the stack pointer, in words.
+const IP: u32 = 16;
+const SP: u32 = 19;
 
 /// A task whose type the verifier knows, so its fields can be loaded without a helper.
 #[derive(Clone, Copy)]
@@ -110,10 +114,38 @@ impl Task {
     pub fn waiting_place(self) -> u64 {
         const FIRST_ARGUMENT: u32 = 14;
         const SYSTEM_CALL: u32 = 15;
-        const SP: u32 = 19;
         let saved = self.saved_registers();
         let call: i64 = field(saved, SYSTEM_CALL * 8);
         if call < 0 { 0 } else { mix(mix(field(saved, SP * 8), field(saved, FIRST_ARGUMENT * 8)), call as u64) }
+    }
+
+    /// Whether the user's registers are all saved, for an NMI that interrupted the kernel with this stack
+    /// pointer. They are while it is below them on the task's stack, or on an interrupt's stack. On its
+    /// way in or out, the kernel is still on the user's stack or on one of the CPU's entry area.
+    #[inline(always)]
+    pub fn has_saved_registers(self, kernel_sp: u64) -> bool {
+        const KERNEL_START: u64 = 0xff00_0000_0000_0000;
+        const CPU_ENTRY_AREA: u64 = 0xffff_fe00_0000_0000;
+        /// The registers, and the padding between them and the top of the stack.
+        const TOP_BYTES: u64 = 256;
+        // The verifier lets a pointer be compared with a number, but not subtracted from it.
+        let saved = self.saved_registers() as u64;
+        let is_among_them = kernel_sp > saved && opaque(&kernel_sp.wrapping_sub(TOP_BYTES)) <= saved;
+        (KERNEL_START..CPU_ENTRY_AREA).contains(&kernel_sp) && !is_among_them
+    }
+
+    /// The instruction pointer and the stack pointer that the thread last had in user mode.
+    #[inline(always)]
+    pub fn user_position(self) -> (u64, u64) {
+        let saved = self.saved_registers();
+        (field(saved, IP * 8), field(saved, SP * 8))
+    }
+
+    #[inline(always)]
+    pub fn user_context(self, context: &mut UserContext) {
+        context.is_64_bit = self.user_registers(&mut context.registers).into();
+        context.fs_base = self.fs_base();
+        context.stack_top = self.stack_top(context.registers.sp()).unwrap_or(0);
     }
 
     /// Copies the registers that the thread last had in user mode. False for 32-bit code.
@@ -121,7 +153,6 @@ impl Task {
     pub fn user_registers(self, registers: &mut Registers) -> bool {
         /// Where `pt_regs` has each register, in DWARF's order.
         const SLOTS: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
-        const IP: u32 = 16;
         const CODE_SEGMENT: u32 = 17;
         const SEGMENT_32_BIT: u16 = 0x23;
         let saved = self.saved_registers();

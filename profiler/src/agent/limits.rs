@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Code, Order, Refusal};
-use crate::events::{Encoding, Meaning, Pace, Sampling};
+use crate::events::{Meaning, Pace, Sampling};
 
 pub const LONGEST_REQUEST_BYTES: u64 = 64 << 10;
 pub const MOST_PIDS: usize = 64;
@@ -48,9 +48,7 @@ impl Limits {
         let shortest = match event.meaning {
             Meaning::Clock => 1_000_000_000 / highest,
             Meaning::Cycles | Meaning::Instructions => FASTEST_CPU_HZ / highest,
-            _ if event.encodings.iter().any(Encoding::is_hardware) => {
-                FASTEST_CPU_HZ / CYCLES_FOR_EACH_OTHER_EVENT / highest
-            }
+            _ if event.is_hardware() => FASTEST_CPU_HZ / CYCLES_FOR_EACH_OTHER_EVENT / highest,
             // A software event is no interrupt, and costs other processes one lookup.
             _ => 1,
         };

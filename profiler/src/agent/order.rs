@@ -22,6 +22,11 @@ pub fn own_command_line() -> Vec<String> {
     std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
+fn rate_at(hz: f64) -> Result<Rate> {
+    let time = Duration::try_from_secs_f64(hz.recip()).ok().filter(|time| !time.is_zero());
+    Ok(Rate::Time(time.context("the frequency is out of range; give one such as 999")?))
+}
+
 impl Order {
     pub fn set_rate(&mut self, rate: Option<Rate>) {
         (self.interval, self.frequency) = match rate {
@@ -35,10 +40,7 @@ impl Order {
         Ok(match (self.interval, self.frequency) {
             (None, None) => None,
             (Some(count @ 1..), None) => Some(Rate::Events(count)),
-            (None, Some(hz)) => {
-                let time = Duration::try_from_secs_f64(hz.recip()).ok().filter(|time| !time.is_zero());
-                Some(Rate::Time(time.context("the frequency is out of range; give one such as 999")?))
-            }
+            (None, Some(hz)) => Some(rate_at(hz)?),
             _ => bail!("give either an interval above zero or a frequency"),
         })
     }
@@ -47,7 +49,8 @@ impl Order {
         let machine = Machine::this();
         let named = self.events.iter().map(|text| resolve(text, &machine));
         let presets = self.presets.iter().map(|preset| preset.events(&machine));
-        Plan::new(named.chain(presets).collect::<Result<Vec<_>>>()?.concat(), self.mode, self.rate()?, &machine)
+        let events = named.chain(presets).collect::<Result<Vec<_>>>()?.concat();
+        Plan::new(events, self.mode, self.rate()?, self.default_frequency.map(rate_at).transpose()?, &machine)
     }
 
     /// What a recording says of itself, but for the times.

@@ -61,6 +61,9 @@ pub struct Order {
     /// In events.
     pub interval: Option<u64>,
     pub frequency: Option<f64>,
+    /// For where neither of those is given. It is lowered to fit the kernel's cap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_frequency: Option<f64>,
     pub max_depth: Option<u32>,
     pub per_task: bool,
     pub no_timeline: bool,

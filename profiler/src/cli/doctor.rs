@@ -14,7 +14,9 @@ use crate::events::{has_hardware_counters, max_sample_rate, online_cpus};
 use crate::format::text::printable;
 use crate::ids::Pid;
 use crate::intern::Interner;
-use crate::record::kernel::{Kernel, Scope, can_load_programs, check_release, kernel_offsets, shortfalls};
+use crate::record::kernel::{
+    Kernel, Scope, Uses, can_load_programs, check_release, check_user_copies, kernel_offsets, shortfalls,
+};
 use crate::record::process_of;
 use crate::record::target::{Modules, Process, Roots};
 use crate::symbols::{DebugFiles, Search};
@@ -71,6 +73,7 @@ fn host_checks() -> Vec<(String, Finding)> {
     let mut checks = vec![
         ("kernel", required(check_release().map(|release| format!("Linux {release}")))),
         ("BTF", required(kernel_offsets().map(|_| "describes every structure that the walker reads".to_owned()))),
+        ("user copies", required(check_user_copies())),
         ("privileges", required(access())),
         (
             "lockdown",
@@ -110,12 +113,18 @@ fn host_checks() -> Vec<(String, Finding)> {
         checks.extend(shortfalls().into_iter().map(|text| ("capabilities", finding(Verdict::Warn, text))));
     }
     if can_load_programs() && checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
-        let loaded = online_cpus()
-            .and_then(|cpus| Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, false))
-            .and_then(|(mut kernel, ..)| kernel.sample_program(0).map(drop));
-        checks.push(("eBPF", required(loaded.map(|_| "the programs load and attach".to_owned()))));
+        checks.push(("eBPF", required(load_programs().map(|()| "the programs load and attach".to_owned()))));
     }
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
+}
+
+/// Those for counters too, which need no PMU to load.
+fn load_programs() -> Result<()> {
+    let (cpus, uses) = (online_cpus()?, Uses { software_events: true, hardware_events: true, waits: false });
+    let (mut kernel, _ring, _tables) = Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, uses)?;
+    kernel.sample_program(0, false)?;
+    kernel.sample_program(0, true)?;
+    kernel.start_overflows(&cpus).map(drop)
 }
 
 fn access() -> Result<String> {

@@ -23,6 +23,9 @@ pub struct Arguments {
     /// Samples for each second of CPU time
     #[arg(short = 'F', long, value_name = "HZ", allow_negative_numbers = true, conflicts_with = "interval", value_parser = values::frequency)]
     frequency: Option<Rate>,
+    /// The rate where neither of those is given. Unlike them, it is lowered to fit the kernel's cap.
+    #[arg(long, hide = true, value_name = "HZ")]
+    pub default_frequency: Option<f64>,
 }
 
 impl Arguments {
@@ -37,17 +40,10 @@ impl Arguments {
         ]
     }
 
-    /// An event's own period still comes first.
-    pub fn default_to(&mut self, rate: Rate) {
-        let has_events = self.mode != Mode::OffCpu || !self.event.is_empty() || !self.preset.is_empty();
-        if has_events && self.interval.is_none() {
-            self.frequency.get_or_insert(rate);
-        }
-    }
-
     pub fn order(&self) -> Order {
         let mut order =
             Order { events: self.event.clone(), presets: self.preset.clone(), mode: self.mode, ..Order::default() };
+        order.default_frequency = self.default_frequency;
         order.set_rate(self.frequency.or(self.interval));
         order
     }

@@ -3,6 +3,7 @@
 use std::fs::{File, read_to_string};
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow};
 use perf_event::Builder;
@@ -39,12 +40,18 @@ pub fn max_sample_rate() -> Option<u64> {
 
 /// Cycles a second, without boost.
 pub(super) fn nominal_speed_hz() -> Option<f64> {
-    let from_driver = || {
-        Some(
-            read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/base_frequency").ok()?.trim().parse::<f64>().ok()?
-                * 1e3,
-        )
-    };
     let from_cpuinfo = || Some(cpuinfo("cpu MHz")?.parse::<f64>().ok()? * 1e6);
-    from_driver().or_else(from_cpuinfo).filter(|&speed| speed > 0.0)
+    speed_from_driver_hz("base_frequency").or_else(from_cpuinfo).filter(|&speed| speed > 0.0)
+}
+
+/// Cycles a second with boost, as far as the kernel says.
+pub(super) fn top_speed_hz() -> f64 {
+    const FAST_CPU_HZ: f64 = 5e9;
+    static SPEED_HZ: OnceLock<f64> = OnceLock::new();
+    *SPEED_HZ.get_or_init(|| speed_from_driver_hz("cpuinfo_max_freq").or_else(nominal_speed_hz).unwrap_or(FAST_CPU_HZ))
+}
+
+fn speed_from_driver_hz(file: &str) -> Option<f64> {
+    let text = read_to_string(Path::new("/sys/devices/system/cpu/cpu0/cpufreq").join(file)).ok()?;
+    Some(text.trim().parse::<f64>().ok()? * 1e3).filter(|&speed| speed > 0.0)
 }

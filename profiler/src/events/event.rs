@@ -1,6 +1,6 @@
 //! An event whose name has been resolved for one machine.
 
-use super::pmu::{IBS_OP, TYPE_SOFTWARE, TYPE_TRACEPOINT};
+use super::pmu::{IBS_FETCH, IBS_OP, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 
 /// What an event counts, as far as periods and derived columns care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,16 @@ pub struct Encoding {
 }
 
 impl Event {
+    /// Whether its overflows are NMIs.
+    pub fn is_hardware(&self) -> bool {
+        self.encodings.iter().any(Encoding::is_hardware)
+    }
+
+    /// What its period must be a multiple of.
+    pub fn period_step(&self) -> u64 {
+        if self.encodings.iter().any(|encoding| [IBS_OP, IBS_FETCH].contains(&encoding.pmu.as_str())) { 16 } else { 1 }
+    }
+
     /// Whether it blames the exact instruction at any level of precision, as IBS does.
     pub fn is_always_precise(&self) -> bool {
         self.encodings.iter().any(|encoding| encoding.pmu == IBS_OP)

@@ -5,12 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use sampler_ebpf::records::MAX_EVENTS;
 
-use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz};
+use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz, top_speed_hz};
 use super::{Event, Machine, Meaning, resolve};
 
 const DEFAULT_CYCLES: u64 = 10_000_000;
 /// Not a multiple of common timers' rates, so that samples do not keep step with them.
 const DEFAULT_HZ: f64 = 299.0;
+/// A default rate is at most this share of the kernel's cap. The kernel applies the cap to each tick,
+/// and throttles an event that only reaches it.
+const SHARE_OF_CAP: f64 = 1.0 / 3.0;
 const CLOCK: &str = "cpu-clock";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -43,7 +46,10 @@ pub enum Pace {
 
 pub struct Sampling {
     pub event: Event,
+    /// The mean. [`crate::record`] varies it.
     pub pace: Pace,
+    /// The user chose no rate, so it follows the kernel's cap.
+    is_default: bool,
 }
 
 /// What a run samples. In wall mode the clock is first.
@@ -55,8 +61,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// With no `events`, cycles; or the clock where there is no PMU.
-    pub fn new(mut events: Vec<Event>, mode: Mode, mut rate: Option<Rate>, machine: &Machine) -> Result<Self> {
+    /// With no `events`, cycles; or the clock where there is no PMU. `default_rate` is a command's own,
+    /// for where the user gave no `rate`.
+    pub fn new(
+        mut events: Vec<Event>,
+        mode: Mode,
+        mut rate: Option<Rate>,
+        default_rate: Option<Rate>,
+        machine: &Machine,
+    ) -> Result<Self> {
         let mut notes = Vec::new();
         if mode == Mode::Wall {
             let own_clock = events.iter().position(|event| event.name == CLOCK).map(|index| events.remove(index));
@@ -86,7 +99,9 @@ impl Plan {
                 rate = Some(time);
                 notes.push(format!("wall mode samples {CLOCK} in place of cycles; {how}"));
             }
-            let sampling = Sampling { pace: pace_of(&event, rate), event };
+            let is_default = rate.is_none() && event.period.is_none() && event.frequency.is_none();
+            let mut sampling = Sampling { pace: pace_of(&event, rate.or(default_rate)), event, is_default };
+            notes.extend(max_sample_rate().and_then(|cap| sampling.fit_to_cap(cap)));
             sampling.check_rate()?;
             samplings.push(sampling);
         }
@@ -131,6 +146,35 @@ impl Sampling {
         }
     }
 
+    /// The same, or for cycles what a CPU at its top speed gives.
+    pub fn highest_hz(&self) -> Option<f64> {
+        match (self.pace, self.event.meaning) {
+            (Pace::Every(cycles), Meaning::Cycles) => Some(top_speed_hz() / cycles as f64),
+            _ => self.hz(),
+        }
+    }
+
+    /// How many times faster it could be sampled without being throttled, where that is known.
+    pub fn room_below(&self, cap: u64) -> Option<f64> {
+        self.highest_hz().map(|hz| SHARE_OF_CAP * cap as f64 / hz)
+    }
+
+    /// Slows a default rate that is too fast for the kernel's cap, and gives a note if it did.
+    pub fn fit_to_cap(&mut self, cap: u64) -> Option<String> {
+        let room = self.room_below(cap).filter(|&room| self.is_default && room < 0.99)?;
+        let slower = match self.pace {
+            Pace::Every(period) => Pace::Every((period as f64 / room).ceil() as u64),
+            Pace::PerSecond(hz) => Pace::PerSecond(((hz as f64 * room) as u64).max(1)),
+        };
+        (std::mem::replace(&mut self.pace, slower) != slower).then(|| {
+            format!(
+                "kernel.perf_event_max_sample_rate is {cap}, so {} is sampled only about {:.0} times a second",
+                self.event.name,
+                self.highest_hz().unwrap_or(0.0)
+            )
+        })
+    }
+
     fn check_rate(&self) -> Result<()> {
         let (hz, cap) = (self.hz().unwrap_or(0.0) as u64, max_sample_rate().unwrap_or(u64::MAX).min(100_000));
         ensure!(
@@ -165,6 +209,20 @@ mod tests {
         assert_eq!(pace(Meaning::Clock, None, None), Pace::Every(3_344_482));
         assert_eq!(pace(Meaning::Other, None, None), Pace::PerSecond(299));
         assert_eq!(pace(Meaning::Other, Some(7), millisecond), Pace::Every(7));
+    }
+
+    #[test]
+    fn only_a_default_rate_follows_the_cap() {
+        let fitted = |pace, is_default, cap| {
+            let mut sampling =
+                Sampling { event: resolve(CLOCK, &Machine::this()).unwrap().remove(0), pace, is_default };
+            (sampling.fit_to_cap(cap).is_some(), sampling.fit_to_cap(cap).is_some(), sampling.pace)
+        };
+        assert_eq!(fitted(Pace::PerSecond(299), true, 250), (true, false, Pace::PerSecond(83)));
+        assert_eq!(fitted(Pace::PerSecond(299), true, 1), (true, false, Pace::PerSecond(1)));
+        assert_eq!(fitted(Pace::Every(1_000_000), true, 1500), (true, false, Pace::Every(2_000_000)));
+        assert_eq!(fitted(Pace::PerSecond(299), true, 1000), (false, false, Pace::PerSecond(299)));
+        assert_eq!(fitted(Pace::PerSecond(299), false, 300), (false, false, Pace::PerSecond(299)));
     }
 
     #[test]

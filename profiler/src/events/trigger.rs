@@ -1,99 +1,137 @@
 //! Opens one event wherever it is to run, and keeps track of the time that it did not.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use nix::errno::Errno;
-use perf_event::events::Software;
-use perf_event::{Builder, Counter, ReadFormat, SampleFlag, Sampler};
 
-use super::sampling::{Pace, Sampling};
-use super::{Encoding, Machine, Meaning, explain_refusal};
-use crate::ids::Tid;
-
-/// What one descriptor watches.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Where {
-    Cpu(u32),
-    /// A thread, and the threads and processes that it starts.
-    Thread(Tid),
-}
+use super::descriptor::{Descriptor, is_thread_gone};
+use super::pmu::TYPE_HARDWARE;
+use super::{Encoding, Event, Machine, Pace, Where, explain_refusal};
 
 /// One event, open everywhere.
 pub struct Trigger {
     opened: Vec<Opened>,
+    /// On a hybrid CPU a thread's event is enabled also while the thread runs on a kind of core that
+    /// lacks it. These run exactly then, so that time is not mistaken for multiplexing.
+    on_other_cores: Vec<Descriptor>,
     /// The lowest level of precision that the kernel agreed to.
     pub precise_ip: u8,
     pub throttles: u64,
     window_start: Instant,
+    /// Of the descriptors that have been replaced.
+    closed: Count,
+    last_reading: Count,
+    /// The reading that counts start from.
+    zero: Count,
 }
 
 struct Opened {
     place: Where,
     descriptor: Descriptor,
     throttled_since_ns: Option<u64>,
-    last_reading: [u64; 3],
-    /// The reading that counts start from.
-    zero: [u64; 3],
+    pace: Pace,
+    /// The event's count when it got that pace, and the overflows that were due before.
+    paced_at: u64,
+    earlier_overflows: u64,
 }
 
-/// Samples never reach the buffer, but notices of throttling do. An inherited event cannot have one.
-enum Descriptor {
-    Buffered(Sampler),
-    Bare(Counter),
-}
-
-/// What the event counted, in any process.
+/// What the event did, in any process.
+#[derive(Clone, Copy, Default)]
 pub struct Count {
-    pub events: u64,
+    /// The whole periods in its count, where the period is ours to choose.
+    pub overflows: u64,
+    enabled_ns: u64,
+    running_ns: u64,
+}
+
+impl Count {
     /// Below 1 when it had to take turns with other events.
-    pub running_share: f64,
+    pub fn running_share(self) -> f64 {
+        if self.enabled_ns == 0 { 1.0 } else { (self.running_ns as f64 / self.enabled_ns as f64).min(1.0) }
+    }
+}
+
+impl Opened {
+    /// Each CPU keeps the rest of a period to itself, and an idle one never uses it up.
+    fn overflows_at(&self, count: u64) -> u64 {
+        let Pace::Every(period) = self.pace else { return 0 };
+        self.earlier_overflows + count.saturating_sub(self.paced_at) / period
+    }
 }
 
 impl Trigger {
-    /// Opens the event, disabled, to run `program` on each sample.
-    pub fn open(sampling: &Sampling, places: &[Where], program: BorrowedFd<'_>) -> Result<Self> {
-        let mut opened = Vec::new();
-        let mut precise_ip = u8::MAX;
-        let mut encodings = sampling.event.encodings.clone();
+    /// Opens the event, disabled, to run `program` on each overflow.
+    pub fn open(event: &Event, pace: Pace, places: &[Where], program: BorrowedFd<'_>) -> Result<Self> {
+        let machine = Machine::this();
+        let mut encodings = event.encodings.clone();
+        let other_cores = cycles_of_other_cores(event, &machine);
+        let (mut opened, mut on_other_cores) = (Vec::new(), Vec::new());
+        let keep = |outcome: io::Result<Descriptor>, encoding: &Encoding| match outcome {
+            Err(error) if is_thread_gone(&error) => Ok(None),
+            outcome => outcome.map(Some).map_err(|error| anyhow!(explain_refusal(event, encoding, &error, &machine))),
+        };
         for &place in places {
             for encoding in &mut encodings {
                 if matches!((place, &encoding.cpus), (Where::Cpu(cpu), Some(cpus)) if !cpus.contains(&cpu)) {
                     continue;
                 }
-                match open_most_precise(sampling, encoding, place, program) {
-                    Ok(descriptor) => opened.push(Opened {
+                if let Some(descriptor) = keep(Descriptor::sampling(event, encoding, pace, place, program), encoding)? {
+                    let throttled_since_ns = None;
+                    opened.push(Opened {
                         place,
                         descriptor,
-                        throttled_since_ns: None,
-                        last_reading: [0; 3],
-                        zero: [0; 3],
-                    }),
-                    Err(error) if error.raw_os_error() == Some(Errno::ESRCH as i32) => {}
-                    Err(error) => {
-                        return Err(anyhow!(explain_refusal(&sampling.event, encoding, &error, &Machine::this())));
-                    }
+                        throttled_since_ns,
+                        pace,
+                        paced_at: 0,
+                        earlier_overflows: 0,
+                    });
                 }
-                precise_ip = precise_ip.min(encoding.precise_ip);
+            }
+            for encoding in other_cores.iter().filter(|_| matches!(place, Where::Thread(_))) {
+                on_other_cores.extend(keep(Descriptor::pinned(encoding, place), encoding)?);
             }
         }
-        Ok(Self {
-            precise_ip: if opened.is_empty() { 0 } else { precise_ip },
-            opened,
-            throttles: 0,
-            window_start: Instant::now(),
-        })
+        let precise_ip = encodings.iter().map(|encoding| encoding.precise_ip).min().unwrap_or(0);
+        let (closed, last_reading, zero) = Default::default();
+        let window_start = Instant::now();
+        Ok(Self { opened, on_other_cores, precise_ip, throttles: 0, window_start, closed, last_reading, zero })
+    }
+
+    /// Goes on with the descriptors of `next`, which is the same event at another pace.
+    pub fn replace_with(&mut self, next: Self) -> io::Result<()> {
+        self.disable();
+        self.closed = self.total();
+        (self.opened, self.on_other_cores) = (next.opened, next.on_other_cores);
+        self.enable()
+    }
+
+    fn descriptors(&mut self) -> impl Iterator<Item = &mut Descriptor> {
+        self.opened.iter_mut().map(|opened| &mut opened.descriptor).chain(&mut self.on_other_cores)
     }
 
     pub fn enable(&mut self) -> io::Result<()> {
         self.window_start = Instant::now();
-        self.opened.iter_mut().try_for_each(|opened| opened.counter().enable())
+        self.descriptors().try_for_each(|descriptor| descriptor.counter().enable())
     }
 
     pub fn disable(&mut self) {
-        self.opened.iter_mut().for_each(|opened| drop(opened.counter().disable()));
+        self.descriptors().for_each(|descriptor| drop(descriptor.counter().disable()));
+    }
+
+    /// Those that have a descriptor of their own.
+    pub fn cpus(&self) -> impl Iterator<Item = u32> {
+        self.opened.iter().filter_map(|opened| if let Where::Cpu(cpu) = opened.place { Some(cpu) } else { None })
+    }
+
+    /// Starts a whole new period on one CPU. What was counted towards the last one is dropped.
+    pub fn set_pace(&mut self, cpu: u32, pace: Pace) -> io::Result<()> {
+        let Some(opened) = self.opened.iter_mut().find(|opened| opened.place == Where::Cpu(cpu)) else { return Ok(()) };
+        let count = opened.descriptor.counter().read()?;
+        opened.descriptor.set_pace(pace)?;
+        (opened.earlier_overflows, opened.paced_at, opened.pace) = (opened.overflows_at(count), count, pace);
+        Ok(())
     }
 
     /// The CPUs on which the kernel has paused the event since the last call, each with the share
@@ -120,100 +158,44 @@ impl Trigger {
         pauses
     }
 
+    /// Since the start, or since [`Trigger::count_from_last_reading`].
     pub fn count(&mut self) -> Count {
-        let readings = self.opened.iter_mut().filter_map(|opened| {
-            let reading = opened.counter().read_count_and_time().ok()?;
-            opened.last_reading = [reading.count, reading.time_enabled, reading.time_running];
-            Some((opened.place, std::array::from_fn(|at| opened.last_reading[at].saturating_sub(opened.zero[at]))))
-        });
-        sum(&readings.collect::<Vec<_>>())
+        let (now, zero) = (self.total(), self.zero);
+        self.last_reading = now;
+        Count {
+            overflows: now.overflows.saturating_sub(zero.overflows),
+            enabled_ns: now.enabled_ns.saturating_sub(zero.enabled_ns),
+            running_ns: now.running_ns.saturating_sub(zero.running_ns),
+        }
     }
 
     /// Leaves what [`Trigger::count`] last gave, and the throttles so far, out of later counts.
     pub fn count_from_last_reading(&mut self) {
-        self.throttles = 0;
-        self.opened.iter_mut().for_each(|opened| opened.zero = opened.last_reading);
+        (self.throttles, self.zero) = (0, self.last_reading);
     }
-}
 
-/// Each reading is a count, the time enabled and the time running.
-fn sum(readings: &[(Where, [u64; 3])]) -> Count {
-    let total = |index: usize| readings.iter().map(|(_, reading)| reading[index]).sum::<u64>();
-    // On a hybrid CPU a thread has an event for each kind of core. Both are enabled all of the time.
-    let enabled: u64 = readings.chunk_by(|left, right| left.0 == right.0).map(|kinds| kinds[0].1[1]).sum();
-    Count {
-        events: total(0),
-        running_share: if enabled == 0 { 1.0 } else { (total(2) as f64 / enabled as f64).min(1.0) },
-    }
-}
-
-impl Opened {
-    fn counter(&mut self) -> &mut Counter {
-        match &mut self.descriptor {
-            Descriptor::Buffered(sampler) => sampler.as_counter_mut(),
-            Descriptor::Bare(counter) => counter,
-        }
-    }
-}
-
-/// Lowers the encoding's precision until the kernel accepts it.
-fn open_most_precise(
-    sampling: &Sampling,
-    encoding: &mut Encoding,
-    place: Where,
-    program: BorrowedFd<'_>,
-) -> io::Result<Descriptor> {
-    loop {
-        match open(sampling, encoding, place, program) {
-            Err(error) if encoding.precise_ip > 0 && error.raw_os_error() != Some(Errno::ESRCH as i32) => {
-                encoding.precise_ip -= 1;
+    fn total(&mut self) -> Count {
+        let (mut total, mut last_place) = (self.closed, None);
+        for opened in &mut self.opened {
+            let Ok(reading) = opened.descriptor.counter().read_count_and_time() else { continue };
+            total.overflows += opened.overflows_at(reading.count);
+            total.running_ns += reading.time_running;
+            // On a hybrid CPU a thread has an event for each kind of core. All are enabled all of the time.
+            if last_place.replace(opened.place) != Some(opened.place) {
+                total.enabled_ns += reading.time_enabled;
             }
-            outcome => return outcome,
         }
+        let elsewhere = self.on_other_cores.iter_mut().filter_map(|other| other.counter().read_count_and_time().ok());
+        total.enabled_ns = total.enabled_ns.saturating_sub(elsewhere.map(|reading| reading.time_running).sum());
+        total
     }
 }
 
-fn open(sampling: &Sampling, encoding: &Encoding, place: Where, program: BorrowedFd<'_>) -> io::Result<Descriptor> {
-    let event = &sampling.event;
-    let mut builder = Builder::new(Software::DUMMY);
-    let attributes = builder.attrs_mut();
-    (attributes.type_, attributes.config) = (encoding.type_, encoding.config);
-    (attributes.config1, attributes.config2) = (encoding.config1, encoding.config2);
-    attributes.set_precise_ip(encoding.precise_ip.into());
-    match sampling.pace {
-        Pace::Every(period) => builder.sample_period(period),
-        Pace::PerSecond(hz) => builder.sample_frequency(hz),
-    };
-    builder.read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
-    // Some PMUs refuse any filter that they do not need.
-    builder.exclude_user(!event.in_user).exclude_kernel(!event.in_kernel).exclude_hv(false);
-    // A CPU that idles has no tick to reset its count of samples, and would be throttled.
-    builder.exclude_idle(event.meaning == Meaning::Clock);
-    if encoding.precise_ip > 0 {
-        // The kernel attaches a program that reads the stack to a precise event only with this.
-        builder.sample(SampleFlag::CALLCHAIN);
+/// For an event of only some kinds of core, an event that each of the other kinds has.
+fn cycles_of_other_cores(event: &Event, machine: &Machine) -> Vec<Encoding> {
+    if event.encodings.iter().all(|encoding| encoding.cpus.is_none()) {
+        return Vec::new();
     }
-    match place {
-        Where::Cpu(cpu) => builder.any_pid().one_cpu(cpu as usize),
-        Where::Thread(tid) => builder.observe_pid(tid.0.cast_signed()).any_cpu().inherit(true),
-    };
-    let mut counter = builder.build()?;
-    counter.set_bpf(program.as_raw_fd())?;
-    Ok(match place {
-        Where::Cpu(_) => Descriptor::Buffered(counter.sampled(32 << 10)?),
-        Where::Thread(_) => Descriptor::Bare(counter),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn taking_turns_lowers_the_share_but_moving_between_kinds_of_core_does_not() {
-        let turns = sum(&[(Where::Cpu(0), [10, 100, 50]), (Where::Cpu(1), [5, 100, 30])]);
-        assert_eq!((turns.events, turns.running_share), (15, 0.4));
-        let thread = Where::Thread(Tid(1));
-        assert_eq!(sum(&[(thread, [10, 100, 70]), (thread, [5, 100, 30])]).running_share, 1.0);
-    }
+    let others = machine.cores().iter().filter(|pmu| event.encodings.iter().all(|encoding| encoding.pmu != pmu.name));
+    others.map(|pmu| pmu.portable_encoding(TYPE_HARDWARE, 0)).collect()
 }

@@ -1,4 +1,4 @@
-//! The account of every sample: taken = complete + truncated + lost.
+//! The account of every sample. The kernel counts those taken, and each must end up complete, truncated or lost.
 
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,8 @@ pub enum Truncation {
     PythonUnreadable,
     PythonNotFound,
     WaitNotWalked,
+    UserStackMissed,
+    Skid,
 }
 
 impl Truncation {
@@ -95,6 +97,11 @@ impl Truncation {
             Self::PythonUnreadable => ("Python frame in mid-change", PASSING),
             Self::PythonNotFound => ("Python frames not found", PASSING),
             Self::WaitNotWalked => ("a long wait among many short ones ended before its walk", PASSING),
+            Self::UserStackMissed => ("the thread moved on before its user stack could be read", PASSING),
+            Self::Skid => (
+                "the event's callers had returned before the interrupt",
+                "for whole stacks and a less exact leaf, sample an event that is not precise",
+            ),
         }
     }
 }

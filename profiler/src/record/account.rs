@@ -13,15 +13,16 @@ use crate::profile::health::{EventHealth, Health, WaitHealth};
 /// All but the counts of whole and truncated stacks, which need names.
 pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: Counters, window: &Window) -> Health {
     let (counters, cpu_time) = (since(window.earlier_counters, counters), reader.processes.cpu_time.total());
-    let taken = |event: usize| reader.stacks.samples_of(event as u8) + counters.lost_samples[event];
     let mut events = Vec::new();
     for (index, (sampling, trigger)) in plan.samplings.iter().zip(triggers).enumerate() {
-        let (count, taken, runs) = (trigger.count(), taken(index), counters.runs[index]);
+        let (count, taken, runs) = (trigger.count(), counters.taken_samples[index], counters.runs[index]);
+        let running_share = count.running_share();
+        let at_earlier_rates = window.slower_rates[index].as_ref().map_or(0.0, |(samples, _)| *samples);
         let expected = match (sampling.expected_in(cpu_time), sampling.pace) {
-            (Some(expected), _) => expected * count.running_share,
+            (Some(expected), _) => (expected + at_earlier_rates) * running_share,
             // The count is of all processes, so the targets are taken to have missed their share.
-            (None, Pace::Every(period)) if sampling.event.meaning != Meaning::Clock => {
-                taken as f64 * (count.events / period).max(runs) as f64 / runs.max(1) as f64
+            (None, Pace::Every(_)) if sampling.event.meaning != Meaning::Clock => {
+                taken as f64 * count.overflows.max(runs) as f64 / runs.max(1) as f64
             }
             (None, _) => taken as f64,
         };
@@ -31,13 +32,14 @@ pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: 
             taken,
             lost: counters.lost_samples[index],
             throttled: trigger.throttles,
-            running_percent: 100.0 * count.running_share,
-            scale: reader.weights[index].scale(count.running_share),
+            running_percent: 100.0 * running_share,
+            scale: reader.weights[index].scale(running_share),
         });
     }
     let wait = usize::from(WAIT_EVENT);
     let waits = (plan.mode != Mode::Cpu).then(|| {
-        let (name, taken, lost) = (OFF_CPU.to_owned(), taken(wait), counters.lost_samples[wait]);
+        let (name, lost) = (OFF_CPU.to_owned(), counters.lost_samples[wait]);
+        let taken = counters.taken_samples[wait] + reader.waits_taken_here;
         events.push(EventHealth {
             name,
             expected: taken,
@@ -68,6 +70,7 @@ pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: 
         .flat_map(|(sampling, event)| event_warnings(event, sampling.event.meaning, plan, cpu_time, window))
         .chain(run_warnings(&health, reader, &counters, window))
         .chain(window.missing_waits.clone())
+        .chain(window.slower_rates.iter().flatten().map(|(_, warning)| warning.clone()))
         .collect();
     health
 }

@@ -5,7 +5,7 @@ use sampler_ebpf::python::frames::{Item, Walk};
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::python::threads::{MAX_SEARCH_STEPS, Search, Thread};
 use sampler_ebpf::python::{Fields, code};
-use sampler_ebpf::records::{Blocked, Code, PythonEntry, end};
+use sampler_ebpf::records::{Code, PythonEntry, UserContext, end};
 
 use super::procfs::LiveMemory;
 use super::target::{Image, Modules, Process};
@@ -14,7 +14,8 @@ use crate::python::{CodeObject, Runtime};
 
 /// Gives the entries, and how the walk ended. `spare` is a buffer.
 pub fn walk(
-    blocked: &Blocked,
+    tid: Tid,
+    context: &UserContext,
     process: &mut Process,
     modules: &Modules,
     max_depth: u32,
@@ -24,8 +25,8 @@ pub fn walk(
     let Some((runtime, mapping)) = process.runtime(modules).zip(process.image.interpreter) else {
         return (entries, end::ABSENT);
     };
-    let (interpreter, mut memory) = (runtime.loaded_at(mapping.bias), LiveMemory(Tid(blocked.wait.tid)));
-    let search = find_states(blocked, &interpreter, &mut process.image, memory);
+    let (interpreter, mut memory) = (runtime.loaded_at(mapping.bias), LiveMemory(tid));
+    let search = find_states(context, &interpreter, &mut process.image, memory);
     let (mut walk, mut depth) = (Walk::zeroed(), 0);
     for (index, running) in search.found.iter().take(search.count as usize).enumerate() {
         entries.extend((index > 0).then_some(PythonEntry { value: 0, position: PythonEntry::NEXT_INTERPRETER }));
@@ -54,11 +55,11 @@ pub fn walk(
 }
 
 /// Notes every state that it passes, or walking all threads would take the square of their number.
-fn find_states(blocked: &Blocked, interpreter: &Interpreter, image: &mut Image, mut memory: LiveMemory) -> Search {
+fn find_states(context: &UserContext, interpreter: &Interpreter, image: &mut Image, mut memory: LiveMemory) -> Search {
     let mut search = Search::zeroed();
     search.thread =
-        Thread { fs_base: blocked.fs_base, stack_low: blocked.registers.sp(), stack_high: blocked.stack_top };
-    let hint = image.thread_states.get(&blocked.fs_base).copied().unwrap_or(0);
+        Thread { fs_base: context.fs_base, stack_low: context.registers.sp(), stack_high: context.stack_top };
+    let hint = image.thread_states.get(&context.fs_base).copied().unwrap_or(0);
     if search.begin(interpreter, hint, &mut memory) {
         image.thread_states.clear();
         for _ in 0..MAX_SEARCH_STEPS {

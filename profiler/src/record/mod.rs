@@ -8,9 +8,11 @@ mod counting;
 mod guard;
 mod host_walk;
 pub mod kernel;
+mod locations;
 mod names;
 mod naming;
 mod owner;
+mod pacing;
 mod pause;
 mod priority;
 pub mod procfs;
@@ -41,6 +43,7 @@ pub use self::columns::events_of;
 use self::kernel::Kernel;
 pub use self::names::Names;
 pub use self::owner::Owner;
+use self::pacing::Pacer;
 use self::priority::RaisedPriority;
 use self::reader::Reader;
 pub use self::settings::{Settings, Target};
@@ -59,6 +62,8 @@ const IDLE_WAKE: Duration = Duration::from_millis(100);
 const WARM_UP: Duration = Duration::from_millis(500);
 /// After a wake-up for other processes' changes, such wake-ups pause for this long.
 const BYSTANDER_PAUSE: Duration = Duration::from_millis(5);
+/// Most threads run again within this time, and the kernel then finishes their parked samples for less.
+const PARKED_FOR: Duration = Duration::from_millis(10);
 /// The kernel hears of new tables at least this often while records keep coming.
 const RECORDS_PER_BATCH: usize = 256;
 
@@ -68,6 +73,7 @@ pub struct Recorder {
     ring: RingBuf<MapData>,
     reader: Reader,
     triggers: Vec<Trigger>,
+    pacer: Pacer,
     started: Instant,
     window: Window,
     /// Those of the windows before.
@@ -97,6 +103,7 @@ impl Recorder {
     pub fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
         let mut deadline = Instant::now() + longest.min(IDLE_WAKE);
         let is_drained = self.read_batch();
+        self.keep_pace()?;
         if let Some(waits) = self.reader.waits.as_mut().filter(|_| is_drained && !self.is_paused)
             && let Some(due) = waits.next_search()
         {
@@ -136,6 +143,7 @@ impl Recorder {
             self.last_sweep = Instant::now();
             self.priority.iter().filter(|_| self.elapsed() > WARM_UP).for_each(RaisedPriority::follow_load);
             self.allow_for_throttling();
+            self.reader.finish_parked(read_until_ns.saturating_sub(PARKED_FOR.as_nanos() as u64));
             for pid in self.reader.processes.sweep(read_until_ns) {
                 self.kernel.followed.remove(pid);
                 self.reader.publisher.remove_space(pid);

@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::stacks::Place;
 use super::target::{Loaded, ModuleId};
-use crate::binary::Module;
+use crate::binary::{Contents, Module};
 use crate::ids::FileAddress;
+use crate::profile::health::Nameless;
 use crate::symbols::{self, Resolved, Search};
 
 /// Reading DWARF recurses as deep as its entries nest.
@@ -33,6 +34,15 @@ impl Nameable {
         let unsupported = loaded.python.as_ref().and_then(|python| python.as_ref().err());
         let warnings = damaged.into_iter().chain(unsupported.map(|reason| format!("{path}: {reason}"))).collect();
         Self { module: loaded.module.clone(), is_interpreter: loaded.runtime().is_some(), warnings }
+    }
+
+    /// Why one of its frames has no name, if it has none.
+    pub fn why_nameless(&self) -> Nameless {
+        match self.module.contents {
+            Contents::Elf(_) => Nameless::Stripped,
+            Contents::Generated(_) => Nameless::NoJitMap,
+            Contents::Unreadable(_) => Nameless::Unreadable,
+        }
     }
 }
 

@@ -2,28 +2,24 @@
 
 use rustc_hash::FxHashMap;
 
+use super::locations::{Home, KERNEL, locate};
 use super::names::Names;
 use super::snapshot::Snapshot;
 use super::stacks::{Place, RawStack};
-use super::target::ModuleId;
-use crate::binary::Contents;
+use crate::ids::FileAddress;
 use crate::intern::Interner;
-use crate::profile::health::{Health, Nameless, Shortfall};
-use crate::profile::{Function, Language, Line, Location, Profile, Stack};
+use crate::profile::health::{Health, Shortfall};
+use crate::profile::{Function, Language, Location, Profile, Stack};
 use crate::python;
-use crate::symbols::{Resolved, SourceFrame};
-
-const KERNEL: &str = "[kernel]";
-
-/// A module, or `None` for the kernel.
-type Home = Option<ModuleId>;
 
 /// Also counts the whole and the truncated ones in `health`.
 pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> Profile {
     let Snapshot { stacks: raw, modules, .. } = snapshot;
     let mut functions = Interner::default();
-    let (locations, gaps): (Vec<_>, Vec<_>) =
+    let (mut locations, gaps): (Vec<_>, Vec<_>) =
         raw.places.iter().map(|place| locate(place, snapshot, names, &mut functions)).unzip();
+
+    let resumed = interrupted_kernel_frames(snapshot, names, &mut functions, &mut locations);
 
     let mut samples_of = vec![0; raw.stacks.len()];
     raw.counts.iter().for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
@@ -57,16 +53,53 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
         gaps.into_iter().for_each(|(reason, home)| {
             *unnamed.entry((reason.explain(), module_name(home, KERNEL))).or_default() += samples
         });
+        let location_at = |index: usize| {
+            let pair = index.checked_sub(1).map(|callee| [places[callee], places[index]]);
+            pair.and_then(|pair| resumed.get(&pair)).copied().unwrap_or(places[index])
+        };
         stacks.push(Stack {
-            locations: places.iter().rev().copied().collect(),
+            locations: (0..places.len()).rev().map(location_at).collect(),
             native_truncated: native_truncation.is_some(),
             python_truncated: python_truncation.is_some(),
         });
     }
-    health.taken = health.complete + health.truncated + health.lost;
+    let (taken, accounted) = (health.taken, health.complete + health.truncated + health.lost);
+    if taken != accounted {
+        health
+            .warnings
+            .push(format!("{taken} samples were taken, but {accounted} are accounted for; please report this"));
+    }
     (health.truncations, health.unnamed) = (shortfalls(truncations), shortfalls(unnamed));
 
     Profile { functions: functions.into_iter().collect(), locations, stacks, ..Profile::default() }
+}
+
+/// The kernel frame above an interrupt's entry is where it resumes, and no return address. At a function's
+/// first instruction, the byte before belongs to another. Gives such frames a location of their own, by
+/// the places of the entry and of the frame.
+fn interrupted_kernel_frames(
+    snapshot: &Snapshot,
+    names: &Names,
+    functions: &mut Interner<Function>,
+    locations: &mut Vec<Location>,
+) -> FxHashMap<[u32; 2], u32> {
+    let raw = &snapshot.stacks;
+    let is_entry = |location: &Location| {
+        let function = location.lines.first().map(|line| &functions[line.function as usize]);
+        function.is_some_and(|function| function.language == Language::Kernel && function.name.starts_with("asm_"))
+    };
+    let is_entry: Vec<_> = locations.iter().map(is_entry).collect();
+    let mut resumed = FxHashMap::default();
+    for &[entry, frame] in raw.stacks.iter().flat_map(|stack| stack.places.array_windows()) {
+        if let (true, Place::Kernel(address)) = (is_entry[entry as usize], raw.places[frame as usize]) {
+            resumed.entry([entry, frame]).or_insert_with(|| {
+                locations
+                    .push(locate(&Place::Kernel(FileAddress(address.0.wrapping_add(1))), snapshot, names, functions).0);
+                locations.len() as u32 - 1
+            });
+        }
+    }
+    resumed
 }
 
 /// How many of a wait's kernel frames, leaf first, are the tracing's and the scheduler's own.
@@ -91,55 +124,4 @@ fn shortfalls(counts: FxHashMap<((&str, &str), String), u64>) -> Vec<Shortfall> 
         (right.samples, &left.module, &left.reason).cmp(&(left.samples, &right.module, &right.reason))
     });
     list
-}
-
-/// A place's frames, and why it has no name if it has none.
-fn locate(
-    place: &Place,
-    snapshot: &Snapshot,
-    names: &Names,
-    functions: &mut Interner<Function>,
-) -> (Location, Option<(Nameless, Home)>) {
-    let mut line = |function, number| Line { function: functions.insert_full(function).0 as u32, number };
-    let (home, address, is_return) = match *place {
-        Place::Native { module, address, is_return } => (Some(module), address, is_return),
-        Place::Kernel(address) => (None, address, false),
-        Place::Python { function, line: number } => {
-            let (name, file) = snapshot.stacks.python_functions[function as usize].clone();
-            let function =
-                Function { name, file, module: String::new(), language: Language::Python, is_plumbing: false };
-            return (Location { address: 0, lines: vec![line(function, number)] }, None);
-        }
-    };
-    let nameable = home.map(|id| &snapshot.modules[&id]);
-    let module = nameable.map_or(KERNEL.into(), |nameable| nameable.module.path.to_string_lossy());
-    let in_interpreter = nameable.is_some_and(|nameable| nameable.is_interpreter);
-    let language = if home.is_some() { Language::Native } else { Language::Kernel };
-    let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
-        line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
-    };
-    let (lines, gap) = match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
-    {
-        Resolved::Named(frames) => (
-            frames
-                .iter()
-                .map(|frame| native(frame.clone(), in_interpreter && python::is_plumbing(&frame.name)))
-                .collect(),
-            None,
-        ),
-        Resolved::Unnamed(start) => {
-            let name = nameable.map_or(KERNEL.to_owned(), |nameable| {
-                format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
-            });
-            let reason = match nameable.map(|nameable| &nameable.module.contents) {
-                Some(Contents::Elf(_)) => Nameless::Stripped,
-                Some(Contents::Generated(_)) => Nameless::NoJitMap,
-                Some(Contents::Unreadable(_)) => Nameless::Unreadable,
-                None => Nameless::KernelHidden,
-            };
-            // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
-            (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
-        }
-    };
-    (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
 }

@@ -44,6 +44,7 @@ impl Recorder {
         let stopped = self.reader.waits.iter_mut().try_for_each(|waits| waits.stop(&mut self.kernel));
         let clocks = self.reader.processes.read_clocks();
         self.drain();
+        self.reader.finish_parked(u64::MAX);
         self.reader.processes.settle_clocks(&clocks);
         self.reader.processes.cpu_time.is_counting = false;
         self.allow_for_throttling();

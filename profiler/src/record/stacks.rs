@@ -163,10 +163,6 @@ impl Stacks {
         in_frames.chain(truncations.filter_map(|truncation| truncation?.1)).collect()
     }
 
-    pub fn samples_of(&self, event: u8) -> u64 {
-        self.counts.iter().filter(|(key, _)| key.0 == event).map(|(_, count)| count.samples).sum()
-    }
-
     /// Fills `self.mappings` for as many frames as can be trusted.
     fn find_mappings(
         &mut self,

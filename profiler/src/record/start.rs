@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::guard::Guard;
-use super::kernel::{self, Kernel, Scope};
+use super::kernel::{self, Kernel, Scope, Uses};
+use super::pacing::{Pacer, opening_pace};
 use super::priority::RaisedPriority;
 use super::reader::Reader;
 use super::sideband::{Sideband, now_ns};
@@ -14,7 +15,7 @@ use super::target::Processes;
 use super::waits::Waits;
 use super::window::Window;
 use super::{Recorder, Settings, Target, attach, procfs};
-use crate::events::{Mode, Plan, Trigger, Where, online_cpus};
+use crate::events::{Event, Mode, Plan, Sampling, Trigger, Where, online_cpus};
 use crate::ids::Pid;
 
 impl Recorder {
@@ -23,6 +24,7 @@ impl Recorder {
         procfs::check_namespace()?;
         kernel::check_release()?;
         ensure!(kernel::can_load_programs(), kernel::NO_PRIVILEGE);
+        kernel::check_user_copies()?;
         Ok(())
     }
 
@@ -30,9 +32,15 @@ impl Recorder {
     pub fn start(mut settings: Settings) -> Result<Self> {
         let scope = settings.scope()?;
         let cpus = online_cpus()?;
-        let times_waits = settings.plan.mode != Mode::Cpu;
-        let (mut kernel, ring, publisher) = Kernel::load(&scope, settings.max_depth, &cpus, times_waits)?;
-        let waits = times_waits.then(|| Waits::load(&mut kernel)).transpose()?;
+        let events = || settings.plan.samplings.iter().map(|sampling| &sampling.event);
+        let uses = Uses {
+            software_events: events().any(|event| !event.is_hardware()),
+            hardware_events: events().any(Event::is_hardware),
+            waits: settings.plan.mode != Mode::Cpu,
+        };
+        let (mut kernel, ring, publisher) = Kernel::load(&scope, settings.max_depth, &cpus, uses)?;
+        let waits = uses.waits.then(|| Waits::load(&mut kernel)).transpose()?;
+        let overflows = uses.hardware_events.then(|| kernel.start_overflows(&cpus)).transpose()?;
         // Changes are recorded from before `/proc` is read, so none falls between the two.
         let sideband = Sideband::open(&cpus)?;
         let guard = match &settings.owner {
@@ -44,15 +52,17 @@ impl Recorder {
         let mut reader = Reader::new(sideband, processes, publisher, settings.max_depth);
         reader.advance_to(now_ns());
         let places = if settings.per_task {
-            reader.processes.pids().flat_map(procfs::threads).map(Where::Thread).collect()
+            threads_of(&reader.processes)
         } else {
             cpus.into_iter().map(Where::Cpu).collect::<Vec<_>>()
         };
-        let triggers = open_triggers(&mut settings.plan, &places, &mut kernel)?;
+        let mut triggers = open_triggers(&mut settings.plan, &places, &mut kernel)?;
+        let pacer = Pacer::new(&mut kernel, &settings.plan.samplings, &mut triggers)?;
         for (index, (trigger, sampling)) in triggers.iter().zip(&settings.plan.samplings).enumerate() {
             reader.is_precise[index] = sampling.event.is_always_precise() || trigger.precise_ip > 0;
         }
         (reader.waits, reader.stacks.timeline) = (waits, settings.keeps_timeline.then(Default::default));
+        reader.overflows = overflows;
         reader.publish();
         reader.processes.settle_clocks(&Default::default());
         // Our own command would inherit the priority, so then it is raised once that has started.
@@ -65,6 +75,7 @@ impl Recorder {
             ring,
             reader,
             triggers,
+            pacer,
             started,
             window: Window { refused_at_start, ..Window::starting_now() },
             earlier_samples: 0,
@@ -73,7 +84,7 @@ impl Recorder {
             kernel_names: FxHashMap::default(),
             priority,
         };
-        if times_waits {
+        if uses.waits {
             recorder.kernel.start_switches()?;
         }
         recorder.start_sampling()?;
@@ -89,10 +100,24 @@ impl Recorder {
     }
 }
 
+pub(super) fn threads_of(processes: &Processes) -> Vec<Where> {
+    processes.pids().flat_map(procfs::threads).map(Where::Thread).collect()
+}
+
+pub(super) fn open_trigger(
+    index: usize,
+    sampling: &Sampling,
+    places: &[Where],
+    kernel: &mut Kernel,
+) -> Result<Trigger> {
+    let pace = opening_pace(sampling, matches!(places, [Where::Thread(_), ..]));
+    Trigger::open(&sampling.event, pace, places, kernel.sample_program(index, sampling.event.is_hardware())?)
+}
+
 fn open_triggers(plan: &mut Plan, places: &[Where], kernel: &mut Kernel) -> Result<Vec<Trigger>> {
     let mut triggers = Vec::new();
     for (index, sampling) in plan.samplings.iter().enumerate() {
-        let trigger = Trigger::open(sampling, places, kernel.sample_program(index)?)?;
+        let trigger = open_trigger(index, sampling, places, kernel)?;
         let event = &sampling.event;
         if event.encodings.iter().all(|encoding| encoding.precise_ip > trigger.precise_ip) {
             plan.notes.push(format!("the kernel offers {} at precise level {} only", event.name, trigger.precise_ip));

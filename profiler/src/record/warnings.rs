@@ -57,7 +57,7 @@ pub fn event_warnings(
         (
             throttled > 0,
             format!(
-                "the kernel throttled sampling of {name} {throttled} times, so its counts are scaled by {scale:.2} and busy moments are under-counted; lower --frequency"
+                "the kernel throttled sampling of {name} {throttled} times, so its counts are scaled by {scale:.2} and busy moments are under-counted; lower --frequency, or raise kernel.perf_event_max_sample_rate"
             ),
         ),
         (
@@ -75,7 +75,8 @@ pub fn run_warnings(
     counters: &Counters,
     window: &Window,
 ) -> impl Iterator<Item = String> {
-    let (lost, Counters { lost_processes, lost_waits, .. }) = (health.lost, *counters);
+    let Counters { lost_processes, lost_waits, lost_uninterruptible, .. } = *counters;
+    let lost = health.lost.saturating_sub(lost_uninterruptible);
     let refused = counters.refused_processes + window.refused_at_start;
     let is_empty = health.taken == 0 && reader.stacks.counts.values().all(|count| count.weight == 0);
     let (processes, them) = if refused == 1 { ("process was", "it") } else { ("processes were", "them") };
@@ -84,6 +85,7 @@ pub fn run_warnings(
         (refused > 0, format!("{refused} {processes} left out, with all below {them}, because you may not trace {them} (setuid, setgid, capabilities, not dumpable, or another user namespace); record with sudo to see {them}")),
         (health.waits.is_some() && is_empty && !window.was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
         (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
+        (lost_uninterruptible > 0, format!("{lost_uninterruptible} samples were lost on a CPU that kept interrupts off for many periods, or came online late; a lower --frequency loses fewer")),
         (is_over_counted(health), format!("{} samples were taken where {} were expected; on a crowded machine, stacks that are finished on the host count for too much, so record with a CPU to spare", health.taken, health.expected)),
         (lost_waits > 0, format!("{lost_waits} waits were lost because the profiler fell behind or there were too many threads; pick fewer processes")),
         (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),

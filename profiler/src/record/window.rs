@@ -1,10 +1,10 @@
 //! Hands over what has been recorded since the start, or since the last cut.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use sampler_ebpf::records::Counters;
+use sampler_ebpf::records::{Counters, MAX_EVENTS};
 
 use super::names::Nameable;
 use super::priority::RaisedPriority;
@@ -13,6 +13,7 @@ use super::sideband::now_ns;
 use super::stacks::{Place, Stacks};
 use super::{Names, Recorder, Snapshot, account, events_of};
 use crate::events::Trigger;
+use crate::ids::FileAddress;
 use crate::profile::{Profile, Run};
 use crate::symbols;
 
@@ -29,12 +30,19 @@ pub struct Window {
     pub refused_at_start: u64,
     pub was_paused: bool,
     pub missing_waits: Option<String>,
+    /// For each event whose rate was lowered, how many more samples the earlier rates gave, and a warning.
+    pub slower_rates: [Option<(f64, String)>; MAX_EVENTS],
 }
 
 impl Window {
     pub fn starting_now() -> Self {
         let started_unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
         Self { started_ns: now_ns(), started_unix_ns, ..Self::default() }
+    }
+
+    pub fn note_slower_rate(&mut self, event: usize, more_samples: f64, note: &str) {
+        let earlier = self.slower_rates[event].take().map_or(0.0, |(samples, _)| samples);
+        self.slower_rates[event] = Some((earlier + more_samples, format!("since a moment in the recording, {note}")));
     }
 
     pub fn note_missing_waits(&mut self, outcome: Result<()>) {
@@ -50,7 +58,7 @@ impl Recorder {
         self.catch_up();
         let mut stacks = self.reader.stacks.clone();
         self.reader.add_unfinished_waits_to(&mut stacks);
-        let counters = self.kernel.counters()?;
+        let counters = self.counters_so_far()?;
         Ok(Snapshot { stacks, ..self.account(now_ns(), counters) })
     }
 
@@ -62,7 +70,7 @@ impl Recorder {
             self.window.note_missing_waits(walked);
         }
         self.catch_up();
-        let earlier_counters = self.kernel.counters()?;
+        let earlier_counters = self.counters_so_far()?;
         let next = Window { earlier_counters, was_paused: self.is_paused, ..Window::starting_now() };
         self.reader.count_unfinished_waits();
         let snapshot = self.account(next.started_ns, earlier_counters);
@@ -78,17 +86,23 @@ impl Recorder {
     /// Ends the last window, and the recording.
     pub fn finish(mut self, names: &mut Names) -> Result<Profile> {
         self.end();
-        let counters = self.kernel.counters()?;
+        let counters = self.final_counters()?;
         let snapshot = self.account(self.window.ended_ns.unwrap_or_else(now_ns), counters);
         let Self {
-            kernel, ring, triggers, reader: Reader { stacks, sideband, publisher, waits, .. }, priority, ..
+            kernel,
+            ring,
+            triggers,
+            pacer,
+            reader: Reader { stacks, sideband, publisher, waits, overflows, .. },
+            priority,
+            ..
         } = self;
         priority.into_iter().for_each(RaisedPriority::lower);
         drop(kernel);
         // Detaching waits for the kernel, which can happen while names are looked up.
         Ok(std::thread::scope(|scope| {
             let _ = std::thread::Builder::new()
-                .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits)));
+                .spawn_scoped(scope, move || drop((triggers, sideband, ring, publisher, waits, overflows, pacer)));
             Snapshot { stacks, ..snapshot }.into_profile(names)
         }))
     }
@@ -102,6 +116,31 @@ impl Recorder {
         self.drain();
         self.reader.processes.settle_clocks(&clocks);
         self.allow_for_throttling();
+    }
+
+    /// The kernel's counts, less the samples that are still on their way. Those belong to the next window.
+    fn counters_so_far(&self) -> Result<Counters> {
+        let mut counters = self.kernel.counters()?;
+        let on_their_way = self.reader.missing_samples(&counters);
+        counters.taken_samples.iter_mut().zip(on_their_way).for_each(|(taken, missing)| *taken -= missing);
+        Ok(counters)
+    }
+
+    /// The kernel's counts, once the last samples that it took have arrived.
+    fn final_counters(&mut self) -> Result<Counters> {
+        const PATIENCE: Duration = Duration::from_millis(250);
+        let started = Instant::now();
+        loop {
+            let counters = self.kernel.counters()?;
+            if self.reader.missing_samples(&counters).iter().all(|&missing| missing == 0)
+                || started.elapsed() > PATIENCE
+            {
+                return Ok(counters);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+            self.reader.finish_parked(u64::MAX);
+            self.drain();
+        }
     }
 
     /// A snapshot with all but its stacks.
@@ -127,8 +166,11 @@ impl Recorder {
     /// Gives a warning if the kernel refuses.
     fn name_kernel_places(&mut self) -> Option<String> {
         let mut refusal = None;
-        for place in &self.reader.stacks.places {
-            let Place::Kernel(address) = *place else { continue };
+        let places = self.reader.stacks.places.iter();
+        let addresses =
+            places.filter_map(|place| if let Place::Kernel(address) = place { Some(address.0) } else { None });
+        // Only the names show which frames were interrupted, and so are not return addresses after all.
+        for address in addresses.flat_map(|address| [address, address.wrapping_add(1)]).map(FileAddress) {
             self.kernel_names.entry(address).or_insert_with(|| {
                 let symbol = refusal
                     .is_none()

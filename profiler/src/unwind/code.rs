@@ -1,5 +1,7 @@
 //! Small questions about x86-64 machine code.
 
+use std::ops::Range;
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
 /// Bytes, and the address of the first.
@@ -7,6 +9,16 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKi
 pub struct MachineCode<'a> {
     pub start: u64,
     pub bytes: &'a [u8],
+}
+
+/// A call, or a jump out of its function.
+#[derive(Clone, Copy)]
+pub struct Branch {
+    /// The address after it.
+    pub end: u64,
+    /// `None` for a call through a pointer or a stub.
+    pub target: Option<u64>,
+    pub is_call: bool,
 }
 
 /// `mov $15, %rax; syscall` in its two encodings: `rt_sigreturn`.
@@ -81,6 +93,19 @@ impl<'a> MachineCode<'a> {
     pub fn stub_slot(self, address: u64) -> Option<u64> {
         let jump = self.instructions(address).take(4).find(ends_run)?;
         (jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand()).then(|| jump.ip_rel_memory_address())
+    }
+
+    /// The calls of a function, and its direct jumps to other code.
+    pub fn branches(self, function: Range<u64>) -> Vec<Branch> {
+        let instructions = self.instructions(function.start).take_while(|instruction| instruction.ip() < function.end);
+        let branch = |instruction: Instruction| {
+            let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+            let direct = (instruction.op0_kind() == OpKind::NearBranch64).then(|| instruction.near_branch_target());
+            let target = direct.filter(|&target| self.stub_slot(target).is_none());
+            let leaves = target.is_some_and(|target| !function.contains(&target));
+            (is_call || leaves).then_some(Branch { end: instruction.next_ip(), target, is_call })
+        };
+        instructions.filter_map(branch).collect()
     }
 
     /// The targets of the direct jumps in `start..end`.

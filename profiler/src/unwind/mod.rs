@@ -11,6 +11,6 @@ mod table;
 
 pub use analysis::from_entry as rule_from_entry;
 pub use cfi::CallFrameIndex;
-pub use code::MachineCode;
+pub use code::{Branch, MachineCode};
 pub use recover::{Guess, guesses};
 pub use table::{Row, Table};

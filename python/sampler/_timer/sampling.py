@@ -18,8 +18,8 @@ CLOCKS = (None, "cpu-clock", "task-clock", "cycles")
 
 
 def checked_options(event: str | None, **values: object) -> list[str]:
-    if event in CLOCKS and values["interval"] is None and values["frequency"] is None:
-        values["frequency"] = CLOCK_FREQUENCY
+    if event in CLOCKS:
+        values["default_frequency"] = CLOCK_FREQUENCY
     options = _options.as_options(event=event, **values)
     _options.check(options, [], RECORDER_SECONDS)
     return options

@@ -10,7 +10,6 @@ mod spread;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::value_parser;
 
@@ -21,7 +20,6 @@ use self::side::Side;
 use super::print::print;
 use super::session::Session;
 use super::{Failure, diff, setup};
-use crate::events::Rate;
 use crate::files::Caller;
 use crate::format::text::printable;
 use crate::profile::{Event, Role};
@@ -140,7 +138,7 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         arguments.comparison.check(&[Event::recorded("Ir", Role::Instructions)])?;
         return Callgrind::find().map(Some);
     }
-    arguments.method.sampling.default_to(Rate::Time(Duration::from_secs_f64(DEFAULT_HZ.recip())));
+    arguments.method.sampling.default_frequency = Some(DEFAULT_HZ);
     let setup = arguments.method.prepare(String::new())?;
     arguments.comparison.check(&setup.events())?;
     Session::check_access(&setup).map_err(|error| {

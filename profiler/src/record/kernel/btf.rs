@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const FUNCTION: u32 = 12;
 /// `typedef`, `volatile` and `const`.
 const ALIASES: std::ops::RangeInclusive<u32> = 8..=10;
 
@@ -40,6 +41,10 @@ impl<'a> Btf<'a> {
         self.find(structure, path).with_context(|| {
             format!("unsupported kernel: its struct {structure} has no member {path}; try a newer sampler")
         })
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.types.iter().any(|words| kind(words) == Some(FUNCTION) && self.is_named(words, name))
     }
 
     fn parse(bytes: &'a [u8]) -> Option<Self> {

@@ -11,69 +11,73 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use bytemuck::{bytes_of, cast};
 use nix::errno::Errno;
 use sampler_ebpf::config::Config;
-use sampler_ebpf::records::{Counters, KernelName};
+use sampler_ebpf::pacing::Pacing;
+use sampler_ebpf::records::{Counters, KernelName, MAX_EVENTS};
 use sampler_ebpf::tables::BLOCK_WORDS;
 use sampler_ebpf::waits::MAX_THREADS;
 
 use super::btf::Btf;
 use super::publish::Publisher;
 use super::row_store::ROW_WORDS;
-use super::{Followed, Scope};
+use super::{Followed, Scope, SharedArray};
 
 /// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
 
-/// The first with `bpf_loop`.
-const OLDEST_RELEASE: (u32, u32) = (5, 17);
+/// The host takes them within a tenth of a second, and only a small share of samples is parked.
+const PARKED_FOR_EACH_CPU: u32 = 64;
 const TRACEPOINTS: [&str; 5] =
     ["sched_process_fork", "sched_process_exec", "sched_process_exit", "sched_process_free", "vm_unmapped_area"];
 
 pub struct Kernel {
     pub(super) programs: Ebpf,
     pub followed: Followed,
+    /// One more than the highest CPU's number.
+    pub cpu_slots: u32,
     counters: PerCpuArray<MapData, [u64; size_of::<Counters>() / 8]>,
 }
 
-/// Gives the kernel's release, if it is recent enough.
-pub fn check_release() -> Result<String> {
-    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
-    let mut numbers =
-        release.split(|character: char| !character.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
-    let (major, minor) = OLDEST_RELEASE;
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    ensure!(version >= OLDEST_RELEASE, "unsupported kernel: Linux {release} is too old; use {major}.{minor} or later");
-    Ok(release)
+/// What a recording samples on, each of which takes its own programs and memory.
+#[derive(Clone, Copy)]
+pub struct Uses {
+    pub software_events: bool,
+    pub hardware_events: bool,
+    pub waits: bool,
 }
 
 impl Kernel {
-    /// `times_waits` makes room for the scheduler's program.
     pub fn load(
         scope: &Scope,
         max_depth: u32,
         cpus: &[u32],
-        times_waits: bool,
+        uses: Uses,
     ) -> Result<(Self, RingBuf<MapData>, Publisher)> {
-        let lanes = cpus.iter().max().map_or(1, |highest| highest + 1);
+        let cpu_slots = cpus.iter().max().map_or(1, |highest| highest + 1);
+        let first_nested_lane =
+            if uses.software_events && (uses.hardware_events || uses.waits) { cpu_slots } else { 0 };
         let (offsets, guard) = Btf::with_kernels(|btf| Ok((btf.kernel_offsets()?, scope.guard(btf)?)))?;
         let config = Config {
             scope: scope.number(),
             max_depth,
             pid_namespace: nested_pid_namespace()?,
             ring_bytes: (cpus.len() as u32).clamp(4, 64).next_power_of_two() << 20,
-            first_wait_lane: lanes,
+            cpu_slots,
+            first_nested_lane,
             offsets,
             guard,
         };
         ensure!(
-            !times_waits || config.offsets.task_on_cpu != 0,
+            !uses.waits || config.offsets.task_on_cpu != 0,
             "unsupported kernel: timing waits needs one built with CONFIG_SMP; use --mode cpu"
         );
         let mut programs = (EbpfLoader::new().btf(None).verifier_log_level(VerifierLogLevel::DEBUG))
             .override_global("CONFIG", bytes_of(&config), true)
             .map_max_entries("RING", config.ring_bytes)
-            .map_max_entries("SCRATCH", if times_waits { 2 * lanes } else { lanes })
-            .map_max_entries("THINNING", if times_waits { lanes } else { 1 })
-            .map_max_entries("WAITS", if times_waits { MAX_THREADS } else { 1 })
+            .map_max_entries("SCRATCH", first_nested_lane + cpu_slots)
+            .map_max_entries("PACING", MAX_EVENTS as u32 * cpu_slots)
+            .map_max_entries("PARKED", if uses.hardware_events { PARKED_FOR_EACH_CPU * cpu_slots } else { 1 })
+            .map_max_entries("THINNING", if uses.waits { cpu_slots } else { 1 })
+            .map_max_entries("WAITS", if uses.waits { MAX_THREADS } else { 1 })
             .map_max_entries("ROWS", (ROW_WORDS / BLOCK_WORDS) as u32)
             .load(OBJECT)
             .map_err(|error| explain(error.into()))?;
@@ -91,7 +95,7 @@ impl Kernel {
         let (ring, publisher) = (take("RING")?.try_into()?, Publisher::new(&mut take)?);
         let (followed, counters) = (Followed::new(take("PROCESSES")?)?, take("COUNTERS")?.try_into()?);
         return_freed_memory();
-        Ok((Self { programs, followed, counters }, ring, publisher))
+        Ok((Self { programs, followed, cpu_slots, counters }, ring, publisher))
     }
 
     pub(super) fn program<T>(&mut self, name: &str) -> Result<&mut T>
@@ -102,10 +106,21 @@ impl Kernel {
     }
 
     /// Loads the program for the run's event with this index.
-    pub fn sample_program(&mut self, event: usize) -> Result<BorrowedFd<'_>> {
-        let program = self.program::<PerfEvent>(&format!("sample_{event}"))?;
-        program.load().map_err(|error| explain(error.into()))?;
+    pub fn sample_program(&mut self, event: usize, is_hardware: bool) -> Result<BorrowedFd<'_>> {
+        let program =
+            self.program::<PerfEvent>(&format!("{}_{event}", if is_hardware { "overflow" } else { "sample" }))?;
+        if program.fd().is_err() {
+            program.load().map_err(|error| explain(error.into()))?;
+        }
         Ok(program.fd()?.as_fd())
+    }
+
+    /// By event, and then by CPU.
+    pub fn take_pacing(&mut self) -> Result<SharedArray<Pacing>> {
+        SharedArray::of(
+            self.programs.take_map("PACING").context("no map PACING")?,
+            MAX_EVENTS * self.cpu_slots as usize,
+        )
     }
 
     /// Writes to one of the maps that hold a single number.

@@ -52,8 +52,8 @@ impl<'a> SampleRecord<'a> {
     fn decode(bytes: &'a [u8]) -> Option<Self> {
         let (header, rest) = bytes.split_at_checked(size_of::<Sample>())?;
         let header: &Sample = try_from_bytes(header).ok()?;
-        let (kernel, rest) = rest.split_at_checked(8 * usize::from(header.kernel_words))?;
-        let (native, python) = rest.split_at_checked(8 * usize::from(header.native_words))?;
+        let (native, rest) = rest.split_at_checked(8 * usize::from(header.native_words))?;
+        let (python, kernel) = rest.split_at_checked(8 * usize::from(header.python_words))?;
         let (native, deferred) = if matches!(header.native_end, end::DEFERRED | end::DEFERRED_IN_PART) {
             let (native, registers) = native.split_at(native.len().checked_sub(size_of::<Registers>())?);
             (native, Some(try_from_bytes(registers).ok()?))
@@ -62,6 +62,15 @@ impl<'a> SampleRecord<'a> {
         };
         let (kernel, native, python) =
             (try_cast_slice(kernel).ok()?, try_cast_slice(native).ok()?, try_cast_slice(python).ok()?);
-        Some(Self { header, kernel, native, deferred, python })
+        Some(Self { native, deferred, python, ..Self::in_kernel(header, kernel) })
+    }
+
+    /// A sample with only kernel frames, which are the first of `words`.
+    pub fn in_kernel(header: &'a Sample, words: &'a [u64]) -> Self {
+        /// A call chain that perf made starts with a word from here up, which says whose frames follow.
+        const FIRST_MARKER: u64 = (-4095i64).cast_unsigned();
+        let words = words.get(..header.kernel_words.into()).unwrap_or_default();
+        let kernel = &words[words.iter().take_while(|&&word| word >= FIRST_MARKER).count()..];
+        Self { header, kernel, native: &[], deferred: None, python: &[] }
     }
 }

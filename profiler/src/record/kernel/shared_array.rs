@@ -10,7 +10,7 @@ use aya::maps::{Map, MapData};
 use bytemuck::Pod;
 use memmap2::{MmapOptions, MmapRaw};
 
-pub(super) struct SharedArray<T> {
+pub struct SharedArray<T> {
     memory: MmapRaw,
     /// Programs that load later refer to the array by its descriptor.
     _map: Option<MapData>,
@@ -27,19 +27,27 @@ impl<T: Pod> SharedArray<T> {
         }
     }
 
-    pub fn of(map: Map, length: usize) -> Result<Self> {
+    pub(super) fn of(map: Map, length: usize) -> Result<Self> {
         let Map::Array(map) = map else { bail!("not an array") };
         let memory = MmapOptions::new().len(length * size_of::<T>()).map_raw(map.fd().as_fd().as_raw_fd())?;
         Ok(Self { memory, _map: Some(map), element: PhantomData })
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.memory.len() / size_of::<T>()
     }
 
-    pub fn as_slice(&self) -> &[T] {
+    /// Only for an array that the programs do not write to.
+    pub(super) fn as_slice(&self) -> &[T] {
         // SAFETY: the programs only read the array, and `set` cannot be called during the borrow.
         unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len()) }
+    }
+
+    /// A program may be writing to it, so its words may be of different moments.
+    pub fn get(&self, index: usize) -> T {
+        assert!(index < self.len());
+        // SAFETY: the index is within the mapping, which is aligned to a page, and any bytes are a valid `T`.
+        unsafe { self.memory.as_ptr().cast::<T>().add(index).read_volatile() }
     }
 
     /// Stores `value`, after all earlier stores are visible to the programs.

@@ -1,16 +1,17 @@
 //! Turns the ring buffer's records into counted stacks, with the targets as they were at the time.
 
+mod stopped;
 mod waiting;
 
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_ebpf::memory::Memory;
 use sampler_ebpf::python::code::describe_at;
-use sampler_ebpf::records::{Code, MAX_EVENTS, NativeFrame, Sample, end};
-use sampler_ebpf::unwind::{CodeAddress, Registers};
+use sampler_ebpf::records::{Code, Counters, MAX_EVENTS, NativeFrame, Sample, end};
+use sampler_ebpf::unwind::Registers;
 
 use super::host_walk::HostWalk;
-use super::kernel::{Publisher, Record, SampleRecord};
+use super::kernel::{Overflows, Publisher, Record, SampleRecord};
 use super::procfs::LiveMemory;
 use super::sideband::Sideband;
 use super::skid;
@@ -30,10 +31,16 @@ pub struct Reader {
     pub stacks: Stacks,
     /// `None` unless waits are timed.
     pub waits: Option<Waits>,
+    /// `None` unless a hardware event is sampled.
+    pub overflows: Option<Overflows>,
     pub weights: [Weights; MAX_EVENTS],
     pub is_precise: [bool; MAX_EVENTS],
     pub walked_in_kernel: u64,
     pub finished_on_host: u64,
+    /// The waits in this window that the kernel took no sample of, so that the reader did.
+    pub waits_taken_here: u64,
+    /// For each event, the kernel's samples that have arrived since the start.
+    received: [u64; MAX_EVENTS + 1],
     max_depth: u32,
     /// Every change up to this time is part of `processes`.
     applied_until_ns: u64,
@@ -51,10 +58,13 @@ impl Reader {
             publisher,
             stacks: Stacks::default(),
             waits: None,
+            overflows: None,
             weights: Default::default(),
             is_precise: Default::default(),
             walked_in_kernel: 0,
             finished_on_host: 0,
+            waits_taken_here: 0,
+            received: Default::default(),
             max_depth,
             applied_until_ns: 0,
             copies: FxHashMap::default(),
@@ -114,10 +124,16 @@ impl Reader {
         for tally in self.waits.iter_mut().flat_map(Waits::tallies) {
             *tally = self.stacks.carry_over(&ended, *tally);
         }
-        (self.weights, self.walked_in_kernel, self.finished_on_host) = Default::default();
+        (self.weights, self.walked_in_kernel, self.finished_on_host, self.waits_taken_here) = Default::default();
         self.processes.next_window(ended.modules(), starts_code_epoch);
         self.publisher.keep_only(&self.processes.modules.directories());
         ended
+    }
+
+    /// For each event, the samples that the kernel has taken, and that are neither here nor known to be lost.
+    pub fn missing_samples(&self, counters: &Counters) -> [u64; MAX_EVENTS + 1] {
+        let accounted = |event: usize| self.received[event] + counters.lost_samples[event];
+        std::array::from_fn(|event| counters.taken_samples[event].saturating_sub(accounted(event)))
     }
 
     fn read_code(&mut self, bytes: &[u8]) {
@@ -145,24 +161,33 @@ impl Reader {
         sample.native.clone_into(&mut self.frames);
         let truncation = if let Some(registers) = sample.deferred {
             self.finished_on_host += 1;
-            let mut copy = self.copies.remove(&header.lane).unwrap_or_default();
+            let mut copy = self.copies.remove(&header.lane.into()).unwrap_or_default();
             let truncation = self.finish_walk(header, registers, copy.select(header.time_ns));
-            self.copies.insert(header.lane, copy);
+            self.copies.insert(header.lane.into(), copy);
             truncation
         } else {
             self.walked_in_kernel += 1;
             match header.native_end {
                 end::TOO_DEEP => Some(Truncation::TooDeep),
                 end::NOT_64_BIT => Some(Truncation::Not64Bit),
+                end::MISSED => Some(Truncation::UserStackMissed),
                 _ => None,
             }
         };
-        if self.is_precise.get(usize::from(header.event)) == Some(&true) && sample.kernel.is_empty() {
-            self.correct_skid(header);
+        self.accept(sample, truncation);
+    }
+
+    /// Counts and weighs one of the kernel's samples, whose native frames are in `self.frames`.
+    fn accept(&mut self, sample: &SampleRecord<'_>, mut truncation: Option<Truncation>) {
+        let header = sample.header;
+        self.received[usize::from(header.event).min(MAX_EVENTS)] += 1;
+        if self.is_precise.get(usize::from(header.event)) == Some(&true) {
+            let (process, modules) = self.processes.sampled(Pid(header.pid));
+            truncation = skid::correct(&mut self.frames, sample, &process.image.space, modules).err().or(truncation);
         }
         let tally = self.count(sample, truncation);
         if let Some(weights) = self.weights.get_mut(usize::from(header.event)) {
-            weights.add(header.lane, header.period.max(1));
+            weights.add(header.cpu.into(), header.period.max(1));
             self.stacks.add_weight(tally, header.period.max(1), header.time_ns);
         } else if let Some(waits) = &mut self.waits {
             waits.begin(header.tid, header.time_ns, tally);
@@ -173,17 +198,6 @@ impl Reader {
     fn count(&mut self, sample: &SampleRecord<'_>, truncation: Option<Truncation>) -> TallyId {
         let (process, modules) = self.processes.sampled(Pid(sample.header.pid));
         self.stacks.add(sample, &NativeStack { frames: &self.frames, truncation }, process, modules)
-    }
-
-    fn correct_skid(&mut self, header: &Sample) {
-        let (process, modules) = self.processes.sampled(Pid(header.pid));
-        skid::correct(&mut self.frames, header.event_ip, |ip: CodeAddress| {
-            let mapping = process.image.space.find(ip)?;
-            let loaded = &modules[mapping.module];
-            let function =
-                loaded.table.as_ref()?.function_around(loaded.module.elf()?, mapping.file_address(ip.for_lookup()));
-            Some(function?.start.wrapping_add(mapping.bias))
-        });
     }
 
     fn finish_walk(&mut self, header: &Sample, registers: &Registers, stack: &mut impl Memory) -> Option<Truncation> {

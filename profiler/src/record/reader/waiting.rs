@@ -1,15 +1,12 @@
 //! The reader's part in waits: walking blocked threads, and giving each wait's time to its stack.
 
 use bytemuck::Zeroable;
-use sampler_ebpf::records::{Blocked, NativeFrame, Sample, WAIT_EVENT, end};
+use sampler_ebpf::records::{Blocked, Sample, WAIT_EVENT, end};
 use sampler_ebpf::waits::Wait;
 
 use super::Reader;
-use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
-use crate::record::blocked_python;
 use crate::record::kernel::SampleRecord;
-use crate::record::procfs::LiveMemory;
 use crate::record::stacks::Stacks;
 use crate::record::waits::{Part, Waits};
 
@@ -23,32 +20,13 @@ impl Reader {
             return;
         }
         self.advance_to(blocked.time_ns);
-        let mut header = header_of(&blocked.wait);
-        self.frames.clear();
-        let truncation = match (blocked.is_64_bit, blocked.registers.sp()) {
-            (0, _) => Some(Truncation::Not64Bit),
-            // A worker that the kernel runs inside the process.
-            (_, 0) => None,
-            _ => self.finish_walk(&header, &blocked.registers, &mut LiveMemory(Tid(header.tid))),
-        };
-        let (process, modules) = self.processes.sampled(Pid(header.pid));
-        let in_interpreter =
-            |frame: &NativeFrame| process.image.interpreter.is_some_and(|mapping| mapping.holds(frame.ip));
-        let mut python = Vec::new();
-        if truncation.is_some() || self.frames.iter().any(in_interpreter) {
-            (python, header.python_end) =
-                blocked_python::walk(blocked, process, modules, self.max_depth, &mut self.code);
-        }
-        if !self.processes.guard.still_allows(Pid(header.pid), Tid(header.tid)) {
-            let code_objects = &mut self.processes.sampled(Pid(header.pid)).0.image.code_objects.current;
-            return python.iter().for_each(|entry| drop(code_objects.remove(&entry.value)));
-        }
+        let mut header = Sample { kernel_words: blocked.kernel_words as u8, ..header_of(&blocked.wait) };
+        let Some((truncation, python)) = self.walk_stopped_thread(&mut header, &blocked.user) else { return };
         // Had it run meanwhile, the frames might be of two different stacks.
         if is_blocked(&self.waits) {
-            let kernel = blocked.kernel.get(..blocked.kernel_words as usize).unwrap_or_default();
-            let sample = SampleRecord { header: &header, kernel, native: &[], deferred: None, python: &python };
+            (self.finished_on_host, self.waits_taken_here) = (self.finished_on_host + 1, self.waits_taken_here + 1);
+            let sample = SampleRecord { python: &python, ..SampleRecord::in_kernel(&header, &blocked.kernel) };
             let tally = self.count(&sample, truncation);
-            self.finished_on_host += 1;
             self.waits.iter_mut().for_each(|waits| waits.begin(header.tid, blocked.wait.start_ns, tally));
         }
     }
@@ -82,10 +60,8 @@ impl Reader {
         let Part { weight: weight @ 1.., start_ns, tally } = part else { return };
         let tally = tally.unwrap_or_else(|| {
             self.frames.clear();
-            self.finished_on_host += 1;
-            let sample =
-                SampleRecord { header: &header_of(wait), kernel: &[], native: &[], deferred: None, python: &[] };
-            self.count(&sample, Some(Truncation::WaitNotWalked))
+            (self.finished_on_host, self.waits_taken_here) = (self.finished_on_host + 1, self.waits_taken_here + 1);
+            self.count(&SampleRecord::in_kernel(&header_of(wait), &[]), Some(Truncation::WaitNotWalked))
         });
         self.stacks.add_weight(tally, weight, start_ns);
     }

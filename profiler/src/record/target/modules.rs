@@ -12,10 +12,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::opening::{is_worth_holding, open_mapped, without_deleted_mark};
 use crate::binary::{Contents, Elf, Generated, Module, Root};
-use crate::ids::{Pid, Tid};
+use crate::ids::{FileAddress, Pid, Tid};
 use crate::python::{self, Runtime, Unsupported};
 use crate::record::procfs::{self, LiveMemory, Region};
-use crate::unwind::{Guess, Table};
+use crate::unwind::{Branch, Guess, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ModuleId(pub u32);
@@ -29,6 +29,8 @@ pub struct Loaded {
     pub directory: Option<u32>,
     /// What analysis said of each address, and whether a call came before it.
     pub guesses: FxHashMap<(u64, bool), Vec<Guess>>,
+    /// By their start, the functions that the correction for skid has looked into.
+    pub branches: FxHashMap<FileAddress, Vec<Branch>>,
     file: Option<(File, Version)>,
 }
 
@@ -87,8 +89,15 @@ impl Modules {
         }
         let id = ModuleId(self.next_id);
         self.next_id = id.0.wrapping_add(1);
-        let loaded =
-            Loaded { module: module.into(), python, table: None, directory: None, guesses: FxHashMap::default(), file };
+        let loaded = Loaded {
+            module: module.into(),
+            python,
+            table: None,
+            directory: None,
+            guesses: FxHashMap::default(),
+            branches: FxHashMap::default(),
+            file,
+        };
         self.loaded.insert(id, loaded);
         id
     }

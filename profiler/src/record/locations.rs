@@ -1,0 +1,62 @@
+//! Turns one frame of a counted stack into a profile's location and functions.
+
+use super::names::{Nameable, Names};
+use super::snapshot::Snapshot;
+use super::stacks::Place;
+use super::target::ModuleId;
+use crate::intern::Interner;
+use crate::profile::health::Nameless;
+use crate::profile::{Function, Language, Line, Location};
+use crate::python;
+use crate::symbols::{Resolved, SourceFrame};
+
+pub const KERNEL: &str = "[kernel]";
+
+/// A module, or `None` for the kernel.
+pub type Home = Option<ModuleId>;
+
+/// A place's frames, and why it has no name if it has none.
+pub fn locate(
+    place: &Place,
+    snapshot: &Snapshot,
+    names: &Names,
+    functions: &mut Interner<Function>,
+) -> (Location, Option<(Nameless, Home)>) {
+    let mut line = |function, number| Line { function: functions.insert_full(function).0 as u32, number };
+    let (home, address, is_return) = match *place {
+        Place::Native { module, address, is_return } => (Some(module), address, is_return),
+        Place::Kernel(address) => (None, address, false),
+        Place::Python { function, line: number } => {
+            let (name, file) = snapshot.stacks.python_functions[function as usize].clone();
+            let function =
+                Function { name, file, module: String::new(), language: Language::Python, is_plumbing: false };
+            return (Location { address: 0, lines: vec![line(function, number)] }, None);
+        }
+    };
+    let nameable = home.map(|id| &snapshot.modules[&id]);
+    let module = nameable.map_or(KERNEL.into(), |nameable| nameable.module.path.to_string_lossy());
+    let in_interpreter = nameable.is_some_and(|nameable| nameable.is_interpreter);
+    let language = if home.is_some() { Language::Native } else { Language::Kernel };
+    let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
+        line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
+    };
+    let (lines, gap) = match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
+    {
+        Resolved::Named(frames) => (
+            frames
+                .iter()
+                .map(|frame| native(frame.clone(), in_interpreter && python::is_plumbing(&frame.name)))
+                .collect(),
+            None,
+        ),
+        Resolved::Unnamed(start) => {
+            let name = nameable.map_or(KERNEL.to_owned(), |nameable| {
+                format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
+            });
+            let reason = nameable.map_or(Nameless::KernelHidden, Nameable::why_nameless);
+            // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
+            (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
+        }
+    };
+    (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
+}
