@@ -83,11 +83,17 @@ pub fn apt(packages: &[&str]) -> Result<()> {
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(&missing).run()
 }
 
-/// Unpacks `package` from Debian 12's backports as the tool `name`. The system's sources and
+/// Whether this is Debian 12, some of whose programs are too old for the tests.
+pub fn is_bookworm() -> bool {
+    fs::read_to_string("/etc/os-release").unwrap_or_default().lines().any(|line| line == "VERSION_CODENAME=bookworm")
+}
+
+/// Unpacks `packages` from Debian 12's backports as the tool `name`. The system's sources and
 /// packages stay as they are.
-pub fn backport(name: &str, package: &str) -> Result<PathBuf> {
+pub fn backport(name: &str, packages: &[&str]) -> Result<PathBuf> {
     const SUITE: &str = "bookworm-backports";
-    tool(name, &format!("{package}/{SUITE}"), |folder| {
+    let packages: Vec<_> = packages.iter().map(|package| format!("{package}/{SUITE}")).collect();
+    tool(name, &packages.join(" "), |folder| {
         let mirrors = Command::new("apt-get")
             .args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"])
             .read()?;
@@ -105,10 +111,17 @@ pub fn backport(name: &str, package: &str) -> Result<PathBuf> {
         };
         // An update empties its folder of lists of all else, unless it is told not to.
         private_apt_get().args(["update", "--no-list-cleanup"]).run()?;
-        private_apt_get().arg("download").arg(format!("{package}/{SUITE}")).run()?;
-        let archive = fs::read_dir(&downloads)?.next().context("apt-get downloaded nothing")??;
-        Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(folder).run()
+        private_apt_get().arg("download").args(&packages).run()?;
+        unpack_all(downloads.path(), folder)
     })
+}
+
+/// Unpacks each Debian package in `downloads` into `folder`.
+pub fn unpack_all(downloads: &Path, folder: &Path) -> Result<()> {
+    for package in fs::read_dir(downloads)? {
+        Command::new("dpkg-deb").arg("--extract").args([&package?.path(), folder]).run()?;
+    }
+    Ok(())
 }
 
 /// Fetches the package lists: a fresh machine has none, and old ones name withdrawn files.

@@ -38,9 +38,12 @@ enum Task {
     Dist,
     /// Check recordings on Debian's kernels, in QEMU
     Vm {
-        /// Boot only this series of kernel
-        #[arg(long, value_name = "VERSION", value_parser = vm::KERNEL_SERIES)]
-        kernel: Option<String>,
+        /// Boot only this guest. `pmu` is both of those with a simulated PMU
+        #[arg(value_parser = clap::builder::PossibleValuesParser::new(vm::names()))]
+        name: Option<String>,
+        /// Run only these checks
+        #[arg(long, value_name = "CHECK", value_delimiter = ',')]
+        only: Vec<String>,
     },
     /// Measure cost and completeness beside perf and py-spy
     Bench {
@@ -78,7 +81,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test { filter } => test::run(&filter),
         Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
         Task::Dist => dist::run(),
-        Task::Vm { kernel } => vm::run(kernel.as_deref()),
+        Task::Vm { name, only } => vm::run(name.as_deref(), &only),
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Lint => lint::run(),

@@ -129,9 +129,8 @@ pub fn venv_with(name: &str, packages: &[&str]) -> Result<PathBuf> {
 /// Built-in events are checked against perf's tables, and Debian 12's own perf predates Zen 4 and
 /// Meteor Lake. Elsewhere the tests use the system's perf if it is recent enough.
 fn install_recent_perf() -> Result<()> {
-    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
-    if release.lines().any(|line| line == "VERSION_CODENAME=bookworm") {
-        install::backport("perf", "linux-perf")?;
+    if install::is_bookworm() {
+        install::backport("perf", &["linux-perf"])?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The guest's whole file system: busybox, `sampler`, the targets, and Debian's Python.
+//! The guest's whole file system: busybox, `sampler`, the targets, and Debian's xz and Python.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,23 +8,36 @@ use anyhow::{Context, Result};
 
 use crate::command::Checked;
 use crate::toolbox::{DEBIAN_PYTHON, python_headers};
-use crate::workspace;
+use crate::{dist, workspace};
 
-const NATIVE_TARGETS: [&str; 5] = [
+const NATIVE_TARGETS: [&str; 10] = [
     "tests/targets/split.c",
     "tests/targets/waits/shares.c",
+    "tests/targets/periodic.c",
     "tests/targets/counters/faults.c",
+    "tests/targets/counters/pingpong.c",
+    "tests/targets/counters/sleepers.c",
+    "tests/targets/counters/syscalls.c",
+    "tests/targets/counters/tour.c",
     "xtask/assets/guest/deep.c",
     "xtask/assets/guest/fork_exec.c",
 ];
 
-/// Builds the archive in `scratch` and returns its path.
-pub fn build(sampler: &Path, static_sampler: &Path, scratch: &Path) -> Result<PathBuf> {
+/// Builds the archive of a guest that makes the recordings for `checks`, in `scratch`, and returns its path.
+pub fn build(sampler: &Path, pmu_module: Option<&Path>, checks: &[&str], scratch: &Path) -> Result<PathBuf> {
     let tree = Tree(scratch.join("root"));
-    tree.copy(&workspace::root().join("xtask/assets/guest/init"), "/init")?;
+    let assets = workspace::root().join("xtask/assets/guest");
+    tree.copy(&assets.join("init"), "/init")?;
+    tree.copy(&assets.join(if pmu_module.is_some() { "pmu.sh" } else { "clock.sh" }), "/script")?;
+    fs::write(tree.place("/checks")?, checks.join(" "))?;
+    pmu_module.iter().try_for_each(|module| tree.copy(module, "/fake_pmu.ko"))?;
     tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
     tree.copy_program(sampler, "/bin/sampler")?;
-    tree.copy(static_sampler, "/bare/sampler")?;
+    if checks.contains(&"static") {
+        dist::build_static(&tree.place("/bare/sampler")?)?;
+    }
+    tree.copy_program(Path::new("/usr/bin/xz"), "/usr/bin/xz")?;
+    compile("xtask/assets/guest/old_uname.c", &tree.place("/app/old_uname.so")?).args(["-shared", "-fPIC"]).run()?;
     // Busybox's own cannot change the user.
     tree.copy_program(Path::new("/usr/bin/setpriv"), "/usr/bin/setpriv")?;
     add_native_targets(&tree)?;
@@ -67,7 +80,7 @@ fn add_python_target(tree: &Tree) -> Result<()> {
     }
 
     let sources = workspace::root().join("tests/targets/python");
-    for script in ["blocked.py", "callback.py", "workload.py"] {
+    for script in ["blocked.py", "callback.py", "split.py", "workload.py"] {
         tree.copy(&sources.join(script), Path::new("/app").join(script))?;
     }
     let extension = tree.place("/app/native.so")?;

@@ -7,35 +7,66 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::command::Checked;
-use crate::install;
+use crate::{install, workspace};
 
-const IMAGE: &str = "vmlinuz";
+/// The folder that holds a kernel's packages, unpacked.
+pub struct Kernel(PathBuf);
 
-/// The image of the newest kernel of `series` at the time when it was first asked for.
-pub fn install(series: &str) -> Result<PathBuf> {
-    let recipe = format!("Debian's cloud kernel {series}");
+/// The newest kernel of `series` at the time when it was first asked for.
+pub fn install(series: &str) -> Result<Kernel> {
+    let recipe = format!("Debian's cloud kernel {series} with its headers");
     let folder = install::tool(&format!("kernel/{series}"), &recipe, |folder| {
         install::refresh_apt_lists()?;
         let names = Command::new("apt-cache").args(["pkgnames", "linux-image-"]).read()?;
         let release = newest_release(&names, series).context("apt has no such kernel")?;
-        fs::create_dir(folder)?;
-        unpack(release, &folder.join(IMAGE))
+        let (image, headers) = (format!("linux-image-{release}"), format!("linux-headers-{release}"));
+        let needs = Command::new("apt-cache").args(["depends", &headers]).read()?;
+        let parts =
+            needs.split_whitespace().filter(|name| name.starts_with("linux-kbuild-") || name.ends_with("-common"));
+        unpack(parts.chain([&*image, &*headers]), folder)
     })?;
-    Ok(folder.join(IMAGE))
+    Ok(Kernel(folder))
 }
 
-fn unpack(release: &str, image: &Path) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
+fn unpack<'a>(packages: impl Iterator<Item = &'a str>, folder: &Path) -> Result<()> {
+    let downloads = tempfile::tempdir()?;
     Command::new("apt-get")
         // Its download user cannot enter a private folder, and it would warn about that.
         .args(["-qq", "-o", "APT::Sandbox::User=root", "download"])
-        .arg(format!("linux-image-{release}"))
-        .current_dir(scratch.path())
+        .args(packages)
+        .current_dir(&downloads)
         .run()?;
-    let package = fs::read_dir(scratch.path())?.next().context("apt-get downloaded nothing")??;
-    Command::new("dpkg-deb").arg("--extract").args([&package.path(), scratch.path()]).run()?;
-    fs::copy(scratch.path().join(format!("boot/vmlinuz-{release}")), image)?;
-    Ok(())
+    install::unpack_all(downloads.path(), folder)
+}
+
+impl Kernel {
+    pub fn image(&self) -> Result<PathBuf> {
+        self.find("boot", "vmlinuz-", "")
+    }
+
+    /// Builds the simulated PMU's module below `scratch`, and returns its path.
+    pub fn build_fake_pmu(&self, scratch: &Path) -> Result<PathBuf> {
+        let sources = scratch.join("pmu");
+        Command::new("cp").arg("-R").args([&workspace::root().join("xtask/assets/pmu"), &sources]).run()?;
+        // The flavour's own Makefile names the installed path of the common one, so it is passed over.
+        Command::new("make")
+            .args(["--silent", "modules", "--directory"])
+            .arg(self.find("usr/src", "linux-headers-", "-common")?)
+            .arg(format!("O={}", self.find("usr/src", "linux-headers-", "-amd64")?.display()))
+            .arg(format!("M={}", sources.display()))
+            // The module's BTF would need pahole and a vmlinux.
+            .arg("CONFIG_DEBUG_INFO_BTF_MODULES=")
+            .run()?;
+        Ok(sources.join("fake_pmu.ko"))
+    }
+
+    fn find(&self, folder: &str, start: &str, end: &str) -> Result<PathBuf> {
+        let is_wanted = |name: &str| name.starts_with(start) && name.ends_with(end);
+        let found = fs::read_dir(self.0.join(folder))?
+            .flatten()
+            .find(|entry| entry.file_name().to_str().is_some_and(is_wanted));
+        Ok(found.with_context(|| format!("the kernel has no {folder}/{start}*{end}"))?.path())
+    }
 }
 
 /// Picks from package names, one a line, a release such as `6.1.0-47-cloud-amd64`.

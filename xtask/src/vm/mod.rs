@@ -1,11 +1,13 @@
-//! Recordings on older kernels, whose verifiers differ, and of what no shared host should be
-//! asked for: the whole machine, and CPUs going offline.
+//! Recordings on older kernels, whose verifiers differ, on a simulated PMU, and of what no shared host
+//! should be asked for: the whole machine, a lower cap on the sample rate, and CPUs going offline.
 //!
-//! The guest's `init` script makes the recordings and sends the files back. They are judged here.
+//! The guest's scripts make the recordings and send the files back. They are judged here.
 
-mod checks;
+mod check;
+mod clock_checks;
 mod initramfs;
 mod kernel;
+mod pmu_checks;
 mod qemu;
 
 use std::fs;
@@ -13,60 +15,82 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::{dist, install, workspace};
-use checks::CHECKS;
+use crate::{install, workspace};
+use check::Check;
 
-/// The series of Debian's kernels that are booted.
-pub const KERNEL_SERIES: [&str; 2] = ["6.1", "6.12"];
+/// A kind of machine, and the series of Debian's kernel that it boots.
+struct Guest {
+    name: &'static str,
+    series: &'static str,
+    has_pmu: bool,
+}
 
-const DEBIAN_PACKAGES: [&str; 6] =
-    ["busybox-static", "cpio", "python3", "python3-dev", "qemu-system-x86", "util-linux"];
+const GUESTS: [Guest; 4] = [
+    Guest { name: "6.1", series: "6.1", has_pmu: false },
+    Guest { name: "6.12", series: "6.12", has_pmu: false },
+    Guest { name: "pmu-6.1", series: "6.1", has_pmu: true },
+    Guest { name: "pmu-6.12", series: "6.12", has_pmu: true },
+];
 
-/// Runs every check on the kernel series `only`, or on all of them.
-pub fn run(only: Option<&str>) -> Result<()> {
+/// Each guest's, and one for both of those with a PMU.
+pub fn names() -> Vec<&'static str> {
+    GUESTS.iter().map(|guest| guest.name).chain(["pmu"]).collect()
+}
+
+/// gcc 12 built Debian 12's kernels, and so builds their modules.
+const DEBIAN_PACKAGES: [&str; 9] =
+    ["busybox-static", "cpio", "gcc-12", "make", "python3", "python3-dev", "qemu-system-x86", "util-linux", "xz-utils"];
+
+/// Runs the checks named in `only`, or all, on the guests called `name`, or on all.
+pub fn run(name: Option<&str>, only: &[String]) -> Result<()> {
     install::apt(&DEBIAN_PACKAGES)?;
+    let sampler = workspace::sampler_under_test()?;
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
-    let static_sampler = scratch.path().join("sampler-static");
-    dist::build_static(&static_sampler)?;
-    let initramfs = initramfs::build(&workspace::sampler_under_test()?, &static_sampler, scratch.path())?;
-
-    let selected = only.as_ref().map_or(&KERNEL_SERIES[..], std::slice::from_ref);
-    let mut failed = 0;
-    for series in selected {
-        let results = scratch.path().join(series);
-        fs::create_dir(&results)?;
-        failed += check_kernel(series, &initramfs, &results)?;
+    let is_named = |guest: &&Guest| name.is_none_or(|name| name == guest.name || (name == "pmu" && guest.has_pmu));
+    let (mut total, mut failed) = (0, 0);
+    for guest in GUESTS.iter().filter(is_named) {
+        let all = if guest.has_pmu { pmu_checks::CHECKS } else { clock_checks::CHECKS };
+        let checks: Vec<_> =
+            all.iter().filter(|check| only.is_empty() || only.iter().any(|name| name == check.name)).collect();
+        if !checks.is_empty() {
+            total += checks.len();
+            failed += check_guest(guest, &checks, &sampler, &scratch.path().join(guest.name))?;
+        }
     }
-
-    let passed = selected.len() * CHECKS.len() - failed;
-    println!("{passed} passed, {failed} failed");
+    ensure!(total > 0, "no check has such a name");
+    println!("{} passed, {failed} failed", total - failed);
     scratch.disable_cleanup(failed > 0);
     ensure!(failed == 0, "the guests' recordings and consoles are kept in {}", scratch.path().display());
     Ok(())
 }
 
-/// Boots one kernel, prints a line for each check, and returns how many failed.
-fn check_kernel(series: &str, initramfs: &Path, results: &Path) -> Result<usize> {
-    let image = kernel::install(series)?;
-    println!("booting Linux {series}");
-    if let Err(error) = qemu::boot(&image, initramfs, results) {
+/// Boots one guest, prints a line for each check, and returns how many failed.
+fn check_guest(guest: &Guest, checks: &[&Check], sampler: &Path, results: &Path) -> Result<usize> {
+    let (name, kernel) = (guest.name, kernel::install(guest.series)?);
+    fs::create_dir(results)?;
+    let scratch = tempfile::tempdir()?;
+    let module = guest.has_pmu.then(|| kernel.build_fake_pmu(scratch.path())).transpose()?;
+    let names: Vec<_> = checks.iter().map(|check| check.name).collect();
+    let initramfs = initramfs::build(sampler, module.as_deref(), &names, scratch.path())?;
+    println!("booting {name}");
+    if let Err(error) = qemu::boot(&kernel.image()?, &initramfs, guest.has_pmu, results) {
         // Without results every check below fails, and the console is shown.
         println!("the guest did not finish: {error:#}");
     }
 
     let mut failed = 0;
-    for check in &CHECKS {
+    for check in checks {
         match check.judge(results) {
-            Ok(figures) => println!("ok      {series} {}: {figures}", check.name),
+            Ok(figures) => println!("ok      {name} {}: {figures}", check.name),
             Err(error) => {
                 failed += 1;
-                println!("FAILED  {series} {}: {error:#}", check.name);
+                println!("FAILED  {name} {}: {error:#}", check.name);
             }
         }
     }
     if failed > 0 {
         let console = fs::read(results.join(qemu::CONSOLE_FILE)).unwrap_or_default();
-        println!("--- the console of Linux {series}");
+        println!("--- the console of {name}");
         println!("{}", String::from_utf8_lossy(&console).replace('\r', ""));
     }
     Ok(failed)

@@ -1,39 +1,83 @@
 //! Booting a guest. It is emulated, so the host needs neither KVM nor root, and has no network.
 
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::command::Checked;
+use crate::install;
 
 /// All that the guest's kernel and programs printed.
 pub const CONSOLE_FILE: &str = "console.log";
 /// What the guest wrote to its second serial port, a channel that needs no kernel module.
 const ARCHIVE_FILE: &str = "results.tar.gz";
+const MONITOR_SOCKET: &str = "monitor";
 /// Only there to turn a hang into a failure.
 const TIME_LIMIT: &str = "15m";
 
+/// Debian 12's QEMU 7.2 can keep running a breakpoint that the guest's kernel has patched out again, which
+/// hangs the guest. There the backport is used, with the libraries that the installed one brings.
+fn emulator() -> Result<Command> {
+    let mut qemu = Command::new("timeout");
+    qemu.args(["--foreground", TIME_LIMIT]);
+    if install::is_bookworm() {
+        let packages = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
+        let usr = install::backport("qemu", &packages)?.join("usr");
+        qemu.env("QEMU_MODULE_DIR", usr.join("lib/x86_64-linux-gnu/qemu")).arg(usr.join("bin/qemu-system-x86_64"));
+        qemu.arg("-L").arg(usr.join("share/qemu")).arg("-L").arg(usr.join("share/seabios"));
+    } else {
+        qemu.arg("qemu-system-x86_64");
+    }
+    Ok(qemu)
+}
+
 /// Runs the guest until it powers off, and unpacks the files that it sent into `results`.
-pub fn boot(kernel: &Path, initramfs: &Path, results: &Path) -> Result<()> {
-    Command::new("timeout")
-        .args(["--foreground", TIME_LIMIT, "qemu-system-x86_64"])
-        .args(["-accel", "tcg", "-smp", "2", "-m", "1536"])
-        .args(["-nic", "none", "-display", "none", "-monitor", "none"])
+pub fn boot(kernel: &Path, initramfs: &Path, has_pmu: bool, results: &Path) -> Result<()> {
+    // The guest's tests of its timer and of its TSC fail at random when the host is busy.
+    let mut parameters = "console=ttyS0 quiet no_timer_check panic=-1".to_owned();
+    let mut qemu = emulator()?;
+    qemu.args(["-accel", "tcg,thread=multi", "-m", "1536"]);
+    if has_pmu {
+        // QEMU's default CPU is AMD's, which has no PEBS. CPU 2 only sends the NMIs, and most others idle.
+        qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,family=6,model=85", "-smp", "8"]);
+        parameters += " tsc=reliable isolcpus=2";
+    } else {
+        qemu.args(["-smp", "2"]);
+    }
+    qemu.args(["-nic", "none", "-display", "none", "-no-reboot"])
+        .args(["-monitor", &format!("unix:{MONITOR_SOCKET},server=on,wait=off")])
         .args(["-serial", &format!("file:{CONSOLE_FILE}")])
         .args(["-serial", &format!("file:{ARCHIVE_FILE}")])
-        // The guest's test of its timer fails at random when the host is busy.
-        .args(["-append", "console=ttyS0 quiet no_timer_check panic=-1"])
-        .arg("-no-reboot")
+        .args(["-serial", "stdio", "-append", &parameters])
         .arg("-kernel")
         .arg(kernel)
         .arg("-initrd")
-        .arg(initramfs)
-        .current_dir(results)
-        .run()?;
+        .arg(initramfs);
+    let mut qemu = qemu.current_dir(results).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    let relayed = relay_stepping(BufReader::new(qemu.stdout.take().context("QEMU has no output")?), results);
+    let status = qemu.wait()?;
+    ensure!(status.success(), "QEMU failed ({status})");
     Command::new("tar")
         .args(["--extract", "--gzip", "--touch", "--file", ARCHIVE_FILE])
         .current_dir(results)
         .run()
-        .context("it sent no results")
+        .context("it sent no results")?;
+    relayed
+}
+
+/// The guest writes `on` or `off` to its third serial port, to have each instruction emulated on its own.
+fn relay_stepping(requests: impl BufRead, results: &Path) -> Result<()> {
+    let mut monitor = None;
+    for request in requests.lines() {
+        let switch = if request?.trim() == "on" { "on" } else { "off" };
+        let monitor = match &mut monitor {
+            Some(monitor) => monitor,
+            None => monitor.insert(UnixStream::connect(results.join(MONITOR_SOCKET))?),
+        };
+        writeln!(monitor, "one-insn-per-tb {switch}")?;
+    }
+    Ok(())
 }
