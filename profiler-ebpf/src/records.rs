@@ -14,10 +14,8 @@ pub mod kind {
     pub const THREAD_EXIT: u32 = 5;
     pub const WAIT: u32 = 6;
     pub const BLOCKED: u32 = 7;
-    /// The whole record: some waits are not being walked.
-    pub const THINNING: u32 = 8;
-    pub const DROPPED: u32 = 9;
-    pub const FREED: u32 = 10;
+    pub const DROPPED: u32 = 8;
+    pub const FREED: u32 = 9;
 }
 
 /// How a walk ended.
@@ -38,7 +36,7 @@ pub mod end {
 
 /// The most perf events in one run. Each has a program of its own.
 pub const MAX_EVENTS: usize = 8;
-/// The event of a sample that is taken as its thread leaves the CPU.
+/// The event of a sample that is taken of a wait.
 pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
 
 pub const MAX_KERNEL_FRAMES: usize = 127;
@@ -59,6 +57,7 @@ pub struct Sample {
     pub pid: u32,
     pub tid: u32,
     pub time_ns: u64,
+    /// For a wait, its start.
     pub period: u64,
     /// The instruction that the event blames, which a precise event knows better than the registers.
     /// If that was in the kernel and the interrupt came after the return, it is the only kernel frame,
@@ -162,8 +161,7 @@ pub struct ThreadExit {
     pub earlier_threads_ns: u64,
 }
 
-/// A process has been reaped and has left its CPU for good, so its CPU time is final. This comes
-/// some milliseconds late.
+/// A thread has left its CPU for good, so its CPU time is final. This comes some milliseconds late.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Freed {
@@ -171,6 +169,12 @@ pub struct Freed {
     pub pid: u32,
     pub time_ns: u64,
     pub cpu_time_ns: u64,
+    /// The part of that which its [`ThreadExit`] lacked.
+    pub since_exit_ns: u64,
+    /// What the process's clock holds for all its threads that are gone, this one among them.
+    pub dead_threads_ns: u64,
+    /// Then the whole process has been reaped.
+    pub is_main_thread: u64,
 }
 
 /// The process is no longer a target, and nor is anything that it starts from now on.

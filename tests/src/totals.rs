@@ -49,6 +49,7 @@ pub struct Run {
     pub truncated: u64,
     pub lost: u64,
     pub duration_seconds: f64,
+    pub cpu_seconds: f64,
     pub health: Health,
 }
 

@@ -9,11 +9,11 @@ use crate::helpers::{now_ns, read_kernel, send};
 use crate::maps::{ENDING, PROCESSES, config, entry};
 use crate::task::{Task, current_pid};
 
-/// A process that loses its slot to another only keeps the CPU time that it had at its exit.
+/// A thread that loses its slot to another only keeps the CPU time that it had at its exit.
 pub const ENDING_SLOTS: u32 = 1 << 12;
 
-/// A target between the exit of its main thread and the freeing of that task, which by then has no
-/// id but that of the outermost PID namespace.
+/// A target's thread between its exit and the freeing of its task, which by then has no id but that of
+/// the outermost PID namespace.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Ending {
@@ -22,6 +22,8 @@ pub struct Ending {
     pid: u32,
     /// Tells the process from a later one with its pid.
     salt: u64,
+    cpu_time_ns: u64,
+    is_main_thread: u64,
 }
 
 #[inline(always)]
@@ -43,9 +45,9 @@ pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
     };
     send(&exit, size_of::<ThreadExit>(), false);
     let ids = bpf_get_current_pid_tgid();
-    let (outermost_id, is_main_thread) = (ids as u32, ids as u32 == (ids >> 32) as u32);
-    if is_main_thread && let Some(slot) = slot_of(outermost_id) {
-        *slot = Ending { outermost_id, pid, salt: process.salt };
+    let (outermost_id, is_main_thread) = (ids as u32, (ids as u32 == (ids >> 32) as u32).into());
+    if let Some(slot) = slot_of(outermost_id) {
+        *slot = Ending { outermost_id, pid, salt: process.salt, cpu_time_ns: exit.cpu_time_ns, is_main_thread };
     }
     0
 }
@@ -56,14 +58,20 @@ pub fn sched_process_free(context: RawTracePointContext) -> u32 {
     let task: u64 = context.arg(0);
     let outermost_id = read_kernel(task.wrapping_add(config!(offsets.task_tid).into()));
     let Some(slot) = slot_of(outermost_id).filter(|slot| slot.outermost_id == outermost_id) else { return 0 };
-    let Ending { pid, salt, .. } = *slot;
+    let Ending { pid, salt, cpu_time_ns: at_exit_ns, is_main_thread, .. } = *slot;
     slot.outermost_id = 0;
     if entry(PROCESSES.get_ptr_mut(pid)).is_some_and(|process| process.salt == salt) {
         let signal: u64 = read_kernel(task.wrapping_add(config!(offsets.task_signal).into()));
-        let all_threads_ns: u64 = read_kernel(signal.wrapping_add(config!(offsets.signal_runtime).into()));
-        // That sum was made at the reaping, which another CPU may do before the thread's last switch.
-        let own_ns: u64 = read_kernel(task.wrapping_add(config!(offsets.task_runtime).into()));
-        let freed = Freed { kind: kind::FREED, pid, time_ns: now_ns(), cpu_time_ns: all_threads_ns.max(own_ns) };
+        let cpu_time_ns: u64 = read_kernel(task.wrapping_add(config!(offsets.task_runtime).into()));
+        let freed = Freed {
+            kind: kind::FREED,
+            pid,
+            time_ns: now_ns(),
+            cpu_time_ns,
+            since_exit_ns: cpu_time_ns.saturating_sub(at_exit_ns),
+            dead_threads_ns: read_kernel(signal.wrapping_add(config!(offsets.signal_runtime).into())),
+            is_main_thread,
+        };
         send(&freed, size_of::<Freed>(), false);
     }
     0

@@ -1,15 +1,15 @@
 //! Safe forms of the kernel's helpers.
 
 use core::ffi::c_void;
-use core::ptr::from_mut;
+use core::ptr::{from_mut, from_ref};
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated;
 use bytemuck::Pod;
 use sampler_ebpf::memory::Memory;
 use sampler_ebpf::records::{Counters, MAX_KERNEL_FRAMES, WAIT_EVENT};
 
-use crate::maps::{COUNTERS, RING, config, entry, opaque};
+use crate::maps::{COUNTERS, RING, SELF_INTERRUPTS, config, entry, opaque};
 
 /// The current process's memory. Pages that are not resident are unreadable.
 pub struct UserMemory;
@@ -63,10 +63,20 @@ pub fn kernel_frames(context: *mut c_void, frames: &mut [u64; MAX_KERNEL_FRAMES]
     (unsafe { generated::bpf_get_stack(context, frames, bytes, 0) }.max(0) as u64 / 8) as u8
 }
 
+/// Has this CPU interrupt itself as soon as it takes interrupts, which runs the programs on `irq_work_exit`.
+#[inline(always)]
+pub fn interrupt_self(context: *mut c_void) -> bool {
+    let (map, mut nothing) = (from_ref(&SELF_INTERRUPTS).cast_mut().cast(), 0u32);
+    // SAFETY: the context is the kernel's, and the size is that of the data.
+    unsafe {
+        generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU as u64, (&raw mut nothing).cast(), 4) == 0
+    }
+}
+
 /// Copies a value that is too large for the compiler to copy without a call.
 #[inline(always)]
 pub fn copy<T: Pod>(from: &T, into: &mut T) {
-    let (from, into) = (core::ptr::from_ref(from).cast(), from_mut(into).cast());
+    let (from, into) = (from_ref(from).cast(), from_mut(into).cast());
     // SAFETY: both have that size, and any bytes are a valid `T`.
     unsafe { generated::bpf_probe_read_kernel(into, size_of::<T>() as u32, from) };
 }
@@ -111,7 +121,7 @@ pub fn send<T>(record: &T, length: usize, urgent: bool) -> bool {
         return false;
     }
     // SAFETY: records have no padding, and `length` lies within this one.
-    let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), length) };
+    let bytes = unsafe { core::slice::from_raw_parts(from_ref(record).cast::<u8>(), length) };
     RING.output::<[u8]>(bytes, flags.into()).is_ok()
 }
 

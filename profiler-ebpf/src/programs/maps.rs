@@ -97,11 +97,11 @@ pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE
 /// By the address of the thread's task.
 #[map]
 pub static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
-/// For each CPU, with the time when the host was last told that waits are being left out.
 #[map]
-pub static THINNING: Array<(Thinning, u64)> = Array::with_max_entries(1, 0);
+pub static THINNING: PerCpuArray<Thinning> = PerCpuArray::with_max_entries(1, 0);
+/// While it is not zero, the host looks at the ring often, and a deferred sample need not wake it.
 #[map]
-pub static HOST_NEEDS_NS: Array<u64> = Array::with_max_entries(1, 0);
+pub static HOST_POLLS: Array<u64> = Array::with_max_entries(1, 0);
 /// While it is not zero, no wait begins.
 #[map]
 pub static PAUSED: Array<u64> = Array::with_max_entries(1, 0);

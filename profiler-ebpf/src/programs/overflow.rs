@@ -10,19 +10,15 @@
 //! user stack. A thread that leaves its CPU first has its sample parked until it is back, or until
 //! the host has walked it.
 
-use core::ffi::c_void;
-use core::ptr::from_ref;
-
 use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, BPF_NOEXIST, bpf_perf_event_data};
-use aya_ebpf::helpers::generated;
+use aya_ebpf::bindings::{BPF_NOEXIST, bpf_perf_event_data};
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{MAX_EVENTS, Overflow, Sample, end};
 
-use crate::helpers::{Repeat, copy, count, count_lost, kernel_frames, now_ns, repeat, send};
+use crate::helpers::{Repeat, copy, count, count_lost, interrupt_self, kernel_frames, now_ns, repeat, send};
 use crate::lifecycle;
-use crate::maps::{OVERFLOWS, PARKED, SELF_INTERRUPTS, entry, opaque};
+use crate::maps::{OVERFLOWS, PARKED, entry, opaque};
 use crate::sample::{Cause, program_for_each_event, walk_user_stack};
 use crate::scratch::{Output, Scratch};
 use crate::task::{Task, current_address, current_pid};
@@ -107,16 +103,6 @@ fn note_position(context: *mut bpf_perf_event_data, cause: &Cause, slot: &mut Ov
     task.user_context(&mut slot.user);
     if !came_in_user_mode && !task.has_saved_registers(sp) {
         slot.user.registers.known = 0;
-    }
-}
-
-/// Asks for the interrupt that runs [`finish_overflows`], as soon as this CPU takes interrupts.
-#[inline(always)]
-fn interrupt_self(context: *mut c_void) -> bool {
-    let (map, mut nothing) = (from_ref(&SELF_INTERRUPTS).cast_mut().cast(), 0u32);
-    // SAFETY: the context is the kernel's, and the size is that of the data.
-    unsafe {
-        generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU as u64, (&raw mut nothing).cast(), 4) == 0
     }
 }
 

@@ -5,7 +5,7 @@ use sampler_ebpf::config::MAX_DEPTH;
 use sampler_ebpf::records::{MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES, Sample, end};
 
 use crate::helpers::send;
-use crate::maps::opaque;
+use crate::maps::{HOST_POLLS, opaque};
 use crate::{defer, native, python};
 
 const USER_WORDS: usize = 2 * MAX_NATIVE_FRAMES as usize + 4 * MAX_DEPTH as usize;
@@ -65,6 +65,6 @@ impl Output {
         }
         record.sample.kernel_words = record.words[used..].first_chunk_mut().map_or(0, fill);
         let length = size_of::<Sample>() + 8 * (used + usize::from(record.sample.kernel_words));
-        send(record, length, record.sample.native_end == end::DEFERRED)
+        send(record, length, record.sample.native_end == end::DEFERRED && HOST_POLLS.get(0) == Some(&0))
     }
 }

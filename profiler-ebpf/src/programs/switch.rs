@@ -1,4 +1,5 @@
-//! Times each wait of a target's thread, and finds the threads that the host is to walk.
+//! Times each wait of a target's thread, walks those that `waits.rs` chooses, and finds the threads that
+//! the host is to walk because they have not come back yet.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
@@ -8,31 +9,80 @@ use aya_ebpf::programs::RawTracePointContext;
 use bytemuck::Zeroable;
 use sampler_ebpf::mix;
 use sampler_ebpf::records::{Blocked, WAIT_EVENT, kind};
+use sampler_ebpf::tables::Process;
 use sampler_ebpf::waits::Wait;
 
-use crate::helpers::{count, count_lost, count_taken, current_cpu, now_ns, ring_used_bytes, send};
+use crate::helpers::{count, count_lost, count_taken, interrupt_self, now_ns, ring_used_bytes, send};
 use crate::lifecycle;
-use crate::maps::{HOST_NEEDS_NS, PAUSED, RING, THINNING, WAITS, config, entry, opaque};
+use crate::maps::{PAUSED, RING, THINNING, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
 use crate::task::{Task, current_address, current_pid, current_tid, pid_of, tid_of};
-
-/// How often the host is reminded that some waits are not being walked.
-const REMINDER_NS: u64 = 100_000_000;
 
 /// Runs in the thread that is leaving the CPU.
 #[raw_tracepoint]
 pub fn sched_switch(context: RawTracePointContext) -> u32 {
-    if let Some(wait) = entry(WAITS.get_ptr_mut(context.arg::<u64>(2)))
-        && wait.start_ns != 0
-    {
-        wait.end_ns = now_ns();
-        if wait.weight_ns() != 0 && !send(wait, size_of::<Wait>(), false) {
-            count(|counters| &mut counters.lost_waits);
-        }
-        wait.start_ns = 0;
-    }
+    end_wait(&context);
     begin_wait(&context);
     0
+}
+
+/// That of the thread that is about to run.
+#[inline(always)]
+fn end_wait(context: &RawTracePointContext) -> Option<()> {
+    let wait = entry(WAITS.get_ptr_mut(context.arg::<u64>(2))).filter(|wait| wait.start_ns != 0)?;
+    wait.end_ns = now_ns();
+    // SAFETY: the helper has no preconditions.
+    let random = unsafe { generated::bpf_get_prandom_u32() };
+    if wait.is_walked == 0 && !entry(THINNING.get_ptr_mut(0))?.walks_at_end(wait, random) {
+        wait.start_ns = 0;
+    } else if wait.is_walked != 0 || !interrupt_self(context.as_ptr()) {
+        report_end(wait);
+    }
+    Some(())
+}
+
+/// Runs at the end of each interrupt that a CPU has sent itself. The one that [`end_wait`] asks for comes as
+/// soon as the switch is over, when the thread has its own memory back and is still inside the scheduler.
+#[raw_tracepoint]
+pub fn walk_ended_wait(context: RawTracePointContext) -> u32 {
+    let Some(wait) = entry(WAITS.get_ptr_mut(current_address())).filter(|wait| wait.start_ns != 0 && wait.end_ns != 0)
+    else {
+        return 0;
+    };
+    // The last of the ring is kept for the waits' times, which matter more than their stacks.
+    if ring_used_bytes() < u64::from(config!(ring_bytes) / 8 * 7)
+        && wait.position == position_of(Task::current())
+        && let Some(process) = lifecycle::followed(Task::current(), opaque(&wait.pid))
+    {
+        walk(&context, wait, now_ns(), process);
+    }
+    report_end(wait);
+    0
+}
+
+#[inline(always)]
+fn walk(context: &RawTracePointContext, wait: &mut Wait, time_ns: u64, process: &mut Process) {
+    let cause = Cause { event: WAIT_EVENT, time_ns, period: wait.start_ns, ip: 0, in_kernel: true };
+    count_taken(WAIT_EVENT);
+    if sample::take(context.as_ptr(), &cause, opaque(&wait.pid), process) {
+        wait.is_walked = 1;
+    } else {
+        count_lost(WAIT_EVENT);
+    }
+}
+
+#[inline(always)]
+fn report_end(wait: &mut Wait) {
+    if !send(wait, size_of::<Wait>(), false) {
+        count(|counters| &mut counters.lost_waits);
+    }
+    wait.start_ns = 0;
+}
+
+#[inline(always)]
+fn position_of(task: Task) -> u64 {
+    let (ip, sp) = task.user_position();
+    mix(ip, sp)
 }
 
 #[inline(always)]
@@ -53,24 +103,17 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     let process = lifecycle::sampled(pid, WAIT_EVENT)?;
     count(|counters| &mut counters.runs[WAIT_EVENT as usize]);
     let wait = wait_of(key)?;
+    if wait.start_ns != 0 && wait.end_ns != 0 {
+        // The interrupt that was to walk it never came.
+        report_end(wait);
+    }
     // SAFETY: the name has room for the size given.
-    let random = unsafe {
-        generated::bpf_get_current_comm(wait.thread_name.as_mut_ptr().cast(), 16);
-        generated::bpf_get_prandom_u32()
-    };
-    let (thinning, reminded_ns) = entry(THINNING.get_ptr_mut(current_cpu()))?;
-    (wait.pid, wait.tid, wait.start_ns, wait.walk_ns) = (pid, current_tid(), now_ns(), 0);
-    thinning.choose(wait, mix(task.waiting_place(), key), random, *HOST_NEEDS_NS.get(0)?);
-    if opaque(&wait.is_walked) != 0 {
-        let cause = Cause { event: WAIT_EVENT, time_ns: wait.start_ns, period: 0, ip: 0, in_kernel: true };
-        count_taken(WAIT_EVENT);
-        if !sample::take(context.as_ptr(), &cause, pid, process) {
-            count_lost(WAIT_EVENT);
-            wait.is_walked = 0;
-        }
-        wait.walk_ns = now_ns().wrapping_sub(wait.start_ns);
-    } else if wait.start_ns.wrapping_sub(*reminded_ns) > REMINDER_NS && send(&kind::THINNING, 4, true) {
-        *reminded_ns = wait.start_ns;
+    unsafe { generated::bpf_get_current_comm(wait.thread_name.as_mut_ptr().cast(), 16) };
+    let now = now_ns();
+    (wait.pid, wait.tid, wait.position) = (pid, current_tid(), position_of(task));
+    (wait.end_ns, wait.stride, wait.is_walked, wait.start_ns) = (0, 1, 0, now);
+    if entry(THINNING.get_ptr_mut(0))?.walks_at_start(now) {
+        walk(context, wait, now, process);
     }
     Some(())
 }
@@ -108,7 +151,7 @@ fn report_if_due(task: Task) -> Option<()> {
     let (key, now) = (task.address(), now_ns());
     let wait = entry(WAITS.get_ptr_mut(key)).or_else(|| adopt(task, now))?;
     let start_ns = opaque(&wait.start_ns);
-    let is_due = start_ns != 0 && now.saturating_sub(start_ns) >= wait.long_after_ns / 3;
+    let is_due = start_ns != 0 && wait.end_ns == 0;
     // What does not fit is reported the next time.
     let has_room = || ring_used_bytes() < u64::from(config!(ring_bytes) / 2);
     if !is_due || wait.is_walked != 0 || wait.reported_ns == start_ns || !has_room() {
@@ -135,8 +178,8 @@ fn adopt(task: Task, now: u64) -> Option<&'static mut Wait> {
     let key = task.address();
     let pid = pid_of(key);
     lifecycle::followed(task, pid)?;
-    let wait =
-        Wait { kind: kind::WAIT, pid, tid: tid_of(key), start_ns: now, thread_name: task.name(), ..Wait::zeroed() };
+    let (tid, position, thread_name) = (tid_of(key), position_of(task), task.name());
+    let wait = Wait { kind: kind::WAIT, pid, tid, start_ns: now, stride: 1, position, thread_name, ..Wait::zeroed() };
     WAITS.insert(key, wait, BPF_NOEXIST.into()).ok()?;
     let wait = entry(WAITS.get_ptr_mut(key))?;
     // It may have been switched in just before the entry was there.

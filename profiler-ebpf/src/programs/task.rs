@@ -1,7 +1,6 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
-use sampler_ebpf::mix;
 use sampler_ebpf::records::{MAX_KERNEL_FRAMES, UserContext};
 use sampler_ebpf::unwind::{CodeAddress, Registers};
 
@@ -106,17 +105,6 @@ impl Task {
     fn saved_registers(self) -> *const u8 {
         // SAFETY: the argument is a task.
         unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) as *const u8 }
-    }
-
-    /// Tells a thread's waits apart without a walk: by the stack's depth, the system call, and its
-    /// first argument, which is the descriptor or the lock.
-    #[inline(always)]
-    pub fn waiting_place(self) -> u64 {
-        const FIRST_ARGUMENT: u32 = 14;
-        const SYSTEM_CALL: u32 = 15;
-        let saved = self.saved_registers();
-        let call: i64 = field(saved, SYSTEM_CALL * 8);
-        if call < 0 { 0 } else { mix(mix(field(saved, SP * 8), field(saved, FIRST_ARGUMENT * 8)), call as u64) }
     }
 
     /// Whether the user's registers are all saved, for an NMI that interrupted the kernel with this stack

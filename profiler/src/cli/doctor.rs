@@ -124,7 +124,7 @@ fn load_programs() -> Result<()> {
     let (mut kernel, _ring, _tables) = Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, uses)?;
     kernel.sample_program(0, false)?;
     kernel.sample_program(0, true)?;
-    kernel.start_overflows(&cpus).map(drop)
+    kernel.start_overflows().map(drop)
 }
 
 fn access() -> Result<String> {

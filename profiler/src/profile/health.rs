@@ -96,7 +96,7 @@ impl Truncation {
             Self::Not64Bit => ("32-bit code", "use a 64-bit build"),
             Self::PythonUnreadable => ("Python frame in mid-change", PASSING),
             Self::PythonNotFound => ("Python frames not found", PASSING),
-            Self::WaitNotWalked => ("a long wait among many short ones ended before its walk", PASSING),
+            Self::WaitNotWalked => ("the wait ended while the profiler was behind", PASSING),
             Self::UserStackMissed => ("the thread moved on before its user stack could be read", PASSING),
             Self::Skid => (
                 "the event's callers had returned before the interrupt",

@@ -39,7 +39,7 @@ pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: 
     let wait = usize::from(WAIT_EVENT);
     let waits = (plan.mode != Mode::Cpu).then(|| {
         let (name, lost) = (OFF_CPU.to_owned(), counters.lost_samples[wait]);
-        let taken = counters.taken_samples[wait] + reader.waits_taken_here;
+        let taken = counters.taken_samples[wait].saturating_add_signed(reader.waits_taken_here);
         events.push(EventHealth {
             name,
             expected: taken,

@@ -14,6 +14,7 @@ mod naming;
 mod owner;
 mod pacing;
 mod pause;
+mod polling;
 mod priority;
 pub mod procfs;
 mod reader;
@@ -44,6 +45,7 @@ use self::kernel::Kernel;
 pub use self::names::Names;
 pub use self::owner::Owner;
 use self::pacing::Pacer;
+use self::polling::Polling;
 use self::priority::RaisedPriority;
 use self::reader::Reader;
 pub use self::settings::{Settings, Target};
@@ -74,6 +76,7 @@ pub struct Recorder {
     reader: Reader,
     triggers: Vec<Trigger>,
     pacer: Pacer,
+    polling: Polling,
     started: Instant,
     window: Window,
     /// Those of the windows before.
@@ -101,17 +104,14 @@ impl Recorder {
     /// Reads what has arrived, and then sleeps until more needs reading, one of `others` is
     /// readable, or `longest` has passed.
     pub fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
-        let mut deadline = Instant::now() + longest.min(IDLE_WAKE);
+        let before = (self.reader.finished_on_host, self.reader.publisher.version());
         let is_drained = self.read_batch();
-        self.keep_pace()?;
-        if let Some(waits) = self.reader.waits.as_mut().filter(|_| is_drained && !self.is_paused)
-            && let Some(due) = waits.next_search()
-        {
-            if due <= Instant::now() {
-                return waits.search(&mut self.kernel);
-            }
-            deadline = deadline.min(due);
+        let (deferred, taught) =
+            (self.reader.finished_on_host != before.0, self.reader.publisher.version() != before.1);
+        if let Some(polls) = self.polling.note_batch(deferred, taught) {
+            self.kernel.set_host_polls(polls)?;
         }
+        self.keep_pace()?;
         let (sideband, processes) = (&self.reader.sideband, &self.reader.processes);
         let (patience, hears_changes) = match sideband.pending().next() {
             _ if !is_drained => return Ok(()),
@@ -126,7 +126,7 @@ impl Recorder {
         };
         let descriptors =
             others.iter().copied().chain([self.ring.as_fd()]).chain(sideband.descriptors().filter(|_| hears_changes));
-        Ok(wait_for_any(descriptors, Some(deadline.saturating_duration_since(Instant::now()).min(patience)))?)
+        Ok(wait_for_any(descriptors, Some(longest.min(patience).min(self.polling.pause().unwrap_or(IDLE_WAKE))))?)
     }
 
     /// Says whether the ring is now empty.
@@ -141,7 +141,9 @@ impl Recorder {
         self.reader.publish();
         if is_drained && self.last_sweep.elapsed() >= IDLE_WAKE {
             self.last_sweep = Instant::now();
-            self.priority.iter().filter(|_| self.elapsed() > WARM_UP).for_each(RaisedPriority::follow_load);
+            if let Some(priority) = self.priority.as_ref().filter(|_| self.elapsed() > WARM_UP) {
+                priority.follow_load(self.reader.waits.is_some());
+            }
             self.allow_for_throttling();
             self.reader.finish_parked(read_until_ns.saturating_sub(PARKED_FOR.as_nanos() as u64));
             for pid in self.reader.processes.sweep(read_until_ns) {

@@ -57,15 +57,17 @@ impl Recorder {
         }
     }
 
-    /// Gives a stack to the long waits that are still going on.
+    /// Gives a stack to the waits that are still going on.
     pub(super) fn walk_blocked_threads(&mut self) -> Result<()> {
         const MOST_SEARCHES: u32 = 64;
+        if self.reader.waits.is_none() {
+            return Ok(());
+        }
         for round in 0..MOST_SEARCHES {
-            // The first round may find the ring full, or take so long to read it that more waits turn
-            // long. Busy targets always have a new wait, so a later one is repeated only if it found many.
+            // The first round may find the ring full, or take so long to read it that more waits begin.
+            // Busy targets always have a new wait, so a later one is repeated only if it found many.
             let before = self.samples_so_far();
-            let Some(waits) = &mut self.reader.waits else { break };
-            waits.search(&mut self.kernel)?;
+            self.kernel.find_blocked()?;
             self.drain();
             if round > 0 && self.samples_so_far() - before < 1000 {
                 break;

@@ -6,6 +6,10 @@
 use nix::libc;
 use rustix::process::{getpriority_process, setpriority_process};
 
+/// Threads for each CPU.
+const CROWD: f64 = 8.0;
+const HERD: f64 = 256.0;
+
 pub struct RaisedPriority(());
 
 impl RaisedPriority {
@@ -17,15 +21,18 @@ impl RaisedPriority {
         })
     }
 
-    pub fn follow_load(&self) {
-        set_real_time(is_crowded());
+    /// When waits are timed, a herd of blocked threads is a crowd too: it may wake at any moment, and
+    /// fill the ring before the reader has had its turn.
+    pub fn follow_load(&self, times_waits: bool) {
+        let load = Load::for_each_cpu();
+        set_real_time(load.runnable > CROWD || (times_waits && load.threads > HERD));
     }
 
     /// Looking up names is real work, which should not displace the targets. But in a crowd, a
     /// fair share would make it take minutes.
     pub fn lower(self) {
         set_real_time(false);
-        if !is_crowded() {
+        if Load::for_each_cpu().runnable <= CROWD {
             let _ = setpriority_process(None, 0);
         }
     }
@@ -39,12 +46,16 @@ fn set_real_time(wanted: bool) {
     unsafe { libc::sched_setscheduler(0, policy, &libc::sched_param { sched_priority: wanted.into() }) };
 }
 
-fn is_crowded() -> bool {
-    const CROWD_FOR_EACH_CPU: i64 = 8;
-    let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1);
-    let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    load.split([' ', '/'])
-        .nth(3)
-        .and_then(|runnable| runnable.parse().ok())
-        .is_some_and(|runnable: i64| runnable > CROWD_FOR_EACH_CPU * cpus)
+struct Load {
+    runnable: f64,
+    threads: f64,
+}
+
+impl Load {
+    fn for_each_cpu() -> Self {
+        let cpus = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1);
+        let text = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let field = |index| text.split([' ', '/']).nth(index).and_then(|field| field.parse().ok()).unwrap_or(0.0);
+        Self { runnable: field(3) / cpus as f64, threads: field(4) / cpus as f64 }
+    }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::guard::Guard;
 use super::kernel::{self, Kernel, Scope, Uses};
 use super::pacing::{Pacer, opening_pace};
+use super::polling::Polling;
 use super::priority::RaisedPriority;
 use super::reader::Reader;
 use super::sideband::{Sideband, now_ns};
@@ -40,7 +41,7 @@ impl Recorder {
         };
         let (mut kernel, ring, publisher) = Kernel::load(&scope, settings.max_depth, &cpus, uses)?;
         let waits = uses.waits.then(|| Waits::load(&mut kernel)).transpose()?;
-        let overflows = uses.hardware_events.then(|| kernel.start_overflows(&cpus)).transpose()?;
+        let overflows = uses.hardware_events.then(|| kernel.start_overflows()).transpose()?;
         // Changes are recorded from before `/proc` is read, so none falls between the two.
         let sideband = Sideband::open(&cpus)?;
         let guard = match &settings.owner {
@@ -76,6 +77,7 @@ impl Recorder {
             reader,
             triggers,
             pacer,
+            polling: Polling::default(),
             started,
             window: Window { refused_at_start, ..Window::starting_now() },
             earlier_samples: 0,

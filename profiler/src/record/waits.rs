@@ -1,7 +1,5 @@
 //! The host's part in timing waits. [`sampler_ebpf::waits`] explains the method.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sampler_ebpf::waits::Wait;
@@ -11,15 +9,6 @@ use super::sideband::now_ns;
 use super::stacks::TallyId;
 use super::target::Processes;
 use crate::ids::Pid;
-
-const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
-/// A search visits every thread of the host, so it may take one part in this many of the time.
-const PAUSE_FOR_EACH_SEARCH: u32 = 20;
-/// After the last sign of thinning, a wait that was left out may turn long: at any moment for the
-/// first of these times, and with time to spare until the second.
-const SEARCH_OFTEN_FOR: Duration = Duration::from_millis(400);
-const SEARCH_AT_ALL_FOR: Duration = Duration::from_secs(10);
-const RELAXED_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Waits {
     pub table: WaitTable,
@@ -32,11 +21,6 @@ pub struct Waits {
     /// By thread, the waits that were going on at `listed_ns` and have not been heard to end.
     unfinished: FxHashMap<u32, Wait>,
     listed_ns: u64,
-    last_thinning: Option<Instant>,
-    last_search: Instant,
-    pause: Duration,
-    /// Whether the last search found a thread, and so may have had no room for more.
-    found_some: bool,
 }
 
 impl Waits {
@@ -48,49 +32,22 @@ impl Waits {
             until_ns: u64::MAX,
             unfinished: FxHashMap::default(),
             listed_ns: 0,
-            last_thinning: None,
-            last_search: Instant::now(),
-            pause: SHORTEST_PAUSE,
-            found_some: false,
         })
-    }
-
-    pub fn note_thinning(&mut self) {
-        self.last_thinning = Some(Instant::now());
-    }
-
-    pub fn note_blocked(&mut self) {
-        self.found_some = true;
-    }
-
-    /// `None` while no blocked thread can be in need of a walk.
-    pub fn next_search(&self) -> Option<Instant> {
-        let since_thinning = self.last_thinning.map_or(Duration::MAX, |time| time.elapsed());
-        if self.found_some || since_thinning < SEARCH_OFTEN_FOR {
-            return Some(self.last_search + self.pause);
-        }
-        (since_thinning < SEARCH_AT_ALL_FOR).then(|| self.last_search + self.pause.max(RELAXED_PAUSE))
-    }
-
-    pub fn search(&mut self, kernel: &mut Kernel) -> Result<()> {
-        (self.last_search, self.found_some) = (Instant::now(), false);
-        kernel.find_blocked()?;
-        // One slow search, as when the host is preempted, should not slow the next ones much.
-        let affordable = (self.last_search.elapsed() * PAUSE_FOR_EACH_SEARCH).min(self.pause * 2);
-        self.pause = ((self.pause * 3 + affordable) / 4).max(SHORTEST_PAUSE);
-        // A wait is due after a third of this, is found within another, and the last is for the walk.
-        kernel.set_host_needs(3 * self.pause.as_nanos() as u64)
     }
 
     pub fn start(&mut self, kernel: &mut Kernel) -> Result<()> {
         (self.since_ns, self.until_ns) = (now_ns(), u64::MAX);
         kernel.pause_switches(false)?;
-        self.search(kernel)
+        kernel.find_blocked()
     }
 
     pub fn stop(&mut self, kernel: &mut Kernel) -> Result<()> {
         self.until_ns = now_ns();
         kernel.pause_switches(true)
+    }
+
+    pub fn has_walked(&self, tid: u32, start_ns: u64) -> bool {
+        self.walked.get(&tid).is_some_and(|walked| walked.0 == start_ns)
     }
 
     pub fn begin(&mut self, tid: u32, start_ns: u64, tally: TallyId) {

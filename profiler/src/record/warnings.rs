@@ -18,12 +18,6 @@ fn is_far_from(expected: u64, taken: u64) -> bool {
     taken.abs_diff(expected) as f64 > 0.1 * expected as f64 + 4.0 * (expected as f64).sqrt()
 }
 
-/// A sample that the host must finish wakes the reader, which ends the target's turn if no other CPU
-/// is free. More of its turns then hold a sample than their length warrants.
-fn is_over_counted(&Health { taken, expected, finished_on_host, .. }: &Health) -> bool {
-    taken > expected && expected > 0 && is_far_from(expected, taken) && finished_on_host > taken / 4
-}
-
 pub fn event_warnings(
     event: &EventHealth,
     meaning: Meaning,
@@ -51,7 +45,7 @@ pub fn event_warnings(
         (
             falls_short,
             format!(
-                "{name}: only {taken} of {expected} expected samples were taken; another profiler, throttling or a busy hypervisor can hide samples, so try another --frequency"
+                "{name}: only {taken} of {expected} expected samples were taken; a thread that wakes very often is also charged for the waking of its CPU, which --mode wall shows, and a busy hypervisor or another profiler can hide samples"
             ),
         ),
         (
@@ -86,26 +80,9 @@ pub fn run_warnings(
         (health.waits.is_some() && is_empty && !window.was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
         (lost > 0, format!("{lost} samples were lost because the profiler fell behind; lower --frequency")),
         (lost_uninterruptible > 0, format!("{lost_uninterruptible} samples were lost on a CPU that kept interrupts off for many periods, or came online late; a lower --frequency loses fewer")),
-        (is_over_counted(health), format!("{} samples were taken where {} were expected; on a crowded machine, stacks that are finished on the host count for too much, so record with a CPU to spare", health.taken, health.expected)),
         (lost_waits > 0, format!("{lost_waits} waits were lost because the profiler fell behind or there were too many threads; pick fewer processes")),
         (lost_processes > 0, format!("{lost_processes} processes were not followed because too many ran at once; pick fewer with --pid")),
         (reader.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
         (reader.publisher.ran_out_of_room || reader.publisher.rows.ran_out_of_room, "the kernel's unwind tables filled up, so more stacks were copied to the host; they are still whole".to_owned()),
     ])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_large_excess_of_the_hosts_samples_is_over_counting() {
-        let judge = |taken, finished_on_host| {
-            is_over_counted(&Health { taken, expected: 1117, finished_on_host, ..Health::default() })
-        };
-        assert_eq!(
-            [judge(1381, 1381), judge(1381, 20), judge(1250, 1250), judge(700, 700)],
-            [true, false, false, false]
-        );
-    }
 }

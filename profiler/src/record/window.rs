@@ -55,6 +55,9 @@ impl Window {
 impl Recorder {
     /// The window so far, with every sample up to this call. The window goes on.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
+        if !self.is_paused {
+            self.walk_blocked_threads()?;
+        }
         self.catch_up();
         let mut stacks = self.reader.stacks.clone();
         self.reader.add_unfinished_waits_to(&mut stacks);

@@ -90,6 +90,12 @@ pub fn build_with_library(scratch: &Scratch, source: &str, library_source: &str)
     Build::new(scratch, source).flags(&[text_of(&library), "-Wl,-z,lazy"]).compile()
 }
 
+/// What a target has measured of itself, from lines of a name and a number.
+pub fn own_figures(text: &str) -> Vec<(&str, f64)> {
+    let pairs = text.lines().map(|line| line.split_once(' ').expect("a name and a number"));
+    pairs.map(|(name, number)| (name, number.parse().expect("a number"))).collect()
+}
+
 /// The percentages within `points` of `percent`.
 pub fn around(percent: f64, points: f64) -> RangeInclusive<f64> {
     percent - points..=percent + points

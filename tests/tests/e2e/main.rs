@@ -13,6 +13,7 @@ mod disassembly;
 mod doctor;
 mod ending;
 mod events;
+mod fairness;
 mod faults;
 mod fixtures;
 mod formats;
@@ -65,6 +66,7 @@ fn main() -> ExitCode {
         ("doctor", doctor::tests()),
         ("ending", ending::tests()),
         ("events", events::tests()),
+        ("fairness", fairness::tests()),
         ("faults", faults::tests()),
         ("formats", formats::tests()),
         ("frames", frames::tests()),

@@ -1,8 +1,8 @@
 //! `--mode off-cpu` and `--mode wall` on native code.
 
-use sampler_tests::{Build, Record, Scratch, Stack, Test, test};
+use sampler_tests::{Build, Need, Record, Scratch, Stack, Test, target_source, test, text_of};
 
-use crate::fixtures::{around, recording_tests, start_source, start_split};
+use crate::fixtures::{around, own_figures, recording_tests, start_source, start_split};
 
 pub fn tests() -> Vec<Test> {
     recording_tests([
@@ -12,6 +12,9 @@ pub fn tests() -> Vec<Test> {
         test!(five_thousand_blocked_threads_are_all_counted),
         test!(a_command_is_timed_from_its_start),
         test!(a_storm_of_switches_is_thinned_without_bias),
+        test!(a_herds_waits_of_12_ms_are_exact),
+        test!(a_herd_of_five_thousand_is_exact),
+        test!(a_herd_of_python_threads_is_exact, Need::Tool("python3")),
         test!(other_events_go_beside_wall_time),
         test!(a_bystanders_waits_do_not_appear),
     ])
@@ -82,8 +85,7 @@ fn a_command_is_timed_from_its_start(scratch: &Scratch) {
 fn a_storm_of_switches_is_thinned_without_bias(scratch: &Scratch) {
     let program = Build::new(scratch, "waits/storm.c").compile();
     let recording = Record::new(scratch).args(&["--mode", "wall"]).launch([program]);
-    let ways = recording.outcome.stdout.lines().map(|line| line.split_once(' ').unwrap());
-    let ways: Vec<(&str, f64)> = ways.map(|(name, spent)| (name, spent.parse().unwrap())).collect();
+    let ways = own_figures(&recording.outcome.stdout);
     let whole: f64 = ways.iter().map(|(_, spent)| spent).sum();
     assert_eq!(ways.len(), 4);
     for (name, spent) in ways {
@@ -98,6 +100,33 @@ fn a_storm_of_switches_is_thinned_without_bias(scratch: &Scratch) {
     let (seen, walked) = (health.waits.as_ref().unwrap().seen, health.events.last().unwrap().taken);
     assert!(seen > 200_000 && (walked as f64) < 5000.0 * recording.totals.run.duration_seconds, "{health:#?}");
     assert!(walked < seen / 10, "{health:#?}");
+}
+
+fn a_herds_waits_of_12_ms_are_exact(scratch: &Scratch) {
+    Build::new(scratch, "waits/herd.c").compile();
+    assert_herd_is_exact(scratch, &["./herd", "300", "12"]);
+}
+
+fn a_herd_of_five_thousand_is_exact(scratch: &Scratch) {
+    Build::new(scratch, "waits/herd.c").compile();
+    assert_herd_is_exact(scratch, &["./herd", "5000", "300"]);
+}
+
+fn a_herd_of_python_threads_is_exact(scratch: &Scratch) {
+    assert_herd_is_exact(scratch, &["python3", text_of(&target_source("waits/herd.py"))]);
+}
+
+fn assert_herd_is_exact(scratch: &Scratch, command: &[&str]) {
+    let recording = Record::new(scratch).args(&["--mode", "off-cpu"]).launch(command);
+    let ways = own_figures(&recording.outcome.stdout);
+    assert_eq!(ways.len(), 2);
+    for (name, microseconds) in ways {
+        let waits = recording.stacks.filter(|stack| stack.mentions(name) && !stack.is_truncated());
+        assert_near(name, waits.total(), microseconds / 1e6);
+        // Python's threads then wait for the GIL.
+        waits.assert_share("asleep", 75.0..=100.0, |stack| stack.frames.last().unwrap().contains("do_nanosleep"));
+    }
+    recording.stacks.assert_none("the walk's own frames", |stack| stack.mentions("bpf_"));
 }
 
 fn other_events_go_beside_wall_time(scratch: &Scratch) {

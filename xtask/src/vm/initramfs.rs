@@ -13,7 +13,7 @@ use crate::{dist, workspace};
 const NATIVE_TARGETS: [&str; 10] = [
     "tests/targets/split.c",
     "tests/targets/waits/shares.c",
-    "tests/targets/periodic.c",
+    "tests/targets/fairness/periodic.c",
     "tests/targets/counters/faults.c",
     "tests/targets/counters/pingpong.c",
     "tests/targets/counters/sleepers.c",

@@ -19,6 +19,7 @@ use sampler_ebpf::waits::MAX_THREADS;
 use super::btf::Btf;
 use super::publish::Publisher;
 use super::row_store::ROW_WORDS;
+use super::self_interrupts::SelfInterrupts;
 use super::{Followed, Scope, SharedArray};
 
 /// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
@@ -34,6 +35,7 @@ pub struct Kernel {
     pub followed: Followed,
     /// One more than the highest CPU's number.
     pub cpu_slots: u32,
+    _self_interrupts: Option<SelfInterrupts>,
     counters: PerCpuArray<MapData, [u64; size_of::<Counters>() / 8]>,
 }
 
@@ -76,7 +78,6 @@ impl Kernel {
             .map_max_entries("SCRATCH", first_nested_lane + cpu_slots)
             .map_max_entries("PACING", MAX_EVENTS as u32 * cpu_slots)
             .map_max_entries("PARKED", if uses.hardware_events { PARKED_FOR_EACH_CPU * cpu_slots } else { 1 })
-            .map_max_entries("THINNING", if uses.waits { cpu_slots } else { 1 })
             .map_max_entries("WAITS", if uses.waits { MAX_THREADS } else { 1 })
             .map_max_entries("ROWS", (ROW_WORDS / BLOCK_WORDS) as u32)
             .load(OBJECT)
@@ -94,8 +95,10 @@ impl Kernel {
         let mut take = |name: &str| programs.take_map(name).with_context(|| format!("no map {name}"));
         let (ring, publisher) = (take("RING")?.try_into()?, Publisher::new(&mut take)?);
         let (followed, counters) = (Followed::new(take("PROCESSES")?)?, take("COUNTERS")?.try_into()?);
+        let interrupts = || SelfInterrupts::open(take("SELF_INTERRUPTS")?, cpus);
+        let _self_interrupts = (uses.hardware_events || uses.waits).then(interrupts).transpose()?;
         return_freed_memory();
-        Ok((Self { programs, followed, cpu_slots, counters }, ring, publisher))
+        Ok((Self { programs, followed, cpu_slots, _self_interrupts, counters }, ring, publisher))
     }
 
     pub(super) fn program<T>(&mut self, name: &str) -> Result<&mut T>
@@ -127,6 +130,11 @@ impl Kernel {
     pub(super) fn set(&mut self, name: &str, value: u64) -> Result<()> {
         let map = self.programs.map_mut(name).with_context(|| format!("no map {name}"))?;
         Ok(Array::try_from(map)?.set(0, value, 0)?)
+    }
+
+    /// While the host polls, a deferred sample does not wake it.
+    pub fn set_host_polls(&mut self, polls: bool) -> Result<()> {
+        self.set("HOST_POLLS", polls.into())
     }
 
     /// Gives every Python code object a new id, so that each is sent again at its next sample.

@@ -11,6 +11,7 @@ mod release;
 mod ring;
 mod row_store;
 mod scope;
+mod self_interrupts;
 mod shared_array;
 mod switches;
 

@@ -78,6 +78,11 @@ impl Publisher {
         self.ran_out_of_room = false;
     }
 
+    /// Changes whenever the kernel is told something new.
+    pub fn version(&self) -> (usize, usize, u32) {
+        (self.rows.words_written(), self.lessons.len(), self.generation)
+    }
+
     pub fn is_intact(&self, published: &Published) -> bool {
         self.mappings_written - published.first_slot <= MAPPING_SLOTS.into()
     }

@@ -17,7 +17,6 @@ pub enum Record<'a> {
     Freed(&'a Freed),
     WaitEnded(&'a Wait),
     Blocked(&'a Blocked),
-    Thinning,
     Dropped(&'a Dropped),
 }
 
@@ -41,7 +40,6 @@ impl<'a> Record<'a> {
             kind::FREED => Self::Freed(try_from_bytes(bytes).ok()?),
             kind::WAIT => Self::WaitEnded(try_from_bytes(bytes).ok()?),
             kind::BLOCKED => Self::Blocked(try_from_bytes(bytes).ok()?),
-            kind::THINNING => Self::Thinning,
             kind::DROPPED => Self::Dropped(try_from_bytes(bytes).ok()?),
             _ => return None,
         })

@@ -75,6 +75,10 @@ impl RowStore {
         self.ran_out_of_room = false;
     }
 
+    pub fn words_written(&self) -> usize {
+        self.cursor
+    }
+
     pub fn has_chunk(&self, directory: u32, chunk: u32) -> bool {
         self.words.as_slice()[(directory + chunk) as usize] != 0
     }

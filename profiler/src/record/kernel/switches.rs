@@ -1,4 +1,4 @@
-//! The scheduler's program, and the maps in which it keeps each thread's wait.
+//! The scheduler's programs, and the maps in which they keep each thread's wait.
 
 use std::io::Read;
 
@@ -10,15 +10,18 @@ use bytemuck::cast;
 use sampler_ebpf::waits::Wait;
 
 use super::loader::{Kernel, explain};
+use super::self_interrupts;
 
-const SWITCH: &str = "sched_switch";
+/// With their tracepoints. The first must be there before the second asks for it.
+const PROGRAMS: [(&str, &str); 2] =
+    [("walk_ended_wait", self_interrupts::TRACEPOINT), ("sched_switch", "sched_switch")];
 const FINDER: &str = "find_blocked";
 
 pub struct WaitTable(HashMap<MapData, u64, [u8; size_of::<Wait>()]>);
 
 impl WaitTable {
     pub fn is_still_in(&self, task: u64, wait: &Wait) -> bool {
-        self.0.get(&task, 0).is_ok_and(|now| cast::<_, Wait>(now).start_ns == wait.start_ns)
+        self.0.get(&task, 0).map(cast::<_, Wait>).is_ok_and(|now| (now.start_ns, now.end_ns) == (wait.start_ns, 0))
     }
 
     pub fn unfinished(&self) -> Vec<Wait> {
@@ -28,24 +31,23 @@ impl WaitTable {
 
 impl Kernel {
     pub fn load_switches(&mut self) -> Result<WaitTable> {
-        self.program::<RawTracePoint>(SWITCH)?.load().map_err(|error| explain(error.into()))?;
+        for (name, _) in PROGRAMS {
+            self.program::<RawTracePoint>(name)?.load().map_err(|error| explain(error.into()))?;
+        }
         self.program::<Iter>(FINDER)?.load("task", &Btf::from_sys_fs()?).map_err(|error| explain(error.into()))?;
         Ok(WaitTable(self.programs.take_map("WAITS").context("no map WAITS")?.try_into()?))
     }
 
     pub fn start_switches(&mut self) -> Result<()> {
-        self.program::<RawTracePoint>(SWITCH)?.attach(SWITCH).map_err(|error| explain(error.into()))?;
+        for (name, tracepoint) in PROGRAMS {
+            self.program::<RawTracePoint>(name)?.attach(tracepoint).map_err(|error| explain(error.into()))?;
+        }
         Ok(())
     }
 
     /// While paused, waits end but none begins.
     pub fn pause_switches(&mut self, is_paused: bool) -> Result<()> {
         self.set("PAUSED", is_paused.into())
-    }
-
-    /// A wait that lasts longer than this is one that the host is sure to find.
-    pub fn set_host_needs(&mut self, time_ns: u64) -> Result<()> {
-        self.set("HOST_NEEDS_NS", time_ns)
     }
 
     /// Has the kernel send a record for each blocked thread that the host is to walk.

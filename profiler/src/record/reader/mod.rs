@@ -37,8 +37,8 @@ pub struct Reader {
     pub is_precise: [bool; MAX_EVENTS],
     pub walked_in_kernel: u64,
     pub finished_on_host: u64,
-    /// The waits in this window that the kernel took no sample of, so that the reader did.
-    pub waits_taken_here: u64,
+    /// The samples of waits that the reader took in this window, less the kernel's that it had no use for.
+    pub waits_taken_here: i64,
     /// For each event, the kernel's samples that have arrived since the start.
     received: [u64; MAX_EVENTS + 1],
     max_depth: u32,
@@ -107,7 +107,6 @@ impl Reader {
             }
             Some(Record::WaitEnded(wait)) => self.end_wait(wait),
             Some(Record::Blocked(blocked)) => self.read_blocked(blocked),
-            Some(Record::Thinning) => self.waits.iter_mut().for_each(Waits::note_thinning),
             Some(Record::Dropped(dropped)) => {
                 self.advance_to(dropped.time_ns);
                 self.processes.let_go(dropped);
@@ -157,6 +156,9 @@ impl Reader {
 
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {
         let header = sample.header;
+        if self.skip_if_repeated(header) {
+            return;
+        }
         self.advance_to(header.time_ns);
         sample.native.clone_into(&mut self.frames);
         let truncation = if let Some(registers) = sample.deferred {
@@ -190,7 +192,7 @@ impl Reader {
             weights.add(header.cpu.into(), header.period.max(1));
             self.stacks.add_weight(tally, header.period.max(1), header.time_ns);
         } else if let Some(waits) = &mut self.waits {
-            waits.begin(header.tid, header.time_ns, tally);
+            waits.begin(header.tid, header.period, tally);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::Zeroable;
 use sampler_ebpf::records::{Blocked, Sample, WAIT_EVENT, end};
-use sampler_ebpf::waits::Wait;
+use sampler_ebpf::waits::{LONG_NS, Wait};
 
 use super::Reader;
 use crate::profile::health::Truncation;
@@ -15,7 +15,6 @@ impl Reader {
         let is_blocked = |waits: &Option<Waits>| {
             waits.as_ref().is_some_and(|waits| waits.table.is_still_in(blocked.task, &blocked.wait))
         };
-        self.waits.iter_mut().for_each(Waits::note_blocked);
         if !is_blocked(&self.waits) {
             return;
         }
@@ -31,6 +30,18 @@ impl Reader {
         }
     }
 
+    /// The kernel walks a wait at its end without knowing whether the reader has done so. Passes over
+    /// such a second sample, and says whether this was one.
+    pub(super) fn skip_if_repeated(&mut self, header: &Sample) -> bool {
+        let is_repeated = header.event == WAIT_EVENT
+            && self.waits.as_ref().is_some_and(|waits| waits.has_walked(header.tid, header.period));
+        if is_repeated {
+            self.received[usize::from(WAIT_EVENT)] += 1;
+            self.waits_taken_here -= 1;
+        }
+        is_repeated
+    }
+
     pub(super) fn end_wait(&mut self, wait: &Wait) {
         if let Some(part) = self.waits.as_mut().map(|waits| waits.end(wait, &self.processes)) {
             self.count_part(wait, part);
@@ -42,8 +53,8 @@ impl Reader {
         let Some(waits) = &mut self.waits else { return };
         let parts = waits.so_far(&self.processes);
         waits.count_from_list();
-        // One that the kernel is walking this moment has no sample yet.
-        let ready = parts.into_iter().filter(|(wait, part)| part.tally.is_some() || wait.is_walked == 0);
+        // One that began a moment ago has no sample yet.
+        let ready = parts.into_iter().filter(|(_, part)| part.tally.is_some() || part.weight >= LONG_NS);
         ready.for_each(|(wait, part)| self.count_part(&wait, part));
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sampler_ebpf::records::ThreadExit;
+use sampler_ebpf::records::{Freed, ThreadExit};
 
 /// One process's.
 #[derive(Default)]
@@ -11,16 +11,40 @@ pub(super) struct Clock {
     pub settled_ns: u64,
     /// The least that its threads that have ended used.
     ended_ns: u64,
+    last_stretches: LastStretches,
+}
+
+/// The kernel adds an ending thread's time to its process's clock a little early, and as it stood at the
+/// thread's last tick or switch. For brief threads that leaves out a tenth or more. This finds the rest.
+#[derive(Default)]
+struct LastStretches {
+    /// What the clock held for dead threads at the first exit that was seen.
+    before_ns: Option<u64>,
+    /// The sums of what the threads that have been freed since then reported.
+    final_ns: u64,
+    since_exit_ns: u64,
+    missing_ns: u64,
 }
 
 impl Clock {
     /// Each exit reports too little of its own thread, and makes up for those that are gone by then.
     pub fn count_exit(&mut self, exit: &ThreadExit) {
+        self.last_stretches.before_ns.get_or_insert(exit.earlier_threads_ns);
         self.raise_to(exit.earlier_threads_ns);
         self.ended_ns += exit.cpu_time_ns;
     }
 
-    pub fn raise_to(&mut self, ended_ns: u64) {
+    pub fn count_freed(&mut self, freed: &Freed) {
+        self.raise_to(freed.dead_threads_ns);
+        let LastStretches { before_ns, final_ns, since_exit_ns, missing_ns } = &mut self.last_stretches;
+        *final_ns += freed.cpu_time_ns;
+        *since_exit_ns += freed.since_exit_ns;
+        // Threads that are dead and not yet freed make this too low for the moment.
+        let not_on_clock = (before_ns.unwrap_or(0) + *final_ns).saturating_sub(freed.dead_threads_ns);
+        *missing_ns = not_on_clock.min(*since_exit_ns).max(*missing_ns);
+    }
+
+    fn raise_to(&mut self, ended_ns: u64) {
         self.ended_ns = self.ended_ns.max(ended_ns);
     }
 }
@@ -35,7 +59,8 @@ pub struct CpuTime {
 impl CpuTime {
     /// `reading_ns` is what the process has used in all, if that can still be read.
     pub(super) fn settle(&mut self, clock: &mut Clock, reading_ns: Option<u64>) {
-        let new_ns = reading_ns.unwrap_or(0).max(clock.ended_ns).saturating_sub(clock.settled_ns);
+        let used_ns = reading_ns.unwrap_or(0).max(clock.ended_ns) + clock.last_stretches.missing_ns;
+        let new_ns = used_ns.saturating_sub(clock.settled_ns);
         clock.settled_ns += new_ns;
         self.total_ns += if self.is_counting { new_ns } else { 0 };
     }
@@ -78,7 +103,15 @@ mod tests {
             clock.ended_ns
         });
         assert_eq!(sums, [10, 120, 150]);
-        clock.raise_to(300);
-        assert_eq!(clock.ended_ns, 300);
+    }
+
+    #[test]
+    fn what_the_kernels_clock_omits_of_an_ending_thread_is_added() {
+        let (mut time, mut clock) = (CpuTime { is_counting: true, ..CpuTime::default() }, Clock::default());
+        // It had used 10 at its exit, 14 when the kernel added it to the 500 before it, and 20 in the end.
+        clock.count_exit(&ThreadExit { cpu_time_ns: 10, earlier_threads_ns: 500, ..ThreadExit::zeroed() });
+        clock.count_freed(&Freed { cpu_time_ns: 20, since_exit_ns: 10, dead_threads_ns: 514, ..Freed::zeroed() });
+        time.settle(&mut clock, Some(514));
+        assert_eq!(time.total().as_nanos(), 520);
     }
 }

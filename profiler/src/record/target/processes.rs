@@ -195,10 +195,10 @@ impl Processes {
 
     pub fn count_final_time(&mut self, freed: &Freed) {
         if let Some(process) = self.by_pid.get_mut(&Pid(freed.pid)) {
-            process.clock.raise_to(freed.cpu_time_ns);
-        } else if self.leaving.contains_key(&Pid(freed.pid)) {
+            process.clock.count_freed(freed);
+        } else if freed.is_main_thread != 0 && self.leaving.contains_key(&Pid(freed.pid)) {
             // Only its exit was heard of, so none of its time has been counted.
-            self.cpu_time.settle(&mut Clock::default(), Some(freed.cpu_time_ns));
+            self.cpu_time.settle(&mut Clock::default(), Some(freed.dead_threads_ns.max(freed.cpu_time_ns)));
         }
     }
 

@@ -1,6 +1,6 @@
 /* periodic HZ: for ever, each tick of the monotonic clock spends its first 20% in `first_phase` and the
    rest in `second_phase`. */
-#include "target.h"
+#include "../target.h"
 
 static double now_s(void) {
     struct timespec now;
