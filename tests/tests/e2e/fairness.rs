@@ -50,7 +50,7 @@ fn brief_threads_get_what_their_cgroup_is_charged(scratch: &Scratch) {
     let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
     let script = r#"echo $$ > "$0/cgroup.procs" && exec ./brief_threads"#;
     let run = Record::new(scratch).rate("-F", "2999").launch(["sh", "-c", script, text_of(&cgroup.0)]).totals.run;
-    let statistics = read_text(&cgroup.0.join("cpu.stat"));
+    let statistics = read_text(cgroup.0.join("cpu.stat"));
     let charged = own_figures(&statistics).into_iter().find(|(name, _)| *name == "usage_usec").unwrap().1 / 1e6;
     for (what, seconds) in [("samples", run.total as f64 / 2999.0), ("cpu_seconds", run.cpu_seconds)] {
         assert!((seconds / charged - 1.0).abs() < 0.06, "{what}: {seconds} s, not {charged} s");
