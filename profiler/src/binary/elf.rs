@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadRef};
+use sampler_ebpf::memory::PAGE_BYTES;
 
 use super::compressed::decompress;
 use super::mapped::{MappedFile, most_real_bytes};
@@ -169,6 +170,16 @@ impl Elf {
         };
         let segment = self.loaded().filter(overlaps).min_by_key(|segment| !segment.executable)?;
         Some(FileAddress(segment.address.wrapping_add(offset).wrapping_sub(segment.offset)))
+    }
+
+    /// The addresses that a page at `offset` has in the segments that hold no code.
+    pub fn addresses_of_data(&self, offset: u64) -> impl Iterator<Item = FileAddress> {
+        const MOST_SEGMENTS: usize = 16;
+        let holds = move |segment: &&Segment| {
+            (segment.offset & !(PAGE_BYTES - 1)..segment.offset.saturating_add(segment.size)).contains(&offset)
+        };
+        let segments = self.loaded().take(MOST_SEGMENTS).filter(|segment| !segment.executable).filter(holds);
+        segments.map(move |segment| FileAddress(segment.address.wrapping_add(offset).wrapping_sub(segment.offset)))
     }
 
     /// From the first byte of machine code to the last.

@@ -3,7 +3,9 @@
 mod compressed;
 mod elf;
 mod elf_symbols;
+mod generated;
 pub mod go;
+mod jit_log;
 mod mapped;
 mod module;
 mod root;
@@ -11,5 +13,7 @@ mod root;
 pub use compressed::unpack;
 pub use elf::Elf;
 pub use elf_symbols::Symbol;
-pub use module::{Contents, Generated, Module};
+pub use generated::{Generated, JitSources, MapWriter, SharedJitSources};
+pub use jit_log::JitLog;
+pub use module::{Contents, Module};
 pub use root::{Root, reopen_regular};

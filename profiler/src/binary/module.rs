@@ -1,10 +1,9 @@
 //! Something that holds a target's machine code.
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Elf, Root};
+use super::{Elf, Generated, Root};
 
 pub struct Module {
     /// As the target sees it, or `[vdso]` or `[anon]`.
@@ -16,18 +15,10 @@ pub struct Module {
 
 pub enum Contents {
     Elf(Elf),
-    /// Code that one process made while running. Its addresses are runtime addresses.
+    /// Code that one process made while running, or mapped from a file that is not ELF. Its addresses are runtime addresses.
     Generated(Generated),
     /// A file that could not be opened or parsed, and why. Its addresses are file offsets.
     Unreadable(String),
-}
-
-#[derive(Default)]
-pub struct Generated {
-    /// The process's id in its own PID namespace, and its user.
-    pub identity: Option<(u32, u32)>,
-    /// Its `perf-PID.map`, held from first sight because a container's `/tmp` ends with it.
-    pub map: Option<File>,
 }
 
 impl Module {

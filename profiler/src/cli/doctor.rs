@@ -18,6 +18,7 @@ use crate::record::kernel::{
     Kernel, Scope, Uses, can_load_programs, check_release, check_user_copies, kernel_offsets, shortfalls,
 };
 use crate::record::process_of;
+use crate::record::procfs::LiveMemory;
 use crate::record::target::{Modules, Process, Roots};
 use crate::symbols::{DebugFiles, Search};
 use crate::unwind::CallFrameIndex;
@@ -140,7 +141,8 @@ fn process_checks(pid: Pid) -> Result<Vec<(String, Finding)>> {
     process
         .scan(0, &mut modules, &mut Roots::default())
         .with_context(|| format!("cannot read the mappings of pid {pid}; run it with sudo, or grant CAP_SYS_PTRACE"))?;
-    process.hold_jit_map(&mut modules);
+    process.follow_generated_code(0, &mut modules);
+    process.image.moved_code.prove_all(&mut process.image.space, &modules, LiveMemory(pid.main_thread()));
     // The vsyscall page lies in the kernel's half, and is no generated code.
     let mapped: Interner<_> = process
         .image
@@ -166,11 +168,14 @@ fn process_checks(pid: Pid) -> Result<Vec<(String, Finding)>> {
 fn check_module(module: &Module) -> Finding {
     match &module.contents {
         Contents::Elf(elf) => check_file(module, elf),
-        Contents::Generated(generated) if generated.map.is_some() => {
-            (Verdict::Ok, "generated code, named by its JIT map".to_owned())
-        }
-        Contents::Generated(_) => {
-            (Verdict::Warn, "generated code with no names; have the runtime write /tmp/perf-PID.map".to_owned())
+        Contents::Generated(generated) => {
+            let sources = generated.sources.lock();
+            let kind = if generated.is_file { "code that is not ELF" } else { "generated code" };
+            if sources.has_files() {
+                (Verdict::Ok, format!("{kind}, named by its JIT map or jitdump"))
+            } else {
+                (Verdict::Warn, format!("{kind} with no names; {}", sources.runtime.how_to_name()))
+            }
         }
         Contents::Unreadable(reason) => {
             (Verdict::Warn, format!("no unwind data or symbols, because it cannot be read: {reason}"))

@@ -11,7 +11,7 @@ use crate::agent::{Client, socket_path};
 use crate::namer::{Pending, SharedNames};
 use crate::profile::Profile;
 use crate::readiness::wait_for_any;
-use crate::record::kernel::{NO_PRIVILEGE, can_load_programs};
+use crate::record::kernel::{can_load_programs, no_privilege};
 use crate::record::{Recorder, Target};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
@@ -33,7 +33,7 @@ pub struct Remote {
 /// For a caller with no privilege of its own.
 pub fn find_agent() -> Result<Client> {
     Client::find()?.with_context(|| {
-        format!("{NO_PRIVILEGE}, or have root start `sampler agent` (none listens on {})", socket_path().display())
+        format!("{}, or have root start `sampler agent` (none listens on {})", no_privilege(), socket_path().display())
     })
 }
 

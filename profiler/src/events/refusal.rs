@@ -10,6 +10,7 @@ use super::names::{families_with, kernel, libpfm};
 use super::pmu::{CORE_PMUS, IBS_FETCH, IBS_OP, Pmu};
 use super::spelling::{Term, check_modifiers};
 use super::{Encoding, Event, Machine};
+use crate::record::kernel::why_events_are_forbidden;
 
 const MOST_SUGGESTIONS: usize = 3;
 /// How the names of PMUs and events outside the core start. They interrupt no particular thread.
@@ -121,10 +122,7 @@ pub fn explain_refusal(event: &Event, encoding: &Encoding, error: &io::Error, ma
     let errno = Errno::from_raw(error.raw_os_error().unwrap_or(0));
     let missing_pmu = encoding.is_hardware().then(|| no_pmu(machine)).flatten();
     let explanation = match (errno, missing_pmu) {
-        (Errno::EACCES | Errno::EPERM, _) => {
-            "the kernel does not permit it; run with sudo, or grant CAP_PERFMON and check that `ulimit -l` is not low"
-                .to_owned()
-        }
+        (Errno::EACCES | Errno::EPERM, _) => format!("the kernel does not permit it; {}", why_events_are_forbidden()),
         (Errno::EMFILE | Errno::ENFILE, _) => {
             "too many files are open; raise `ulimit -n`, or ask for fewer events".to_owned()
         }

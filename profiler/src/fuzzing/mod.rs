@@ -3,6 +3,7 @@
 //! Only the tests and `cargo xtask fuzz` compile this.
 
 pub(crate) mod elf;
+mod jit;
 mod memory;
 mod messages;
 mod python;
@@ -27,7 +28,8 @@ pub const TARGETS: &[Target] = &[
     Target { name: "machine-code", run: unwind::analyze, seeds: unwind::code_seeds },
     Target { name: "unwind-step", run: unwind::walk, seeds: unwind::walk_seeds },
     Target { name: "python", run: python::run, seeds: python::seeds },
-    Target { name: "jit-map", run: text::jit_map, seeds: text::jit_map_seeds },
+    Target { name: "jit-map", run: jit::map, seeds: jit::map_seeds },
+    Target { name: "jitdump", run: jit::dump, seeds: jit::dump_seeds },
     Target { name: "agent", run: messages::requests, seeds: messages::request_seeds },
     Target { name: "events", run: text::events, seeds: text::event_seeds },
     Target { name: "markers", run: messages::markers, seeds: messages::marker_seeds },

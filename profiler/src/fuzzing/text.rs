@@ -1,22 +1,8 @@
-//! JIT maps, and the syntax of events.
+//! The syntax of events.
 
 use std::sync::LazyLock;
 
-use super::owned;
 use crate::events::{Machine, Mode, Plan, resolve};
-use crate::ids::FileAddress;
-use crate::symbols::read_jit_map;
-
-pub fn jit_map(input: &[u8]) -> bool {
-    let addresses = [0, 0x10, 0x20, 0x7f00_0000_1000, u64::MAX].map(FileAddress);
-    let mut names = vec![None; addresses.len()];
-    read_jit_map(input, &addresses, &mut names).unwrap();
-    names.iter().any(Option::is_some)
-}
-
-pub fn jit_map_seeds() -> Vec<Vec<u8>> {
-    owned(&["7f0000001000 1c0 JS:*hot hot.js:1:13\n10 20 b\n", "\u{feff}0x10\t0x20  größe \r\n\r\n# note\r\n0x20"])
-}
 
 /// The input's length picks the CPU.
 pub fn events(input: &[u8]) -> bool {

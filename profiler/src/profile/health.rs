@@ -55,6 +55,56 @@ pub struct Shortfall {
     pub remedy: String,
 }
 
+const GRANT_PTRACE: &str = "grant CAP_SYS_PTRACE, which reading another user's process takes";
+
+/// What generates a process's code, as far as remedies differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum JitRuntime {
+    #[default]
+    Unknown,
+    DotNet,
+    Erlang,
+    Java,
+    LuaJit,
+    Node,
+    Php,
+    PyPy,
+}
+
+impl JitRuntime {
+    fn how_to_walk(self) -> &'static str {
+        match self {
+            Self::Erlang => {
+                "none, since an Erlang process has a stack of its own; erl +JPperf true shows the callers on it"
+            }
+            Self::LuaJit => {
+                "sampler cannot leave LuaJIT's traces; luajit -joff gives whole native stacks, and -jp Lua's own"
+            }
+            Self::Php => "sampler cannot leave PHP's JIT code; -d opcache.jit=off gives whole native stacks",
+            Self::PyPy => "sampler cannot leave PyPy's JIT code; pypy --jit off gives whole native stacks",
+            Self::DotNet | Self::Java | Self::Node => {
+                "none in sampler; if these are many, use the runtime's own profiler"
+            }
+            Self::Unknown => "turn on the runtime's frame pointers if it has that option, or use its own profiler",
+        }
+    }
+
+    pub fn how_to_name(self) -> &'static str {
+        match self {
+            Self::DotNet => "start it with DOTNET_PerfMapEnabled=1, so that it writes a jitdump",
+            Self::Erlang => "start erl with +JPperf true",
+            Self::Java => "run `jcmd PID Compiler.perfmap` before the recording ends",
+            Self::LuaJit => {
+                "use LuaJIT's own profiler, luajit -jp; only a build with LUAJIT_USE_PERFTOOLS names its traces"
+            }
+            Self::Node => "start node with --perf-basic-prof",
+            Self::Php => "start php with -d opcache.jit_debug=16, so that it writes a perf map",
+            Self::PyPy => "none in sampler, since PyPy does not name its code for profilers",
+            Self::Unknown => "if the runtime has an option to write /tmp/perf-PID.map or a jitdump, turn it on",
+        }
+    }
+}
+
 /// Why a stack did not reach its root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Truncation {
@@ -71,6 +121,11 @@ pub enum Truncation {
     WaitNotWalked,
     UserStackMissed,
     Skid,
+    GeneratedCode(JitRuntime),
+    FramelessCode,
+    MemoryForbidden,
+    UnreadableFile,
+    GoroutineLeft,
 }
 
 impl Truncation {
@@ -98,6 +153,14 @@ impl Truncation {
             Self::PythonNotFound => ("Python frames not found", PASSING),
             Self::WaitNotWalked => ("the wait ended while the profiler was behind", PASSING),
             Self::UserStackMissed => ("the thread moved on before its user stack could be read", PASSING),
+            Self::GeneratedCode(runtime) => ("generated code that leads to no caller", runtime.how_to_walk()),
+            Self::FramelessCode => ("generated code with no frame of its own", PASSING),
+            Self::MemoryForbidden => ("generated code that may not be read", GRANT_PTRACE),
+            Self::UnreadableFile => ("unreadable file", "see the warning about it"),
+            Self::GoroutineLeft => (
+                "Go left the goroutine's stack to grow it or to preempt it",
+                "none in sampler; Go's runtime/pprof shows which goroutine it was",
+            ),
             Self::Skid => (
                 "the event's callers had returned before the interrupt",
                 "for whole stacks and a less exact leaf, sample an event that is not precise",
@@ -111,7 +174,10 @@ impl Truncation {
 pub enum Nameless {
     Stripped,
     Unreadable,
-    NoJitMap,
+    NoJitMap(JitRuntime),
+    NotInJitMap,
+    JitMapHidden,
+    NotElf(JitRuntime),
     KernelHidden,
 }
 
@@ -121,10 +187,13 @@ impl Nameless {
         match self {
             Self::Stripped => ("no symbol", "install its debug package, or use --debug-dir or DEBUGINFOD_URLS"),
             Self::Unreadable => ("unreadable file", "see the warning about it"),
-            Self::NoJitMap => (
+            Self::NoJitMap(runtime) => ("generated code with no perf map or jitdump", runtime.how_to_name()),
+            Self::NotInJitMap => (
                 "generated code with no map entry",
-                "have the runtime write /tmp/perf-PID.map, as node does with --perf-basic-prof",
+                "the runtime left it out, or had not written it yet; record until the program ends, or have it write /tmp/perf-PID.map anew",
             ),
+            Self::JitMapHidden => ("generated code that may not be read", GRANT_PTRACE),
+            Self::NotElf(runtime) => ("code in a file that is not ELF", runtime.how_to_name()),
             Self::KernelHidden => {
                 ("no kernel symbol", "none is needed while these are few: the code was since unloaded")
             }

@@ -3,15 +3,17 @@
 use bytemuck::cast;
 use sampler_ebpf::records::{Counters, WAIT_EVENT};
 
+use super::Settings;
 use super::columns::OFF_CPU;
 use super::reader::Reader;
 use super::warnings::{event_warnings, run_warnings};
 use super::window::Window;
-use crate::events::{Meaning, Mode, Pace, Plan, Trigger};
+use crate::events::{Meaning, Mode, Pace, Trigger};
 use crate::profile::health::{EventHealth, Health, WaitHealth};
 
 /// All but the counts of whole and truncated stacks, which need names.
-pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: Counters, window: &Window) -> Health {
+pub fn settle(settings: &Settings, triggers: &mut [Trigger], reader: &Reader, counters: Counters, window: &Window) -> Health {
+    let plan = &settings.plan;
     let (counters, cpu_time) = (since(window.earlier_counters, counters), reader.processes.cpu_time.total());
     let mut events = Vec::new();
     for (index, (sampling, trigger)) in plan.samplings.iter().zip(triggers).enumerate() {
@@ -63,11 +65,12 @@ pub fn settle(plan: &Plan, triggers: &mut [Trigger], reader: &Reader, counters: 
         waits,
         ..Health::default()
     };
+    let threads = if settings.per_task { reader.processes.count_threads() } else { 0 };
     health.warnings = plan
         .samplings
         .iter()
         .zip(&health.events)
-        .flat_map(|(sampling, event)| event_warnings(event, sampling.event.meaning, plan, cpu_time, window))
+        .flat_map(|(sampling, event)| event_warnings(event, sampling.event.meaning, plan, cpu_time, threads, window))
         .chain(run_warnings(&health, reader, &counters, window))
         .chain(window.missing_waits.clone())
         .chain(window.slower_rates.iter().flatten().map(|(_, warning)| warning.clone()))

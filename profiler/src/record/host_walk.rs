@@ -10,9 +10,10 @@ use sampler_ebpf::records::{MAX_NATIVE_FRAMES, NativeFrame};
 use sampler_ebpf::rule::{Kind, RBP, RSP, Rule, Saved};
 use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, step};
 
-use super::kernel::Publisher;
+use super::kernel::{Publisher, lacks_ptrace};
 use super::procfs::LiveMemory;
 use super::target::{Mapping, Modules, Process};
+use crate::binary::Contents;
 use crate::profile::health::Truncation;
 use crate::symbols::function_start;
 use crate::unwind::{Guess, MachineCode, Table, guesses, hotspot, rule_from_entry};
@@ -49,7 +50,7 @@ impl<M: Memory> HostWalk<'_, M> {
         let mut depth = frames.iter().filter(|frame| counts(frame.ip)).count() as u32;
         loop {
             frames.push(NativeFrame { ip: registers.ip, sp: registers.sp() });
-            let mapping = *self.process.image.space.find(registers.ip).ok_or(Truncation::UnknownCode)?;
+            let mapping = self.mapping_at(registers.ip).ok_or(Truncation::UnknownCode)?;
             let in_table = self.table_rule(&mapping, registers.ip);
             let (rule, caller) = self.leave(&mapping, in_table, &registers)?;
             if rule == Rule::SIGNAL || (rule == Rule::MISSING && caller.is_none()) {
@@ -78,6 +79,14 @@ impl<M: Memory> HostWalk<'_, M> {
             }
         }
         Ok(())
+    }
+
+    fn mapping_at(&mut self, ip: CodeAddress) -> Option<Mapping> {
+        let image = &mut self.process.image;
+        if image.moved_code.prove(ip, &mut image.space, self.modules, self.live) {
+            self.has_read_live.set(true);
+        }
+        image.space.find(ip).copied()
     }
 
     fn table_rule(&mut self, mapping: &Mapping, ip: CodeAddress) -> Rule {
@@ -133,15 +142,31 @@ impl<M: Memory> HostWalk<'_, M> {
             return Ok((guess.rule, caller));
         }
         // Generated code may have been rewritten since it was analysed.
-        if self.modules[mapping.module].module.is_generated() {
+        if mapping.is_generated {
             self.modules[mapping.module].guesses.remove(&(registers.ip.get(), !registers.ip.is_interrupted()));
         }
         match by_table {
             Err(Stop::StackUnreadable) => Err(Truncation::StackNotCopied),
             _ if in_table != Rule::MISSING => Err(Truncation::WrongUnwindData),
             _ if self.is_newborn_thread(mapping, registers) => Ok((Rule::MISSING, None)),
-            _ if guesses.iter().any(|guess| guess.proven) => Err(Truncation::NoUnwindData),
-            _ => self.search_stack(mapping, registers).ok_or(Truncation::NoUnwindData),
+            _ if guesses.iter().any(|guess| guess.proven) => Err(self.why_no_caller(mapping, registers, &guesses)),
+            _ => self.search_stack(mapping, registers).ok_or_else(|| self.why_no_caller(mapping, registers, &guesses)),
+        }
+    }
+
+    /// For code that has no rule in a table, and for which none of `guesses` held.
+    fn why_no_caller(&mut self, mapping: &Mapping, registers: &Registers, guesses: &[Guess]) -> Truncation {
+        let mut from_stack_pointer = guesses.iter().filter(|guess| guess.proven && guess.rule.is_words_from(RSP));
+        if from_stack_pointer.any(|guess| matches!(self.apply(guess.rule, registers), Err(Stop::StackUnreadable))) {
+            return Truncation::StackNotCopied;
+        }
+        match self.modules[mapping.module].module.contents {
+            Contents::Elf(_) => Truncation::NoUnwindData,
+            Contents::Unreadable(_) => Truncation::UnreadableFile,
+            Contents::Generated(_) => match self.with_code(mapping, registers.ip, PEEK_WINDOW_BYTES, |_| ()) {
+                None if lacks_ptrace() => Truncation::MemoryForbidden,
+                _ => Truncation::GeneratedCode(self.process.image.generated.runtime()),
+            },
         }
     }
 
@@ -156,7 +181,7 @@ impl<M: Memory> HostWalk<'_, M> {
             Err(Stop::Root) => return Some(None),
             other => other.ok()?,
         };
-        let mapping = *self.process.image.space.find(caller.ip)?;
+        let mapping = self.mapping_at(caller.ip)?;
         let is_real =
             rule == Rule::SIGNAL || (caller.sp() > registers.sp() && self.is_return_address(&mapping, caller.ip));
         is_real.then_some(Some(caller))
@@ -175,7 +200,7 @@ impl<M: Memory> HostWalk<'_, M> {
     /// Such code has no vote on frame pointers: only its interpreter is sure to keep them, and
     /// following that chain would skip the compiled methods in between.
     fn is_hotspots(&self, mapping: &Mapping) -> bool {
-        self.process.image.has_hotspot && self.modules[mapping.module].module.is_generated()
+        self.process.image.has_hotspot && mapping.is_generated
     }
 
     /// `makecontext` starts a stack with a return address that is the start of a function.
@@ -223,10 +248,13 @@ impl<M: Memory> HostWalk<'_, M> {
     /// Generated code has no table. The kernel may walk it by frame pointers once the host has
     /// seen that they give the same callers.
     fn vote_on_frame_pointers(&mut self, mapping: &Mapping, registers: &Registers, caller: Option<&Registers>) {
-        if self.modules[mapping.module].module.is_generated()
+        if mapping.is_generated
             && let Some(caller) = caller
         {
             let agrees = registers.get(RBP).is_some_and(|rbp| rbp.wrapping_add(16) == caller.sp());
+            if !agrees {
+                self.process.image.frameless.add(registers.ip);
+            }
             let votes = &mut self.process.image.frame_pointer_votes;
             *votes = votes.saturating_add(if agrees { 1 } else { -4 }).clamp(-64, 64);
         }

@@ -23,9 +23,9 @@ pub fn locate(
     functions: &mut Interner<Function>,
 ) -> (Location, Option<(Nameless, Home)>) {
     let mut line = |function, number| Line { function: functions.insert_full(function).0 as u32, number };
-    let (home, address, is_return) = match *place {
-        Place::Native { module, address, is_return } => (Some(module), address, is_return),
-        Place::Kernel(address) => (None, address, false),
+    let (home, address, is_return, sighting) = match *place {
+        Place::Native { module, address, is_return, sighting } => (Some(module), address, is_return, sighting),
+        Place::Kernel(address) => (None, address, false, Default::default()),
         Place::Python { function, line: number } => {
             let (name, file) = snapshot.stacks.python_functions[function as usize].clone();
             let function =
@@ -40,23 +40,23 @@ pub fn locate(
     let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
         line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
     };
-    let (lines, gap) = match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address))
-    {
-        Resolved::Named(frames) => (
-            frames
-                .iter()
-                .map(|frame| native(frame.clone(), in_interpreter && python::is_plumbing(&frame.name)))
-                .collect(),
-            None,
-        ),
-        Resolved::Unnamed(start) => {
-            let name = nameable.map_or(KERNEL.to_owned(), |nameable| {
-                format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
-            });
-            let reason = nameable.map_or(Nameless::KernelHidden, Nameable::why_nameless);
-            // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
-            (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
-        }
-    };
+    let (lines, gap) =
+        match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address, sighting)) {
+            Resolved::Named(frames) => (
+                frames
+                    .iter()
+                    .map(|frame| native(frame.clone(), in_interpreter && python::is_plumbing(&frame.name)))
+                    .collect(),
+                None,
+            ),
+            Resolved::Unnamed(start) => {
+                let name = nameable.map_or(KERNEL.to_owned(), |nameable| {
+                    format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
+                });
+                let reason = nameable.map_or(Nameless::KernelHidden, Nameable::why_nameless);
+                // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
+                (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
+            }
+        };
     (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
 }

@@ -20,6 +20,7 @@ pub mod procfs;
 mod reader;
 mod settings;
 mod sideband;
+mod sightings;
 mod skid;
 mod snapshot;
 mod stack_copy;

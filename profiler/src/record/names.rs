@@ -7,7 +7,9 @@ use std::thread;
 
 use rustc_hash::FxHashMap;
 
-use super::stacks::Place;
+use super::kernel::lacks_ptrace;
+use super::sightings::{SightingId, Sightings};
+use super::stacks::{Place, Stacks};
 use super::target::{Loaded, ModuleId};
 use crate::binary::{Contents, Module};
 use crate::ids::FileAddress;
@@ -38,9 +40,14 @@ impl Nameable {
 
     /// Why one of its frames has no name, if it has none.
     pub fn why_nameless(&self) -> Nameless {
-        match self.module.contents {
+        match &self.module.contents {
             Contents::Elf(_) => Nameless::Stripped,
-            Contents::Generated(_) => Nameless::NoJitMap,
+            Contents::Generated(_) if self.module.root.is_none() && lacks_ptrace() => Nameless::JitMapHidden,
+            Contents::Generated(generated) => match &*generated.sources.lock() {
+                sources if generated.is_file => Nameless::NotElf(sources.runtime),
+                sources if sources.has_files() => Nameless::NotInJitMap,
+                sources => Nameless::NoJitMap(sources.runtime),
+            },
             Contents::Unreadable(_) => Nameless::Unreadable,
         }
     }
@@ -55,7 +62,7 @@ pub struct Names {
 
 #[derive(Default)]
 struct Known {
-    addresses: FxHashMap<FileAddress, Resolved>,
+    addresses: FxHashMap<(FileAddress, SightingId), Resolved>,
     warnings: BTreeSet<String>,
 }
 
@@ -65,33 +72,30 @@ impl Names {
     }
 
     /// For a place that was given to [`Names::resolve`].
-    pub(super) fn get(&self, module: ModuleId, address: FileAddress) -> &Resolved {
-        &self.known[&module].addresses[&address]
+    pub(super) fn get(&self, module: ModuleId, address: FileAddress, sighting: SightingId) -> &Resolved {
+        &self.known[&module].addresses[&(address, sighting)]
     }
 
     pub(super) fn warnings(&self) -> BTreeSet<String> {
         self.known.values().flat_map(|known| &known.warnings).cloned().collect()
     }
 
-    /// A new window keeps only the names of its own `modules`, and none of generated code, whose
-    /// addresses get new names and new code.
+    /// A new window keeps only the names of its own `modules`. No snapshot keeps those of generated
+    /// code, since its runtime may have said more by now.
     pub(super) fn enter_window(&mut self, started_ns: u64, modules: &FxHashMap<ModuleId, Nameable>) {
         if std::mem::replace(&mut self.window_ns, started_ns) != started_ns {
-            self.known.retain(|id, _| modules.get(id).is_some_and(|nameable| !nameable.module.is_generated()));
+            self.known.retain(|id, _| modules.contains_key(id));
         }
+        self.known.retain(|id, _| !modules.get(id).is_some_and(|nameable| nameable.module.is_generated()));
     }
 
-    pub(super) fn resolve<'a>(
-        &mut self,
-        places: impl Iterator<Item = &'a Place>,
-        modules: &FxHashMap<ModuleId, Nameable>,
-    ) {
-        let mut wanted = BTreeMap::<ModuleId, Vec<FileAddress>>::new();
-        for place in places {
-            if let Place::Native { module, address, .. } = *place
-                && !self.known.get(&module).is_some_and(|known| known.addresses.contains_key(&address))
+    pub(super) fn resolve(&mut self, stacks: &Stacks, modules: &FxHashMap<ModuleId, Nameable>) {
+        let mut wanted = BTreeMap::<ModuleId, Vec<_>>::new();
+        for place in &stacks.places {
+            if let Place::Native { module, address, sighting, .. } = *place
+                && !self.known.get(&module).is_some_and(|known| known.addresses.contains_key(&(address, sighting)))
             {
-                wanted.entry(module).or_default().push(address);
+                wanted.entry(module).or_default().push((address, sighting));
             }
         }
         let mut jobs: Vec<_> = wanted.into_iter().collect();
@@ -103,7 +107,7 @@ impl Names {
             while let Some((id, mut addresses)) = jobs.lock().ok().and_then(|mut jobs| jobs.pop()) {
                 addresses.sort_unstable();
                 addresses.dedup();
-                let (resolved, warnings) = resolve_in(&modules[&id], &addresses, search);
+                let (resolved, warnings) = resolve_in(&modules[&id], &addresses, &stacks.sightings, search);
                 if let Ok(mut found) = found.lock() {
                     let known = found.entry(id).or_default();
                     known.addresses.extend(addresses.into_iter().zip(resolved));
@@ -120,13 +124,25 @@ impl Names {
     }
 }
 
-fn resolve_in(nameable: &Nameable, addresses: &[FileAddress], search: &Search) -> (Vec<Resolved>, Vec<String>) {
+fn resolve_in(
+    nameable: &Nameable,
+    places: &[(FileAddress, SightingId)],
+    sightings: &Sightings,
+    search: &Search,
+) -> (Vec<Resolved>, Vec<String>) {
     let (module, mut warnings) = (&nameable.module, nameable.warnings.clone());
+    let addresses: Vec<_> = places.iter().map(|&(address, _)| address).collect();
     // A fault in a parser must cost one file's names, and not the profile.
-    let resolved = catch_unwind(AssertUnwindSafe(|| symbols::resolve(module, addresses, search, &mut warnings)));
+    let resolved = catch_unwind(AssertUnwindSafe(|| match &module.contents {
+        Contents::Generated(generated) => {
+            let sightings: Vec<_> = places.iter().map(|&(address, id)| (address, sightings.get(id))).collect();
+            symbols::resolve_generated(generated, module.root.as_deref(), &sightings, &mut warnings)
+        }
+        _ => symbols::resolve(module, &addresses, search, &mut warnings),
+    }));
     let resolved = resolved.unwrap_or_else(|_| {
         warnings.push(format!("{} is damaged, so its frames have no names; please report this", module.path.display()));
-        symbols::unnamed(addresses)
+        symbols::unnamed(&addresses)
     });
     (resolved, warnings)
 }

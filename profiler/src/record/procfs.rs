@@ -4,7 +4,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, IoSliceMut};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use bytemuck::Pod;
@@ -17,7 +20,7 @@ use crate::events::cpuinfo;
 use crate::ids::{Pid, Tid};
 use crate::profile::Run;
 
-/// An executable mapping, as the kernel reports it.
+/// A mapping, as the kernel reports it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub start: u64,
@@ -54,10 +57,23 @@ pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
     numbers_in(path_of(pid).join("task")).map(Tid)
 }
 
-pub fn parent(pid: Pid) -> Option<Pid> {
+/// A field of `/proc/PID/stat` after the name, by its number in proc(5).
+fn stat_field<T: FromStr>(pid: Pid, number: usize) -> Option<T> {
     let stat = fs::read(path_of(pid).join("stat")).ok()?;
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok().map(Pid)
+    str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
+pub fn parent(pid: Pid) -> Option<Pid> {
+    stat_field(pid, 4).map(Pid)
+}
+
+pub fn start_time(pid: Pid) -> Option<SystemTime> {
+    /// `USER_HZ` is 100 on x86-64.
+    const TICK_MS: u64 = 10;
+    let after_boot = Duration::from_millis(stat_field::<u64>(pid, 22)? * TICK_MS);
+    let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+    SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))
 }
 
 pub fn name(pid: Pid) -> Vec<u8> {
@@ -68,7 +84,7 @@ pub fn name(pid: Pid) -> Vec<u8> {
 
 pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
     let time = clock_gettime(ClockId::pid_cpu_clock_id(pid.into()).ok()?).ok()?;
-    Some(std::time::Duration::from(time).as_nanos() as u64)
+    Some(Duration::from(time).as_nanos() as u64)
 }
 
 /// A run with nothing but the facts about this machine and this program.
@@ -124,12 +140,35 @@ pub fn executable_regions(pid: Pid) -> io::Result<(Tid, Vec<Region>)> {
     Ok((tid, maps.split(|&byte| byte == b'\n').filter_map(parse_region).collect()))
 }
 
+/// The private mappings of files that are not executable, in order.
+pub fn private_data_regions(tid: Tid) -> Vec<Region> {
+    let maps = fs::read(format!("/proc/{tid}/maps")).unwrap_or_default();
+    let is_data = |permissions: &str| permissions.starts_with('r') && permissions.ends_with("-p");
+    let regions = maps.split(|&byte| byte == b'\n').filter_map(|line| parse_region_if(line, is_data));
+    regions.filter(|region| region.inode != 0).collect()
+}
+
+/// The file that the process runs, as an empty region, and the runtime address of its entry point.
+pub fn program(tid: Tid) -> Option<(Region, u64)> {
+    let vector = fs::read(format!("/proc/{tid}/auxv")).ok()?;
+    let mut pairs = vector.as_chunks::<8>().0.as_chunks::<2>().0.iter().map(|pair| pair.map(u64::from_ne_bytes));
+    let [_, entry] = pairs.find(|&[key, _]| key == nix::libc::AT_ENTRY)?;
+    let link = format!("/proc/{tid}/exe");
+    let (path, file) = (fs::read_link(&link).ok()?, fs::metadata(&link).ok()?);
+    let device = (rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));
+    Some((Region { start: 0, end: 0, offset: 0, device, inode: file.ino(), path }, entry))
+}
+
 fn parse_region(line: &[u8]) -> Option<Region> {
+    parse_region_if(line, |permissions| permissions.contains('x'))
+}
+
+fn parse_region_if(line: &[u8], is_wanted: impl Fn(&str) -> bool) -> Option<Region> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = text()?.split_once('-')?;
-    text().filter(|permissions| permissions.contains('x'))?;
+    text().filter(|permissions| is_wanted(permissions))?;
     let (offset, (major, minor), inode) = (hex(text()?)?, text()?.split_once(':')?, text()?.parse().ok()?);
     let path = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into();
     Some(Region {

@@ -1,14 +1,16 @@
 //! Perf's records of mappings, names, forks and exits, put in order of time.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use nix::time::{ClockId, clock_gettime};
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
+use super::kernel::why_events_are_forbidden;
 use super::procfs::Region;
 use crate::ids::{Pid, Tid};
 
@@ -59,11 +61,11 @@ impl Sideband {
             builder.sample(SampleFlag::TIME).sample_id_all(true).clockid(Clock::MONOTONIC);
             builder.build()?.sampled(buffer_bytes)
         };
-        let buffers = cpus
-            .iter()
-            .map(open)
-            .collect::<Result<_, _>>()
-            .context("cannot open perf events; run it with sudo, or see `sampler doctor`")?;
+        let buffers =
+            cpus.iter().map(open).collect::<Result<_, _>>().map_err(|error: std::io::Error| match error.kind() {
+                ErrorKind::PermissionDenied => anyhow!("cannot open perf events; {}", why_events_are_forbidden()),
+                _ => anyhow!("cannot open perf events ({error}); see `sampler doctor`"),
+            })?;
         Ok(Self { buffers, pending: VecDeque::new(), read_until_ns: 0 })
     }
 

@@ -29,7 +29,7 @@ impl Snapshot {
     /// `names` may hold those of earlier snapshots of the same recorder.
     pub fn into_profile(self, names: &mut Names) -> Profile {
         names.enter_window(self.run.started_monotonic_ns, &self.modules);
-        names.resolve(self.stacks.places.iter(), &self.modules);
+        names.resolve(&self.stacks, &self.modules);
         let mut health = self.health.clone();
         health.warnings.extend(names.warnings());
         let mut profile = naming::name_stacks(&self, names, &mut health);

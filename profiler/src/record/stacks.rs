@@ -7,6 +7,7 @@ use sampler_ebpf::records::{NativeFrame, PythonEntry, WAIT_EVENT, end};
 use sampler_ebpf::unwind::CodeAddress;
 
 use super::kernel::SampleRecord;
+use super::sightings::{SightingId, Sightings};
 use super::target::{Mapping, ModuleId, Modules, Process};
 use super::timeline::RawTimeline;
 use crate::ids::FileAddress;
@@ -22,6 +23,7 @@ pub enum Place {
         module: ModuleId,
         address: FileAddress,
         is_return: bool,
+        sighting: SightingId,
     },
     Kernel(FileAddress),
     /// `function` is an index into [`Stacks::python_functions`].
@@ -65,6 +67,7 @@ pub struct Count {
 #[derive(Clone, Default)]
 pub struct Stacks {
     pub places: Interner<Place>,
+    pub sightings: Sightings,
     /// Names and files.
     pub python_functions: Interner<(String, String)>,
     pub stacks: Interner<RawStack>,
@@ -112,7 +115,12 @@ impl Stacks {
                 self.push_python(placed.frame, process);
             }
             let mapping = self.mappings[index];
-            self.push_native(mapping.module, mapping.file_address(frame.ip.for_lookup()), !frame.ip.is_interrupted());
+            let (address, mut sighting) = (mapping.file_address(frame.ip.for_lookup()), SightingId::default());
+            if mapping.is_generated {
+                let unchanged_since_ns = process.image.generated.unchanged_since_ns;
+                sighting = self.sightings.note(mapping.module, address, sample.header.time_ns, unchanged_since_ns);
+            }
+            self.push_native(mapping.module, address, !frame.ip.is_interrupted(), sighting);
         }
         python.for_each(|placed| self.push_python(placed.frame, process));
 
@@ -143,6 +151,9 @@ impl Stacks {
             let mut place = earlier.places[*index as usize];
             if let Place::Python { function, .. } = &mut place {
                 *function = intern(&mut self.python_functions, &earlier.python_functions[*function as usize]);
+            }
+            if let Place::Native { sighting, .. } = &mut place {
+                *sighting = self.sightings.carry_over(&earlier.sightings, *sighting);
             }
             *index = intern(&mut self.places, &place);
         }
@@ -215,9 +226,9 @@ impl Stacks {
         })
     }
 
-    fn push_native(&mut self, module: ModuleId, address: FileAddress, is_return: bool) {
+    fn push_native(&mut self, module: ModuleId, address: FileAddress, is_return: bool, sighting: SightingId) {
         const SLOTS: usize = 1 << 11;
-        let place = Place::Native { module, address, is_return };
+        let place = Place::Native { module, address, is_return, sighting };
         self.recent.resize(SLOTS, None);
         let slot = &mut self.recent[mix(0, address.0) as usize % SLOTS];
         slot.take_if(|(known, _)| *known != place);

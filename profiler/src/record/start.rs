@@ -24,7 +24,7 @@ impl Recorder {
     pub fn check_host() -> Result<()> {
         procfs::check_namespace()?;
         kernel::check_release()?;
-        ensure!(kernel::can_load_programs(), kernel::NO_PRIVILEGE);
+        ensure!(kernel::can_load_programs(), kernel::no_privilege());
         kernel::check_user_copies()?;
         Ok(())
     }

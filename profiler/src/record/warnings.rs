@@ -18,15 +18,19 @@ fn is_far_from(expected: u64, taken: u64) -> bool {
     taken.abs_diff(expected) as f64 > 0.1 * expected as f64 + 4.0 * (expected as f64).sqrt()
 }
 
+/// `threads` is how many had an event of their own: none, unless with `--per-task`.
 pub fn event_warnings(
     event: &EventHealth,
     meaning: Meaning,
     plan: &Plan,
     cpu_time: Duration,
+    threads: u64,
     window: &Window,
 ) -> impl Iterator<Item = String> {
     let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
     let falls_short = taken < expected && is_far_from(expected, taken);
+    // A thread's own event loses its last, unfinished interval, which is at most one sample.
+    let is_per_task_loss = falls_short && 2 * threads >= expected - taken;
     let is_empty = taken == 0 && !falls_short && running_percent > 0.0 && !window.was_paused;
     let cpu_ms = cpu_time.as_secs_f64() * 1e3;
     those_that_apply([
@@ -43,7 +47,13 @@ pub fn event_warnings(
             ),
         ),
         (
-            falls_short,
+            is_per_task_loss,
+            format!(
+                "{name}: only {taken} of {expected} expected samples were taken, because --per-task misses the last part of an interval in each of the {threads} threads, and so all of a brief one; leave out --per-task"
+            ),
+        ),
+        (
+            falls_short && !is_per_task_loss,
             format!(
                 "{name}: only {taken} of {expected} expected samples were taken; a thread that wakes very often is also charged for the waking of its CPU, which --mode wall shows, and a busy hypervisor or another profiler can hide samples"
             ),

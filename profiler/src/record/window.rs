@@ -150,7 +150,7 @@ impl Recorder {
     fn account(&mut self, ended_ns: u64, counters: Counters) -> Snapshot {
         let (cpu_time, window) = (self.reader.processes.cpu_time.total(), &self.window);
         let plan = &self.settings.plan;
-        let mut health = account::settle(plan, &mut self.triggers, &self.reader, counters, window);
+        let mut health = account::settle(&self.settings, &mut self.triggers, &self.reader, counters, window);
         let run = Run {
             started_unix_ns: window.started_unix_ns,
             started_monotonic_ns: window.started_ns,

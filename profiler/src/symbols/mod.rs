@@ -14,9 +14,9 @@ mod symtab;
 use std::path::PathBuf;
 
 pub use debug_files::{DebugFiles, hex};
-pub use jit::open_map as open_jit_map;
 #[cfg(any(fuzzing, test))]
-pub use jit::read as read_jit_map;
+pub use jit::{Entry as JitEntry, History as JitHistory, dump as jitdump};
+pub use jit::{Sighting, perf_map, resolve as resolve_generated};
 pub use symtab::function_start;
 
 use crate::binary::{Contents, Module};
@@ -52,7 +52,7 @@ impl Search {
     }
 }
 
-/// Resolves each of `addresses`, which must be sorted.
+/// Resolves each of `addresses`, which must be sorted. Generated code takes [`resolve_generated`].
 pub fn resolve(
     module: &Module,
     addresses: &[FileAddress],
@@ -61,9 +61,9 @@ pub fn resolve(
 ) -> Vec<Resolved> {
     match &module.contents {
         Contents::Elf(elf) => native::resolve(module, elf, addresses, search, warnings),
-        Contents::Generated(generated) => jit::resolve(generated, module.root.as_deref(), addresses, warnings),
+        Contents::Generated(_) => unnamed(addresses),
         Contents::Unreadable(reason) => {
-            warnings.push(format!("cannot read {}: {reason}; its frames have no names", module.path.display()));
+            warnings.push(format!("cannot read {}, so its frames have no names: {reason}", module.path.display()));
             unnamed(addresses)
         }
     }

@@ -4,6 +4,7 @@ mod analysis;
 mod cfi;
 mod cfi_rule;
 mod code;
+mod go;
 pub mod hotspot;
 mod recover;
 mod symbolic;

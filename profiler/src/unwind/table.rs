@@ -3,13 +3,14 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use sampler_ebpf::rule::{Kind, RSP, Rule, Saved};
+use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::CHUNK_SHIFT;
 
 use super::cfi::{CallFrameIndex, FunctionRules};
 use super::code::MachineCode;
+use super::go;
 use crate::binary::Elf;
-use crate::binary::go::{GoFunction, GoTable};
+use crate::binary::go::GoTable;
 use crate::ids::FileAddress;
 
 /// 4 GiB of code, so that an offset fits 32 bits.
@@ -28,6 +29,8 @@ pub struct Table {
     pub chunk_count: u32,
     indexes: Vec<CallFrameIndex>,
     misses: u32,
+    /// Known once its chunk has been built, which is before any walk can end there.
+    hiding_goroutine: Option<Range<u64>>,
     /// Whether some of the unwind data that was needed did not parse.
     pub is_damaged: bool,
 }
@@ -40,11 +43,23 @@ impl Table {
         let indexes = CallFrameIndex::all_of(elf);
         // An empty section holds at most a terminator and a common entry.
         let is_damaged = indexes.is_empty() && elf.section(".eh_frame").is_some_and(|section| section.size > 64);
-        Self { origin: FileAddress(origin), chunk_count: count as u32, indexes, misses: 0, is_damaged }
+        Self {
+            origin: FileAddress(origin),
+            chunk_count: count as u32,
+            indexes,
+            misses: 0,
+            hiding_goroutine: None,
+            is_damaged,
+        }
     }
 
     pub fn function_around(&self, elf: &Elf, address: FileAddress) -> Option<Range<u64>> {
         self.indexes.iter().find_map(|index| index.function_around(elf, address))
+    }
+
+    /// Whether a stack with its root here lacks the goroutine that it works for.
+    pub fn hides_goroutine(&self, address: FileAddress) -> bool {
+        self.hiding_goroutine.as_ref().is_some_and(|code| code.contains(&address.0))
     }
 
     /// The chunk that holds `address`, and the offset within it.
@@ -76,7 +91,10 @@ impl Table {
             table
                 .functions(range.clone())
                 .take(1 << CHUNK_SHIFT)
-                .map(go_rules)
+                .inspect(|function| {
+                    self.hiding_goroutine = go::hiding_goroutine(elf, function).or(self.hiding_goroutine.take())
+                })
+                .map(|function| go::rules(elf, &function))
                 .filter(|function| !function.runs.is_empty())
                 .collect()
         });
@@ -112,19 +130,6 @@ fn entry_stub(elf: &Elf) -> Option<Range<u64>> {
         .then(|| elf.entry.0..code.end_of_straight_run(elf.entry.0))
 }
 
-fn go_rules(function: GoFunction<'_>) -> FunctionRules {
-    /// These start the scheduler's own stack afresh.
-    const SCHEDULER_ROOTS: [&[u8]; 3] = [b"runtime.mcall", b"runtime.morestack", b"runtime.clone"];
-    let is_root = function.is_top_frame || SCHEDULER_ROOTS.contains(&function.name);
-    let rule = |frame_size: i64| match frame_size {
-        _ if is_root => Rule::ROOT,
-        0 => Rule::new(Kind::Offset, RSP, 8),
-        _ if function.switches_stack => Rule::FRAME_POINTER,
-        _ => Rule::new(Kind::Offset, RSP, frame_size.saturating_add(8)).saving(Saved::At(-16), Saved::Lost),
-    };
-    FunctionRules { runs: function.frame_sizes().map(|(run, size)| (run, rule(size))).collect(), range: function.range }
-}
-
 /// Rows that cover all of `chunk`: the first is at offset 0, and gaps have [`Rule::MISSING`].
 fn rows(functions: Vec<FunctionRules>, chunk: &Range<u64>) -> Box<[Row]> {
     let mut rows = vec![Row { offset: 0, rule: Rule::MISSING }];
@@ -149,6 +154,8 @@ fn rows(functions: Vec<FunctionRules>, chunk: &Range<u64>) -> Box<[Row]> {
 
 #[cfg(test)]
 mod tests {
+    use sampler_ebpf::rule::{Kind, RSP};
+
     use super::*;
 
     #[test]

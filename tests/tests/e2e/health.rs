@@ -81,7 +81,7 @@ fn missing_symbols_are_explained(scratch: &Scratch) {
 }
 
 #[track_caller]
-fn assert_explained(stderr: &str, reason: &str, remedy: &str) {
+pub fn assert_explained(stderr: &str, reason: &str, remedy: &str) {
     for text in [reason, remedy] {
         assert!(!text.is_empty() && stderr.contains(text), "no {text:?} in {stderr}");
     }

@@ -1,13 +1,16 @@
-//! Code generated at run time, and the `perf-PID.map` files that name it.
+//! Code generated at run time, and the perf maps and jitdump files that name it.
 
-use std::fs;
+use std::collections::HashSet;
+use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use sampler_tests::{
-    Build, Need, Process, Record, Scratch, Stack, Stacks, Test, read_text, run, target_source, test, tools,
+    Build, Need, Process, Record, Recording, Scratch, Stack, Stacks, Test, read_text, run, target_source, test, tools,
 };
 
 use crate::fixtures::{around, assert_chain, recording_tests, start_source};
+use crate::health::assert_explained;
 
 const NAMED: [&str; 3] = ["main", "enter_generated", "generated loop"];
 const JDK: Need = Need::Tool("jcmd");
@@ -19,7 +22,16 @@ pub fn tests() -> Vec<Test> {
         test!(the_map_is_read_in_the_targets_namespace, Need::Tool("unshare")),
         test!(damaged_lines_cost_a_warning),
         test!(a_map_that_is_a_pipe_does_not_hang),
-        test!(node, Need::Tool("node")),
+        test!(the_map_of_an_earlier_process_is_not_used),
+        Test::new("replaced_code_in_a_map", [], |scratch| replaced_code(scratch, "map")),
+        Test::new("replaced_code_in_a_buffered_jitdump", [], |scratch| replaced_code(scratch, "dump")),
+        Test::new("replaced_code_in_a_jitdump_with_another_clock", [], |scratch| replaced_code(scratch, "cycles")),
+        test!(a_damaged_jitdump_counts_up_to_the_damage),
+        test!(a_stub_with_no_frame_keeps_its_caller),
+        test!(a_file_that_is_not_elf_is_not_called_damaged),
+        test!(luajit_gets_a_remedy_that_works, Need::Tool("luajit")),
+        Test::new("node", [Need::Tool("node")], |scratch| node(scratch, "--perf-basic-prof")),
+        Test::new("node_with_a_jitdump", [Need::Tool("node")], |scratch| node(scratch, "--perf-prof")),
         test!(java, JDK),
         test!(java_with_frame_pointers, JDK),
         test!(java_in_an_endless_loop, JDK),
@@ -42,6 +54,10 @@ impl Drop for MapFile {
     }
 }
 
+fn names_starting<'a>(stacks: &'a Stacks, start: &str) -> HashSet<&'a String> {
+    stacks.iter().flat_map(|stack| &stack.frames).filter(|frame| frame.starts_with(start)).collect()
+}
+
 fn unnamed_code_keeps_its_parent(scratch: &Scratch) {
     let target = start_source(scratch, "jit.c", &[]);
     let recording = Record::new(scratch).attach(&target);
@@ -51,6 +67,7 @@ fn unnamed_code_keeps_its_parent(scratch: &Scratch) {
         let mut triples = stack.frames.windows(3);
         triples.any(|frames| frames[0] == "enter_generated" && frames[2] == "called_back")
     });
+    assert_eq!(names_starting(stacks, "[anon+").len(), 1, "one loop is one entry");
     let unnamed = &recording.totals.run.health.unnamed;
     assert!(unnamed.iter().any(|entry| entry.remedy.contains("perf")), "no remedy mentions a perf map: {unnamed:#?}");
 }
@@ -95,9 +112,80 @@ fn a_map_that_is_a_pipe_does_not_hang(scratch: &Scratch) {
     assert_chain(&stacks, &["main", "enter_generated"]);
 }
 
-fn node(scratch: &Scratch) {
+fn the_map_of_an_earlier_process_is_not_used(scratch: &Scratch) {
+    let target = start_source(scratch, "jit.c", &["map"]);
+    let map = MapFile::of(&target);
+    File::open(&map.0).unwrap().set_modified(SystemTime::now() - Duration::from_secs(600)).unwrap();
+    let recording = Record::new(scratch).attach(&target);
+    recording.stacks.assert_none("its name", |stack| stack.has("generated loop"));
+    recording.outcome.assert_message("warning", &["an earlier process"]);
+}
+
+fn record_cued(scratch: &Scratch, source: &str, arguments: &[&str]) -> Recording {
+    let target = start_source(scratch, source, arguments);
+    let _map = MapFile::of(&target);
+    Record::new(scratch).attach_and_cue(&target)
+}
+
+#[track_caller]
+fn assert_phase(stacks: &Stacks, caller: &str, name: &str, percent: f64) {
+    stacks.assert_share(&format!("{caller};{name}"), around(percent, 5.0), |stack| {
+        stack.has_chain(&["main", caller]) && stack.leaf().starts_with(name)
+    });
+}
+
+fn replaced_code(scratch: &Scratch, format: &str) {
+    let stacks = record_cued(scratch, "generated/replaced.c", &[format]).stacks;
+    assert_phase(&stacks, "run_first", "first", 25.0);
+    assert_phase(&stacks, "run_second", "second", 50.0);
+    assert_phase(&stacks, "run_moved", "second", 25.0);
+}
+
+fn a_damaged_jitdump_counts_up_to_the_damage(scratch: &Scratch) {
+    let recording = record_cued(scratch, "generated/replaced.c", &["damaged"]);
+    assert_phase(&recording.stacks, "run_second", "second", 50.0);
+    assert_phase(&recording.stacks, "run_moved", "[anon+", 25.0);
+    recording.outcome.assert_message("warning", &["jitdump", ".dump", "too short"]);
+}
+
+fn a_stub_with_no_frame_keeps_its_caller(scratch: &Scratch) {
+    let recording = record_cued(scratch, "generated/stub.c", &[]);
+    let is_whole = |stack: &Stack| stack.has_chain(&["main", "enter_generated", "outer", "middle", "stub"]);
+    recording.stacks.assert_share("the stub", around(35.0, 10.0), is_whole);
+    recording.stacks.assert_none("a skipped caller", |stack| stack.has_chain(&["outer", "stub"]));
+    let health = &recording.totals.run.health;
+    assert!(health.walked_in_kernel > health.taken / 3, "{health:#?}");
+}
+
+fn a_file_that_is_not_elf_is_not_called_damaged(scratch: &Scratch) {
+    let recording = record_cued(scratch, "generated/stub.c", &["file"]);
+    let region = "[code.dll+0x1000]";
+    recording.stacks.assert_share("whole", 90.0..=100.0, |stack| stack.has_chain(&["main", "enter_generated", region]));
+    assert_eq!(names_starting(&recording.stacks, "[code.dll").len(), 1);
+    let health = &recording.totals.run.health;
+    assert!(!recording.outcome.stderr.contains("damaged"), "{}", recording.outcome);
+    let entry = health.unnamed.iter().find(|entry| entry.module == "code.dll").expect("a reason");
+    assert!(entry.reason.contains("not ELF"), "{entry:#?}");
+    assert_explained(&recording.outcome.stderr, &entry.reason, &entry.remedy);
+}
+
+fn luajit_gets_a_remedy_that_works(scratch: &Scratch) {
+    let record = |option| {
+        let mut command = scratch.command(tools::path("luajit"));
+        Record::new(scratch).attach(&Process::ready(command.arg(option).arg(target_source("languages/hot.lua"))))
+    };
+    let recording = record("-jon");
+    recording.stacks.assert_all("whole or marked", |stack| stack.is_truncated() || stack.has("lua_pcall"));
+    assert!(names_starting(&recording.stacks, "[anon+").len() == 1, "{}", recording.outcome);
+    let cause = &recording.totals.run.health.truncations[0];
+    assert!(cause.remedy.contains("luajit -joff"), "{cause:#?}");
+    assert_explained(&recording.outcome.stderr, &cause.reason, &cause.remedy);
+    assert_chain(&record("-joff").stacks, &["lua_pcall"]);
+}
+
+fn node(scratch: &Scratch, option: &str) {
     let mut command = scratch.command(tools::path("node"));
-    command.args(["--perf-basic-prof", "--no-turbo-inlining"]);
+    command.args([option, "--no-turbo-inlining"]);
     let target = Process::ready(command.arg(target_source("languages/hot.js")));
     let _map = MapFile::of(&target);
     let stacks = Record::new(scratch).attach(&target).stacks;

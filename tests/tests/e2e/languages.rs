@@ -2,12 +2,14 @@
 
 use sampler_tests::{Build, Need, Record, Scratch, Stacks, Test, test};
 
-use crate::fixtures::{assert_chain, recording_tests, start};
+use crate::fixtures::{assert_chain, recording_tests, start, start_source};
+use crate::health::assert_explained;
 
 pub fn tests() -> Vec<Test> {
     let mut tests = vec![
         test!(c_compiler_suffixes_are_dropped, Need::Tool("nm")),
         Test::new("go", [Need::Tool("go")], |scratch| go(scratch, &[])),
+        test!(go_stack_growth_is_not_called_complete, Need::Tool("go")),
         Test::new("go_stripped", [Need::Tool("go")], |scratch| {
             go(scratch, &["-ldflags=-s -w"]);
         }),
@@ -92,4 +94,13 @@ fn go(scratch: &Scratch, flags: &[&str]) {
         stack.has_chain(&["main.feed", "main.(*mill).grind"])
     });
     stacks.assert_share("complete", 97.0..=100.0, |stack| !stack.is_truncated());
+}
+
+fn go_stack_growth_is_not_called_complete(scratch: &Scratch) {
+    let recording = Record::new(scratch).attach(&start_source(scratch, "languages/growing.go", &[]));
+    let copying = recording.stacks.select("copying a stack", |stack| stack.has("runtime.copystack"));
+    copying.assert_all("marked", |stack| stack.is_truncated() || stack.has("runtime.gcBgMarkWorker"));
+    let cause = &recording.totals.run.health.truncations[0];
+    assert!(cause.reason.contains("goroutine"), "{cause:#?}");
+    assert_explained(&recording.outcome.stderr, &cause.reason, &cause.remedy);
 }

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         test!(per_task_launched),
         test!(per_task_follows_children),
         test!(per_task_finds_existing_threads),
+        test!(per_task_is_blamed_for_the_brief_threads_that_it_misses),
         test!(a_change_of_affinity, TWO_CPUS),
         test!(cgroup_and_all_below_it, CGROUP2),
     ])
@@ -65,6 +66,14 @@ fn per_task_finds_existing_threads(scratch: &Scratch) {
     let stacks = per_task(scratch).attach_and_cue(&target).stacks;
     // Three of the four threads would make 750.
     stacks.assert_at_least("all four threads", 850, |stack| stack.has("early_work"));
+}
+
+/// Each thread lives for a tenth of an interval.
+fn per_task_is_blamed_for_the_brief_threads_that_it_misses(scratch: &Scratch) {
+    let target = start_source(scratch, "processes/threads.c", &["brief"]);
+    let outcome = per_task(scratch).rate("--frequency", "99").attach_and_cue(&target).outcome;
+    outcome.assert_message("warning", &["expected samples", "leave out --per-task"]);
+    assert!(!outcome.stderr.contains("hypervisor"), "{outcome}");
 }
 
 fn a_change_of_affinity(scratch: &Scratch) {

@@ -19,7 +19,9 @@ pub use followed::{Followed, Standing};
 pub use loader::{Kernel, Uses};
 pub use offsets::kernel_offsets;
 pub use overflows::Overflows;
-pub use privileges::{NO_PRIVILEGE, can_load_programs, shortfalls};
+pub use privileges::{
+    Obstacle, can_load_programs, how_to_pass, lacks_ptrace, no_privilege, shortfalls, why_events_are_forbidden,
+};
 pub use publish::{Published, Publisher};
 pub use release::{check_release, check_user_copies};
 pub use ring::{Record, SampleRecord};

@@ -1,5 +1,6 @@
 //! Turns the ring buffer's records into counted stacks, with the targets as they were at the time.
 
+mod review;
 mod stopped;
 mod waiting;
 
@@ -198,6 +199,7 @@ impl Reader {
 
     /// Counts a sample whose native frames are in `self.frames`.
     fn count(&mut self, sample: &SampleRecord<'_>, truncation: Option<Truncation>) -> TallyId {
+        let truncation = self.review(sample, truncation);
         let (process, modules) = self.processes.sampled(Pid(sample.header.pid));
         self.stacks.add(sample, &NativeStack { frames: &self.frames, truncation }, process, modules)
     }
@@ -208,7 +210,7 @@ impl Reader {
             self.processes.rescan(pid);
         }
         let (process, modules) = self.processes.sampled(pid);
-        process.hold_jit_map(modules);
+        process.follow_generated_code(header.time_ns, modules);
         // A child gets what its parent had at the fork, which may be older than the host assumes.
         let is_outdated = process
             .published

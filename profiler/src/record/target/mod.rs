@@ -2,7 +2,11 @@
 
 mod code_objects;
 mod cpu_time;
+mod frameless;
+mod generated;
+mod load_bias;
 mod modules;
+mod moved_code;
 mod opening;
 mod process;
 mod processes;

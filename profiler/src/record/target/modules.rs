@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::ops::{Index, IndexMut, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -48,6 +48,18 @@ impl Version {
     fn of(file: &Metadata) -> Self {
         Self([file.dev(), file.ino(), file.size(), file.mtime() as u64, file.mtime_nsec() as u64])
     }
+}
+
+/// What a mapping's bytes come from.
+pub(super) enum Backing {
+    /// An ELF file, or a file that could not be read.
+    Elf(ModuleId),
+    /// Memory that the process filled itself.
+    Anonymous,
+    /// A file in another format, such as a .NET assembly.
+    OtherFile,
+    /// No code: a runtime maps this file only so that profilers hear of it.
+    JitDump(File),
 }
 
 /// A file as the kernel's records name it. Snapshots can repeat an inode, hence the root and path.
@@ -121,45 +133,51 @@ impl Modules {
     }
 
     /// A new module for the code that one process generates.
-    pub(super) fn add_generated(&mut self, root: Option<Arc<Root>>) -> ModuleId {
-        self.add(
-            Module { path: Module::GENERATED.into(), root, contents: Contents::Generated(Generated::default()) },
-            None,
-        )
+    pub(super) fn add_generated(&mut self, path: &Path, root: Option<Arc<Root>>, generated: Generated) -> ModuleId {
+        self.add(Module { path: path.to_owned(), root, contents: Contents::Generated(generated) }, None)
     }
 
-    /// The module that `region` maps, or `None` if the region holds generated code.
-    pub(super) fn of_region(&mut self, tid: Tid, root: Option<&Arc<Root>>, region: &Region) -> Option<ModuleId> {
+    pub(super) fn of_region(&mut self, tid: Tid, root: Option<&Arc<Root>>, region: &Region) -> Backing {
         if region.path.as_os_str() == Module::VDSO {
-            return Some(self.vdso.unwrap_or_else(|| self.add_vdso()));
+            return Backing::Elf(self.vdso.unwrap_or_else(|| self.add_vdso()));
         }
         let path = region.path.as_os_str().as_bytes();
         if region.inode == 0
             || !path.starts_with(b"/")
             || [&b"//anon"[..], b"/dev/zero", b"/anon_hugepage", b"/SYSV"].iter().any(|name| path.starts_with(name))
         {
-            return None;
+            return Backing::Anonymous;
         }
+        let is_nameless = path.starts_with(b"/memfd:") || path.ends_with(b" (deleted)");
         let alias = (root.map_or(0, |root| Arc::as_ptr(root).addr()), region.device, region.inode, region.path.clone());
         let known = self.by_alias.get(&alias).copied();
         let is_unchanged =
             |(file, version): &(File, Version)| file.metadata().is_ok_and(|now| Version::of(&now) == *version);
         if let Some(id) = known.filter(|&id| self[id].file.as_ref().is_some_and(is_unchanged)) {
-            return Some(id);
+            return Backing::Elf(id);
         }
         let module =
             |contents| Module { path: without_deleted_mark(&region.path).to_owned(), root: root.cloned(), contents };
         let id = match open_mapped(tid, root.map(Arc::as_ref), region)
             .and_then(|file| Ok((Version::of(&file.metadata()?), file)))
         {
+            Ok((_, file)) if is_jitdump(&file, &region.path) => return Backing::JitDump(file),
             // A JIT may map its code from a file, to have it writable at another address.
-            Ok((_, file)) if !is_elf(&file) && (path.starts_with(b"/memfd:") || path.ends_with(b" (deleted)")) => {
-                return None;
-            }
+            Ok((_, file)) if !is_elf(&file) && is_nameless => return Backing::Anonymous,
+            Ok((_, file)) if !is_elf(&file) => return Backing::OtherFile,
             Ok((version, _)) if self.by_version.contains_key(&version) => self.by_version[&version],
             Ok((version, file)) => {
-                let contents = Elf::map(&file)
-                    .map_or_else(|error| Contents::Unreadable(format!("it is damaged ({error})")), Contents::Elf);
+                let contents = match Elf::map(&file) {
+                    Ok(elf) => Contents::Elf(elf),
+                    Err(_) if starts_with(&file, *b"\x7fELF\x01") => {
+                        Contents::Unreadable("it is 32-bit code".to_owned())
+                    }
+                    Err(error) => Contents::Unreadable(format!("it is damaged ({error})")),
+                };
+                // A copy of a file's first segment starts with its header, but has no sections.
+                if is_nameless && matches!(&contents, Contents::Elf(elf) if elf.damage.is_some()) {
+                    return Backing::Anonymous;
+                }
                 let id = self.add(module(contents), is_worth_holding(&file).then_some((file, version)));
                 *self.by_version.entry(version).or_insert(id)
             }
@@ -168,7 +186,7 @@ impl Modules {
                 .unwrap_or_else(|| self.add(module(Contents::Unreadable(error.to_string())), None)),
         };
         self.by_alias.insert(alias, id);
-        Some(id)
+        Backing::Elf(id)
     }
 
     /// Every 64-bit process has the same vDSO, so ours stands for the targets'.
@@ -189,7 +207,17 @@ impl Modules {
     }
 }
 
+fn starts_with<const N: usize>(file: &File, magic: [u8; N]) -> bool {
+    let mut start = [0; N];
+    file.read_exact_at(&mut start, 0).is_ok() && start == magic
+}
+
 fn is_elf(file: &File) -> bool {
-    let mut magic = [0; 4];
-    file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG
+    starts_with(file, object::elf::ELFMAG)
+}
+
+/// A runtime may map the file before it has written the header.
+fn is_jitdump(file: &File, path: &Path) -> bool {
+    let name = without_deleted_mark(path).file_name().unwrap_or_default().as_bytes();
+    (name.starts_with(b"jit-") && name.ends_with(b".dump")) || starts_with(file, *b"DTiJ")
 }

@@ -17,6 +17,7 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use crate::binary::{Root, reopen_regular};
 use crate::ids::Tid;
+use crate::record::kernel::{Obstacle, how_to_pass, lacks_ptrace};
 use crate::record::procfs::Region;
 
 /// The root directories in use, by mount and inode. A namespace's number would not do: it is soon
@@ -52,7 +53,10 @@ pub fn without_deleted_mark(path: &Path) -> &Path {
     path.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(path, |bytes| Path::new(OsStr::from_bytes(bytes)))
 }
 
-const NO_ROOT: &str = "its process has ended, or is another user's, which takes CAP_SYS_PTRACE";
+/// An error that names the capability which would have avoided it, if one is missing.
+fn blocked(cause: &str, obstacle: Obstacle) -> io::Error {
+    io::Error::other(how_to_pass(obstacle).map_or(cause.to_owned(), |remedy| format!("{cause}; {remedy}")))
+}
 
 pub(super) fn open_mapped(tid: Tid, root: Option<&Root>, region: &Region) -> io::Result<File> {
     let path = without_deleted_mark(&region.path);
@@ -71,11 +75,18 @@ pub(super) fn open_mapped(tid: Tid, root: Option<&Root>, region: &Region) -> io:
         Ok(file) if same_inode(&file) => return Ok(file),
         other => other,
     };
-    let by_path = root.ok_or_else(|| io::Error::other(NO_ROOT)).and_then(|root| root.open(path));
-    match (by_path, mapped) {
-        (Ok(file), _) if same_inode(&file) => Ok(file),
+    match (root.map(|root| root.open(path)), mapped) {
+        (Some(Ok(file)), _) if same_inode(&file) => Ok(file),
         (_, Ok(file)) if same_name(&file) => Ok(file),
-        (Ok(_), _) => Err(io::Error::other("it was replaced before it could be opened")),
-        (Err(error), _) => Err(error),
+        (None, _) if lacks_ptrace() && Path::new(&format!("/proc/{tid}")).exists() => {
+            Err(blocked("its process is another user's or has more privilege", Obstacle::OtherUser))
+        }
+        (None, _) => Err(io::Error::other("its process had ended")),
+        (Some(Ok(_)), _) => Err(blocked("it was replaced before it could be opened", Obstacle::Deleted)),
+        (Some(Err(error)), _) => Err(match error.kind() {
+            io::ErrorKind::NotFound => blocked("it was deleted before it could be opened", Obstacle::Deleted),
+            io::ErrorKind::PermissionDenied => blocked("permission denied", Obstacle::Permissions),
+            _ => error,
+        }),
     }
 }

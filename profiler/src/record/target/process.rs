@@ -1,5 +1,6 @@
 //! One target process.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Zeroable;
@@ -9,14 +10,17 @@ use sampler_ebpf::tables;
 
 use super::code_objects::CodeObjects;
 use super::cpu_time::Clock;
-use super::{Mapping, ModuleId, Modules, Roots, Space};
-use crate::binary::{Contents, Root};
+use super::frameless::Frameless;
+use super::generated::GeneratedCode;
+use super::modules::Backing;
+use super::moved_code::MovedCode;
+use super::{Mapping, ModuleId, Modules, Roots, Space, load_bias, without_deleted_mark};
+use crate::binary::{Contents, Elf, Module, Root};
 use crate::ids::{Pid, Tid};
 use crate::python::Runtime;
 use crate::record::guard::Guard;
 use crate::record::kernel::Published;
 use crate::record::procfs::{self, Region, Status};
-use crate::symbols::open_jit_map;
 use crate::unwind::hotspot;
 
 pub type Name = [u8; 16];
@@ -39,6 +43,7 @@ pub struct Process {
 #[derive(Default)]
 pub struct Image {
     pub space: Space,
+    pub moved_code: MovedCode,
     /// The mapping of the Python interpreter.
     pub interpreter: Option<Mapping>,
     pub code_objects: CodeObjects,
@@ -46,15 +51,20 @@ pub struct Image {
     pub python_places: FxHashMap<(u64, i64), Option<u32>>,
     /// The Python state that each thread last had, by its FS base.
     pub thread_states: FxHashMap<u64, u64>,
-    generated: Option<ModuleId>,
+    pub has_generated_code: bool,
+    pub generated: GeneratedCode,
+    pub frameless: Frameless,
     /// How many more of its generated frames had a frame pointer than not.
     pub frame_pointer_votes: i32,
     pub has_hotspot: bool,
+    /// How often its mappings were read again because it had mapped anonymous code.
+    pub(super) rereads: u32,
 }
 
 impl Image {
     pub(super) fn modules(&self) -> impl Iterator<Item = ModuleId> {
-        self.space.mappings().iter().chain(&self.interpreter).map(|mapping| mapping.module).chain(self.generated)
+        let mappings = self.space.mappings().iter().chain(self.moved_code.candidates().mappings());
+        mappings.chain(&self.interpreter).map(|mapping| mapping.module).chain(self.generated.modules())
     }
 }
 
@@ -77,9 +87,13 @@ impl Process {
     }
 
     pub(super) fn fork(&self, pid: Pid, time_ns: u64) -> Self {
-        let Image { space, interpreter, frame_pointer_votes, has_hotspot, .. } = &self.image;
+        let Image { space, moved_code, interpreter, frame_pointer_votes, has_hotspot, .. } = &self.image;
         let image = Image {
             space: space.clone(),
+            moved_code: moved_code.clone(),
+            has_generated_code: self.image.has_generated_code,
+            generated: self.image.generated.fork(time_ns),
+            frameless: self.image.frameless.fork(),
             interpreter: *interpreter,
             frame_pointer_votes: *frame_pointer_votes,
             has_hotspot: *has_hotspot,
@@ -110,6 +124,39 @@ impl Process {
         modules: &mut Modules,
         roots: &mut Roots,
     ) -> std::io::Result<()> {
+        let tid = self.read_mappings(guard, time_ns, modules, roots)?;
+        if self.image.has_generated_code {
+            let files = load_bias::of_loaded_files(tid, self.root.as_ref(), &self.image.space, modules);
+            if guard.still_allows(self.pid, tid) {
+                files.into_iter().for_each(|(module, bias)| self.suspect_moved(module, bias, time_ns, modules));
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the anonymous code that lies where this file's code belongs.
+    fn suspect_moved(&mut self, module: ModuleId, bias: u64, since_ns: u64, modules: &Modules) {
+        let Some(code) = modules[module].module.elf().map(Elf::code_range) else { return };
+        let (start, end) = (code.start.wrapping_add(bias), code.end.wrapping_add(bias));
+        let whole = Mapping { start, end, module, bias, since_ns, is_generated: false };
+        let covered: Vec<_> = self.image.space.within(start, end).filter(|mapping| mapping.is_generated).collect();
+        for Mapping { start, end, .. } in covered {
+            self.image.moved_code.suspect(Mapping { start, end, ..whole });
+            let is_this_file = |known: Mapping| (known.module, known.bias) == (module, bias);
+            if modules[module].runtime().is_some() && self.image.interpreter.is_none_or(is_this_file) {
+                self.image.interpreter = Some(whole);
+            }
+        }
+    }
+
+    /// Gives the thread through which they were read.
+    pub(super) fn read_mappings(
+        &mut self,
+        guard: &Guard,
+        time_ns: u64,
+        modules: &mut Modules,
+        roots: &mut Roots,
+    ) -> std::io::Result<Tid> {
         let (tid, regions) = procfs::executable_regions(self.pid)?;
         if !guard.still_allows(self.pid, tid) {
             return Err(std::io::ErrorKind::NotFound.into());
@@ -119,7 +166,7 @@ impl Process {
         for region in &regions {
             self.map(tid, region, time_ns, modules);
         }
-        Ok(())
+        Ok(tid)
     }
 
     /// Keeps the last known root if the thread is gone.
@@ -129,17 +176,26 @@ impl Process {
 
     /// Says whether the kernel must hear of the new mapping before a sample needs it.
     pub(super) fn map(&mut self, tid: Tid, region: &Region, since_ns: u64, modules: &mut Modules) -> bool {
-        let file = modules.of_region(tid, self.root.as_ref(), region);
-        let module = file
-            .unwrap_or_else(|| *self.image.generated.get_or_insert_with(|| modules.add_generated(self.root.clone())));
-        let in_file = || modules[module].module.elf()?.address_of_mapping(region.offset, region.end - region.start);
-        let bias = if file.is_some() {
-            region.start.wrapping_sub(in_file().map_or(region.offset, |address| address.0))
-        } else {
-            0
+        let (start, end) = (region.start, region.end);
+        let (module, bias, is_generated) = match modules.of_region(tid, self.root.as_ref(), region) {
+            Backing::Elf(module) => {
+                self.image.moved_code.forget(start..end);
+                let in_file =
+                    modules[module].module.elf().and_then(|elf| elf.address_of_mapping(region.offset, end - start));
+                (module, start.wrapping_sub(in_file.map_or(region.offset, |address| address.0)), false)
+            }
+            Backing::Anonymous => (self.add_generated(region, Module::GENERATED.as_ref(), start, modules), 0, true),
+            Backing::OtherFile => {
+                (self.add_generated(region, without_deleted_mark(&region.path), region.offset, modules), 0, true)
+            }
+            Backing::JitDump(file) => {
+                self.image.generated.sources.lock().add_dump(file, without_deleted_mark(&region.path));
+                return false;
+            }
         };
-        let mapping = Mapping { start: region.start, end: region.end, module, bias, since_ns };
+        let mapping = Mapping { start, end, module, bias, since_ns, is_generated };
         let replaced = self.image.space.insert(mapping);
+        self.image.generated.note_file(without_deleted_mark(&region.path));
         self.image.has_hotspot |= hotspot::is_library(&region.path);
         let is_interpreter = modules[module].runtime().is_some() && !self.has_interpreter();
         if is_interpreter {
@@ -148,13 +204,25 @@ impl Process {
         replaced || is_interpreter
     }
 
+    /// Gives the module of a region that holds no ELF file's code. `label` stands for code in it that has no name.
+    fn add_generated(&mut self, region: &Region, path: &Path, label: u64, modules: &mut Modules) -> ModuleId {
+        let (Image { space, moved_code, generated, .. }, start, end) = (&mut self.image, region.start, region.end);
+        space.within(start, end).filter(|old| !old.is_generated).for_each(|old| moved_code.suspect(old));
+        moved_code.compare_again(start..end);
+        generated.take_over(space, modules);
+        let id = generated.module(path, self.root.as_ref(), modules);
+        if let Contents::Generated(contents) = &modules[id].module.contents {
+            contents.add_region(start..end, label);
+        }
+        // The vsyscall page lies in the kernel's half, and is no generated code.
+        self.image.has_generated_code |= start.cast_signed() >= 0;
+        id
+    }
+
     fn has_interpreter(&self) -> bool {
         self.image.interpreter.is_some_and(|known| {
-            self.image
-                .space
-                .mappings()
-                .iter()
-                .any(|mapping| (mapping.module, mapping.bias) == (known.module, known.bias))
+            let mut mappings = self.image.space.mappings().iter().chain(self.image.moved_code.candidates().mappings());
+            mappings.any(|mapping| (mapping.module, mapping.bias) == (known.module, known.bias))
         })
     }
 
@@ -162,21 +230,11 @@ impl Process {
         modules[self.image.interpreter?.module].runtime()
     }
 
-    /// Notes, while the process lives, what it takes to name the code that it generated.
-    pub fn hold_jit_map(&self, modules: &mut Modules) {
-        let Some(module) = self.image.generated.and_then(|id| Arc::get_mut(&mut modules[id].module)) else { return };
-        if let Contents::Generated(generated) = &mut module.contents
-            && generated.identity.is_none()
-            && let Ok(status) = Status::of(self.pid)
-        {
-            generated.identity = status.last_number("NStgid").zip(status.last_number("Uid"));
-            generated.map = module
-                .root
-                .as_deref()
-                .zip(generated.identity)
-                .and_then(|(root, identity)| open_jit_map(root, identity).ok())
-                .filter(super::opening::is_worth_holding);
-        }
+    /// Notes, while the process lives, what it takes to name the code that it had generated by `time_ns`.
+    pub fn follow_generated_code(&mut self, time_ns: u64, modules: &mut Modules) {
+        let Image { generated, space, has_generated_code: true, .. } = &mut self.image else { return };
+        generated.take_over(space, modules);
+        generated.check_files(self.pid, self.root.as_deref(), time_ns);
     }
 
     /// Forgets what was learned from the code that had to be read from its memory.
@@ -195,12 +253,25 @@ impl Process {
         /// Enough to tell a runtime that keeps frame pointers from one that happens to have some.
         const TRUSTED_VOTES: i32 = 16;
         let mut mappings: Vec<tables::Mapping> = Vec::new();
+        let mut add = |start, end, origin, directory| match mappings.last_mut() {
+            Some(last) if (last.end, last.origin, last.directory) == (start, origin, directory) => last.end = end,
+            _ if start < end => mappings.push(tables::Mapping { start, end, origin, directory, generation: 0 }),
+            _ => {}
+        };
         for mapping in self.image.space.mappings() {
             let loaded = &modules[mapping.module];
             let (origin, directory) = match loaded.table.as_ref().zip(loaded.directory) {
                 Some((table, directory)) => (table.origin.0.wrapping_add(mapping.bias), directory),
-                None if loaded.module.is_generated() && self.image.frame_pointer_votes >= TRUSTED_VOTES => {
-                    (0, tables::Mapping::FRAME_POINTERS)
+                // A sample in what may be a file's code must come to the host, which will find out.
+                None if self.image.moved_code.candidates().within(mapping.start, mapping.end).next().is_some() => {
+                    continue;
+                }
+                None if mapping.is_generated && self.image.frame_pointer_votes >= TRUSTED_VOTES => {
+                    let (origin, directory) = (0, tables::Mapping::FRAME_POINTERS);
+                    for run in self.image.frameless.cut_from(mapping.start..mapping.end) {
+                        add(run.start, run.end, origin, directory);
+                    }
+                    continue;
                 }
                 None => continue,
             };
@@ -208,12 +279,7 @@ impl Process {
             let end = loaded.table.as_ref().map_or(mapping.end, |table| {
                 origin.saturating_add(u64::from(table.chunk_count) << tables::CHUNK_SHIFT)
             });
-            let (start, end) = (mapping.start.max(origin), mapping.end.min(end));
-            match mappings.last_mut() {
-                Some(last) if (last.end, last.origin, last.directory) == (start, origin, directory) => last.end = end,
-                _ if start < end => mappings.push(tables::Mapping { start, end, origin, directory, generation: 0 }),
-                _ => {}
-            }
+            add(mapping.start.max(origin), mapping.end.min(end), origin, directory);
         }
         let interpreter =
             self.runtime(modules).zip(self.image.interpreter).map(|(runtime, mapping)| runtime.loaded_at(mapping.bias));

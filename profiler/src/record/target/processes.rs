@@ -26,8 +26,12 @@ pub struct Processes {
     leaving: FxHashMap<Pid, Option<u64>>,
     /// Those whose mappings were read again because a sample lay outside them, in this sweep.
     rescanned: FxHashSet<Pid>,
+    /// Those that have mapped anonymous code, and when to see whether `mremap` has put it elsewhere.
+    may_remap: FxHashMap<Pid, u64>,
     last_exec_ns: u64,
     pub lost_events: bool,
+    /// In this window.
+    ended_threads: u64,
 }
 
 impl Processes {
@@ -43,13 +47,20 @@ impl Processes {
             stale: FxHashMap::default(),
             leaving: FxHashMap::default(),
             rescanned: FxHashSet::default(),
+            may_remap: FxHashMap::default(),
             last_exec_ns: 0,
             lost_events: false,
+            ended_threads: 0,
         }
     }
 
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         self.by_pid.keys().copied()
+    }
+
+    /// How many threads the targets have had in this window.
+    pub fn count_threads(&self) -> u64 {
+        self.ended_threads + self.pids().flat_map(procfs::threads).count() as u64
     }
 
     pub fn is_concerned_by(&self, event: &Event) -> bool {
@@ -158,7 +169,13 @@ impl Processes {
                 }
             }
             (Change::Mapped { by, region }, Some(process)) => {
-                if process.map(by, &region, time_ns, &mut self.modules) {
+                let is_urgent = process.map(by, &region, time_ns, &mut self.modules);
+                if process.image.space.within(region.start, region.end).any(|mapping| mapping.is_generated) {
+                    // A JIT maps code all the time, so the delay doubles, up to some ten seconds.
+                    const FIRST_DELAY_NS: u64 = 10_000_000;
+                    self.may_remap.entry(pid).or_insert(time_ns + (FIRST_DELAY_NS << process.image.rereads.min(10)));
+                }
+                if is_urgent {
                     self.mark_stale(pid, false);
                     return true;
                 }
@@ -180,11 +197,13 @@ impl Processes {
     pub fn unmap(&mut self, unmapped: &Unmapped) {
         if let Some(process) = self.by_pid.get_mut(&Pid(unmapped.pid)) {
             process.image.space.remove(unmapped.start, unmapped.end);
+            process.image.moved_code.forget(unmapped.start..unmapped.end);
             self.mark_stale(Pid(unmapped.pid), true);
         }
     }
 
     pub fn count_exit(&mut self, exit: &ThreadExit) {
+        self.ended_threads += 1;
         if let Some(process) = self.by_pid.get_mut(&Pid(exit.pid)) {
             process.clock.count_exit(exit);
         } else {
@@ -214,6 +233,7 @@ impl Processes {
     /// samples have been read.
     pub fn sweep(&mut self, read_until_ns: u64) -> Vec<Pid> {
         self.rescanned.clear();
+        self.find_remapped_code(read_until_ns);
         let mut gone = Vec::new();
         for (&pid, gone_since) in &mut self.leaving {
             if procfs::path_of(pid).exists() {
@@ -224,6 +244,15 @@ impl Processes {
         }
         gone.iter().for_each(|&pid| self.retire(pid));
         gone
+    }
+
+    /// `mremap` can put anonymous code in place of a file's, and leaves no record of that.
+    fn find_remapped_code(&mut self, read_until_ns: u64) {
+        for (pid, _) in self.may_remap.extract_if(|_, due_ns| *due_ns < read_until_ns) {
+            let Some(process) = self.by_pid.get_mut(&pid).filter(|process| process.left_ns.is_none()) else { continue };
+            process.image.rereads = process.image.rereads.saturating_add(1);
+            let _ = process.read_mappings(&self.guard, now_ns(), &mut self.modules, &mut self.roots);
+        }
     }
 
     /// Brings the kernel's picture up to `as_of_ns`.
@@ -267,7 +296,7 @@ impl Processes {
     /// Frees the modules that are neither mapped nor `kept`, and the roots that nothing has.
     pub fn next_window(&mut self, mut kept: FxHashSet<ModuleId>, starts_code_epoch: bool) {
         self.cpu_time.restart();
-        self.lost_events = false;
+        (self.lost_events, self.ended_threads) = (false, 0);
         for Process { image, .. } in self.by_pid.values_mut() {
             image.python_places = FxHashMap::default();
             image.code_objects.next_window(starts_code_epoch);

@@ -14,6 +14,8 @@ pub struct Mapping {
     pub bias: u64,
     /// Since when this code has been here.
     pub since_ns: u64,
+    /// Whether its module is generated code, kept here to spare each frame a lookup.
+    pub is_generated: bool,
 }
 
 impl Mapping {
@@ -35,12 +37,22 @@ impl Space {
         &self.0
     }
 
+    pub(super) fn modules_mut(&mut self) -> impl Iterator<Item = &mut ModuleId> {
+        self.0.iter_mut().map(|mapping| &mut mapping.module)
+    }
+
     pub fn find(&self, ip: CodeAddress) -> Option<&Mapping> {
         self.0.get(self.0.partition_point(|mapping| mapping.end <= ip.for_lookup())).filter(|mapping| mapping.holds(ip))
     }
 
     fn overlapping(&self, start: u64, end: u64) -> std::ops::Range<usize> {
         self.0.partition_point(|mapping| mapping.end <= start)..self.0.partition_point(|mapping| mapping.start < end)
+    }
+
+    /// The parts of mappings that lie in a range.
+    pub fn within(&self, start: u64, end: u64) -> impl Iterator<Item = Mapping> {
+        let overlapping = self.0.get(self.overlapping(start, end)).filter(|_| start < end).unwrap_or_default();
+        overlapping.iter().map(move |old| Mapping { start: old.start.max(start), end: old.end.min(end), ..*old })
     }
 
     /// Adds a mapping, and says whether it took the place of other code.
@@ -72,7 +84,7 @@ mod tests {
     use super::*;
 
     fn mapping(start: u64, end: u64, module: u32, since_ns: u64) -> Mapping {
-        Mapping { start, end, module: ModuleId(module), bias: 0, since_ns }
+        Mapping { start, end, module: ModuleId(module), bias: 0, since_ns, is_generated: false }
     }
 
     #[test]

@@ -26,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         test!(capabilities_for_other_users),
         test!(capabilities_for_deleted_files),
         test!(capabilities_that_doctor_asks_for),
+        test!(root_without_capabilities_is_not_sent_to_sudo),
     ];
     recording_tests(tests.map(|test| test.needing(&[Need::Tool("setpriv"), Need::Tool("prlimit"), USUAL_PARANOIA])))
 }
@@ -68,9 +69,11 @@ fn assert_needs(scratch: &Scratch, further: &[&str], target: &Process) {
     assert_split(&record(scratch, further, target, &[]));
     for dropped in further {
         let outcome = attach(scratch, &without(further, dropped), target, &[]);
+        let remedy = format!("grant CAP_{}", dropped.to_uppercase());
+        assert!(!outcome.stderr.contains("-fasynchronous"), "{outcome}");
         // Older kernels withhold even the mappings of another user's process.
         match outcome.status {
-            0 => outcome.assert_message("warning", &["cannot read", "split", "no names"]),
+            0 => outcome.assert_message("warning", &["cannot read", "split", "no names", &remedy]),
             _ => outcome.assert_message("error", &["CAP_SYS_PTRACE", dropped]),
         }
     }
@@ -137,4 +140,12 @@ fn capabilities_that_doctor_asks_for(scratch: &Scratch) {
         let (lines, remedy) = (warnings(&without(&FURTHER, dropped)), format!("grant CAP_{}", dropped.to_uppercase()));
         assert!(matches!(&lines[..], [line] if line.ends_with(&remedy)), "without {dropped}: {lines:?}");
     }
+}
+
+/// As in a container.
+fn root_without_capabilities_is_not_sent_to_sudo(scratch: &Scratch) {
+    let mut command = sampler_under(scratch, &["setpriv", "--bounding-set=-bpf,-sys_admin"]);
+    let outcome = run(command.env("SAMPLER_SOCKET", scratch.join("none")).args(["--", "true"])).expect_status(1);
+    outcome.assert_message("error", &["grant CAP_BPF,"]);
+    assert!(!outcome.stderr.contains("sudo"), "{outcome}");
 }
