@@ -133,9 +133,22 @@ pub struct Code {
     /// Zero if part of it lay in a page that the process has not touched yet.
     pub whole: u32,
     pub line_table_length: u64,
+    pub context: CodeContext,
     pub name: Text,
     pub file: Text,
     pub line_table: [u8; 32 << 10],
+}
+
+/// Addresses from the first frame that was seen to run a code object. They lead to the names of generated code.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct CodeContext {
+    pub globals: u64,
+    /// Meaningless before 3.11.
+    pub function: u64,
+    /// The first local variable, which in a method is `self` or `cls`. Its type outlives it.
+    pub argument: u64,
+    pub argument_type: u64,
 }
 
 /// The kernel found this range free, so whatever was mapped there is gone.

@@ -1,6 +1,8 @@
 /* Prints, as Rust, the row of profiler/src/python/layouts.rs for the headers that it is built with. */
 #define Py_BUILD_CORE 1
 #define NDEBUG 1
+#define NEED_OPCODE_TABLES 1
+#define NEED_OPCODE_METADATA 1
 #include <Python.h>
 #include <frameobject.h>
 #include <stddef.h>
@@ -18,6 +20,21 @@
 #include <pycore_interpframe.h>
 #elif SINCE(11)
 #include <pycore_frame.h>
+#endif
+
+#if SINCE(11)
+#include <opcode.h>
+#include <pycore_dict.h>
+#include <pycore_object.h>
+#endif
+#if SINCE(13)
+#include <pycore_opcode_metadata.h>
+#elif SINCE(11)
+#include <pycore_opcode.h>
+#endif
+
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+#define HAS_BYTECODE_COPIES 1
 #endif
 
 #if SINCE(11)
@@ -112,15 +129,27 @@ static void frame(void) {
 #if SINCE(12)
     field("frame_owner", offsetof(Frame, owner));
 #endif
-#ifdef Py_GIL_DISABLED
+#ifdef HAS_BYTECODE_COPIES
     field("frame_bytecode_copy", offsetof(Frame, tlbc_index));
 #endif
+#if SINCE(12)
+    field("frame_function", offsetof(Frame, f_funcobj));
+#elif SINCE(11)
+    field("frame_function", offsetof(Frame, f_func));
+#endif
     extent("frame_bytes");
+#if SINCE(11)
+    value("frame_locals", offsetof(Frame, localsplus));
+#else
+    value("frame_locals", offsetof(Frame, f_localsplus));
+#endif
 }
 
 static void code(void) {
     field("object_type", offsetof(PyObject, ob_type));
     field("code_file", offsetof(PyCodeObject, co_filename));
+    field("code_constants", offsetof(PyCodeObject, co_consts));
+    field("code_names", offsetof(PyCodeObject, co_names));
     field("code_first_line", offsetof(PyCodeObject, co_firstlineno));
 #if SINCE(11)
     field("code_name", offsetof(PyCodeObject, co_qualname));
@@ -136,7 +165,7 @@ static void code(void) {
 #if SINCE(12)
     field("code_version", offsetof(PyCodeObject, co_version));
 #endif
-#ifdef Py_GIL_DISABLED
+#ifdef HAS_BYTECODE_COPIES
     field("code_bytecode_copies", offsetof(PyCodeObject, co_tlbc));
     value("copies_entries", offsetof(_PyCodeArray, entries));
 #endif
@@ -146,6 +175,7 @@ static void code(void) {
 static void strings(void) {
     value("object_size", offsetof(PyVarObject, ob_size));
     value("bytes_data", offsetof(PyBytesObject, ob_sval));
+    value("tuple_items", offsetof(PyTupleObject, ob_item));
     value("string_length", offsetof(PyASCIIObject, length));
     value("string_state", offsetof(PyASCIIObject, state));
     STATE_BIT("string_width_bit", kind);
@@ -153,6 +183,81 @@ static void strings(void) {
     STATE_BIT("string_ascii_bit", ascii);
     value("string_ascii_data", sizeof(PyASCIIObject));
     value("string_wide_data", sizeof(PyCompactUnicodeObject));
+}
+
+static void dicts(void) {
+    value("dict_keys", offsetof(PyDictObject, ma_keys));
+    value("dict_values", offsetof(PyDictObject, ma_values));
+#if SINCE(11)
+    _Static_assert(DICT_KEYS_GENERAL == 0 && sizeof(PyDictKeyEntry) == 24 && sizeof(PyDictUnicodeEntry) == 16,
+                   "the reader assumes these");
+    value("values_items", offsetof(PyDictValues, values));
+    puts("keys: Some(KeysLayout {");
+    value("log2_index_bytes", offsetof(PyDictKeysObject, dk_log2_index_bytes));
+    value("kind", offsetof(PyDictKeysObject, dk_kind));
+    value("entry_count", offsetof(PyDictKeysObject, dk_nentries));
+    value("indices", offsetof(PyDictKeysObject, dk_indices));
+    puts("}),");
+#else
+    puts("values_items: 0, keys: None,");
+#endif
+#if SINCE(13)
+    printf("attributes: Attributes::Inline { dict_before: %d, is_valid: %zu },\n", (int)-MANAGED_DICT_OFFSET,
+           offsetof(PyDictValues, valid));
+#else
+    printf("attributes: Attributes::%s,\n", SINCE(12) ? "TaggedPointer" : SINCE(11) ? "TwoPointers" : "Dict");
+#endif
+}
+
+/* What only the host reads. */
+static void objects(void) {
+    puts("objects: ObjectLayout {");
+#if SINCE(12)
+    value("interpreter_modules", offsetof(PyInterpreterState, imports.modules));
+    value("int_digits", offsetof(PyLongObject, long_value.ob_digit));
+    value("int_size_shift", _PyLong_NON_SIZE_BITS);
+#else
+    value("interpreter_modules", offsetof(PyInterpreterState, modules));
+    value("int_digits", offsetof(PyLongObject, ob_digit));
+    value("int_size_shift", 0);
+#endif
+    value("header_bytes", sizeof(PyObject));
+    value("type_name", offsetof(PyTypeObject, tp_name));
+    value("type_flags", offsetof(PyTypeObject, tp_flags));
+    value("type_basic_size", offsetof(PyTypeObject, tp_basicsize));
+    value("type_dict", offsetof(PyTypeObject, tp_dict));
+    value("type_dict_offset", offsetof(PyTypeObject, tp_dictoffset));
+    value("type_mro", offsetof(PyTypeObject, tp_mro));
+    value("type_qualified_name", offsetof(PyHeapTypeObject, ht_qualname));
+    value("type_shared_keys", offsetof(PyHeapTypeObject, ht_cached_keys));
+    value("function_code", offsetof(PyFunctionObject, func_code));
+    value("function_qualified_name", offsetof(PyFunctionObject, func_qualname));
+    value("method_self", offsetof(PyMethodObject, im_self));
+#if SINCE(11)
+    value("code_bytecode_object", 0);
+#else
+    value("code_bytecode_object", offsetof(PyCodeObject, co_code));
+#endif
+    dicts();
+    puts("},");
+}
+
+/* For each opcode: the one that it was specialized from, or 0 if that is lost, and the cache words that follow it. */
+static void opcodes(void) {
+    printf("opcodes: b\"");
+#if SINCE(11)
+    for (int opcode = 0; opcode < 256; opcode++) {
+        int base = _PyOpcode_Deopt[opcode];
+#if SINCE(12)
+        if (opcode >= MIN_INSTRUMENTED_OPCODE) base = 0;
+#endif
+#if SINCE(13)
+        if (opcode == ENTER_EXECUTOR) base = 0;
+#endif
+        printf("%s\\x%02x\\x%02x", opcode % 12 ? "" : "\\\n            ", base, _PyOpcode_Caches[base]);
+    }
+#endif
+    puts("\",");
 }
 
 /* Where the interpreter's own table of offsets has those that may move within a version. */
@@ -163,6 +268,7 @@ static void debug_offsets(void) {
     ENTRY("runtime_interpreters", runtime_state.interpreters_head);
     ENTRY("interpreter_next", interpreter_state.next);
     ENTRY("interpreter_threads", interpreter_state.threads_head);
+    ENTRY("interpreter_modules", interpreter_state.imports_modules);
     ENTRY("thread_next", thread_state.next);
     ENTRY("thread_id", thread_state.thread_id);
     ENTRY("thread_frame", thread_state.current_frame);
@@ -193,6 +299,8 @@ int main(void) {
     code();
     strings();
     puts("..NO_FIELDS },");
+    objects();
+    opcodes();
     debug_offsets();
     puts("}");
 }

@@ -11,6 +11,7 @@ use crate::{toolbox, workspace};
 
 const PROBE: &str = "xtask/assets/python_layout.c";
 const TABLE: &str = "profiler/src/python/layouts.rs";
+const FIRST_FREE_THREADED_MINOR: u32 = 13;
 
 /// Regenerates the committed table, or with `check` fails if that would change it.
 pub fn generate(check: bool) -> Result<()> {
@@ -20,11 +21,16 @@ pub fn generate(check: bool) -> Result<()> {
          use super::layout::*;\n\n\
          pub(super) const VERSIONS: &[Version] = &[\n",
     );
-    for version in toolbox::PYTHON_VERSIONS {
-        let row =
-            probe(version, scratch.path()).with_context(|| format!("cannot read the layout of Python {version}"))?;
-        source.push_str(row.trim_end());
-        source.push_str(",\n");
+    // A release has the same headers with the GIL and without, so no free-threaded build is needed.
+    for version in toolbox::PYTHON_VERSIONS.into_iter().filter(|version| !version.ends_with('t')) {
+        let minor: u32 = version.trim_start_matches("3.").parse()?;
+        let free_threaded = (minor >= FIRST_FREE_THREADED_MINOR).then_some(Some("-DPy_GIL_DISABLED=1"));
+        for definition in [None].into_iter().chain(free_threaded) {
+            let row = probe(version, definition, scratch.path())
+                .with_context(|| format!("cannot read the layout of Python {version}"))?;
+            source.push_str(row.trim_end());
+            source.push_str(",\n");
+        }
     }
     source.push_str("];\n");
 
@@ -36,13 +42,13 @@ pub fn generate(check: bool) -> Result<()> {
 }
 
 /// The Rust expression that the probe prints when compiled against `version`.
-fn probe(version: &str, scratch: &Path) -> Result<String> {
+fn probe(version: &str, definition: Option<&str>, scratch: &Path) -> Result<String> {
     let headers = toolbox::python_headers(toolbox::conda_python(version)?)?;
     let program = scratch.join(format!("layout-{version}"));
     let mut cc = Command::new("cc");
     for folder in ["", "internal", "internal/mimalloc"] {
         cc.arg("-I").arg(headers.join(folder));
     }
-    cc.arg(workspace::root().join(PROBE)).arg("-o").arg(&program).run()?;
+    cc.args(definition).arg(workspace::root().join(PROBE)).arg("-o").arg(&program).run()?;
     Command::new(program).read()
 }

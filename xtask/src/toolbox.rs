@@ -14,7 +14,8 @@ use crate::{install, workspace};
 pub const DEBIAN_PYTHON: &str = "/usr/bin/python3";
 
 /// Every supported CPython, oldest first. A `t` marks a free-threaded build.
-pub const PYTHON_VERSIONS: [&str; 9] = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"];
+pub const PYTHON_VERSIONS: [&str; 10] =
+    ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
 
 const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg linux-perf lld \
     make mold musl-tools python3 python3-dev python3-venv sudo util-linux xz-utils";
@@ -28,6 +29,7 @@ pub fn install_for_tests() -> Result<()> {
     install_debian_packages()?;
     venv()?;
     venv_with("graph-viewers", &["gprof2dot", "snakeviz"])?;
+    venv_with("code-generators", &["ipykernel", "jinja2", "nuitka", "setuptools"])?;
     install_inferno()?;
     install_recent_perf()?;
 

@@ -13,7 +13,7 @@ use sampler_ebpf::python::frames::{Item, Walk};
 use sampler_ebpf::python::layout::Interpreter;
 use sampler_ebpf::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
 use sampler_ebpf::python::{Fields, code};
-use sampler_ebpf::records::{Code, PythonEntry, end, kind};
+use sampler_ebpf::records::{Code, PythonEntry, Text, end, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::helpers::{Repeat, UserMemory, repeat, send};
@@ -68,6 +68,8 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
         return;
     }
     *last_state = [owner, search.found[0].state];
+    // The host reads a thread's name from the process, and the thread may be about to end.
+    scratch.output.is_urgent = u64::from(hint == 0);
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut UserMemory);
     scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
     scratch.python.next_state = 1;
@@ -147,6 +149,9 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     state.code.id = code::fingerprint(layout, state.salt, state.walk.code_address, &state.walk.code);
     if layout.code_version == 0 {
         state.code.id ^= code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
+        if code::had_no_file(layout, &state.spare) {
+            state.code.id ^= code::body_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
+        }
     }
     state.code.id &= !FROM_FILE;
     let id = opaque(&state.code.id);
@@ -181,7 +186,15 @@ fn send_code(scratch: &mut Scratch, interpreter: &Interpreter) -> bool {
     (record.kind, record.pid, record.time_ns, record.address) =
         (kind::CODE, sample.pid, sample.time_ns, walk.code_address);
     code::describe(&interpreter.layout, &walk.code, record, spare, &mut UserMemory);
+    walk.read_context(&interpreter.layout, &mut record.context, &mut UserMemory);
     let length = offset_of!(Code, line_table).wrapping_add(record.line_table_length as usize);
-    // The host must read what is missing while the process still lives.
-    send(record, length, record.whole == 0)
+    // While the process still lives, the host must read what is missing, and what names generated code.
+    send(record, length, record.whole == 0 || may_be_generated(&record.file))
+}
+
+/// Whether the file neither ends as `.py` does nor starts as `<frozen os>` does.
+#[inline(always)]
+fn may_be_generated(file: &Text) -> bool {
+    let last = opaque(&file.length).wrapping_sub(1) as usize % file.bytes.len();
+    file.bytes[last] != b'y' && (file.bytes[1], file.bytes[2]) != (b'f', b'r')
 }

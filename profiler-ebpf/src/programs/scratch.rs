@@ -23,6 +23,8 @@ pub struct Scratch {
 pub struct Output {
     /// Those of the user stack.
     pub used_words: u64,
+    /// Not zero if the host must read this sample at once.
+    pub is_urgent: u64,
     pub record: Record,
 }
 
@@ -65,6 +67,7 @@ impl Output {
         }
         record.sample.kernel_words = record.words[used..].first_chunk_mut().map_or(0, fill);
         let length = size_of::<Sample>() + 8 * (used + usize::from(record.sample.kernel_words));
-        send(record, length, record.sample.native_end == end::DEFERRED && HOST_POLLS.get(0) == Some(&0))
+        let needs_rules = record.sample.native_end == end::DEFERRED && HOST_POLLS.get(0) == Some(&0);
+        send(record, length, core::mem::take(&mut self.is_urgent) != 0 || needs_rules)
     }
 }

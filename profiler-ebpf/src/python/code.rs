@@ -30,6 +30,38 @@ pub fn names_digest(layout: &Layout, code: &Fields, spare: &mut Fields, memory: 
     )
 }
 
+/// Whether the file that [`names_digest`] has just read is one like `<string>`.
+#[inline(always)]
+pub fn had_no_file(layout: &Layout, spare: &Fields) -> bool {
+    spare.at(layout.string_ascii_data) as u8 == b'<'
+}
+
+/// Hashes the starts of the line table, the constants and the names. Two strings that were given to `exec`
+/// have the same name and file, and differ only there.
+#[inline(always)]
+pub fn body_digest(layout: &Layout, code: &Fields, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
+    let lines = start_digest(layout, code.at(layout.code_line_table), layout.bytes_data, 1, spare, memory);
+    let constants = start_digest(layout, code.at(layout.code_constants), layout.tuple_items, 8, spare, memory);
+    let names = start_digest(layout, code.at(layout.code_names), layout.tuple_items, 8, spare, memory);
+    mix(mix(lines, constants), names)
+}
+
+/// Hashes the length and the first items of a tuple or of bytes.
+#[inline(always)]
+fn start_digest(
+    layout: &Layout,
+    object: u64,
+    items_offset: u16,
+    item_bytes: u64,
+    spare: &mut Fields,
+    memory: &mut impl Memory,
+) -> u64 {
+    let length = memory.word(object.wrapping_add(layout.object_size.into())).unwrap_or(0).wrapping_mul(item_bytes);
+    (spare.0[0], spare.0[1], spare.0[2], spare.0[3]) = (0, 0, 0, 0);
+    spare.load(memory, object.wrapping_add(items_offset.into()), length.min(32) as u16);
+    mix(mix(mix(mix(length, spare.0[0]), spare.0[1]), spare.0[2]), spare.0[3])
+}
+
 #[inline(always)]
 fn string_digest(layout: &Layout, string: u64, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
     const TAIL_BYTES: u16 = 32;
@@ -84,15 +116,16 @@ pub fn describe_at(layout: &Layout, record: &mut Code, memory: &mut impl Memory)
     }
 }
 
-struct Characters {
-    address: u64,
+pub struct Characters {
+    pub address: u64,
     /// In bytes.
-    length: u64,
-    width: u64,
+    pub length: u64,
+    pub width: u64,
 }
 
+/// Finds the characters of a string. `header` is a buffer.
 #[inline(always)]
-fn locate(layout: &Layout, string: u64, header: &mut Fields, memory: &mut impl Memory) -> Option<Characters> {
+pub fn locate(layout: &Layout, string: u64, header: &mut Fields, memory: &mut impl Memory) -> Option<Characters> {
     header.load(memory, string, layout.string_ascii_data).then(|| characters_of(layout, string, header, memory))?
 }
 

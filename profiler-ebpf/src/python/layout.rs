@@ -37,6 +37,9 @@ pub struct Layout {
     pub frame_previous: u16,
     pub frame_code: u16,
     pub frame_globals: u16,
+    /// Present where there is a `code_bytecode`, and then it may be 0.
+    pub frame_function: u16,
+    pub frame_locals: u16,
     /// A pointer where there is a `code_bytecode`, and an `int` before that.
     pub frame_instruction: u16,
     pub frame_owner: u16,
@@ -51,12 +54,15 @@ pub struct Layout {
     pub code_file: u16,
     pub code_first_line: u16,
     pub code_line_table: u16,
+    pub code_constants: u16,
+    pub code_names: u16,
     pub code_version: u16,
     pub code_bytecode: u16,
     /// A free-threaded build gives each thread its own copy of the bytecode.
     pub code_bytecode_copies: u16,
     pub copies_entries: u16,
     pub bytes_data: u16,
+    pub tuple_items: u16,
     pub string_length: u16,
     pub string_state: u16,
     /// Bit positions within the state.
@@ -65,7 +71,7 @@ pub struct Layout {
     pub string_ascii_bit: u16,
     pub string_ascii_data: u16,
     pub string_wide_data: u16,
-    pub padding: [u16; 3],
+    pub padding: [u16; 2],
 }
 
 /// One process's interpreter, in runtime addresses. All zero where there is none.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use object::elf::{self, FileHeader64};
@@ -34,6 +35,8 @@ pub struct Elf {
     pub damage: Option<String>,
     /// The user whose file it is.
     pub owner: u32,
+    /// When the file was last written.
+    pub modified: Option<SystemTime>,
     /// No section or segment is taken to be larger.
     pub most_real_bytes: u64,
     /// The file's last bytes when it was opened, which are usually a section header.
@@ -69,7 +72,8 @@ impl Section {
 impl Elf {
     pub fn map(file: &File) -> Result<Self> {
         let facts = file.metadata()?;
-        Self::parse(Bytes::Mapped(MappedFile::new(file)?), facts.uid(), most_real_bytes(file, &facts))
+        let elf = Self::parse(Bytes::Mapped(MappedFile::new(file)?), facts.uid(), most_real_bytes(file, &facts))?;
+        Ok(Self { modified: facts.modified().ok(), ..elf })
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
@@ -86,6 +90,7 @@ impl Elf {
             build_id: None,
             damage: None,
             owner,
+            modified: None,
             most_real_bytes,
             tail: None,
         };

@@ -85,7 +85,8 @@ fn plain_name(function: &Function) -> String {
             .expect("a valid pattern")
     });
     if function.language == Language::Python {
-        function.name.clone()
+        // Namesakes in one file are told apart by their lines, which any edit above them changes.
+        function.name.split(" [line ").next().unwrap_or_default().to_owned()
     } else {
         without_suffixes(&NOISE.replace_all(&function.name, "")).to_owned()
     }

@@ -14,8 +14,8 @@ use super::text::printable;
 use crate::files::Caller;
 use crate::profile::totals::percent;
 use crate::profile::view::{Options, View};
+use crate::profile::{LARGEST_SOURCE_BYTES, Sources};
 
-const LARGEST_SOURCE_BYTES: u64 = 8 << 20;
 const LONGEST_SHOWN_CHARACTERS: usize = 200;
 /// Lines shown on each side of one that has a cost.
 const CONTEXT: u64 = 2;
@@ -31,7 +31,7 @@ pub(super) fn write(view: &View<'_>, pattern: &Regex, out: &mut dyn Write) -> io
         let path = &view.function(function).file;
         let (_, text) = match last_read.take() {
             Some((last, text)) if last == path => last_read.insert((path, text)),
-            _ => last_read.insert((path, read_source(path))),
+            _ => last_read.insert((path, read_source(path, &view.profile.run.sources))),
         };
         write!(out, "\nsource of {}", describe(&view, function))?;
         match text {
@@ -82,7 +82,7 @@ fn costs_by_line(view: &View<'_>, pattern: &Regex) -> Vec<(u32, Costs)> {
 
 /// The path comes from the profile, so it may name a device, a pipe, something huge, or under sudo
 /// a file that the caller may not read.
-fn read_source(path: &str) -> Result<String, String> {
+fn read_source(path: &str, sources: &Sources) -> Result<String, String> {
     let reason = |error: io::Error| error.kind().to_string();
     let file = fs::metadata(path).map_err(|_| "not found from this folder")?;
     if !file.is_file() || !(1..=LARGEST_SOURCE_BYTES).contains(&file.len()) {
@@ -92,5 +92,6 @@ fn read_source(path: &str) -> Result<String, String> {
     let open = || File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
     let opened = Caller::with_rights_of(Caller::from_environment().as_ref(), open);
     opened.and_then(|opened| opened.take(file.len()).read_to_end(&mut bytes)).map_err(reason)?;
+    sources.verify(path, &bytes)?;
     Ok(decode::text_of(&bytes, &mut Vec::new()).map_err(|_| "a binary file")?.into_owned())
 }

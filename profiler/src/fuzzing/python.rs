@@ -14,7 +14,7 @@ use sampler_ebpf::records::{Code, NativeFrame, PythonEntry};
 use sampler_ebpf::unwind::CodeAddress;
 
 use super::memory::{Image, PERIOD};
-use crate::python::{CodeObject, Runtime, place};
+use crate::python::{CodeObject, Objects, Runtime, identify, place};
 
 static RUNTIMES: LazyLock<Vec<Runtime>> = LazyLock::new(Runtime::of_every_version);
 const THREAD: Thread = Thread { fs_base: 7, stack_low: 0x100, stack_high: 0x900 };
@@ -44,7 +44,12 @@ pub fn run(input: &[u8]) -> bool {
                     let value = code::fingerprint(layout, 0, walk.code_address, &walk.code)
                         ^ code::names_digest(layout, &walk.code, &mut spare, &mut memory);
                     code::describe(layout, &walk.code, &mut record, &mut spare, &mut memory);
-                    has_line |= CodeObject::new(&record, runtime).line(position) != 0;
+                    walk.read_context(layout, &mut record.context, &mut memory);
+                    record.address = walk.code_address;
+                    let mut object = CodeObject::new(&record, runtime);
+                    identify(&mut object, &record, &mut Objects::new(runtime, Image(input)));
+                    object.has_columns_of(&[input]);
+                    has_line |= object.line(position) != 0;
                     entries.push(PythonEntry { value, position });
                 }
             }
@@ -52,7 +57,8 @@ pub fn run(input: &[u8]) -> bool {
         entries.push(PythonEntry { value: 0, position: PythonEntry::NEXT_INTERPRETER });
     }
     let native = [1, 2, 4, 6, 9].map(|depth| NativeFrame { ip: CodeAddress::returning_to(1), sp: depth << 8 });
-    let placed = place(layout.link, &entries, &native, version < 128, |index| index % 2 == 1);
+    let placed =
+        place(layout.link, &entries, &native, version < 128, |index| index % 2 == 1, |frame| frame.position < 0);
     assert!(placed.iter().all(|placed| placed.runner <= native.len()));
     has_line
 }
@@ -85,6 +91,7 @@ fn one_frame(layout: &Layout, version: u8) -> Vec<u8> {
         offset => put(state, offset, frame),
     }
     put(frame, layout.frame_code, code);
+    put(frame, layout.frame_function, code);
     let bytecode = if layout.code_bytecode == 0 { 0 } else { code + u64::from(layout.code_bytecode) };
     put(frame, layout.frame_instruction, bytecode + 4);
     put(code, layout.code_name, string);

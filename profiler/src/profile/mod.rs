@@ -13,6 +13,7 @@ mod merge;
 pub mod names;
 mod run;
 mod selection;
+mod sources;
 pub mod totals;
 pub mod view;
 
@@ -23,7 +24,9 @@ pub use file_labels::in_package;
 use health::Health;
 pub use merge::{check_alike, merge, tidied, use_finest_unit};
 pub use run::{Run, Tag};
+pub use selection::GARBAGE_COLLECTOR;
 use serde::{Deserialize, Serialize};
+pub use sources::{LARGEST_SOURCE_BYTES, Sources};
 
 /// Every index in it is valid, and it has at least one event.
 #[derive(Clone, Debug, Default, PartialEq)]

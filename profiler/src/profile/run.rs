@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Sources;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
@@ -32,6 +34,8 @@ pub struct Run {
     pub environment: BTreeMap<String, String>,
     /// In hexadecimal, by the path of each program and library that was sampled and has one.
     pub build_ids: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Sources::is_empty")]
+    pub sources: Sources,
 }
 
 impl Run {

@@ -8,8 +8,12 @@ use std::rc::Rc;
 use globset::GlobSet;
 use regex::Regex;
 
+use super::names::module_of_unnamed;
 use super::view::{Frame, Frames, View};
 use super::{Language, Line, Location};
+
+/// The name of a stripped Python interpreter's garbage collector.
+pub const GARBAGE_COLLECTOR: &str = "[garbage collector]";
 
 const FOCUSED: u8 = 1;
 const IGNORED: u8 = 2;
@@ -25,8 +29,20 @@ struct Verdict {
     is_shown: bool,
 }
 
+/// What a location means for the choice of a stack's innermost frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Shown,
+    /// Plumbing or the kernel.
+    PassedOver,
+    /// Code of the interpreter that has no name, and so may be plumbing or real work.
+    Unnamed,
+    Collector,
+}
+
 struct Place {
     marks: u8,
+    role: Role,
     /// Where its frames start and end in a common list: with the plumbing, and without.
     frames: [(usize, usize); 2],
 }
@@ -38,6 +54,7 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
     let mut all = Vec::new();
     let places = profile.locations.iter().map(|location| Place {
         marks: location.lines.iter().fold(0, |marks, line| marks | verdicts[line.function as usize].marks),
+        role: role_of(view, location),
         frames: [false, true].map(|hides_plumbing| {
             let start = all.len();
             add_frames(view, location, &verdicts, hides_plumbing, &mut all);
@@ -65,12 +82,32 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
         // While no Python code runs, the interpreter's own frames are all that there is to see.
         let hides_plumbing = options.frames == Frames::Mixed && marks & PYTHON != 0;
         frames.clear();
-        for (start, end) in locations().map(|location| places[location].frames[usize::from(hides_plumbing)]) {
+        let worker = unnamed_worker(locations().map(|location| places[location].role));
+        for (depth, location) in locations().enumerate() {
+            let (start, end) = places[location].frames[usize::from(hides_plumbing && worker != Some(depth))];
             all[start..end].iter().for_each(|&frame| frames.push(frame));
         }
         Some(Rc::from(frames.as_slice()))
     });
     shown.collect()
+}
+
+fn role_of(view: &View<'_>, location: &Location) -> Role {
+    match location.lines.first().map(|line| view.function(line.function)) {
+        Some(function) if function.is_plumbing && module_of_unnamed(&function.name).is_some() => Role::Unnamed,
+        Some(function) if function.name == GARBAGE_COLLECTOR => Role::Collector,
+        Some(function) if !function.is_plumbing && function.language != Language::Kernel => Role::Shown,
+        _ => Role::PassedOver,
+    }
+}
+
+/// The depth of the unnamed frame that did a stack's work, if one did. Were it hidden too, its time would
+/// count as the self time of whichever caller happens to have a name. The collector's helpers are part of it.
+fn unnamed_worker(roles: impl DoubleEndedIterator<Item = Role> + ExactSizeIterator) -> Option<usize> {
+    let mut from_leaf = roles.enumerate().rev().filter(|(_, role)| *role != Role::PassedOver);
+    let (depth, _) = from_leaf.next().filter(|(_, role)| *role == Role::Unnamed)?;
+    let caller = from_leaf.map(|(_, role)| role).find(|role| *role != Role::Unnamed);
+    (caller != Some(Role::Collector)).then_some(depth)
 }
 
 fn judge(view: &View<'_>, index: u32) -> Verdict {

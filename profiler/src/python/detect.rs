@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use sampler_ebpf::python::layout::{Interpreter, Layout};
 
+use super::layout::ObjectLayout;
 use super::layouts::VERSIONS;
 use super::lines::LineFormat;
 use super::release::{
@@ -18,6 +19,8 @@ pub struct Runtime {
     pub release: Release,
     pub layout: Layout,
     pub(super) lines: LineFormat,
+    pub(super) objects: ObjectLayout,
+    pub(super) opcodes: &'static [u8],
     state: FileAddress,
     code_type: Option<FileAddress>,
     text: Range<u64>,
@@ -44,6 +47,8 @@ impl Runtime {
             release: Release { major: 3, minor: version.minor, free_threaded: version.free_threaded },
             layout: version.layout,
             lines: version.lines,
+            objects: version.objects,
+            opcodes: version.opcodes,
             state: FileAddress(0),
             code_type: None,
             text: 0..0,
@@ -59,6 +64,10 @@ impl Runtime {
 
 /// `None` if the file holds no interpreter.
 pub fn detect(elf: &Elf, file_name: &str) -> Option<Result<Runtime, Unsupported>> {
+    // PyPy renames the functions of Python's C interface.
+    if elf.exported("PyPy_GetVersion").is_some() {
+        return Some(Err(Unsupported::PyPy));
+    }
     let section = elf.section(".PyRuntime").map(|section| FileAddress(section.address));
     // Searching every program's full symbol table would make attaching slow.
     let may_be_hidden = || section.is_some() || (elf.is_program && mentions_interpreter(elf));
@@ -82,6 +91,8 @@ pub fn detect(elf: &Elf, file_name: &str) -> Option<Result<Runtime, Unsupported>
             release,
             layout: version.layout_for(table)?,
             lines: version.lines,
+            objects: version.objects_for(table),
+            opcodes: version.opcodes,
             state: state?,
             code_type: find("PyCode_Type").map(|symbol| symbol.address()),
             text: elf.code_range(),
@@ -90,7 +101,7 @@ pub fn detect(elf: &Elf, file_name: &str) -> Option<Result<Runtime, Unsupported>
                 .unwrap_or_default(),
         })
     };
-    Some(runtime().ok_or(Unsupported(release)))
+    Some(runtime().ok_or(Unsupported::CPython(release)))
 }
 
 /// Before 3.10, a program that embeds the interpreter and exports nothing shows it only by name.

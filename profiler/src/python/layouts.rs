@@ -21,14 +21,18 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_instruction: 104,
             frame_previous: 24,
             frame_bytes: 112,
+            frame_locals: 360,
             object_type: 8,
             code_file: 104,
+            code_constants: 56,
+            code_names: 64,
             code_first_line: 40,
             code_name: 112,
             code_line_table: 120,
             code_bytes: 128,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -38,6 +42,30 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 72,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 56,
+            int_digits: 24,
+            int_size_shift: 0,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 864,
+            type_shared_keys: 872,
+            function_code: 16,
+            function_qualified_name: 104,
+            method_self: 24,
+            code_bytecode_object: 48,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 0,
+            keys: None,
+            attributes: Attributes::Dict,
+        },
+        opcodes: b"",
         debug_offsets: None,
     },
     Version {
@@ -58,14 +86,18 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_instruction: 104,
             frame_previous: 24,
             frame_bytes: 112,
+            frame_locals: 360,
             object_type: 8,
             code_file: 104,
+            code_constants: 56,
+            code_names: 64,
             code_first_line: 40,
             code_name: 112,
             code_line_table: 120,
             code_bytes: 128,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -75,6 +107,30 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 72,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 856,
+            int_digits: 24,
+            int_size_shift: 0,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 856,
+            type_shared_keys: 864,
+            function_code: 16,
+            function_qualified_name: 104,
+            method_self: 24,
+            code_bytecode_object: 48,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 0,
+            keys: None,
+            attributes: Attributes::Dict,
+        },
+        opcodes: b"",
         debug_offsets: None,
     },
     Version {
@@ -98,14 +154,18 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_instruction: 96,
             frame_previous: 24,
             frame_bytes: 104,
+            frame_locals: 352,
             object_type: 8,
             code_file: 104,
+            code_constants: 56,
+            code_names: 64,
             code_first_line: 40,
             code_name: 112,
             code_line_table: 120,
             code_bytes: 128,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -115,6 +175,30 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 72,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 856,
+            int_digits: 24,
+            int_size_shift: 0,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 864,
+            type_shared_keys: 872,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 48,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 0,
+            keys: None,
+            attributes: Attributes::Dict,
+        },
+        opcodes: b"",
         debug_offsets: None,
     },
     Version {
@@ -137,9 +221,13 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_code: 32,
             frame_instruction: 56,
             frame_previous: 48,
+            frame_function: 0,
             frame_bytes: 64,
+            frame_locals: 72,
             object_type: 8,
             code_file: 112,
+            code_constants: 24,
+            code_names: 32,
             code_first_line: 72,
             code_name: 128,
             code_bytecode: 184,
@@ -147,6 +235,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 144,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -156,6 +245,52 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 72,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 888,
+            int_digits: 24,
+            int_size_shift: 0,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 864,
+            type_shared_keys: 872,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 0,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 0,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::TwoPointers,
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x7a\x01\x7a\x01\x7a\x01\x7a\x01\x7a\x01\x7a\x01\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x7a\x01\x7a\x01\x0f\x00\x7a\x01\x19\x04\x19\x04\x19\x04\x19\x04\x19\x04\xab\x04\xab\x04\
+            \xab\x04\x19\x04\x6b\x02\x6b\x02\x6b\x02\x6b\x02\x1e\x00\x1f\x00\x20\x00\x21\x00\x90\x00\x23\x00\
+            \x24\x00\x25\x00\x8c\x00\x6a\x04\x6a\x04\x6a\x04\x6a\x04\x6a\x04\x64\x00\x7c\x00\x7c\x00\x74\x05\
+            \x74\x05\x31\x00\x32\x00\x33\x00\x34\x00\x35\x00\x36\x00\x74\x05\xa0\x0a\xa0\x0a\xa0\x0a\xa0\x0a\
+            \x3c\x01\x3d\x00\xa0\x0a\xa0\x0a\xa6\x01\xa6\x01\xa6\x01\xa6\x01\x44\x00\x45\x00\x46\x00\x47\x00\
+            \xa6\x01\xa6\x01\x4a\x00\x4b\x00\xa6\x01\xa6\x01\xa6\x01\xa6\x01\xa6\x01\xa6\x01\x52\x00\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x00\x5c\x01\x5d\x00\x5e\x00\x5f\x04\
+            \x60\x00\x61\x00\x62\x00\x63\x00\x64\x00\x65\x00\x66\x00\x67\x00\x68\x00\x69\x00\x6a\x04\x6b\x02\
+            \x6c\x00\x6d\x00\x6e\x00\x6f\x00\x70\x00\xa6\x01\x72\x00\x73\x00\x74\x05\x75\x00\x76\x00\x77\x00\
+            \x78\x00\xa6\x01\x7a\x01\x7b\x00\x7c\x00\x7d\x00\x7e\x00\xa6\x01\x80\x00\x81\x00\x82\x00\x83\x00\
+            \x84\x00\x85\x00\x86\x00\x87\x00\x88\x00\x89\x00\x8a\x00\x8b\x00\x8c\x00\xa6\x01\x8e\x00\xa6\x01\
+            \x90\x00\x91\x00\x92\x00\x93\x00\x94\x00\x95\x00\x97\x00\x97\x00\x98\x00\x5f\x04\x5f\x04\x9b\x00\
+            \x9c\x00\x9d\x00\x5f\x04\x5f\x04\xa0\x0a\x7d\x00\xa2\x00\xa3\x00\xa4\x00\xa5\x00\xa6\x01\x7d\x00\
+            \x3c\x01\x3c\x01\x3c\x01\xab\x04\xac\x00\xad\x00\xae\x00\xaf\x00\xb0\x00\x5c\x01\x5c\x01\x5c\x01\
+            \x5c\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: None,
     },
     Version {
@@ -180,9 +315,13 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_previous: 8,
             entry_owner: 3,
             frame_owner: 70,
+            frame_function: 16,
             frame_bytes: 72,
+            frame_locals: 72,
             object_type: 8,
             code_file: 112,
+            code_constants: 24,
+            code_names: 32,
             code_first_line: 68,
             code_name: 128,
             code_bytecode: 192,
@@ -191,6 +330,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 144,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -200,6 +340,52 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 56,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 944,
+            int_digits: 24,
+            int_size_shift: 3,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 872,
+            type_shared_keys: 880,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 0,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 0,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::TaggedPointer,
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x03\x00\x04\x00\x05\x00\x7a\x01\x7a\x01\x7a\x01\x09\x00\x7a\x01\x0b\x00\
+            \x0c\x00\x7a\x01\x7a\x01\x0f\x00\x7a\x01\x11\x00\x7a\x01\x19\x01\x19\x01\x19\x01\x19\x01\xab\x03\
+            \xab\x03\x19\x01\x1a\x00\x1b\x00\xab\x03\xab\x03\x1e\x00\x1f\x00\x20\x00\x21\x00\xab\x03\x23\x00\
+            \x24\x00\x25\x00\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\xab\x03\
+            \xab\x03\x31\x00\x32\x00\x33\x00\x34\x00\x35\x00\x36\x00\x37\x00\xab\x03\x6b\x01\x6b\x01\x6b\x01\
+            \x3c\x01\x3d\x00\x5d\x01\x5d\x01\x5d\x01\x5d\x01\x8d\x01\x8d\x01\x44\x00\x45\x00\x6a\x09\x47\x00\
+            \x6a\x09\x6a\x09\x4a\x00\x4b\x00\x6a\x09\x6a\x09\x6a\x09\x6a\x09\x6a\x09\x6a\x09\x6a\x09\x53\x00\
+            \x64\x00\x55\x00\x7c\x00\x57\x00\x7c\x00\x59\x00\x5a\x00\x5b\x00\x5c\x01\x5d\x01\x5e\x00\x5f\x04\
+            \x60\x00\x61\x00\x62\x00\x63\x00\x64\x00\x65\x00\x66\x00\x67\x00\x68\x00\x69\x00\x6a\x09\x6b\x01\
+            \x6c\x00\x6d\x00\x6e\x00\x74\x04\x74\x04\x5f\x04\x72\x00\x73\x00\x74\x04\x75\x00\x76\x00\x77\x00\
+            \x78\x00\x79\x00\x7a\x01\x7b\x01\x7c\x00\x7d\x00\x7e\x00\x7f\x00\x80\x00\x81\x00\x82\x00\x83\x00\
+            \x84\x00\x85\x00\x86\x00\x87\x00\x88\x00\x89\x00\x8a\x00\x8b\x00\x8c\x00\x8d\x01\x8e\x00\x8f\x00\
+            \x90\x00\x91\x00\x92\x00\x93\x00\x5f\x04\x95\x00\x96\x00\x97\x00\x98\x00\x5f\x04\x7d\x00\x9b\x00\
+            \x9c\x00\x9d\x00\x7d\x00\x3c\x01\x3c\x01\x5c\x01\xa2\x00\xa3\x00\xa4\x00\xa5\x00\x5c\x01\x5c\x01\
+            \x7b\x01\x00\x00\x00\x00\xab\x03\xac\x00\xad\x00\xae\x00\xaf\x00\xb0\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: None,
     },
     Version {
@@ -221,9 +407,13 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_previous: 8,
             entry_owner: 3,
             frame_owner: 70,
+            frame_function: 16,
             frame_bytes: 72,
+            frame_locals: 72,
             object_type: 8,
             code_file: 112,
+            code_constants: 24,
+            code_names: 32,
             code_first_line: 68,
             code_name: 128,
             code_bytecode: 200,
@@ -232,6 +422,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 144,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 24,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -241,10 +432,162 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 56,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 7656,
+            int_digits: 24,
+            int_size_shift: 3,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 872,
+            type_shared_keys: 880,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 0,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 24, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2d\x01\x04\x00\x05\x01\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x00\x25\x00\x26\x00\x27\x01\x28\x03\x29\x00\x2a\x00\x2b\x00\x2c\x00\x2d\x01\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x00\x33\x00\x34\x00\x35\x03\x36\x00\x37\x00\x38\x00\x39\x00\x3a\x01\x3b\x01\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x00\x45\x00\x00\x00\x47\x00\
+            \x48\x01\x49\x00\x4a\x00\x4b\x00\x4c\x00\x4d\x01\x4e\x00\x4f\x00\x50\x00\x51\x00\x52\x09\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x04\x5c\x00\x5d\x01\x5e\x00\x5f\x00\
+            \x60\x00\x61\x01\x62\x01\x63\x01\x64\x01\x65\x00\x66\x00\x67\x00\x68\x01\x69\x00\x6a\x00\x6b\x00\
+            \x6c\x04\x6d\x00\x6e\x00\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x01\x76\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x95\x00\x2d\x01\x2d\x01\x2d\x01\x2d\x01\x2d\x01\x2d\x01\
+            \x2d\x01\x05\x01\x05\x01\x05\x01\x05\x01\x05\x01\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\
+            \x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\
+            \x35\x03\x35\x03\x3a\x01\x3a\x01\x3a\x01\x3b\x01\x3b\x01\x48\x01\x48\x01\x48\x01\x48\x01\x52\x09\
+            \x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x5b\x04\
+            \x5b\x04\x5d\x01\x5d\x01\x95\x00\x68\x01\x6c\x04\x6c\x04\x6c\x04\x27\x01\x27\x01\x28\x03\x28\x03\
+            \x28\x03\x28\x03\x28\x03\x28\x03\x75\x01\x75\x01\x75\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
             interpreter_next: 64,
             interpreter_threads: 72,
+            interpreter_modules: 88,
+            thread_next: 168,
+            thread_id: 192,
+            thread_frame: 184,
+            frame_previous: 232,
+            frame_instruction: 248,
+            frame_owner: 264,
+            code_name: 296,
+            code_bytecode: 344,
+        }),
+    },
+    Version {
+        minor: 13,
+        free_threaded: true,
+        lines: LineFormat::Locations,
+        layout: Layout {
+            runtime_interpreters: 632,
+            interpreter_next: 7264,
+            interpreter_threads: 7344,
+            link: link::ENTRY_FRAME,
+            thread_next: 8,
+            thread_id: 152,
+            thread_frame: 72,
+            thread_bytes: 160,
+            frame_globals: 24,
+            frame_code: 0,
+            frame_instruction: 56,
+            frame_previous: 8,
+            entry_owner: 3,
+            frame_owner: 70,
+            frame_function: 16,
+            frame_bytes: 72,
+            frame_locals: 72,
+            object_type: 24,
+            code_file: 128,
+            code_constants: 40,
+            code_names: 48,
+            code_first_line: 84,
+            code_name: 144,
+            code_bytecode: 216,
+            code_line_table: 152,
+            code_version: 108,
+            code_bytes: 160,
+            object_size: 32,
+            bytes_data: 48,
+            tuple_items: 40,
+            string_length: 32,
+            string_state: 48,
+            string_width_bit: 2,
+            string_compact_bit: 5,
+            string_ascii_bit: 6,
+            string_ascii_data: 56,
+            string_wide_data: 72,
+            ..NO_FIELDS
+        },
+        objects: ObjectLayout {
+            interpreter_modules: 7664,
+            int_digits: 40,
+            int_size_shift: 3,
+            header_bytes: 32,
+            type_name: 40,
+            type_flags: 184,
+            type_basic_size: 48,
+            type_dict: 280,
+            type_dict_offset: 304,
+            type_mro: 360,
+            type_qualified_name: 888,
+            type_shared_keys: 896,
+            function_code: 64,
+            function_qualified_name: 56,
+            method_self: 40,
+            code_bytecode_object: 0,
+            dict_keys: 48,
+            dict_values: 56,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 8, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2d\x01\x04\x00\x05\x01\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x00\x25\x00\x26\x00\x27\x01\x28\x03\x29\x00\x2a\x00\x2b\x00\x2c\x00\x2d\x01\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x00\x33\x00\x34\x00\x35\x03\x36\x00\x37\x00\x38\x00\x39\x00\x3a\x01\x3b\x01\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x00\x45\x00\x00\x00\x47\x00\
+            \x48\x01\x49\x00\x4a\x00\x4b\x00\x4c\x00\x4d\x01\x4e\x00\x4f\x00\x50\x00\x51\x00\x52\x09\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x04\x5c\x00\x5d\x01\x5e\x00\x5f\x00\
+            \x60\x00\x61\x01\x62\x01\x63\x01\x64\x01\x65\x00\x66\x00\x67\x00\x68\x01\x69\x00\x6a\x00\x6b\x00\
+            \x6c\x04\x6d\x00\x6e\x00\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x01\x76\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x95\x00\x2d\x01\x2d\x01\x2d\x01\x2d\x01\x2d\x01\x2d\x01\
+            \x2d\x01\x05\x01\x05\x01\x05\x01\x05\x01\x05\x01\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\
+            \x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\x35\x03\
+            \x35\x03\x35\x03\x3a\x01\x3a\x01\x3a\x01\x3b\x01\x3b\x01\x48\x01\x48\x01\x48\x01\x48\x01\x52\x09\
+            \x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x52\x09\x5b\x04\
+            \x5b\x04\x5d\x01\x5d\x01\x95\x00\x68\x01\x6c\x04\x6c\x04\x6c\x04\x27\x01\x27\x01\x28\x03\x28\x03\
+            \x28\x03\x28\x03\x28\x03\x28\x03\x75\x01\x75\x01\x75\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
+        debug_offsets: Some(DebugOffsets {
+            runtime_interpreters: 40,
+            interpreter_next: 64,
+            interpreter_threads: 72,
+            interpreter_modules: 88,
             thread_next: 168,
             thread_id: 192,
             thread_frame: 184,
@@ -274,9 +617,13 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_previous: 8,
             entry_owner: 3,
             frame_owner: 74,
+            frame_function: 16,
             frame_bytes: 80,
+            frame_locals: 80,
             object_type: 8,
             code_file: 112,
+            code_constants: 24,
+            code_names: 32,
             code_first_line: 68,
             code_name: 128,
             code_bytecode: 208,
@@ -285,6 +632,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 144,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 32,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -294,10 +642,57 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 56,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 7688,
+            int_digits: 24,
+            int_size_shift: 3,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 872,
+            type_shared_keys: 880,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 0,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 24, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2c\x05\x04\x00\x05\x00\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x00\x25\x00\x26\x01\x27\x03\x28\x00\x29\x00\x2a\x00\x2b\x00\x2c\x05\x2d\x00\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x00\x33\x00\x34\x03\x35\x00\x36\x00\x37\x03\x38\x01\x39\x01\x3a\x00\x3b\x00\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x00\x45\x00\x46\x01\x47\x00\
+            \x48\x00\x49\x00\x4a\x00\x4b\x01\x4c\x00\x4d\x00\x4e\x00\x4f\x00\x50\x09\x51\x00\x52\x00\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x00\x5c\x04\x5d\x00\x5e\x00\x5f\x00\
+            \x60\x01\x61\x00\x62\x00\x63\x00\x64\x01\x65\x01\x66\x01\x67\x01\x68\x00\x69\x00\x6a\x01\x6b\x00\
+            \x6c\x00\x6d\x00\x6e\x04\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x00\x76\x00\x77\x01\
+            \x78\x00\x79\x00\x7a\x00\x7b\x00\x7c\x00\x7d\x00\x7e\x00\x7f\x00\x80\x00\x2c\x05\x2c\x05\x2c\x05\
+            \x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x34\x03\
+            \x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x37\x03\x37\x03\x37\x03\x34\x03\x34\x03\
+            \x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x38\x01\x38\x01\
+            \x38\x01\x39\x01\x39\x01\x46\x01\x46\x01\x46\x01\x46\x01\x4b\x01\x4b\x01\x50\x09\x50\x09\x50\x09\
+            \x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x52\x00\x52\x00\
+            \x5c\x04\x5c\x04\x60\x01\x60\x01\x80\x00\x6a\x01\x6e\x04\x6e\x04\x6e\x04\x26\x01\x26\x01\x27\x03\
+            \x27\x03\x27\x03\x27\x03\x27\x03\x27\x03\x77\x01\x77\x01\x77\x01\xd4\x00\xd5\x00\xd6\x00\xd7\x00\
+            \xd8\x00\xd9\x00\xda\x00\xdb\x00\xdc\x00\xdd\x00\xde\x00\xdf\x00\xe0\x00\xe1\x00\xe2\x00\xe3\x00\
+            \xe4\x00\xe5\x00\xe6\x00\xe7\x00\xe8\x00\xe9\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
             interpreter_next: 64,
             interpreter_threads: 72,
+            interpreter_modules: 96,
             thread_next: 192,
             thread_id: 216,
             thread_frame: 208,
@@ -328,9 +723,13 @@ pub(super) const VERSIONS: &[Version] = &[
             entry_owner: 3,
             frame_owner: 78,
             frame_bytecode_copy: 72,
+            frame_function: 16,
             frame_bytes: 80,
+            frame_locals: 80,
             object_type: 24,
             code_file: 128,
+            code_constants: 40,
+            code_names: 48,
             code_first_line: 84,
             code_name: 144,
             code_bytecode: 232,
@@ -341,6 +740,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 232,
             object_size: 32,
             bytes_data: 48,
+            tuple_items: 48,
             string_length: 32,
             string_state: 48,
             string_width_bit: 8,
@@ -350,10 +750,57 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 72,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 7712,
+            int_digits: 40,
+            int_size_shift: 3,
+            header_bytes: 32,
+            type_name: 40,
+            type_flags: 184,
+            type_basic_size: 48,
+            type_dict: 280,
+            type_dict_offset: 304,
+            type_mro: 360,
+            type_qualified_name: 888,
+            type_shared_keys: 896,
+            function_code: 64,
+            function_qualified_name: 56,
+            method_self: 40,
+            code_bytecode_object: 0,
+            dict_keys: 48,
+            dict_values: 56,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 8, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2c\x05\x04\x00\x05\x00\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x00\x25\x00\x26\x01\x27\x03\x28\x00\x29\x00\x2a\x00\x2b\x00\x2c\x05\x2d\x00\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x00\x33\x00\x34\x03\x35\x00\x36\x00\x37\x03\x38\x01\x39\x01\x3a\x00\x3b\x00\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x00\x45\x00\x46\x01\x47\x00\
+            \x48\x00\x49\x00\x4a\x00\x4b\x01\x4c\x00\x4d\x00\x4e\x00\x4f\x00\x50\x09\x51\x00\x52\x00\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x00\x5c\x04\x5d\x00\x5e\x00\x5f\x00\
+            \x60\x01\x61\x00\x62\x00\x63\x00\x64\x01\x65\x01\x66\x01\x67\x01\x68\x00\x69\x00\x6a\x01\x6b\x00\
+            \x6c\x00\x6d\x00\x6e\x04\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x00\x76\x00\x77\x01\
+            \x78\x00\x79\x00\x7a\x00\x7b\x00\x7c\x00\x7d\x00\x7e\x00\x7f\x00\x80\x00\x2c\x05\x2c\x05\x2c\x05\
+            \x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x2c\x05\x34\x03\
+            \x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x37\x03\x37\x03\x37\x03\x34\x03\x34\x03\
+            \x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x34\x03\x38\x01\x38\x01\
+            \x38\x01\x39\x01\x39\x01\x46\x01\x46\x01\x46\x01\x46\x01\x4b\x01\x4b\x01\x50\x09\x50\x09\x50\x09\
+            \x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x50\x09\x52\x00\x52\x00\
+            \x5c\x04\x5c\x04\x60\x01\x60\x01\x80\x00\x6a\x01\x6e\x04\x6e\x04\x6e\x04\x26\x01\x26\x01\x27\x03\
+            \x27\x03\x27\x03\x27\x03\x27\x03\x27\x03\x77\x01\x77\x01\x77\x01\xd4\x00\xd5\x00\xd6\x00\xd7\x00\
+            \xd8\x00\xd9\x00\xda\x00\xdb\x00\xdc\x00\xdd\x00\xde\x00\xdf\x00\xe0\x00\xe1\x00\xe2\x00\xe3\x00\
+            \xe4\x00\xe5\x00\xe6\x00\xe7\x00\xe8\x00\xe9\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
             interpreter_next: 64,
             interpreter_threads: 72,
+            interpreter_modules: 96,
             thread_next: 192,
             thread_id: 216,
             thread_frame: 208,
@@ -383,9 +830,13 @@ pub(super) const VERSIONS: &[Version] = &[
             frame_previous: 8,
             entry_owner: 3,
             frame_owner: 74,
+            frame_function: 16,
             frame_bytes: 80,
+            frame_locals: 80,
             object_type: 8,
             code_file: 112,
+            code_constants: 24,
+            code_names: 32,
             code_first_line: 68,
             code_name: 128,
             code_bytecode: 208,
@@ -394,6 +845,7 @@ pub(super) const VERSIONS: &[Version] = &[
             code_bytes: 144,
             object_size: 16,
             bytes_data: 32,
+            tuple_items: 32,
             string_length: 16,
             string_state: 32,
             string_width_bit: 2,
@@ -403,10 +855,165 @@ pub(super) const VERSIONS: &[Version] = &[
             string_wide_data: 56,
             ..NO_FIELDS
         },
+        objects: ObjectLayout {
+            interpreter_modules: 7592,
+            int_digits: 24,
+            int_size_shift: 3,
+            header_bytes: 16,
+            type_name: 24,
+            type_flags: 168,
+            type_basic_size: 32,
+            type_dict: 264,
+            type_dict_offset: 288,
+            type_mro: 344,
+            type_qualified_name: 880,
+            type_shared_keys: 888,
+            function_code: 48,
+            function_qualified_name: 40,
+            method_self: 24,
+            code_bytecode_object: 0,
+            dict_keys: 32,
+            dict_values: 40,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 24, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2a\x05\x04\x01\x05\x00\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x01\x25\x03\x26\x00\x27\x00\x28\x00\x29\x00\x2a\x05\x2b\x00\x2c\x00\x2d\x00\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x03\x33\x00\x34\x00\x35\x03\x36\x01\x37\x01\x38\x00\x39\x00\x3a\x00\x3b\x00\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x01\x45\x00\x46\x01\x47\x00\
+            \x48\x00\x49\x00\x4a\x01\x4b\x00\x4c\x00\x4d\x00\x4e\x00\x4f\x09\x50\x00\x51\x00\x52\x00\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x04\x5c\x00\x5d\x00\x5e\x00\x5f\x01\
+            \x60\x00\x61\x00\x62\x00\x63\x01\x64\x01\x65\x01\x66\x01\x67\x00\x68\x00\x69\x01\x6a\x00\x6b\x00\
+            \x6c\x00\x6d\x04\x6e\x00\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x00\x76\x01\x77\x00\
+            \x78\x00\x79\x00\x7a\x00\x7b\x00\x7c\x00\x7d\x00\x7e\x00\x7f\x00\x80\x01\x2a\x05\x2a\x05\x2a\x05\
+            \x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\
+            \x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x04\x01\x04\x01\x32\x03\x35\x03\x35\x03\
+            \x35\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\
+            \x32\x03\x36\x01\x36\x01\x36\x01\x37\x01\x37\x01\x44\x01\x44\x01\x44\x01\x44\x01\x44\x01\x46\x01\
+            \x46\x01\x4a\x01\x4a\x01\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\
+            \x4f\x09\x4f\x09\x4f\x09\x4f\x09\x5b\x04\x5b\x04\x5f\x01\x5f\x01\x80\x01\x80\x01\x69\x01\x69\x01\
+            \x69\x01\x6d\x04\x6d\x04\x6d\x04\x24\x01\x24\x01\x25\x03\x25\x03\x25\x03\x25\x03\x25\x03\x25\x03\
+            \x76\x01\x76\x01\x76\x01\xdb\x00\xdc\x00\xdd\x00\xde\x00\xdf\x00\xe0\x00\xe1\x00\xe2\x00\xe3\x00\
+            \xe4\x00\xe5\x00\xe6\x00\xe7\x00\xe8\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
             interpreter_next: 64,
             interpreter_threads: 72,
+            interpreter_modules: 96,
+            thread_next: 192,
+            thread_id: 240,
+            thread_frame: 208,
+            frame_previous: 320,
+            frame_instruction: 336,
+            frame_owner: 352,
+            code_name: 400,
+            code_bytecode: 448,
+        }),
+    },
+    Version {
+        minor: 15,
+        free_threaded: true,
+        lines: LineFormat::Locations,
+        layout: Layout {
+            runtime_interpreters: 936,
+            interpreter_next: 7264,
+            interpreter_threads: 7336,
+            link: link::ENTRY_FRAME,
+            thread_next: 8,
+            thread_id: 176,
+            thread_frame: 72,
+            thread_bytes: 184,
+            frame_globals: 24,
+            frame_code: 0,
+            frame_instruction: 56,
+            frame_previous: 8,
+            entry_owner: 3,
+            frame_owner: 78,
+            frame_bytecode_copy: 72,
+            frame_function: 16,
+            frame_bytes: 80,
+            frame_locals: 80,
+            object_type: 24,
+            code_file: 128,
+            code_constants: 40,
+            code_names: 48,
+            code_first_line: 84,
+            code_name: 144,
+            code_bytecode: 232,
+            code_line_table: 152,
+            code_version: 108,
+            code_bytecode_copies: 224,
+            copies_entries: 8,
+            code_bytes: 232,
+            object_size: 32,
+            bytes_data: 48,
+            tuple_items: 48,
+            string_length: 32,
+            string_state: 48,
+            string_width_bit: 8,
+            string_compact_bit: 11,
+            string_ascii_bit: 12,
+            string_ascii_data: 56,
+            string_wide_data: 72,
+            ..NO_FIELDS
+        },
+        objects: ObjectLayout {
+            interpreter_modules: 7592,
+            int_digits: 40,
+            int_size_shift: 3,
+            header_bytes: 32,
+            type_name: 40,
+            type_flags: 184,
+            type_basic_size: 48,
+            type_dict: 280,
+            type_dict_offset: 304,
+            type_mro: 360,
+            type_qualified_name: 896,
+            type_shared_keys: 904,
+            function_code: 64,
+            function_qualified_name: 56,
+            method_self: 40,
+            code_bytecode_object: 0,
+            dict_keys: 48,
+            dict_values: 56,
+            values_items: 8,
+            keys: Some(KeysLayout { log2_index_bytes: 9, kind: 10, entry_count: 24, indices: 32 }),
+            attributes: Attributes::Inline { dict_before: 8, is_valid: 3 },
+        },
+        opcodes: b"\
+            \x00\x00\x01\x00\x02\x00\x2a\x05\x04\x01\x05\x00\x06\x00\x07\x00\x08\x00\x09\x00\x0a\x00\x0b\x00\
+            \x0c\x00\x0d\x00\x0e\x00\x0f\x00\x10\x00\x11\x00\x12\x00\x13\x00\x14\x00\x15\x00\x16\x00\x17\x00\
+            \x18\x00\x19\x00\x1a\x00\x1b\x00\x1c\x00\x1d\x00\x1e\x00\x1f\x00\x20\x00\x21\x00\x22\x00\x23\x00\
+            \x24\x01\x25\x03\x26\x00\x27\x00\x28\x00\x29\x00\x2a\x05\x2b\x00\x2c\x00\x2d\x00\x2e\x00\x2f\x00\
+            \x30\x00\x31\x00\x32\x03\x33\x00\x34\x00\x35\x03\x36\x01\x37\x01\x38\x00\x39\x00\x3a\x00\x3b\x00\
+            \x3c\x00\x3d\x00\x3e\x00\x3f\x00\x40\x00\x41\x00\x42\x00\x43\x00\x44\x01\x45\x00\x46\x01\x47\x00\
+            \x48\x00\x49\x00\x4a\x01\x4b\x00\x4c\x00\x4d\x00\x4e\x00\x4f\x09\x50\x00\x51\x00\x52\x00\x53\x00\
+            \x54\x00\x55\x00\x56\x00\x57\x00\x58\x00\x59\x00\x5a\x00\x5b\x04\x5c\x00\x5d\x00\x5e\x00\x5f\x01\
+            \x60\x00\x61\x00\x62\x00\x63\x01\x64\x01\x65\x01\x66\x01\x67\x00\x68\x00\x69\x01\x6a\x00\x6b\x00\
+            \x6c\x00\x6d\x04\x6e\x00\x6f\x00\x70\x00\x71\x00\x72\x00\x73\x00\x74\x00\x75\x00\x76\x01\x77\x00\
+            \x78\x00\x79\x00\x7a\x00\x7b\x00\x7c\x00\x7d\x00\x7e\x00\x7f\x00\x80\x01\x2a\x05\x2a\x05\x2a\x05\
+            \x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\x2a\x05\
+            \x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x04\x01\x04\x01\x32\x03\x35\x03\x35\x03\
+            \x35\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\x32\x03\
+            \x32\x03\x36\x01\x36\x01\x36\x01\x37\x01\x37\x01\x44\x01\x44\x01\x44\x01\x44\x01\x44\x01\x46\x01\
+            \x46\x01\x4a\x01\x4a\x01\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\x4f\x09\
+            \x4f\x09\x4f\x09\x4f\x09\x4f\x09\x5b\x04\x5b\x04\x5f\x01\x5f\x01\x80\x01\x80\x01\x69\x01\x69\x01\
+            \x69\x01\x6d\x04\x6d\x04\x6d\x04\x24\x01\x24\x01\x25\x03\x25\x03\x25\x03\x25\x03\x25\x03\x25\x03\
+            \x76\x01\x76\x01\x76\x01\xdb\x00\xdc\x00\xdd\x00\xde\x00\xdf\x00\xe0\x00\xe1\x00\xe2\x00\xe3\x00\
+            \xe4\x00\xe5\x00\xe6\x00\xe7\x00\xe8\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\
+            \x00\x00\x00\x00\x00\x00\x00\x00",
+        debug_offsets: Some(DebugOffsets {
+            runtime_interpreters: 40,
+            interpreter_next: 64,
+            interpreter_threads: 72,
+            interpreter_modules: 96,
             thread_next: 192,
             thread_id: 240,
             thread_frame: 208,

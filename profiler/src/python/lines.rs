@@ -1,5 +1,7 @@
 //! Maps an instruction to its source line, in each of CPython's three table formats.
 
+use std::ops::Range;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum LineFormat {
     /// Up to 3.9, `co_lnotab`: pairs of increments to the byte offset and the line.
@@ -48,23 +50,50 @@ fn ranges(table: &[u8], offset: i64) -> Option<i64> {
     None
 }
 
-/// An entry is a byte with its top bit set, and the bytes up to the next such.
 fn locations(table: &[u8], offset: i64) -> Option<i64> {
-    const NO_LOCATION: u8 = 15;
-    let (mut end, mut line) = (0, 0i64);
-    for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
-        let form = entry[0] >> 3 & 15;
-        line += match form {
+    let mut end = 0;
+    let holds_offset = |entry: &Entry<'_>| {
+        end += 2 * (i64::from(entry.bytes[0] & 7) + 1);
+        offset < end
+    };
+    entries(table).find(holds_offset).filter(|entry| entry.form != NO_LOCATION).map(|entry| entry.line)
+}
+
+/// The line and the columns, in bytes, of each expression that lies on one line. From 3.11.
+pub(super) fn spans(table: &[u8], first_line: u32) -> impl Iterator<Item = (usize, Range<usize>)> {
+    entries(table).filter_map(move |Entry { form, line, bytes }| {
+        let columns = match (form, &bytes[1..]) {
+            (0..=9, &[packed]) => {
+                let start = usize::from(8 * form + (packed >> 4));
+                start..start + usize::from(packed & 15)
+            }
+            (10..=12, &[start, end]) => start.into()..end.into(),
+            _ => return None,
+        };
+        Some((usize::try_from(i64::from(first_line) + line).ok()?, columns))
+    })
+}
+
+const NO_LOCATION: u8 = 15;
+
+/// A byte with its top bit set, and the bytes up to the next such.
+struct Entry<'a> {
+    form: u8,
+    /// Counted from the first.
+    line: i64,
+    bytes: &'a [u8],
+}
+
+fn entries(table: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    table.chunk_by(|_, next| next & 0x80 == 0).scan(0, |line, bytes| {
+        let form = bytes[0] >> 3 & 15;
+        *line += match form {
             10..=12 => i64::from(form - 10),
-            13 | 14 => signed_varint(&entry[1..]),
+            13 | 14 => signed_varint(&bytes[1..]),
             _ => 0,
         };
-        end += 2 * (i64::from(entry[0] & 7) + 1);
-        if offset < end {
-            return (form != NO_LOCATION).then_some(line);
-        }
-    }
-    None
+        Some(Entry { form, line: *line, bytes })
+    })
 }
 
 /// Six bits a byte, lowest first, with the sign in the lowest bit of all.

@@ -11,8 +11,12 @@ pub struct Release {
     pub(super) free_threaded: bool,
 }
 
-/// An interpreter with no known layout, and its release if that could be told.
-pub struct Unsupported(pub(super) Option<Release>);
+/// An interpreter with no known layout.
+pub enum Unsupported {
+    /// With its release, if that could be told.
+    CPython(Option<Release>),
+    PyPy,
+}
 
 impl fmt::Display for Release {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -22,16 +26,18 @@ impl fmt::Display for Release {
 
 impl fmt::Display for Unsupported {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Some(release) => write!(formatter, "this build of {release}")?,
-            None => write!(formatter, "this build of Python")?,
+        match self {
+            Self::CPython(Some(release)) => write!(formatter, "this build of {release}")?,
+            Self::CPython(None) => write!(formatter, "this build of Python")?,
+            Self::PyPy => write!(formatter, "PyPy")?,
         }
         let minors = VERSIONS.iter().map(|version| version.minor);
         let (oldest, newest) = (minors.clone().min().unwrap_or(0), minors.max().unwrap_or(0));
-        write!(
-            formatter,
-            " is not supported, so its stacks have native frames only; use a release of CPython 3.{oldest} to 3.{newest}"
-        )
+        write!(formatter, " is not supported, so its stacks have native frames only")?;
+        if matches!(self, Self::PyPy) {
+            write!(formatter, ", and may end in the code that its JIT made")?;
+        }
+        write!(formatter, "; use a release of CPython 3.{oldest} to 3.{newest}")
     }
 }
 

@@ -12,7 +12,13 @@ use crate::events::{Meaning, Mode, Pace, Trigger};
 use crate::profile::health::{EventHealth, Health, WaitHealth};
 
 /// All but the counts of whole and truncated stacks, which need names.
-pub fn settle(settings: &Settings, triggers: &mut [Trigger], reader: &Reader, counters: Counters, window: &Window) -> Health {
+pub fn settle(
+    settings: &Settings,
+    triggers: &mut [Trigger],
+    reader: &Reader,
+    counters: Counters,
+    window: &Window,
+) -> Health {
     let plan = &settings.plan;
     let (counters, cpu_time) = (since(window.earlier_counters, counters), reader.processes.cpu_time.total());
     let mut events = Vec::new();

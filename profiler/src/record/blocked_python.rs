@@ -10,7 +10,7 @@ use sampler_ebpf::records::{Code, PythonEntry, UserContext, end};
 use super::procfs::LiveMemory;
 use super::target::{Image, Modules, Process};
 use crate::ids::Tid;
-use crate::python::{CodeObject, Runtime};
+use crate::python::{self, CodeObject, Objects, Runtime};
 
 /// Gives the entries, and how the walk ended. `spare` is a buffer.
 pub fn walk(
@@ -76,11 +76,18 @@ fn find_states(context: &UserContext, interpreter: &Interpreter, image: &mut Ima
 /// Gives the id of the current frame's code object.
 fn remember_code(walk: &Walk, runtime: &Runtime, image: &mut Image, record: &mut Code, mut memory: LiveMemory) -> u64 {
     let (layout, mut fields) = (&runtime.layout, Fields::zeroed());
-    let id = code::fingerprint(layout, 0, walk.code_address, &walk.code)
+    let mut id = code::fingerprint(layout, 0, walk.code_address, &walk.code)
         ^ code::names_digest(layout, &walk.code, &mut fields, &mut memory);
-    image.code_objects.current.entry(id).or_insert_with(|| {
+    if code::had_no_file(layout, &fields) {
+        id ^= code::body_digest(layout, &walk.code, &mut fields, &mut memory);
+    }
+    if !image.code_objects.current.contains_key(&id) {
+        record.address = walk.code_address;
         code::describe(layout, &walk.code, record, &mut fields, &mut memory);
-        CodeObject::new(record, runtime)
-    });
+        walk.read_context(layout, &mut record.context, &mut memory);
+        let mut object = CodeObject::new(record, runtime);
+        python::identify(&mut object, record, &mut Objects::new(runtime, memory));
+        image.code_objects.insert(id, object);
+    }
     id
 }

@@ -2,21 +2,12 @@
 
 use super::columns::columns_of;
 use super::snapshot::Snapshot;
-use super::stacks::RawThread;
-use crate::profile::{Moment, Profile, Role, Tally, Thread};
+use super::threads;
+use crate::profile::{Moment, Profile, Role, Tally};
 
 pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let Snapshot { stacks: raw, mode, events, health, run, .. } = snapshot;
-    let text = |name: &[u8; 16]| {
-        String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
-    };
-    let thread = |RawThread { process_name, name, pid, tid }: &RawThread| Thread {
-        process_name: text(process_name),
-        name: text(name),
-        pid: *pid,
-        tid: *tid,
-    };
-    (profile.events, profile.threads) = (events.clone(), raw.threads.iter().map(thread).collect());
+    (profile.events, profile.threads) = (events.clone(), threads::named(&raw.threads));
 
     let scaled = |event: u8, weight: u64| {
         (weight as f64 * health.events.get(usize::from(event)).map_or(1.0, |event| event.scale)).round() as u64

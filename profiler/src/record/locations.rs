@@ -1,13 +1,16 @@
 //! Turns one frame of a counted stack into a profile's location and functions.
 
+use std::borrow::Cow;
+
 use super::names::{Nameable, Names};
 use super::snapshot::Snapshot;
 use super::stacks::Place;
 use super::target::ModuleId;
+use crate::binary::Module;
 use crate::intern::Interner;
 use crate::profile::health::Nameless;
 use crate::profile::{Function, Language, Line, Location};
-use crate::python;
+use crate::python::{self, nuitka};
 use crate::symbols::{Resolved, SourceFrame};
 
 pub const KERNEL: &str = "[kernel]";
@@ -27,10 +30,14 @@ pub fn locate(
         Place::Native { module, address, is_return, sighting } => (Some(module), address, is_return, sighting),
         Place::Kernel(address) => (None, address, false, Default::default()),
         Place::Python { function, line: number } => {
-            let (name, file) = snapshot.stacks.python_functions[function as usize].clone();
-            let function =
-                Function { name, file, module: String::new(), language: Language::Python, is_plumbing: false };
-            return (Location { address: 0, lines: vec![line(function, number)] }, None);
+            let function = &snapshot.stacks.python_functions.list[function as usize];
+            let lines = vec![line(function.in_profile(), if function.has_lines { number } else { 0 })];
+            return (Location { address: 0, lines }, None);
+        }
+        Place::Interpreter(stub) => {
+            let (name, module) = (stub.name().to_owned(), Module::GENERATED.to_owned());
+            let function = Function { name, module, is_plumbing: true, ..Function::default() };
+            return (Location { address: 0, lines: vec![line(function, 0)] }, None);
         }
     };
     let nameable = home.map(|id| &snapshot.modules[&id]);
@@ -54,9 +61,31 @@ pub fn locate(
                     format!("[{}+{:#x}]", nameable.module.name().trim_matches(['[', ']']), start.0)
                 });
                 let reason = nameable.map_or(Nameless::KernelHidden, Nameable::why_nameless);
-                // A stripped interpreter's plumbing cannot be told from its work, and there is more of it.
+                // A stripped interpreter's plumbing cannot be told from its work, so the view hides
+                // all such frames but the one in which the sample landed.
                 (vec![native(SourceFrame { name, ..SourceFrame::default() }, in_interpreter)], Some((reason, home)))
             }
         };
     (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
+}
+
+/// A stack's places, leaf first, with the Python frames of Nuitka's functions moved beside their native ones.
+pub fn with_compiled_frames_placed<'a>(places: &'a [u32], snapshot: &Snapshot, names: &Names) -> Cow<'a, [u32]> {
+    let (stacks, mut places) = (&snapshot.stacks, Cow::Borrowed(places));
+    let describe = |place: u32| match stacks.places[place as usize] {
+        Place::Python { function, .. } => match &stacks.python_functions.list[function as usize] {
+            function if function.is_compiled => nuitka::Frame::Compiled(&function.code.name),
+            _ => nuitka::Frame::Interpreted,
+        },
+        Place::Native { module, address, sighting, .. }
+            if let Resolved::Named(frames) = names.get(module, address, sighting) =>
+        {
+            nuitka::Frame::Native(frames.iter().map(|frame| frame.name.as_str()).collect())
+        }
+        _ => nuitka::Frame::Native(Vec::new()),
+    };
+    if stacks.python_functions.has_compiled {
+        nuitka::place_compiled(places.to_mut(), describe);
+    }
+    places
 }

@@ -14,6 +14,7 @@ use super::target::{Loaded, ModuleId};
 use crate::binary::{Contents, Module};
 use crate::ids::FileAddress;
 use crate::profile::health::Nameless;
+use crate::python;
 use crate::symbols::{self, Resolved, Search};
 
 /// Reading DWARF recurses as deep as its entries nest.
@@ -138,7 +139,13 @@ fn resolve_in(
             let sightings: Vec<_> = places.iter().map(|&(address, id)| (address, sightings.get(id))).collect();
             symbols::resolve_generated(generated, module.root.as_deref(), &sightings, &mut warnings)
         }
-        _ => symbols::resolve(module, &addresses, search, &mut warnings),
+        _ => {
+            let mut resolved = symbols::resolve(module, &addresses, search, &mut warnings);
+            if let Some(elf) = module.elf().filter(|_| nameable.is_interpreter) {
+                python::name_collector(elf, &addresses, &mut resolved);
+            }
+            resolved
+        }
     }));
     let resolved = resolved.unwrap_or_else(|_| {
         warnings.push(format!("{} is damaged, so its frames have no names; please report this", module.path.display()));

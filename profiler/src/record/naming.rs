@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::locations::{Home, KERNEL, locate};
+use super::locations::{Home, KERNEL, locate, with_compiled_frames_placed};
 use super::names::Names;
 use super::snapshot::Snapshot;
 use super::stacks::{Place, RawStack};
@@ -40,6 +40,7 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
             (function.language == Language::Kernel).then_some(function.name.as_str())
         };
         let places = &places[if *is_wait { scheduler_frames(places.iter().map_while(kernel_name)) } else { 0 }..];
+        let places = with_compiled_frames_placed(places, snapshot, names);
         let greenlet_root = places.iter().position(|&place| is_greenlet_root[place as usize]);
         let places = &places[..greenlet_root.map_or(places.len(), |index| index + 1)];
         let native_truncation = native_truncation.filter(|_| greenlet_root.is_none());

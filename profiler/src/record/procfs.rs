@@ -68,10 +68,11 @@ pub fn parent(pid: Pid) -> Option<Pid> {
     stat_field(pid, 4).map(Pid)
 }
 
+/// The unit of times in `/proc/PID/stat`: `USER_HZ` is 100 on x86-64.
+pub const CLOCK_TICK: Duration = Duration::from_millis(10);
+
 pub fn start_time(pid: Pid) -> Option<SystemTime> {
-    /// `USER_HZ` is 100 on x86-64.
-    const TICK_MS: u64 = 10;
-    let after_boot = Duration::from_millis(stat_field::<u64>(pid, 22)? * TICK_MS);
+    let after_boot = CLOCK_TICK.mul_f64(stat_field(pid, 22)?);
     let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
     SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::names::{Nameable, Names};
 use super::stacks::Stacks;
 use super::target::ModuleId;
-use super::{counting, naming};
+use super::{counting, naming, sources};
 use crate::events::Mode;
 use crate::ids::FileAddress;
 use crate::profile::health::Health;
@@ -27,9 +27,11 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `names` may hold those of earlier snapshots of the same recorder.
-    pub fn into_profile(self, names: &mut Names) -> Profile {
+    pub fn into_profile(mut self, names: &mut Names) -> Profile {
         names.enter_window(self.run.started_monotonic_ns, &self.modules);
         names.resolve(&self.stacks, &self.modules);
+        self.run.sources = sources::check(&mut self, names);
+        self.stacks.python_functions.tell_apart();
         let mut health = self.health.clone();
         health.warnings.extend(names.warnings());
         let mut profile = naming::name_stacks(&self, names, &mut health);

@@ -7,13 +7,15 @@ use sampler_ebpf::records::{NativeFrame, PythonEntry, WAIT_EVENT, end};
 use sampler_ebpf::unwind::CodeAddress;
 
 use super::kernel::SampleRecord;
+use super::python_functions::PythonFunctions;
 use super::sightings::{SightingId, Sightings};
 use super::target::{Mapping, ModuleId, Modules, Process};
+use super::threads::{self, RawThread};
 use super::timeline::RawTimeline;
-use crate::ids::FileAddress;
+use crate::ids::{FileAddress, Tid};
 use crate::intern::{Interner, intern};
 use crate::profile::health::Truncation;
-use crate::python;
+use crate::python::{self, Owner};
 
 /// A frame, in terms that hold in any process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,6 +33,8 @@ pub enum Place {
         function: u32,
         line: u32,
     },
+    /// Code that the Python interpreter generated to run a Python frame.
+    Interpreter(python::Stub),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -47,17 +51,6 @@ pub struct RawStack {
 #[derive(Clone, Copy, Default)]
 pub struct TallyId(pub u32);
 
-/// Later threads are told apart by name alone, or memory would grow with every short-lived one.
-const MOST_THREADS_WITH_IDS: usize = 4096;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct RawThread {
-    pub process_name: [u8; 16],
-    pub name: [u8; 16],
-    pub pid: u32,
-    pub tid: u32,
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct Count {
     pub samples: u64,
@@ -68,8 +61,7 @@ pub struct Count {
 pub struct Stacks {
     pub places: Interner<Place>,
     pub sightings: Sightings,
-    /// Names and files.
-    pub python_functions: Interner<(String, String)>,
+    pub python_functions: PythonFunctions,
     pub stacks: Interner<RawStack>,
     pub threads: Interner<RawThread>,
     /// By event, thread and stack.
@@ -109,12 +101,17 @@ impl Stacks {
         self.current.native_truncation =
             truncation.map(|reason| (reason, self.mappings.last().map(|mapping| mapping.module)));
 
-        let mut python = self.place_python(sample, frames, process, modules).into_iter().peekable();
+        let placed = self.place_python(sample, frames, process, modules);
+        let mut python = placed.iter().peekable();
         for (index, frame) in frames.iter().enumerate() {
             while let Some(placed) = python.next_if(|placed| placed.runner <= index) {
                 self.push_python(placed.frame, process);
             }
             let mapping = self.mappings[index];
+            if let Some(stub) = self.interpreters_stub(frames, index, &placed, process, modules) {
+                self.current.places.push(intern(&mut self.places, &Place::Interpreter(stub)));
+                continue;
+            }
             let (address, mut sighting) = (mapping.file_address(frame.ip.for_lookup()), SightingId::default());
             if mapping.is_generated {
                 let unchanged_since_ns = process.image.generated.unchanged_since_ns;
@@ -126,11 +123,10 @@ impl Stacks {
 
         let header = sample.header;
         let process_name = if header.pid == header.tid { header.thread_name } else { process.name };
-        let mut thread = RawThread { process_name, name: header.thread_name, pid: header.pid, tid: header.tid };
-        if self.threads.len() >= MOST_THREADS_WITH_IDS && !self.threads.contains(&thread) {
-            (thread.pid, thread.tid) = (0, 0);
-        }
-        let thread = intern(&mut self.threads, &thread);
+        let python_name = process.image.thread_names.get(Tid(header.tid)).cloned();
+        let thread =
+            RawThread { process_name, kernel_name: header.thread_name, python_name, pid: header.pid, tid: header.tid };
+        let thread = threads::add(&mut self.threads, thread);
         let entry = self.counts.entry((header.event, thread, intern(&mut self.stacks, &self.current)));
         let id = TallyId(entry.index() as u32);
         entry.or_default().samples += 1;
@@ -150,7 +146,8 @@ impl Stacks {
         for index in &mut stack.places {
             let mut place = earlier.places[*index as usize];
             if let Place::Python { function, .. } = &mut place {
-                *function = intern(&mut self.python_functions, &earlier.python_functions[*function as usize]);
+                let known = &earlier.python_functions.list[*function as usize];
+                *function = self.python_functions.add(&known.code, &known.origin, known.is_compiled);
             }
             if let Place::Native { sighting, .. } = &mut place {
                 *sighting = self.sightings.carry_over(&earlier.sightings, *sighting);
@@ -221,9 +218,38 @@ impl Stacks {
             _ => None,
         };
         self.current.python_truncation = truncation.map(|reason| (reason, Some(interpreter.module)));
-        python::place(runtime.layout.link, sample.python, frames, self.current.native_truncation.is_none(), |index| {
-            is_evaluating(frames[index].ip)
+        let (code_objects, reached_root) = (&process.image.code_objects, self.current.native_truncation.is_none());
+        let evaluates = |index: usize| is_evaluating(frames[index].ip);
+        python::place(runtime.layout.link, sample.python, frames, reached_root, evaluates, |frame| {
+            code_objects.is_compiled(frame)
         })
+    }
+
+    /// What the frame at `index` is, if it is in code that the Python interpreter generated.
+    fn interpreters_stub(
+        &self,
+        frames: &[NativeFrame],
+        index: usize,
+        placed: &[python::Placed],
+        process: &mut Process,
+        modules: &Modules,
+    ) -> Option<python::Stub> {
+        let interpreter = process.image.interpreter.filter(|_| self.mappings[index].is_generated)?;
+        let runtime = process.runtime(modules)?;
+        // This also finds the part of the evaluation loop that the compiler split off as rarely used.
+        let runs_python = |index: usize| placed.binary_search_by_key(&index, |placed| placed.runner).is_ok();
+        let owner = |index: usize| {
+            let (mapping, ip) = (self.mappings.get(index)?, frames[index].ip);
+            Some(match mapping.module {
+                _ if mapping.is_generated => Owner::Generated,
+                module if module != interpreter.module => Owner::Other,
+                _ if runs_python(index) || runtime.evaluates_at(mapping.file_address(ip.for_lookup())) => {
+                    Owner::EvaluationLoop
+                }
+                _ => Owner::Interpreter,
+            })
+        };
+        python::Stub::at(index, owner, runtime.release, &mut process.image.has_trampolines)
     }
 
     fn push_native(&mut self, module: ModuleId, address: FileAddress, is_return: bool, sighting: SightingId) {
@@ -237,17 +263,18 @@ impl Stacks {
 
     fn push_python(&mut self, frame: PythonEntry, process: &mut Process) {
         let key = (frame.value, frame.position);
-        let image = &mut process.image;
-        if let Some(&known) = image.python_places.get(&key) {
+        if let Some(&known) = process.image.python_places.get(&key) {
             return self.current.places.extend(known);
         }
+        let origin = process.source_origin();
+        let image = &mut process.image;
         let Some(code) = image.code_objects.get(frame.value) else {
             self.current.python_truncation =
                 Some((Truncation::ReaderBehind, image.interpreter.map(|mapping| mapping.module)));
             return;
         };
         let place = (!code.is_shim()).then(|| {
-            let function = self.python_functions.insert_full((code.name.clone(), code.file.clone())).0 as u32;
+            let function = self.python_functions.add(code, &origin, code.is_compiled(frame.position));
             intern(&mut self.places, &Place::Python { function, line: code.line(frame.position) })
         });
         image.python_places.insert(key, place);

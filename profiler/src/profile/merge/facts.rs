@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
-use crate::profile::{Profile, Run};
+use crate::profile::{Profile, Run, Sources};
 
 const MOST_LISTED: usize = 4;
 
@@ -25,6 +25,7 @@ pub fn run_of(profiles: &[Profile]) -> Run {
     let has_one_command = runs().all(|run| run.command_line == first.command_line);
     Run {
         build_ids: common_build_ids(runs()),
+        sources: Sources::merged(runs().map(|run| &run.sources)),
         started_unix_ns: runs().map(|run| run.started_unix_ns).filter(|&time| time != 0).min().unwrap_or(0),
         // The merged timeline has no gaps, and so keeps to no clock.
         started_monotonic_ns: 0,

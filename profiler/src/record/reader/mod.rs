@@ -1,5 +1,6 @@
 //! Turns the ring buffer's records into counted stacks, with the targets as they were at the time.
 
+mod python;
 mod review;
 mod stopped;
 mod waiting;
@@ -7,7 +8,6 @@ mod waiting;
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_ebpf::memory::Memory;
-use sampler_ebpf::python::code::describe_at;
 use sampler_ebpf::records::{Code, Counters, MAX_EVENTS, NativeFrame, Sample, end};
 use sampler_ebpf::unwind::Registers;
 
@@ -23,7 +23,6 @@ use super::waits::Waits;
 use super::weights::Weights;
 use crate::ids::{Pid, Tid};
 use crate::profile::health::Truncation;
-use crate::python::CodeObject;
 
 pub struct Reader {
     pub sideband: Sideband,
@@ -136,25 +135,6 @@ impl Reader {
         std::array::from_fn(|event| counters.taken_samples[event].saturating_sub(accounted(event)))
     }
 
-    fn read_code(&mut self, bytes: &[u8]) {
-        let Some(start) = bytemuck::bytes_of_mut(&mut *self.code).get_mut(..bytes.len()) else { return };
-        start.copy_from_slice(bytes);
-        self.advance_to(self.code.time_ns);
-        let pid = Pid(self.code.pid);
-        let (process, modules) = self.processes.sampled(pid);
-        let Some(runtime) = process.runtime(modules) else { return };
-        let (mut object, mut whole_object) = (CodeObject::new(&self.code, runtime), None);
-        if self.code.whole == 0 {
-            // Untouched pages are the interpreter's own frozen modules, which never move.
-            describe_at(&runtime.layout, &mut self.code, &mut LiveMemory(pid.main_thread()));
-            whole_object = (self.code.whole != 0).then(|| CodeObject::new(&self.code, runtime));
-        }
-        if let Some(whole) = whole_object.filter(|_| self.processes.guard.still_allows(pid, pid.main_thread())) {
-            object = whole;
-        }
-        self.processes.sampled(pid).0.image.code_objects.current.insert(self.code.id, object);
-    }
-
     fn read_sample(&mut self, sample: &SampleRecord<'_>) {
         let header = sample.header;
         if self.skip_if_repeated(header) {
@@ -200,6 +180,7 @@ impl Reader {
     /// Counts a sample whose native frames are in `self.frames`.
     fn count(&mut self, sample: &SampleRecord<'_>, truncation: Option<Truncation>) -> TallyId {
         let truncation = self.review(sample, truncation);
+        self.read_thread_name(sample);
         let (process, modules) = self.processes.sampled(Pid(sample.header.pid));
         self.stacks.add(sample, &NativeStack { frames: &self.frames, truncation }, process, modules)
     }

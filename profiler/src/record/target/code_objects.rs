@@ -4,6 +4,7 @@
 //! a new epoch, in which every id differs, and those still in use are sent again.
 
 use rustc_hash::FxHashMap;
+use sampler_ebpf::records::PythonEntry;
 
 use crate::python::CodeObject;
 
@@ -12,11 +13,23 @@ pub struct CodeObjects {
     pub current: FxHashMap<u64, CodeObject>,
     /// Those of the epoch before, for the samples that were on their way when it ended.
     earlier: FxHashMap<u64, CodeObject>,
+    /// Spares most processes a look-up for each frame.
+    may_have_compiled: bool,
 }
 
 impl CodeObjects {
     pub fn get(&self, id: u64) -> Option<&CodeObject> {
         self.current.get(&id).or_else(|| self.earlier.get(&id))
+    }
+
+    pub fn insert(&mut self, id: u64, code: CodeObject) {
+        self.may_have_compiled |= code.is_compiled(-1);
+        self.current.insert(id, code);
+    }
+
+    /// Whether native code pushed this frame.
+    pub fn is_compiled(&self, frame: &PythonEntry) -> bool {
+        self.may_have_compiled && self.get(frame.value).is_some_and(|code| code.is_compiled(frame.position))
     }
 
     /// Whether it has many more than the last window can have used.

@@ -11,9 +11,11 @@ mod opening;
 mod process;
 mod processes;
 mod space;
+mod thread_names;
 
 pub use modules::{Loaded, ModuleId, Modules};
 pub use opening::{Roots, without_deleted_mark};
 pub use process::{Image, Process};
 pub use processes::Processes;
 pub use space::{Mapping, Space};
+pub use thread_names::SampledThread;

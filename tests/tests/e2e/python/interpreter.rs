@@ -51,10 +51,15 @@ impl Python {
         Self { label: "debian_venv".into(), executable: tools::folder().join("venv/bin/python") }
     }
 
+    /// Debian's, with the packages that generate code: Jinja, Jupyter's kernel and Nuitka.
+    pub fn with_generators() -> Self {
+        Self { label: "debian_venv".into(), executable: tools::folder().join("code-generators/bin/python") }
+    }
+
     /// One build of each supported version.
     pub fn every_version() -> Vec<Self> {
         let with_gil = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
-        let versions = with_gil.into_iter().chain(["3.14t"]);
+        let versions = with_gil.into_iter().chain(["3.13t", "3.14t"]);
         versions.map(Self::conda).collect()
     }
 

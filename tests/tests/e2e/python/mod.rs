@@ -3,10 +3,14 @@
 mod callback;
 mod code;
 mod concurrency;
+mod generated;
 mod interpreter;
+mod other_runtimes;
 mod packaging;
+mod plumbing;
 mod real_program;
 mod stack;
+mod thread_names;
 mod views;
 mod waits;
 
@@ -18,6 +22,10 @@ pub fn tests() -> Vec<Test> {
         packaging::tests(),
         concurrency::tests(),
         code::tests(),
+        thread_names::tests(),
+        generated::tests(),
+        plumbing::tests(),
+        other_runtimes::tests(),
         views::tests(),
         waits::tests(),
         real_program::tests(),
