@@ -30,6 +30,9 @@ task_tracks = False
 opened: tuple[Link, ...] = ()
 links: tuple[Link, ...] = ()
 
+# The same as in the recorder's `marking/cutting/mod.rs`, which says why.
+_HOLD_NS = 500_000_000
+
 _listeners: list[Link] = []
 _threads = threading.local()
 _tasks: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
@@ -59,6 +62,31 @@ def push(record: str) -> None:
             flush_link(link)
 
 
+def push_change(to: tuple[Link, ...], record: str, time_ns: int) -> None:
+    """Buffers a record that changes which samples count, or their spans.
+
+    Only those that closely follow a sent one are held back, so the recorder can count samples
+    while the run goes on.
+    """
+    for link in to:
+        link.records.append(record)
+        if time_ns >= link.due_ns:
+            link.due_ns = time_ns + _HOLD_NS
+            link.drain()
+        if link.eager or len(link.records) >= link.batch:
+            flush_link(link)
+
+
+def start_time(to: tuple[Link, ...]) -> int:
+    """The time for a region or span that begins now. Any sending that is due comes before it."""
+    now = monotonic_ns()
+    for link in to:
+        if now >= link.due_ns:
+            push_change((link,), f'["T",0,0,{now}]', now)
+            now = monotonic_ns()
+    return now
+
+
 def flush() -> None:
     """Sends what is buffered for a parent's run."""
     for link in links:
@@ -75,7 +103,7 @@ def flush_link(link: Link) -> None:
 
 def track() -> str:
     """The `tid,task` of a record from here."""
-    return (task_tracks and task_track()) or thread_track()
+    return (task_tracks and task_track(current_task())) or thread_track()
 
 
 def thread_track() -> str:
@@ -91,16 +119,20 @@ def thread_track() -> str:
     return text
 
 
-def task_track() -> str | None:
-    """The `tid,task` of the running asyncio task, if there is one."""
+def current_task() -> Any:
+    """The running asyncio task, or `None`."""
     asyncio = sys.modules.get("asyncio")
     if asyncio is None:
         return None
     try:
         loop = asyncio._get_running_loop()
-        task = loop and asyncio.current_task(loop)
+        return loop and asyncio.current_task(loop)
     except AttributeError:
         return None  # asyncio is still being imported.
+
+
+def task_track(task: Any) -> str | None:
+    """The `tid,task` of the running task, if there is one."""
     if task is None:
         return None
     text = _tasks.get(task)

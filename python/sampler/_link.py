@@ -32,6 +32,8 @@ class Link:
     def __init__(self, connection: socket.socket, patience: float, eager: bool = False) -> None:
         self.records: deque[str] = deque()
         self.batch = _BATCH
+        #: A change to regions or spans from this time on is sent at once.
+        self.due_ns = 0
         #: A child process sends at once, since it may be killed, or outlive the run.
         self.eager = eager
         #: Why nothing more can be sent, once that is so.

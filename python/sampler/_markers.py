@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import numbers
 import sys
-from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
 from time import monotonic_ns
-from types import FrameType
 from typing import Any, SupportsFloat, cast
 
 from . import _channel
+from ._task_spans import TaskSpan
 from ._values import encode_object, quote
 from ._wrap import Function, wrap
 
@@ -23,58 +22,51 @@ class span:
     def __init__(self, name: str, /, **args: object) -> None:
         self._name = name
         self._args = args
-        self._open: Any = None
+        # For each entry: who got the beginning, and so gets the end; its track; its name; its task.
+        self._open: list[tuple[Any, str, str, TaskSpan | None]] = []
 
-    def __enter__(self, opener: str | None = None) -> None:
+    def __enter__(self) -> None:
         links = _channel.links
         if not links:
             return
         name = quote(self._name)
         args = encode_object(self._args) if self._args else "null"
-        track = _channel.task_track()
-        if track is None:
-            track = _channel.thread_track()
-        else:
-            args = f"{args},{quote(opener or _opener(sys._getframe(1)))}"
-        # The end goes to whoever got the beginning. Entering again, as in recursion, nests.
-        self._open = links, track, name, self._open
-        record = f'["B",{track},{monotonic_ns()},{name},{args}]'
-        for link in links:
-            link.records.append(record)
-            if link.eager:
-                _channel.flush_link(link)
+        task = _channel.current_task()
+        track = _channel.task_track(task) or _channel.thread_track()
+        in_task = None if task is None else TaskSpan(task, sys._getframe(1))
+        if in_task:
+            args = f"{args},{in_task.description}"
+        self._open.append((links, track, name, in_task))
+        now = _channel.start_time(links)
+        _channel.push_change(links, f'["B",{track},{now},{name},{args}]', now)
+        if in_task:
+            in_task.begin(task)
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if self._open is None:
+        if not self._open:
             return
-        links, track, name, self._open = self._open
-        record = f'["E",{track},{monotonic_ns()},{name}]'
-        for link in links:
-            link.records.append(record)
-            if link.eager or len(link.records) >= link.batch:
-                _channel.flush_link(link)
+        now = monotonic_ns()
+        links, track, name, in_task = self._open.pop() if len(self._open) == 1 else self._pop_own()
+        rest = f",null,{in_task.id}" if in_task else ""
+        _channel.push_change(links, f'["E",{track},{now},{name}{rest}]', now)
+        if in_task:
+            in_task.end()
 
     def __call__(self, function: Function) -> Function:
-        opener = getattr(getattr(function, "__code__", None), "co_name", None)
-
         def enter() -> span:
             this_call = span(self._name, **self._args)
-            this_call.__enter__(opener)
+            this_call.__enter__()
             return this_call
 
         return wrap(function, enter, lambda this_call, _: this_call.__exit__(None, None, None))
 
-
-def _opener(frame: FrameType) -> str:
-    """The function with the `with` block, which may be behind other context managers."""
-    while (caller := frame.f_back) is not None:
-        code = frame.f_code
-        is_generator = code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
-        module = (caller if is_generator else frame).f_globals.get("__name__")
-        if module != "contextlib" and code.co_name not in ("__enter__", "__aenter__"):
-            break
-        frame = caller
-    return frame.f_code.co_name
+    def _pop_own(self) -> tuple[Any, str, str, TaskSpan | None]:
+        """The latest entry of this task or thread, where several share the object."""
+        track = _channel.task_track(_channel.current_task()) or _channel.thread_track()
+        entries = self._open[::-1]
+        entry = next((entry for entry in entries if entry[1] == track), entries[0])
+        self._open.remove(entry)
+        return entry
 
 
 def instant(name: str, /, **args: object) -> None:

@@ -55,10 +55,8 @@ def _unmute(thread: int, failed: bool) -> None:
 
 
 def _send(kind: str, tid: int, links: tuple[Link, ...]) -> None:
-    for link in links:
-        link.records.append(f'["{kind}",{tid},0,{monotonic_ns()}]')
-        if link.eager or len(link.records) >= link.batch:
-            _channel.flush_link(link)
+    now = monotonic_ns()
+    _channel.push_change(links, f'["{kind}",{tid},0,{now}]', now)
 
 
 def announce(link: Link) -> None:

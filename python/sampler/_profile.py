@@ -66,7 +66,10 @@ class Profile:
         return self._report("folded").decode()
 
     def totals(self) -> list[Row]:
-        """A row for each function: `name`, `file`, `self`, `total`, and if traced, `calls`."""
+        """A row for each function: `name`, `file`, `self` and `total`.
+
+        A span or a traced function also has `calls`, `running_seconds` and `elapsed_seconds`.
+        """
         return [Row(row) for row in self._totals["functions"]]
 
     def stats(self, traced: bool = False) -> pstats.Stats:
@@ -97,6 +100,17 @@ class Profile:
     def health(self) -> Row:
         """What became of every sample, and the run's warnings."""
         return Row(self._totals["run"].get("health") or {})
+
+    @property
+    def sampled_seconds(self) -> float:
+        """The time that the profile covers, without pauses and the time between regions."""
+        return float(self._totals["run"]["sampled_seconds"])
+
+    @property
+    def region_entries(self) -> int | None:
+        """How often a region was entered, if that was counted."""
+        entries: int | None = self._totals["run"].get("region_entries")
+        return entries
 
     @property
     def tags(self) -> dict[str, str | None]:

@@ -189,7 +189,8 @@ class Profiler:
 
         def start() -> None:
             if not self._regions.depth:
-                self.start()
+                # The time between two signals is no piece of work, so costs are not divided by it.
+                self._regions.start(is_counted=False)
 
         def stop() -> None:
             was_running = self._session.run is not None

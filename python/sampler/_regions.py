@@ -35,7 +35,7 @@ class Regions:
         run = self._session.run
         return run.depth if run else 0
 
-    def enter(self, lasts: bool = True) -> Run | None:
+    def enter(self, lasts: bool = True, is_counted: bool = True) -> Run | None:
         """Gives the run for `leave`, or `None` if this region is not profiled."""
         session = self._session
         if (self._condition or shared_condition) and not self._is_wanted():
@@ -47,7 +47,7 @@ class Regions:
             with session.lock:
                 run = session.run or session.begin(lasts)
                 if run is not None:
-                    run.enter()
+                    run.enter(is_counted)
                 return run
         finally:
             if _signals.pending:
@@ -76,8 +76,8 @@ class Regions:
             if _signals.pending:
                 _signals.catch_up()
 
-    def start(self) -> None:
-        run = self.enter(lasts=False)
+    def start(self, is_counted: bool = True) -> None:
+        run = self.enter(lasts=False, is_counted=is_counted)
         self._started.append(_Start(threading.get_ident(), run))
 
     def stop(self, failed: bool) -> None:

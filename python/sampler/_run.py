@@ -29,31 +29,31 @@ class Run:
         _noprofile.announce(self.link)
         _children.invite(recorder.address, outputs, hooks)
 
-    def enter(self) -> None:
+    def enter(self, is_counted: bool) -> None:
         self.depth += 1
         if self.depth == 1:
             self.has_news = True
             _channel.listen(self.link, True)
             self._hooks.enable()
-            now = monotonic_ns()
-            self.began_ns = self.began_ns or now
-            self.link.records.append(f'["+",{self._track},{now}]')
+        now = _channel.start_time((self.link,))
+        self.began_ns = self.began_ns or now
+        rest = "" if is_counted else ",null,null,0"
+        _channel.push_change((self.link,), f'["+",{self._track},{now}{rest}]', now)
 
     def leave(self) -> None:
         self.depth -= 1
-        if self.depth == 0:
-            link = self.link
-            link.records.append(f'["-",{self._track},{monotonic_ns()}]')
-            try:
-                self._hooks.disable()
-            finally:
-                _channel.listen(link, False)
-            if len(link.records) >= link.batch:
-                link.flush()
+        now = monotonic_ns()
+        try:
+            _channel.push_change((self.link,), f'["-",{self._track},{now}]', now)
+        finally:
+            if self.depth == 0:
+                try:
+                    self._hooks.disable()
+                finally:
+                    _channel.listen(self.link, False)
 
     def leave_all(self) -> None:
-        if self.depth:
-            self.depth = 1
+        while self.depth:
             self.leave()
 
     def gather(self) -> None:

@@ -337,4 +337,5 @@ def test_after_install_signals_start_and_stop(python, output):
     wait_until(lambda: not children_of(process.pid))
     (path,) = Path().glob(output or "sampler-script-*.pb.gz")
     assert_work(path, inside=1)
+    assert sampler.load(path).region_entries is None
     assert process.communicate() == ("", "") and process.returncode == 0

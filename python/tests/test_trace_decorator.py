@@ -109,7 +109,9 @@ def test_each_kind_of_function_behaves_as_before_and_counts_once(python, files):
     assert expected == ({name: counts[name] for name in expected} if files else counts)
     seconds = {key[2]: row[3] for key, row in traced().stats.items()}
     # Each coroutine is suspended for half a second.
-    assert seconds["generator"] >= 0.02 and 0.04 <= seconds["coroutine"] < 0.5
+    assert seconds["generator"] >= 0.02 and seconds["coroutine"] >= 1.04
+    (row,) = (row for row in sampler.load("out.pb.gz").totals() if row.name == "coroutine")
+    assert 0.04 <= row.running_seconds < 0.5
 
 
 def test_it_reaches_a_thread_that_was_running_and_a_function_that_was_not_yet_marked(python):

@@ -14,6 +14,7 @@ use crate::command::{Checked, as_root};
 use crate::{install, toolbox, workspace};
 
 const TESTS: &str = "python/tests";
+const WITH_UVLOOP: &[&str] = &["pytest", "uvloop"];
 const PYTEST_FOUND_NO_TESTS: i32 = 5;
 
 /// An interpreter to test on.
@@ -22,6 +23,8 @@ struct Base {
     python: PathBuf,
     /// Whether the tests also see the packages that came with it.
     has_packages: bool,
+    /// What the tests need from PyPI.
+    requirements: &'static [&'static str],
 }
 
 /// Builds the wheel from the same compiled crate as `cargo build --release`, and returns its path.
@@ -84,26 +87,39 @@ fn bases() -> Result<Vec<Base>> {
     if !install::has_micromamba() {
         ensure!(env::var_os("CI").is_none(), "micromamba is not on PATH, so the wheel cannot be tested");
         eprintln!("not run, for want of micromamba: the Python package's tests on conda-forge's interpreters");
-        return Ok(vec![Base { name: "debian", python: toolbox::DEBIAN_PYTHON.into(), has_packages: false }]);
+        return Ok(vec![Base {
+            name: "debian",
+            python: toolbox::DEBIAN_PYTHON.into(),
+            has_packages: false,
+            requirements: WITH_UVLOOP,
+        }]);
     }
     let [oldest, .., newest] = toolbox::PYTHON_VERSIONS;
-    let plain = |name| anyhow::Ok(Base { name, python: toolbox::conda_python(name)?, has_packages: false });
-    let pytorch = Base { name: "pytorch", python: toolbox::pytorch()?.join("bin/python"), has_packages: true };
-    Ok(vec![plain(oldest)?, pytorch, plain(newest)?])
+    let plain = |name, requirements| {
+        anyhow::Ok(Base { name, python: toolbox::conda_python(name)?, has_packages: false, requirements })
+    };
+    let pytorch = Base {
+        name: "pytorch",
+        python: toolbox::pytorch()?.join("bin/python"),
+        has_packages: true,
+        requirements: WITH_UVLOOP,
+    };
+    // uvloop has no wheel for the newest.
+    Ok(vec![plain(oldest, WITH_UVLOOP)?, pytorch, plain(newest, &["pytest"])?])
 }
 
-/// The interpreter of a new virtual environment, with the wheel and pytest.
+/// The interpreter of a new virtual environment, with the wheel and what its tests need.
 fn venv_with_wheel(base: &Base, wheel: &Path) -> Result<PathBuf> {
     let folder = emptied(base.name)?;
     let system_packages = base.has_packages.then_some("--system-site-packages");
     Command::new(&base.python).args(["-m", "venv"]).args(system_packages).arg(&folder).run()?;
     let pip = |action| {
         let mut pip = Command::new(folder.join("bin/pip"));
-        pip.args([action, "--quiet", "--disable-pip-version-check", "pytest"]).env_remove("PYTHONPATH");
+        pip.args([action, "--quiet", "--disable-pip-version-check"]).args(base.requirements).env_remove("PYTHONPATH");
         pip
     };
     let download = |downloads: &Path| pip("download").arg("--dest").arg(downloads).run();
-    let downloads = install::tool(&format!("pytest/{}", base.name), "pytest", download)?;
+    let downloads = install::tool(&format!("pytest/{}", base.name), &base.requirements.join(" "), download)?;
     pip("install").args(["--no-index", "--find-links"]).arg(downloads).arg(wheel).run()?;
     Ok(folder.join("bin/python"))
 }

@@ -54,7 +54,7 @@ pub struct Arguments {
 #[group(id = "comparing")]
 #[command(next_help_heading = "Comparing", mut_args = view::hide_those_of_one_profile)]
 pub struct Options {
-    /// What to compare [default: run for commands, second for attached recordings, share for folded stacks]
+    /// What to compare [default: run for commands, entry for Python regions, second for attached recordings, share for folded stacks]
     #[arg(long, value_enum)]
     per: Option<Per>,
     /// Divide by the requests or items done in each run

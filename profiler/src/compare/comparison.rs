@@ -55,8 +55,10 @@ impl Comparison {
 pub enum Per {
     /// Whole runs
     Run,
-    /// Each second of the recordings
+    /// Each second that was sampled
     Second,
+    /// Each entry into a region of the Python package
+    Entry,
     /// Shares of each side's total
     Share,
     /// With `--work`.

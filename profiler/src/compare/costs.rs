@@ -1,6 +1,6 @@
 //! Puts every run's cost in one unit, by stack and by function.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Per;
 use super::matching::{Identity, Matched};
@@ -40,10 +40,13 @@ fn has_unit(event: &Event) -> bool {
 
 /// What is compared unless the user says otherwise.
 pub fn natural_basis(views: &[View<'_>]) -> Per {
-    let is_attached = |view: &View<'_>| !view.profile.run.is_whole_command && view.profile.run.duration_seconds > 0.0;
+    let runs = || views.iter().map(|view| &view.profile.run);
     if !views.iter().all(|view| has_unit(view.event)) {
         Per::Share
-    } else if views.iter().any(is_attached) && views.iter().all(|view| view.profile.run.duration_seconds > 0.0) {
+    } else if runs().all(|run| run.region_entries().is_some()) {
+        // A region that keeps a CPU busy costs the same in each second, however much slower it gets.
+        Per::Entry
+    } else if runs().any(|run| !run.is_whole_command) && runs().all(|run| run.sampled_seconds() > 0.0) {
         Per::Second
     } else {
         Per::Run
@@ -170,7 +173,7 @@ fn exact_totals(view: &View<'_>, ids: &[u32], functions: usize) -> Vec<u64> {
 fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {
     let thousandths = Event::UNKNOWN_UNITS.iter().position(|unit| *unit == view.event.unit).unwrap_or(0);
     let in_unit = if view.event.is_time() { 1e-9 } else { 1e-3_f64.powi(thousandths as i32) };
-    let seconds = view.profile.run.duration_seconds;
+    let seconds = view.profile.run.sampled_seconds();
     ensure!(
         per != Per::Second || seconds > 0.0,
         "a profile does not say how long it lasted; give --per run or --per share"
@@ -178,6 +181,12 @@ fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {
     Ok(match per {
         Per::Run => in_unit,
         Per::Second => in_unit / seconds,
+        Per::Entry => {
+            let entries = view.profile.run.region_entries();
+            in_unit
+                / entries.context("a profile does not count entries into regions; give --per second or --per run")?
+                    as f64
+        }
         Per::Item => in_unit / work,
         Per::Share => 100.0 / (view.total().max(1) as f64 * view.weight_of_one.max(f64::MIN_POSITIVE)),
     })

@@ -3,6 +3,7 @@
 use super::costs::{Costs, is_page_fault};
 use super::matching::Identity;
 use super::noise::Noise;
+use super::skip::APPROXIMATE;
 use super::statistics::mean;
 use crate::profile::{Function, Profile};
 
@@ -36,5 +37,9 @@ pub fn about(costs: &Costs, functions: &[Identity], noise: &Noise, sides: [&[Pro
     let unsound = (unsound > 0).then(|| {
         format!("in {unsound} of the runs over 5% of the samples are truncated or lost; `sampler report` says why")
     });
-    [start_up, faults.filter(|_| !noise.has_spare_runs()), machines, unsound].into_iter().flatten().collect()
+    let thinned = sides.into_iter().flatten().flat_map(Profile::warnings).find(|warning| *warning == APPROXIMATE);
+    [start_up, faults.filter(|_| !noise.has_spare_runs()), machines, unsound, thinned.cloned()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

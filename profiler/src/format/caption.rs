@@ -1,9 +1,9 @@
 //! The words that say what a picture or a trace shows, and how far to trust it.
 
 use super::labels::clipped;
-use crate::profile::Profile;
 use crate::profile::totals::percent;
 use crate::profile::view::View;
+use crate::profile::{Profile, Run};
 
 pub const ESTIMATE: &str = "Estimate: the file held callers and callees, not stacks";
 
@@ -34,6 +34,17 @@ pub fn amount(view: &View<'_>, value: u64) -> String {
     }
 }
 
+/// `1.20 s`, or after pauses and between regions `1.20 s sampled out of 3.00 s`.
+pub fn sampled_time(run: &Run) -> String {
+    let [sampled, whole] = [run.sampled_seconds(), run.duration_seconds].map(|seconds| format!("{seconds:.2} s"));
+    if sampled == whole { sampled } else { format!("{sampled} sampled out of {whole}") }
+}
+
+pub fn region_entries(run: &Run) -> Option<String> {
+    let entries = run.region_entries()?;
+    Some(format!("{} region {}", grouped(entries), if entries == 1 { "entry" } else { "entries" }))
+}
+
 /// What was measured, where and when, as far as the profile says.
 pub fn facts(view: &View<'_>) -> String {
     let (run, event) = (&view.profile.run, &view.event.name);
@@ -42,8 +53,9 @@ pub fn facts(view: &View<'_>) -> String {
         facts[0] += &format!(" of {event}");
     }
     if run.duration_seconds > 0.0 {
-        facts[0] += &format!(" in {:.2} s", run.duration_seconds);
+        facts[0] += &format!(" in {}", sampled_time(run));
     }
+    facts.extend(region_entries(run));
     facts.extend(run.started().map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string()));
     facts.extend([run.host.clone(), run.cpu.clone()]);
     facts.extend(run.tags.iter().map(ToString::to_string));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use super::caption::{region_entries, sampled_time};
 use super::text::printable;
 use crate::profile::Tag;
 use crate::profile::view::View;
@@ -12,12 +13,13 @@ const MOST_PROCESSES: usize = 8;
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let run = &view.profile.run;
     let known = |parts: &[&str]| parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
-    let seconds = |time: f64, what: &str| if time > 0.0 { format!("{time:.2} s{what}") } else { String::new() };
+    let duration = if run.duration_seconds > 0.0 { sampled_time(run) } else { String::new() };
+    let cpu_time = if run.cpu_seconds > 0.0 { format!("{:.2} s of CPU time", run.cpu_seconds) } else { String::new() };
     let facts = [
         ("target", run.target.clone()),
         ("processes", processes(view)),
         ("started", run.started().map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()),
-        ("duration", known(&[&seconds(run.duration_seconds, ""), &seconds(run.cpu_seconds, " of CPU time")])),
+        ("duration", known(&[&duration, &cpu_time, &region_entries(run).unwrap_or_default()])),
         ("host", known(&[&run.host, &run.cpu, &run.kernel])),
         ("recorder", run.recorder.clone()),
         ("command", run.command_line.join(" ")),

@@ -15,7 +15,7 @@ pub fn write(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<
         "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",
         health.taken,
         printable(&health.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")),
-        run.duration_seconds,
+        run.sampled_seconds(),
         health.expected,
         health.complete,
         percent(health.complete, health.taken),

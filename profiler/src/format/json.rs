@@ -10,6 +10,7 @@ use crate::profile::Language;
 use crate::profile::columns::Columns;
 use crate::profile::graph::exact;
 use crate::profile::health::Health;
+use crate::profile::markers::Seconds;
 use crate::profile::totals::totals;
 use crate::profile::view::View;
 
@@ -28,6 +29,9 @@ struct Run<'a> {
     truncated: u64,
     lost: u64,
     duration_seconds: f64,
+    sampled_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    region_entries: Option<u64>,
     cpu_seconds: f64,
     events: Vec<Event<'a>>,
     tags: IndexMap<&'a str, Option<&'a str>>,
@@ -69,6 +73,8 @@ struct Function<'a> {
     total: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<u64>,
+    #[serde(flatten)]
+    times: Option<Seconds>,
     events: IndexMap<&'a str, Pair<u64>>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     derived: IndexMap<&'a str, Pair<Option<f64>>>,
@@ -77,7 +83,7 @@ struct Function<'a> {
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (run, health) = (&view.profile.run, view.profile.health.as_ref());
     let (events, columns) = (&view.profile.events, Columns::new(view));
-    let mut calls = call_counts(view);
+    let (mut calls, times) = (call_counts(view), view.profile.markers.seconds());
     let functions = totals(view).into_iter().map(|row| {
         let (function, amounts) = (view.function(row.function), columns.of(row.function));
         Function {
@@ -88,6 +94,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             own: row.own,
             total: row.total,
             calls: calls.swap_remove(&(&*function.name, &*function.file)),
+            times: times.get(&(&*function.name, &*function.file)).copied(),
             events: events
                 .iter()
                 .zip(amounts)
@@ -107,6 +114,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         own: 0,
         total: 0,
         calls: Some(calls),
+        times: times.get(&(name, file)).copied(),
         events: events.iter().map(|event| (&*event.name, [0, 0].into())).collect(),
         derived: IndexMap::new(),
     }));
@@ -120,6 +128,8 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         lost: health.map_or(0, |health| health.lost),
         tags: run.tags.iter().map(|tag| (&*tag.key, tag.value.as_deref())).collect(),
         duration_seconds: run.duration_seconds,
+        sampled_seconds: run.sampled_seconds(),
+        region_entries: run.region_entries(),
         cpu_seconds: run.cpu_seconds,
         events: (events.iter().zip(&columns.whole))
             .map(|(event, whole)| Event {

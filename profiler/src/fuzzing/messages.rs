@@ -55,7 +55,7 @@ pub fn request_seeds() -> Vec<Vec<u8>> {
 pub fn markers(input: &[u8]) -> bool {
     let mut collector = Collector::new(8, 2);
     input.split(|&byte| byte == b'\n').zip(0..).for_each(|(line, index)| collector.add_batch(line, 1, index < 3));
-    let profile = collector.apply_to(&sample::recorded(), sample::END_NS);
+    let profile = sample::cut_to_regions(collector);
     if profile.markers.is_empty() && profile.tallies.is_empty() {
         return false;
     }

@@ -1,6 +1,6 @@
 //! A small profile with one of everything, from which the writers make seeds.
 
-use crate::marking::Collector;
+use crate::marking::{Collector, RegionProfile};
 use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
 use crate::profile::{
     Builder, Event, Function, Language, Line, Location, Moment, Profile, Role, Stack, Tag, Tally, Thread,
@@ -9,10 +9,11 @@ use crate::profile::{
 pub const END_NS: u64 = 90_000;
 
 pub const BATCH: &str = concat!(
-    r#"[["+",1,0,1000],["N",1,7,1000,"task"],["B",1,0,1100,"load",{"n":1}],["B",1,7,1200,"get",null,"work"],"#,
-    r#"["C",1,0,2000,"f\u0000a.py\u00003"],["c",1,0,2500,"g"],["R",1,0,3000,"g"],["R",1,0,9000,"f\u0000a.py\u00003"],"#,
+    r#"[["+",1,0,1000],["N",1,7,1000,"task"],["B",1,0,1100,"load",{"n":1}],["B",1,7,1200,"get",null,[1,"work",2]],"#,
+    r#"["S",1,0,1300,null,null,[[1],[1]]],["C",1,0,1400,"g"],["A",1,0,1500,"g",null,[9,1,7]],["T",0,0,1600],"#,
+    r#"["C",1,0,2000,"f\u0000a.py\u00003"],["c",1,0,2500,"g",null,9],["R",1,0,3000,"g"],["R",1,0,9000,"f\u0000a.py\u00003"],"#,
     r#"["X",2,0,9100,"gc",null,["gc",50]],["I",2,0,9200,"hi",null,"print"],["V",2,0,9300,"size",null,1.5],"#,
-    r#"["(",2,0,9400],[")",2,0,30000],["E",1,7,40000,"get"],["E",1,0,45000,"load"],["-",1,0,80000]]"#
+    r#"["(",2,0,9400],[")",2,0,30000],["E",1,7,40000,"get",null,1],["E",1,0,45000,"load"],["-",1,0,80000]]"#
 );
 
 pub fn recorded() -> Profile {
@@ -68,7 +69,11 @@ fn health() -> Health {
 pub fn marked() -> Profile {
     let mut collector = Collector::new(99, 0);
     collector.add_batch(BATCH.as_bytes(), 1, true);
-    collector.apply_to(&recorded(), END_NS)
+    cut_to_regions(collector)
+}
+
+pub fn cut_to_regions(collector: Collector) -> Profile {
+    RegionProfile::new(recorded().events).finish([recorded()].into_iter(), collector, END_NS)
 }
 
 /// It has callers in place of stacks.

@@ -3,19 +3,24 @@
 use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::awaits::Suspended;
 use super::intervals::Intervals;
-use super::nesting::{Name, Nesting, Open, Sums};
+use super::labels::{Labels, Opener, Origin};
+use super::nesting::{Ended, Name, Nesting, Open, Sums};
 use super::record::{Kind, Record, parse_batch};
+use crate::profile::coverage::{Coverage, Stretch};
 use crate::profile::markers::Shape;
 
 pub(super) const SPAN: &str = "span";
 pub(super) const CALL: &str = "call";
+pub(super) const COROUTINE: &str = "coroutine";
 const LONGEST_TEXT_BYTES: usize = 64 << 10;
 const MOST_TEXT_BYTES: usize = 256 << 20;
-/// Of open spans and calls, of named tracks, and of threads that were left out.
-const MOST_ENTRIES: usize = 1 << 18;
+/// Of open spans and calls, of suspended coroutines, and of named tracks.
+pub(super) const MOST_ENTRIES: usize = 1 << 18;
 /// 36 years since the machine started. A recording with far later times would not open.
 const LATEST_NS: u64 = 1 << 60;
 
@@ -31,7 +36,6 @@ pub(super) struct Entry {
     pub place: Place,
     pub category: Name,
     pub name: Name,
-    pub opener: Option<Name>,
     pub time_ns: u64,
     pub shape: Shape,
     pub arguments: Box<str>,
@@ -40,17 +44,26 @@ pub(super) struct Entry {
 #[derive(Clone, Default)]
 pub struct Collector {
     capacity: usize,
-    shortest_call_ns: u64,
+    pub(super) shortest_call_ns: u64,
     /// Records from after this are not part of the run.
     pub until_ns: u64,
     pub(super) regions: Intervals,
-    /// By thread.
-    pub(super) left_out: FxHashMap<u32, Intervals>,
+    /// The regions that have ended, on the records' clock.
+    pub(super) coverage: Coverage,
+    /// Since the outermost open region began.
+    entries: u64,
+    region_changes: u64,
+    pub(super) labels: Labels,
+    /// The time of the main process's latest change to its regions or labels.
+    pub(super) last_change_ns: Option<u64>,
+    pub(super) main_pid: u32,
     pub(super) ring: VecDeque<Entry>,
     text_bytes: usize,
     /// Spans and calls nest apart, so that a span changes no traced function's figures.
     open: FxHashMap<(Place, bool), Nesting>,
     open_count: usize,
+    /// By pid and key: those of child processes, and those of the main one.
+    pub(super) suspended: [FxHashMap<(u32, u64), Suspended>; 2],
     /// Of calls, and of spans.
     pub(super) sums: [Sums; 2],
     pub(super) track_names: FxHashMap<Place, String>,
@@ -87,6 +100,15 @@ impl Collector {
         }
     }
 
+    /// Grows with the memory that is held until the samples of the same time are counted.
+    pub fn changes_so_far(&self) -> u64 {
+        self.region_changes + self.labels.changes_so_far
+    }
+
+    fn origin(&self, Place { pid, tid, .. }: Place, time_ns: u64) -> Origin {
+        Origin { pid, tid, is_main_process: pid == self.main_pid, time_ns }
+    }
+
     fn name(&mut self, text: &str) -> Name {
         let text = &text[..text.floor_char_boundary(LONGEST_TEXT_BYTES / 16)];
         self.names.get(text).cloned().unwrap_or_else(|| {
@@ -106,35 +128,56 @@ impl Collector {
         if time_ns > LATEST_NS {
             return self.note_fault("a time is out of range");
         }
+        if is_main && kind.is_change() {
+            (self.main_pid, self.last_change_ns) = (pid, self.last_change_ns.max(Some(time_ns)));
+        }
         let (place, arguments) = (Place { pid, tid, task }, arguments.unwrap_or_default());
-        let (name, is_span) = (self.name(&name.unwrap_or_default()), matches!(kind, Kind::SpanBegins | Kind::SpanEnds));
+        let (name, origin) = (self.name(&name.unwrap_or_default()), self.origin(place, time_ns));
+        let open = |arguments| Open { name: name.clone(), start_ns: time_ns, arguments, ..Open::default() };
         let keep = |collector: &mut Self, category: Option<&str>, otherwise, shape| {
-            let open = Open {
-                name: name.clone(),
-                start_ns: time_ns,
-                arguments: arguments.clone(),
-                opener: None,
-                is_new_call: false,
-            };
-            collector.keep(place, category.unwrap_or(otherwise), open, shape);
+            collector.keep(place, category.unwrap_or(otherwise), open(arguments.clone()), shape);
         };
         match kind {
+            Kind::Tick => {}
             Kind::RegionBegins | Kind::RegionEnds if !is_main => {}
-            Kind::RegionBegins => self.regions.enter(time_ns),
-            Kind::RegionEnds => self.regions.leave(time_ns),
-            Kind::ThreadLeftOut if self.left_out.len() >= MOST_ENTRIES => self.overflowed = true,
-            Kind::ThreadLeftOut => self.left_out.entry(tid).or_default().enter(time_ns),
-            Kind::ThreadTakenIn => self.left_out.get_mut(&tid).into_iter().for_each(|times| times.leave(time_ns)),
+            Kind::RegionBegins => {
+                self.regions.enter(time_ns);
+                self.entries = self.entries.saturating_add(extra.as_u64().unwrap_or(1));
+                self.region_changes += 1;
+            }
+            Kind::RegionEnds => self.leave_regions(time_ns, Intervals::leave),
+            Kind::ThreadLeftOut | Kind::ThreadTakenIn => self.labels.leave_out(origin, kind == Kind::ThreadLeftOut),
+            Kind::Switch => match <[Vec<u64>; 2]>::deserialize(extra) {
+                Ok([ids, doubtful]) => self.labels.switch(origin, &ids, &doubtful),
+                Err(error) => self.note_fault(error),
+            },
             Kind::SpanBegins | Kind::Call | Kind::Resumption if self.open_count >= MOST_ENTRIES => {
                 self.overflowed = true
             }
-            Kind::SpanBegins | Kind::Call | Kind::Resumption => {
-                let (opener, is_new_call) = (extra.as_str().map(|text| self.name(text)), kind != Kind::Resumption);
-                let open = Open { name, start_ns: time_ns, arguments, opener, is_new_call };
-                self.open.entry((place, is_span)).or_default().begin(open);
-                self.open_count += 1;
+            Kind::SpanBegins => {
+                let id = extra[0].as_u64().unwrap_or(0);
+                if id == 0 {
+                    self.labels.begin_span(origin, name.clone());
+                } else {
+                    let function = self.name(extra[1].as_str().unwrap_or_default());
+                    let opener = Opener { function, line: extra[2].as_u64().unwrap_or(0) as u32 };
+                    self.labels.begin_task_span(pid, id, name.clone(), opener);
+                }
+                self.begin(place, true, Open { id, is_new_call: true, ..open(arguments) });
             }
-            Kind::SpanEnds | Kind::Return => self.end(place, is_span, &name, time_ns, arguments),
+            Kind::Call => self.begin(place, false, Open { is_new_call: true, ..open(arguments) }),
+            Kind::Resumption => {
+                let earlier = extra.as_u64().and_then(|key| self.resume(pid, key, &name, time_ns));
+                self.begin(place, false, Open { earlier, ..open(arguments) });
+            }
+            Kind::Suspension => {
+                let [key, tid, task] = [0, 1, 2].map(|index| extra[index].as_u64().unwrap_or(0));
+                if let Some(step) = self.end_step(place, false, (&name, 0), time_ns, arguments, true) {
+                    self.suspend(step, key, Place { pid, tid: tid as u32, task }, time_ns);
+                }
+            }
+            Kind::SpanEnds => self.end(place, true, (&name, extra.as_u64().unwrap_or(0)), time_ns, arguments),
+            Kind::Return => self.end(place, false, (&name, 0), time_ns, arguments),
             Kind::Slice => {
                 keep(self, extra[0].as_str(), "slice", Shape::Slice(extra[1].as_u64().unwrap_or(0).min(1 << 56)))
             }
@@ -147,30 +190,76 @@ impl Collector {
         }
     }
 
-    fn end(&mut self, place: Place, is_span: bool, name: &Name, time_ns: u64, arguments: Map<String, Value>) {
-        let Some(nesting) = self.open.get_mut(&(place, is_span)) else { return };
-        let Some(mut open) = nesting.end(name, time_ns, &mut self.sums[usize::from(is_span)]) else { return };
+    fn leave_regions(&mut self, time_ns: u64, leave: fn(&mut Intervals, u64)) {
+        let open_since = self.regions.open_since();
+        leave(&mut self.regions, time_ns);
+        if let (Some(start_ns), None) = (open_since, self.regions.open_since()) {
+            self.coverage.push(Stretch::whole(start_ns, time_ns, std::mem::take(&mut self.entries)));
+            self.end_awaits(true, time_ns);
+        }
+    }
+
+    fn begin(&mut self, place: Place, is_span: bool, open: Open) {
+        self.open.entry((place, is_span)).or_default().begin(open);
+        self.open_count += 1;
+    }
+
+    fn end(
+        &mut self,
+        place: Place,
+        is_span: bool,
+        (name, id): (&Name, u64),
+        time_ns: u64,
+        arguments: Map<String, Value>,
+    ) {
+        if let Some(ended) = self.end_step(place, is_span, (name, id), time_ns, arguments, false)
+            && let Some(earlier) = ended.open.earlier
+        {
+            self.keep_whole_call(name, earlier, ended.times.total, time_ns);
+        }
+    }
+
+    fn end_step(
+        &mut self,
+        place: Place,
+        is_span: bool,
+        (name, id): (&Name, u64),
+        time_ns: u64,
+        arguments: Map<String, Value>,
+        awaits: bool,
+    ) -> Option<Ended> {
+        let nesting = self.open.get_mut(&(place, is_span))?;
+        let mut ended = nesting.end(name, id, time_ns)?;
+        nesting.note_whether_callee_awaits(awaits);
         self.open_count -= 1;
         if nesting.innermost().is_none() {
             self.open.remove(&(place, is_span));
         }
-        let length = time_ns.saturating_sub(open.start_ns);
-        if is_span || length >= self.shortest_call_ns {
-            open.arguments.extend(arguments);
-            self.keep(place, if is_span { SPAN } else { CALL }, open, Shape::Slice(length));
+        let (origin, mut running) = (self.origin(place, time_ns), ended.times);
+        if id != 0 {
+            running = self.labels.end_task_span(origin, id);
+        } else if is_span {
+            self.labels.end_span(origin, name);
         }
+        self.sums[usize::from(is_span)].add(&ended, running, ended.times);
+        let mut open = Open { arguments: std::mem::take(&mut ended.open.arguments), ..ended.open.clone() };
+        if is_span || ended.times.total >= self.shortest_call_ns {
+            open.arguments.extend(arguments);
+            self.keep(place, if is_span { SPAN } else { CALL }, open, Shape::Slice(ended.times.total));
+        }
+        Some(ended)
     }
 
-    fn keep(
+    pub(super) fn keep(
         &mut self,
         place: Place,
         category: &str,
-        Open { name, start_ns, arguments, opener, .. }: Open,
+        Open { name, start_ns, arguments, .. }: Open,
         shape: Shape,
     ) {
         let text = (!arguments.is_empty()).then(|| Value::Object(arguments).to_string());
         let arguments = text.filter(|text| text.len() <= LONGEST_TEXT_BYTES).unwrap_or_default().into();
-        let entry = Entry { place, category: self.name(category), name, opener, time_ns: start_ns, shape, arguments };
+        let entry = Entry { place, category: self.name(category), name, time_ns: start_ns, shape, arguments };
         self.text_bytes += entry.text_bytes();
         self.ring.push_back(entry);
         while (self.ring.len() > self.capacity || self.text_bytes > MOST_TEXT_BYTES)
@@ -183,12 +272,12 @@ impl Collector {
     /// Ends all that is open, with the last region.
     pub(super) fn close(&mut self, now_ns: u64) {
         let now_ns = now_ns.min(self.until_ns);
-        self.regions.close(now_ns);
-        self.left_out.values_mut().for_each(|times| times.close(now_ns));
+        self.leave_regions(now_ns, Intervals::close);
         let end_ns = self.regions.extent().map_or(now_ns, |(_, end_ns)| end_ns);
+        self.end_awaits(false, end_ns);
         for key in self.open.keys().copied().collect::<Vec<_>>() {
-            while let Some(name) = self.open.get(&key).and_then(Nesting::innermost) {
-                self.end(key.0, key.1, &name, end_ns, Map::new());
+            while let Some(Open { name, id, .. }) = self.open.get(&key).and_then(Nesting::innermost).cloned() {
+                self.end(key.0, key.1, (&name, id), end_ns, Map::new());
             }
         }
     }

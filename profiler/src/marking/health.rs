@@ -3,13 +3,76 @@
 //! Whole and truncated stacks are counted anew. What has no time, such as the expected count, is
 //! scaled by the share that was kept. Lost samples all stay, since any may have been in a region.
 
+use indexmap::IndexMap;
+
 use super::collector::Collector;
 use crate::profile::graph::share;
-use crate::profile::health::Shortfall;
-use crate::profile::{Profile, Role};
+use crate::profile::health::{Health, Shortfall};
+use crate::profile::{Profile, Role, Run, merge};
 
-pub fn settle(cut: &mut Profile, whole: &Profile, collector: &Collector) {
-    let Some(mut health) = whole.health.clone() else { return };
+/// The facts and the health of all windows so far.
+#[derive(Clone, Default)]
+pub struct Account {
+    /// It has no samples.
+    sum: Option<Profile>,
+    windows: usize,
+    /// By a warning's text without its figures: the first such warning, and how many windows had one.
+    warnings: IndexMap<String, (String, usize)>,
+    has_thinned_window: bool,
+}
+
+impl Account {
+    pub fn add(&mut self, window: &Profile) {
+        let (run, events) = (window.run.clone(), window.events.clone());
+        let health = window.health.clone().map(|health| Health { warnings: Vec::new(), ..health });
+        let started_monotonic_ns = self.sum.as_ref().map_or(&run, |sum| &sum.run).started_monotonic_ns;
+        let parts = self.sum.take().into_iter().chain([Profile { run, health, events, ..Profile::default() }]);
+        self.sum = merge(parts.collect()).ok();
+        self.sum.iter_mut().for_each(|sum| sum.run.started_monotonic_ns = started_monotonic_ns);
+        for warning in window.warnings() {
+            let kind = warning.replace(|character: char| character.is_ascii_digit(), "");
+            let is_new_kind_or_window = self.warnings.get(&kind).is_none_or(|known| known.1 <= self.windows);
+            // Two that differ only in their digits, such as those of two files' names, both stay.
+            let key = if is_new_kind_or_window { kind } else { warning.clone() };
+            self.warnings.entry(key).or_insert_with(|| (warning.clone(), 0)).1 += 1;
+        }
+        self.windows += 1;
+        self.has_thinned_window |= window.timeline.overflowed;
+    }
+
+    pub fn run(&self) -> Run {
+        self.sum.as_ref().map(|sum| sum.run.clone()).unwrap_or_default()
+    }
+
+    pub fn settle(self, cut: &mut Profile, collector: &Collector) {
+        let Some(mut health) = self.sum.and_then(|sum| sum.health) else { return };
+        // That one window had no samples or no waits says nothing of the run.
+        let warnings =
+            self.warnings.into_values().filter(|(text, count)| *count == self.windows || !text.starts_with("no "));
+        health.warnings = warnings.map(|(text, _)| text).collect();
+        let was_sampled = health.complete + health.truncated > 0;
+        recount(&mut health, cut);
+        let warnings = [
+            (
+                was_sampled && health.complete + health.truncated == 0,
+                "no samples fell in a region; profile more work, or raise the frequency",
+            ),
+            (
+                self.has_thinned_window,
+                "the profiler fell behind, so some samples may count for the wrong region or span; lower the frequency",
+            ),
+            (
+                cut.markers.overflowed,
+                "the oldest markers were dropped from the timeline; raise max_markers or min_duration",
+            ),
+        ];
+        health.warnings.extend(warnings.into_iter().filter(|warning| warning.0).map(|warning| warning.1.to_owned()));
+        health.warnings.extend(collector.fault.clone());
+        cut.health = Some(health);
+    }
+}
+
+fn recount(health: &mut Health, cut: &mut Profile) {
     let (before, truncated_before) = (health.complete + health.truncated, health.truncated);
     (health.complete, health.truncated) = (0, 0);
     let (mut on_cpu, mut on_cpu_before) = (0, 0);
@@ -36,29 +99,6 @@ pub fn settle(cut: &mut Profile, whole: &Profile, collector: &Collector) {
     scale(&mut health.truncations, health.truncated, truncated_before);
     scale(&mut health.unnamed, kept, before);
     cut.run.cpu_seconds *= if on_cpu_before == 0 { 1.0 } else { on_cpu as f64 / on_cpu_before as f64 };
-
-    let gap_us = collector.left_out.values().chain([&collector.regions]).map(|times| times.joined_gap_ns).max();
-    let gap_us = gap_us.unwrap_or(0) as f64 / 1e3;
-    let warnings = [
-        (kept == 0 && before > 0, "no samples fell in a region; profile more work, or raise the frequency".to_owned()),
-        (
-            cut.timeline.overflowed,
-            "there were too many samples to keep the time of each, so the counts are estimates; lower the frequency"
-                .to_owned(),
-        ),
-        (
-            cut.markers.overflowed,
-            "the oldest markers were dropped, and spans among them label no samples; raise max_markers or min_duration"
-                .to_owned(),
-        ),
-        (
-            gap_us > 0.0,
-            format!("there were so many regions that those up to {gap_us} µs apart were joined; profile their caller"),
-        ),
-    ];
-    health.warnings.extend(warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)));
-    health.warnings.extend(collector.fault.clone());
-    cut.health = Some(health);
 }
 
 fn scale(shortfalls: &mut Vec<Shortfall>, part: u64, whole: u64) {

@@ -1,7 +1,7 @@
 //! Stretches of time that are entered and left, in bounded memory.
 
-/// Beyond this, stretches are joined across the shortest gaps.
-const MOST: usize = 1 << 21;
+/// Beyond this, past stretches are joined across the shortest gaps.
+const MOST: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Intervals {
@@ -9,8 +9,6 @@ pub struct Intervals {
     closed: Vec<(u64, u64, u64)>,
     depth: u64,
     open_since: u64,
-    /// Gaps up to this long count as inside.
-    pub joined_gap_ns: u64,
 }
 
 impl Intervals {
@@ -23,12 +21,19 @@ impl Intervals {
 
     pub fn leave(&mut self, time_ns: u64) {
         if self.depth == 1 {
-            self.push(self.open_since, time_ns);
+            self.push(self.open_since, time_ns, 0);
         }
         self.depth = self.depth.saturating_sub(1);
-        while self.closed.len() > MOST {
-            self.joined_gap_ns = self.joined_gap_ns.saturating_mul(2).max(100);
-            std::mem::take(&mut self.closed).into_iter().for_each(|(start, end, _)| self.push(start, end));
+    }
+
+    /// Bounds the memory. Answers about times from `time_ns` on stay exact.
+    pub fn coarsen_before(&mut self, time_ns: u64) {
+        let mut gap_ns = 100;
+        while self.closed.partition_point(|closed| closed.0 <= time_ns) > MOST {
+            for (start, end, _) in std::mem::take(&mut self.closed) {
+                self.push(start, end, if start <= time_ns { gap_ns } else { 0 });
+            }
+            gap_ns *= 2;
         }
     }
 
@@ -37,10 +42,11 @@ impl Intervals {
         self.leave(time_ns);
     }
 
-    fn push(&mut self, start: u64, end: u64) {
+    /// Joins it to the last stretch across a gap of up to `gap_ns`.
+    fn push(&mut self, start: u64, end: u64, gap_ns: u64) {
         match self.closed.last_mut() {
             _ if end <= start => {}
-            Some(last) if start <= last.1.saturating_add(self.joined_gap_ns) => {
+            Some(last) if start <= last.1.saturating_add(gap_ns) => {
                 *last = (last.0, last.1.max(end), last.2 + end.saturating_sub(last.1));
             }
             last => {
@@ -55,13 +61,14 @@ impl Intervals {
         Some((self.closed.first()?.0, self.closed.last()?.1))
     }
 
-    pub fn edges(&self) -> impl Iterator<Item = u64> {
-        self.closed.iter().flat_map(|&(start, end, _)| [start, end])
+    pub fn open_since(&self) -> Option<u64> {
+        (self.depth > 0).then_some(self.open_since)
     }
 
     /// The first moment inside, from `time_ns` on.
     pub fn next_inside(&self, time_ns: u64) -> Option<u64> {
-        self.closed.get(self.closed.partition_point(|closed| closed.1 <= time_ns)).map(|next| next.0.max(time_ns))
+        let next = self.closed.get(self.closed.partition_point(|closed| closed.1 <= time_ns));
+        next.map(|next| next.0).or(self.open_since()).map(|start| start.max(time_ns))
     }
 
     pub fn contains(&self, time_ns: u64) -> bool {
@@ -71,7 +78,8 @@ impl Intervals {
     pub fn overlap(&self, start: u64, end: u64) -> u64 {
         let up_to = |time: u64| {
             let begun = &self.closed[..self.closed.partition_point(|closed| closed.0 < time)];
-            begun.last().map_or(0, |&(_, end, length)| length - end.saturating_sub(time))
+            let open = self.open_since().map_or(0, |start| time.saturating_sub(start));
+            open + begun.last().map_or(0, |&(_, end, length)| length - end.saturating_sub(time))
         };
         up_to(end).saturating_sub(up_to(start))
     }
@@ -88,20 +96,24 @@ mod tests {
         [10, 12].into_iter().for_each(|time| intervals.enter(time));
         [15, 20].into_iter().for_each(|time| intervals.leave(time));
         [30, 31].into_iter().for_each(|time| intervals.enter(time));
+        assert!(intervals.contains(35) && intervals.overlap(15, 35) == 10);
         intervals.close(40);
-        assert_eq!(intervals.edges().collect::<Vec<_>>(), [10, 20, 30, 40]);
+        assert_eq!(intervals.closed, [(10, 20, 10), (30, 40, 20)]);
         assert_eq!([9, 10, 19, 20].map(|time| intervals.contains(time)), [false, true, true, false]);
         assert_eq!([(0, 99), (15, 35), (21, 29)].map(|(start, end)| intervals.overlap(start, end)), [20, 10, 0]);
     }
 
     #[test]
-    fn the_shortest_gaps_are_joined_first() {
+    fn the_shortest_past_gaps_are_joined_first() {
         let mut intervals = Intervals::default();
-        for index in 0..=MOST as u64 {
+        for index in 0..MOST as u64 + 4 {
             let start = index * 100 + index / 2 * 1000;
             intervals.enter(start);
             intervals.leave(start + 10);
         }
+        let now = (MOST as u64 + 2) * 600;
+        intervals.coarsen_before(now);
         assert!(intervals.closed.len() < MOST && intervals.contains(50) && !intervals.contains(500));
+        assert_eq!(intervals.overlap(now, now + 1000), 20);
     }
 }

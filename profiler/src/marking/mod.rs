@@ -3,15 +3,19 @@
 //! Sampling goes on between regions, and the samples are cut to them afterwards by their times. So
 //! entering a region or a span costs the program two records, and no round trip.
 
+mod awaits;
 mod collector;
 mod cutting;
 mod health;
 mod inlets;
 mod intervals;
+mod kept;
 mod labels;
 mod nesting;
+mod pieces;
 mod record;
 mod stored;
 
 pub use collector::Collector;
+pub use cutting::RegionProfile;
 pub use inlets::{Command, Inlets};

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Map, Value};
 
-use crate::profile::Node;
+use super::awaits::EarlierSteps;
+use crate::profile::markers::Times;
 
 pub type Name = Rc<str>;
 /// A callee, and its caller or `None` for all of them.
@@ -15,13 +16,18 @@ pub type Pair = (Option<Name>, Name);
 /// Names that are made up for each span would otherwise grow without end.
 const MOST_PAIRS: usize = 1 << 18;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Open {
     pub name: Name,
+    /// Of a span in a task, and otherwise 0.
+    pub id: u64,
     pub start_ns: u64,
     pub arguments: Map<String, Value>,
-    pub opener: Option<Name>,
     pub is_new_call: bool,
+    /// Of a coroutine that has awaited.
+    pub earlier: Option<EarlierSteps>,
+    /// Whether its latest callee is suspended in an await.
+    pub callee_awaits: bool,
 }
 
 #[derive(Clone)]
@@ -31,9 +37,26 @@ struct Frame {
     callees_ns: u64,
 }
 
+/// A span, a call, or one step of a generator or coroutine, that is over.
+#[derive(Clone)]
+pub struct Ended {
+    pub open: Open,
+    pub times: Times,
+    /// The pairs that it counts for, and for each whether no outer frame does too.
+    pairs: [Option<(Pair, bool)>; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Figures {
+    pub calls: u64,
+    pub primitive_calls: u64,
+    pub running: Times,
+    pub elapsed: Times,
+}
+
 #[derive(Clone, Default)]
 pub struct Sums {
-    pub by_pair: IndexMap<Pair, Node, FxBuildHasher>,
+    pub by_pair: IndexMap<Pair, Figures, FxBuildHasher>,
     pub overflowed: bool,
 }
 
@@ -45,48 +68,63 @@ pub struct Nesting {
 }
 
 impl Frame {
-    fn pairs(&self) -> impl Iterator<Item = Pair> {
-        [None].into_iter().chain(self.caller.clone().map(Some)).map(|caller| (caller, self.open.name.clone()))
+    fn pairs(&self) -> [Option<Pair>; 2] {
+        [Some(None), self.caller.clone().map(Some)].map(|caller| Some((caller?, self.open.name.clone())))
+    }
+}
+
+impl Sums {
+    pub fn add(&mut self, ended: &Ended, running: Times, elapsed: Times) {
+        for (pair, is_outermost) in ended.pairs.iter().flatten() {
+            if self.by_pair.len() >= MOST_PAIRS && !self.by_pair.contains_key(pair) {
+                self.overflowed = true;
+                continue;
+            }
+            let (calls, outermost) = (u64::from(ended.open.is_new_call), u64::from(*is_outermost));
+            let figures = self.by_pair.entry(pair.clone()).or_default();
+            figures.calls += calls;
+            figures.primitive_calls += calls * outermost;
+            figures.running.add(Times { total: running.total * outermost, ..running });
+            figures.elapsed.add(Times { total: elapsed.total * outermost, ..elapsed });
+        }
     }
 }
 
 impl Nesting {
-    pub fn innermost(&self) -> Option<Name> {
-        self.frames.last().map(|frame| frame.open.name.clone())
+    pub fn innermost(&self) -> Option<&Open> {
+        self.frames.last().map(|frame| &frame.open)
+    }
+
+    pub fn note_whether_callee_awaits(&mut self, awaits: bool) {
+        self.frames.last_mut().into_iter().for_each(|frame| frame.open.callee_awaits = awaits);
     }
 
     pub fn begin(&mut self, open: Open) {
-        let frame = Frame { open, caller: self.innermost(), callees_ns: 0 };
-        frame.pairs().for_each(|pair| *self.depths.entry(pair).or_default() += 1);
+        let frame = Frame { open, caller: self.innermost().map(|open| open.name.clone()), callees_ns: 0 };
+        frame.pairs().into_iter().flatten().for_each(|pair| *self.depths.entry(pair).or_default() += 1);
         self.frames.push(frame);
     }
 
-    /// Ends the latest of that name, which need not be the innermost: generators interleave spans.
-    pub fn end(&mut self, name: &Name, time_ns: u64, sums: &mut Sums) -> Option<Open> {
+    /// Ends the latest of that name and id, which need not be the innermost: generators interleave spans.
+    pub fn end(&mut self, name: &Name, id: u64, time_ns: u64) -> Option<Ended> {
         self.depths.get(&(None, name.clone()))?;
-        let index = self.frames.iter().rposition(|frame| frame.open.name == *name)?;
+        let index = self.frames.iter().rposition(|frame| frame.open.id == id && frame.open.name == *name)?;
         let frame = self.frames.remove(index);
         let length = time_ns.saturating_sub(frame.open.start_ns);
         if let Some(caller) = self.frames[..index].last_mut() {
             caller.callees_ns = caller.callees_ns.saturating_add(length);
         }
-        for pair in frame.pairs() {
+        let pairs = frame.pairs().map(|pair| {
+            let pair = pair?;
             let depth = self.depths.remove(&pair).unwrap_or(1) - 1;
             self.depths.extend((depth > 0).then(|| (pair.clone(), depth)));
-            if sums.by_pair.len() >= MOST_PAIRS && !sums.by_pair.contains_key(&pair) {
-                sums.overflowed = true;
-                continue;
-            }
-            let (calls, outermost) = (u64::from(frame.open.is_new_call), u64::from(depth == 0));
-            sums.by_pair.entry(pair).or_insert(Node::empty(0, 0)).add(&Node {
-                own: length.saturating_sub(frame.callees_ns),
-                total: length * outermost,
-                calls,
-                primitive_calls: calls * outermost,
-                ..Node::empty(0, 0)
-            });
-        }
-        Some(frame.open)
+            Some((pair, depth == 0))
+        });
+        Some(Ended {
+            open: frame.open,
+            times: Times { own: length.saturating_sub(frame.callees_ns), total: length },
+            pairs,
+        })
     }
 }
 
@@ -99,18 +137,16 @@ mod tests {
         let (mut nesting, mut sums) = (Nesting::default(), Sums::default());
         let [f, g]: [Name; 2] = ["f".into(), "g".into()];
         for (name, start_ns) in [(&f, 0), (&g, 10), (&f, 30)] {
-            nesting.begin(Open {
-                name: name.clone(),
-                start_ns,
-                arguments: Map::new(),
-                opener: None,
-                is_new_call: true,
-            });
+            nesting.begin(Open { name: name.clone(), start_ns, is_new_call: true, ..Open::default() });
         }
-        assert!(nesting.end(&"h".into(), 35, &mut sums).is_none());
-        [(&f, 60), (&g, 70), (&f, 100)].into_iter().for_each(|(name, time)| drop(nesting.end(name, time, &mut sums)));
-        let figures =
-            |pair: Pair| sums.by_pair.get(&pair).map(|node| (node.calls, node.primitive_calls, node.own, node.total));
+        assert!(nesting.end(&"h".into(), 0, 35).is_none());
+        for (name, time_ns) in [(&f, 60), (&g, 70), (&f, 100)] {
+            let ended = nesting.end(name, 0, time_ns).unwrap();
+            sums.add(&ended, ended.times, ended.times);
+        }
+        let figures = |pair: Pair| {
+            sums.by_pair.get(&pair).map(|sum| (sum.calls, sum.primitive_calls, sum.running.own, sum.running.total))
+        };
         assert_eq!(figures((None, f.clone())), Some((2, 1, 70, 100)));
         assert_eq!(figures((None, g.clone())), Some((1, 1, 30, 60)));
         assert_eq!(figures((Some(g), f)), Some((1, 1, 30, 30)));

@@ -27,6 +27,7 @@ pub struct Record {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 pub enum Kind {
+    /// `extra` is the number of entries that it counts as, if not 1.
     #[serde(rename = "+")]
     RegionBegins,
     #[serde(rename = "-")]
@@ -35,18 +36,29 @@ pub enum Kind {
     ThreadLeftOut,
     #[serde(rename = ")")]
     ThreadTakenIn,
-    /// In a task, `extra` names the function that opened it.
+    /// In a task, `extra` is its id, and the function and the line that opened it.
     #[serde(rename = "B")]
     SpanBegins,
+    /// In a task, `extra` is its id.
     #[serde(rename = "E")]
     SpanEnds,
+    /// Another task has its turn on the thread, or none. `extra` is the ids of the spans that it is
+    /// in, and then those of them that label only the samples with their opener on the stack.
+    #[serde(rename = "S")]
+    Switch,
+    /// Says that all earlier records have been sent.
+    #[serde(rename = "T")]
+    Tick,
     #[serde(rename = "C")]
     Call,
-    /// Of a generator or coroutine: time, but no new call.
+    /// Of a generator or coroutine: time, but no new call. `extra` may be the key of a `Suspension`.
     #[serde(rename = "c")]
     Resumption,
     #[serde(rename = "R")]
     Return,
+    /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`.
+    #[serde(rename = "A")]
+    Suspension,
     /// `extra` is its category and its length.
     #[serde(rename = "X")]
     Slice,
@@ -58,6 +70,17 @@ pub enum Kind {
     Counter,
     #[serde(rename = "N")]
     TrackName,
+}
+
+impl Kind {
+    /// Whether it can change which samples count, or their spans. The package bounds how it holds these back.
+    pub fn is_change(self) -> bool {
+        use Kind::{RegionBegins, RegionEnds, SpanBegins, SpanEnds, Switch, ThreadLeftOut, ThreadTakenIn, Tick};
+        matches!(
+            self,
+            RegionBegins | RegionEnds | ThreadLeftOut | ThreadTakenIn | SpanBegins | SpanEnds | Switch | Tick
+        )
+    }
 }
 
 pub fn parse_batch(line: &[u8]) -> serde_json::Result<Vec<Record>> {

@@ -1,10 +1,10 @@
 //! Turns what was collected into a recording's markers.
 
-use super::collector::{CALL, Collector, Entry, Place, SPAN};
-use super::nesting::Name;
+use super::collector::{CALL, COROUTINE, Collector, Entry, Place, SPAN};
+use super::nesting::{Figures, Name};
 use crate::intern::Interner;
 use crate::profile::Node;
-use crate::profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Track};
+use crate::profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Times, Track};
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.
@@ -29,9 +29,22 @@ impl Collector {
         list.sort_by_key(|marker| marker.time_ns);
         let mut calls = Vec::new();
         for (sums, category) in self.sums.iter().zip([CALL, SPAN].map(Name::from)) {
-            calls.extend(sums.by_pair.iter().map(|((caller, callee), figures)| Calls {
-                caller: caller.as_ref().map(|caller| subject(&category, caller)),
-                figures: Node { function: subject(&category, callee), ..*figures },
+            calls.extend(sums.by_pair.iter().map(|((caller, callee), figures)| {
+                let Figures { calls, primitive_calls, running, elapsed } = *figures;
+                let times @ Times { own, total } = if &*category == SPAN { elapsed } else { running };
+                Calls {
+                    caller: caller.as_ref().map(|caller| subject(&category, caller)),
+                    figures: Node {
+                        event: 0,
+                        function: subject(&category, callee),
+                        own,
+                        total,
+                        calls,
+                        primitive_calls,
+                    },
+                    running: Some(running).filter(|running| *running != times),
+                    elapsed: Some(elapsed).filter(|elapsed| *elapsed != times),
+                }
             }));
         }
         let track = |place: &Place| Track {
@@ -45,7 +58,7 @@ impl Collector {
             tracks: places.iter().map(track).collect(),
             list,
             calls,
-            overflowed: self.overflowed || self.sums.iter().any(|sums| sums.overflowed),
+            overflowed: self.overflowed || self.labels.overflowed || self.sums.iter().any(|sums| sums.overflowed),
         };
         // Sums of many decades would make the whole recording unreadable.
         if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }
@@ -53,7 +66,7 @@ impl Collector {
 }
 
 fn subject_of(category: &str, text: &str) -> Subject {
-    let mut parts = text.splitn(if category == CALL { 3 } else { 1 }, '\0');
+    let mut parts = text.splitn(if [CALL, COROUTINE].contains(&category) { 3 } else { 1 }, '\0');
     let name = parts.next().unwrap_or_default().to_owned();
     let file = parts.next().unwrap_or(if category == SPAN { SPAN_FILE } else { "" }).to_owned();
     Subject {

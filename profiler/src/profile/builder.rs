@@ -7,7 +7,7 @@ use super::{Function, Line, Location, Profile, Stack, Tally, Thread};
 use crate::intern::Interner;
 
 /// Each method gives the index that the part has in the finished profile.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Builder {
     functions: Interner<Function>,
     locations: Interner<Location>,

@@ -49,7 +49,7 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
         run: profile.run.clone(),
         health: profile.health.clone(),
         events: profile.events.clone(),
-        timeline: Timeline { moments: moments.collect(), overflowed: profile.timeline.overflowed },
+        timeline: Timeline { moments: moments.collect(), ..profile.timeline },
         markers: profile.markers.clone(),
         ..Profile::default()
     }))

@@ -7,10 +7,12 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::graph::estimate::{self, Lines};
-use super::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, ShownAs, Thread};
+use super::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, Thread};
 
 /// In a stack, a span is a Python function of this file.
 pub const SPAN_FILE: &str = "<span>";
+pub const ELAPSED: &str = "elapsed";
+pub const RUNNING: &str = "running";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Markers {
@@ -84,6 +86,42 @@ pub struct Calls {
     pub caller: Option<u32>,
     /// Its function is an index into the subjects, as the caller is.
     pub figures: Node,
+    /// The time for which it had its thread, where `figures` has more: a span in a task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running: Option<Times>,
+    /// The time with its awaits, where `figures` has less: a coroutine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elapsed: Option<Times>,
+}
+
+/// In nanoseconds: without what it calls, and with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Times {
+    pub own: u64,
+    pub total: u64,
+}
+
+impl Times {
+    pub fn add(&mut self, other: Self) {
+        (self.own, self.total) = (self.own.saturating_add(other.own), self.total.saturating_add(other.total));
+    }
+}
+
+/// The exact times of a traced function or a span, with all that it calls.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Seconds {
+    pub running_seconds: f64,
+    pub elapsed_seconds: f64,
+}
+
+impl Calls {
+    /// Its figures with awaits, as event 0, and without them, as event 1.
+    fn nodes(&self) -> [Node; 2] {
+        [(0, self.elapsed), (1, self.running)].map(|(event, times)| {
+            let Times { own, total } = times.unwrap_or(Times { own: self.figures.own, total: self.figures.total });
+            Node { event, own, total, ..self.figures }
+        })
+    }
 }
 
 impl Markers {
@@ -101,7 +139,8 @@ impl Markers {
                 && marker.time_ns < LONGEST_NS
                 && !matches!(marker.shape, Shape::Slice(LONGEST_NS..))
         };
-        let sum = super::graph::sum(self.calls.iter().map(|calls| calls.figures.own.max(calls.figures.total)));
+        let longest = |calls: &Calls| calls.nodes().iter().fold(0, |most, node| node.own.max(node.total).max(most));
+        let sum = super::graph::sum(self.calls.iter().map(longest));
         self.list.iter().all(is_sound)
             && sum < LONGEST_NS
             && self.calls.iter().all(|calls| is_subject(calls.figures.function) && calls.caller.is_none_or(is_subject))
@@ -116,9 +155,10 @@ impl Markers {
             time_ns: marker.time_ns.saturating_add(offset_ns),
             ..marker
         }));
-        self.calls.extend(other.calls.iter().map(|Calls { caller, figures }| Calls {
-            caller: caller.map(|caller| caller + subjects),
-            figures: Node { function: figures.function + subjects, ..*figures },
+        self.calls.extend(other.calls.iter().map(|calls| Calls {
+            caller: calls.caller.map(|caller| caller + subjects),
+            figures: Node { function: calls.figures.function + subjects, ..calls.figures },
+            ..*calls
         }));
         self.subjects.extend(other.subjects);
         self.tracks.extend(other.tracks);
@@ -136,7 +176,20 @@ impl Markers {
         counts
     }
 
-    /// The exact figures as a profile of their own, like one that was read from pstats.
+    /// By name and file.
+    pub fn seconds(&self) -> FxHashMap<(&str, &str), Seconds> {
+        let mut sums = FxHashMap::<_, Seconds>::default();
+        for calls in self.calls.iter().filter(|calls| calls.caller.is_none()) {
+            let Subject { name, file, .. } = &self.subjects[calls.figures.function as usize];
+            let (sum, [elapsed, running]) = (sums.entry((name.as_str(), file.as_str())).or_default(), calls.nodes());
+            sum.elapsed_seconds += elapsed.total as f64 / 1e9;
+            sum.running_seconds += running.total as f64 / 1e9;
+        }
+        sums
+    }
+
+    /// The exact figures as a profile of their own, like one that was read from pstats. Its event is
+    /// [`ELAPSED`], and where something awaited it also has [`RUNNING`].
     pub fn traced(&self, of: &Profile) -> Profile {
         let (mut builder, mut lines) = (Builder::default(), Lines::default());
         // `None` for a name that its file defines more than once.
@@ -153,20 +206,23 @@ impl Markers {
             function
         };
         let mut sums = IndexMap::<_, Node>::new();
-        for Calls { caller, figures } in &self.calls {
-            let (caller, function) = (caller.map(&mut function_of), function_of(figures.function));
-            sums.entry((caller, function)).or_insert(Node::empty(0, function)).add(figures);
+        let has_awaits = self.calls.iter().any(|calls| calls.running.or(calls.elapsed).is_some());
+        let names: &[&str] = if has_awaits { &[ELAPSED, RUNNING] } else { &[ELAPSED] };
+        for calls in &self.calls {
+            let (caller, function) = (calls.caller.map(&mut function_of), function_of(calls.figures.function));
+            for node in &calls.nodes()[..names.len()] {
+                sums.entry((caller, function, node.event)).or_insert(Node::empty(node.event, function)).add(node);
+            }
         }
         let graph = CallGraph {
-            nodes: sums.iter().filter(|((caller, _), _)| caller.is_none()).map(|(_, &node)| node).collect(),
-            edges: sums.iter().filter_map(|(&(caller, _), &callee)| Some(Edge { caller: caller?, callee })).collect(),
+            nodes: sums.iter().filter(|((caller, ..), _)| caller.is_none()).map(|(_, &node)| node).collect(),
+            edges: sums.iter().filter_map(|(&(caller, ..), &callee)| Some(Edge { caller: caller?, callee })).collect(),
         };
         let thread = builder.thread(Thread::default());
         estimate::add_stacks(&mut builder, thread, &graph, &lines);
-        let event = Event { shown_as: ShownAs::Microseconds, ..Event::recorded("traced time", Role::Elapsed) };
         builder.finish(Profile {
             run: of.run.clone(),
-            events: vec![event],
+            events: names.iter().map(|name| Event::recorded(name, Role::Elapsed)).collect(),
             call_graph: Some(graph),
             ..Profile::default()
         })

@@ -3,6 +3,7 @@
 mod builder;
 pub mod columns;
 mod copying;
+pub mod coverage;
 mod event;
 mod file_labels;
 pub mod filtered;
@@ -14,6 +15,7 @@ pub mod names;
 mod run;
 mod selection;
 mod sources;
+pub mod thinning;
 pub mod totals;
 pub mod view;
 
@@ -143,8 +145,10 @@ pub struct Tally {
 pub struct Timeline {
     /// In order of time. Empty for a profile from another tool.
     pub moments: Vec<Moment>,
-    /// It was thinned to fit, so each moment stands for several samples.
+    /// It was thinned to fit, so a moment may stand for several samples.
     pub overflowed: bool,
+    /// If it was thinned, it still has every sample from before this time.
+    pub whole_until_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

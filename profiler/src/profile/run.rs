@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Sources;
+use super::coverage::{Coverage, Stretch};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,7 +15,11 @@ pub struct Run {
     pub started_unix_ns: i64,
     /// `CLOCK_MONOTONIC` at the timeline's zero, or 0, as when runs were merged.
     pub started_monotonic_ns: u64,
+    /// The length of the timeline, with its pauses. Rates are for [`Run::sampled_seconds`].
     pub duration_seconds: f64,
+    /// `None` if all of the duration was sampled, and not in regions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coverage: Option<Coverage>,
     /// The CPU time that the targets used meanwhile.
     pub cpu_seconds: f64,
     /// A phrase such as `pid 12 (python3)`, or the executable that was started.
@@ -41,6 +46,32 @@ pub struct Run {
 impl Run {
     pub fn started(&self) -> Option<Timestamp> {
         Timestamp::from_nanosecond(self.started_unix_ns.into()).ok().filter(|_| self.started_unix_ns != 0)
+    }
+
+    /// The duration without pauses, and without the time between regions.
+    pub fn sampled_seconds(&self) -> f64 {
+        self.coverage.as_ref().map_or(self.duration_seconds, |coverage| coverage.sampled_ns() as f64 / 1e9)
+    }
+
+    /// `None` unless it was cut to regions that mark a piece of work each.
+    pub fn region_entries(&self) -> Option<u64> {
+        self.coverage.as_ref().map(Coverage::entries).filter(|&entries| entries > 0)
+    }
+
+    /// That of runs that are laid end to end. Entries count only if each has some.
+    pub fn joined_coverage(runs: &[&Self]) -> Option<Coverage> {
+        let has_entries = runs.iter().all(|run| run.region_entries().is_some());
+        let (mut joined, mut offset_ns) = (Coverage::default(), 0u64);
+        for run in runs {
+            let duration_ns = (run.duration_seconds * 1e9) as u64;
+            let whole = Coverage::from_iter([Stretch::whole(0, duration_ns, 0)]);
+            for stretch in run.coverage.as_ref().unwrap_or(&whole).stretches() {
+                let [start_ns, end_ns] = [stretch.start_ns, stretch.end_ns].map(|time| time.saturating_add(offset_ns));
+                joined.push(Stretch { start_ns, end_ns, entries: stretch.entries * u64::from(has_entries), ..stretch });
+            }
+            offset_ns = offset_ns.saturating_add(duration_ns);
+        }
+        runs.iter().any(|run| run.coverage.is_some()).then_some(joined)
     }
 }
 

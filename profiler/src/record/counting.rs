@@ -22,14 +22,21 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     }
 
     let Some(timeline) = &raw.timeline else { return };
-    for moment in &timeline.moments {
-        let (event, tallies) = tallies_of[moment.tally.0 as usize].clone();
+    let mut whole_until_ns = u64::MAX;
+    for moment in timeline.moments() {
+        let (event, tallies) = tallies_of[moment.tally as usize].clone();
         let weight = scaled(event, moment.weight);
         // A clock's sample comes at the end of the time that it stands for.
         let is_clock = profile.events[profile.tallies[tallies.end - 1].event as usize].role == Role::CpuTime;
         let time_ns = moment.time_ns.saturating_sub(run.started_monotonic_ns + if is_clock { weight } else { 0 });
+        if timeline.thinned_from_ns().is_some_and(|from_ns| moment.time_ns >= from_ns) {
+            whole_until_ns = whole_until_ns.min(time_ns);
+        }
         profile.timeline.moments.extend(tallies.map(|tally| Moment { time_ns, tally: tally as u32, weight }));
     }
     profile.timeline.moments.sort_by_key(|moment| moment.time_ns);
-    profile.timeline.overflowed = timeline.has_overflowed();
+    if let Some(from_ns) = timeline.thinned_from_ns() {
+        profile.timeline.overflowed = true;
+        profile.timeline.whole_until_ns = whole_until_ns.min(from_ns.saturating_sub(run.started_monotonic_ns));
+    }
 }

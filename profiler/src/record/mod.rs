@@ -30,7 +30,6 @@ mod stacks;
 mod start;
 pub mod target;
 mod threads;
-mod timeline;
 mod waits;
 mod warnings;
 mod weights;

@@ -6,10 +6,11 @@ use super::{Recorder, now_ns};
 use crate::events::Trigger;
 
 impl Recorder {
-    /// Until [`Recorder::resume`], no sample is taken, and waits and CPU time do not count. The
+    /// Until [`Recorder::resume`], no sample is taken, and waits, CPU time and sampled time do not count. The
     /// duration does, so that the timeline keeps to the clock. [`Recorder::work`] must still be called.
     pub fn pause(&mut self) {
-        self.window.was_paused = true;
+        self.window.stretch_until(now_ns()).into_iter().for_each(|stretch| self.window.coverage.push(stretch));
+        (self.window.was_paused, self.window.sampled_since_ns) = (true, None);
         self.stop_sampling();
     }
 
@@ -18,6 +19,7 @@ impl Recorder {
             return Ok(());
         }
         self.catch_up();
+        self.window.sampled_since_ns = Some(now_ns());
         self.start_sampling()
     }
 

@@ -11,10 +11,11 @@ use super::python_functions::PythonFunctions;
 use super::sightings::{SightingId, Sightings};
 use super::target::{Mapping, ModuleId, Modules, Process};
 use super::threads::{self, RawThread};
-use super::timeline::RawTimeline;
 use crate::ids::{FileAddress, Tid};
 use crate::intern::{Interner, intern};
+use crate::profile::Moment;
 use crate::profile::health::Truncation;
+use crate::profile::thinning::TimelineBuilder;
 use crate::python::{self, Owner};
 
 /// A frame, in terms that hold in any process.
@@ -67,7 +68,7 @@ pub struct Stacks {
     /// By event, thread and stack.
     pub counts: IndexMap<(u8, u32, u32), Count, FxBuildHasher>,
     /// `None` if no output needs it.
-    pub timeline: Option<RawTimeline>,
+    pub timeline: Option<TimelineBuilder>,
     /// Buffers that are reused from sample to sample.
     current: RawStack,
     mappings: Vec<Mapping>,
@@ -136,7 +137,7 @@ impl Stacks {
     pub fn add_weight(&mut self, tally: TallyId, weight: u64, time_ns: u64) {
         let Some((&(event, ..), count)) = self.counts.get_index_mut(tally.0 as usize) else { return };
         count.weight += weight;
-        self.timeline.iter_mut().for_each(|timeline| timeline.add(event, time_ns, weight, tally));
+        self.timeline.iter_mut().for_each(|timeline| timeline.add(event, Moment { time_ns, tally: tally.0, weight }));
     }
 
     /// Makes a tally like one of `earlier`'s, with nothing counted yet.

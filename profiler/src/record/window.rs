@@ -14,6 +14,7 @@ use super::stacks::{Place, Stacks};
 use super::{Names, Recorder, Snapshot, account, events_of};
 use crate::events::Trigger;
 use crate::ids::FileAddress;
+use crate::profile::coverage::{Coverage, Stretch};
 use crate::profile::{Profile, Run};
 use crate::symbols;
 
@@ -29,6 +30,10 @@ pub struct Window {
     /// The descendants that attaching passed over, because the owner may not trace them.
     pub refused_at_start: u64,
     pub was_paused: bool,
+    /// The stretches that a pause has ended.
+    pub coverage: Coverage,
+    /// The start of the stretch that goes on. `None` in a pause.
+    pub sampled_since_ns: Option<u64>,
     pub missing_waits: Option<String>,
     /// For each event whose rate was lowered, how many more samples the earlier rates gave, and a warning.
     pub slower_rates: [Option<(f64, String)>; MAX_EVENTS],
@@ -37,7 +42,14 @@ pub struct Window {
 impl Window {
     pub fn starting_now() -> Self {
         let started_unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as i64);
-        Self { started_ns: now_ns(), started_unix_ns, ..Self::default() }
+        let started_ns = now_ns();
+        Self { started_ns, started_unix_ns, sampled_since_ns: Some(started_ns), ..Self::default() }
+    }
+
+    /// The stretch that goes on, up to `time_ns`.
+    pub fn stretch_until(&self, time_ns: u64) -> Option<Stretch> {
+        let since_ns = self.sampled_since_ns?;
+        Some(Stretch::whole(since_ns - self.started_ns, time_ns.saturating_sub(self.started_ns), 0))
     }
 
     pub fn note_slower_rate(&mut self, event: usize, more_samples: f64, note: &str) {
@@ -74,7 +86,8 @@ impl Recorder {
         }
         self.catch_up();
         let earlier_counters = self.counters_so_far()?;
-        let next = Window { earlier_counters, was_paused: self.is_paused, ..Window::starting_now() };
+        let mut next = Window { earlier_counters, was_paused: self.is_paused, ..Window::starting_now() };
+        next.sampled_since_ns.take_if(|_| self.is_paused);
         self.reader.count_unfinished_waits();
         let snapshot = self.account(next.started_ns, earlier_counters);
         (self.window, self.earlier_samples) = (next, self.samples_so_far());
@@ -155,6 +168,9 @@ impl Recorder {
             started_unix_ns: window.started_unix_ns,
             started_monotonic_ns: window.started_ns,
             duration_seconds: Duration::from_nanos(ended_ns.saturating_sub(window.started_ns)).as_secs_f64(),
+            coverage: window
+                .was_paused
+                .then(|| window.coverage.stretches().chain(window.stretch_until(ended_ns)).collect()),
             cpu_seconds: cpu_time.as_secs_f64(),
             ..self.settings.run.clone()
         };

@@ -51,11 +51,11 @@ def fitting_number(process: Process) -> int:
 
 
 def record_loop(process: Process, number: int, options: list[str]) -> Profile:
-    """Records the process, with the loop as the one region."""
+    """Records the process, with the loop as a region that is entered at each turn."""
     recorder = Recorder(options, RECORDER_SECONDS, RECORDER_SECONDS, pid=process.pid)
     try:
         for kind, time_ns in zip("+-", process.run("t", number)):
-            recorder.link.records.append(f'["{kind}",{process.pid},0,{time_ns}]')
+            recorder.link.records.append(f'["{kind}",{process.pid},0,{time_ns},null,null,{number}]')
         return Profile(recorder.ask("stop"))
     finally:
         recorder.end()

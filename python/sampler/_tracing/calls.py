@@ -65,8 +65,11 @@ class Calls:
         self._names[key] = name, code
         return name
 
-    def begin(self, kind: str, name: str, args: str | None) -> None:
-        """`kind` is "C" for a call, and "c" where a generator or coroutine resumes."""
+    def begin(self, kind: str, name: str, args: str | None, key: int = 0) -> None:
+        """`kind` is "C" for a call, and "c" where a generator or coroutine resumes.
+
+        `key` is that which `end` had when the coroutine was suspended.
+        """
         thread = get_ident()
         if active is not self or not _channel.active or thread in describing:
             return
@@ -75,10 +78,14 @@ class Calls:
         if stack is None:
             stack = _open[thread] = []
         stack.append((name, track))
-        _channel.push(f'["{kind}",{track},{monotonic_ns()},{name},{args or "null"}]')
+        rest = f"null,{key}" if key else args or "null"
+        _channel.push(f'["{kind}",{track},{monotonic_ns()},{name},{rest}]')
 
-    def end(self, name: str, args: str | None) -> None:
-        """A call that began before the region is left out."""
+    def end(self, name: str, args: str | None, key: int = 0) -> None:
+        """A call that began before the region is left out.
+
+        A coroutine that is suspended by an await has a `key`, which no other has meanwhile.
+        """
         now = monotonic_ns()
         thread = get_ident()
         stack = _open.get(thread)
@@ -92,7 +99,11 @@ class Calls:
             _, track = stack.pop(index)
         except IndexError:
             return
-        _channel.push(f'["R",{track},{now},{name},{args or "null"}]')
+        if key:
+            task = _channel.task_track(_channel.current_task()) or track
+            _channel.push(f'["A",{track},{now},{name},null,[{key},{task}]]')
+        else:
+            _channel.push(f'["R",{track},{now},{name},{args or "null"}]')
         if _channel.in_child and not stack:
             _channel.flush()
 

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, Callable
 
 from .calls import Calls, arguments, c_name, chosen, result
+from .suspension import CAN_AWAIT, is_await
 
 # The ids that have no agreed use. cProfile, coverage and debuggers count on theirs being free.
 _TOOL_IDS = (4, 3)
@@ -76,7 +77,7 @@ def _callbacks(calls: Calls) -> dict[int, Callable[..., object]]:
     def resume(code: CodeType, _offset: int) -> object:
         if (name := name_of(code)) is None:
             return disable
-        begin("c", name, None)
+        begin("c", name, None, id(sys._getframe(1)) if code.co_flags & CAN_AWAIT else 0)
         return None
 
     def return_(code: CodeType, _offset: int, value: object) -> object:
@@ -85,15 +86,16 @@ def _callbacks(calls: Calls) -> dict[int, Callable[..., object]]:
         end(name, result(value) if log_return else None)
         return None
 
-    def yield_(code: CodeType, _offset: int, _value: object) -> object:
+    def yield_(code: CodeType, offset: int, _value: object) -> object:
         if (name := name_of(code)) is None:
             return disable
-        end(name, None)
+        awaits = code.co_flags & CAN_AWAIT and is_await(code, offset)
+        end(name, None, id(sys._getframe(1)) if awaits else 0)
         return None
 
     def throw(code: CodeType, _offset: int, _error: BaseException) -> None:
         if name := name_of(code):
-            begin("c", name, None)
+            begin("c", name, None, id(sys._getframe(1)) if code.co_flags & CAN_AWAIT else 0)
 
     def unwind(code: CodeType, _offset: int, _error: BaseException) -> None:
         if name := name_of(code):

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any, Callable
 
 from .calls import Calls, arguments, c_name, result
+from .suspension import CAN_AWAIT, is_await
 
 Hook = Callable[[FrameType, str, Any], object]
 
@@ -77,13 +78,14 @@ class ProfileHook:
             if event == "call":
                 if name := name_of(code):
                     if _is_resumed(frame):
-                        begin("c", name, None)
+                        begin("c", name, None, id(frame) if code.co_flags & CAN_AWAIT else 0)
                     else:
                         begin("C", name, arguments(frame) if log_args else None)
             elif event == "return":
                 if name := name_of(code):
                     has_result = log_return and code.co_code[frame.f_lasti] == _RETURN_VALUE
-                    end(name, result(value) if has_result else None)
+                    awaits = code.co_flags & CAN_AWAIT and is_await(code, frame.f_lasti)
+                    end(name, result(value) if has_result else None, id(frame) if awaits else 0)
             elif log_c_calls and (name := c_name(value)):
                 if event == "c_call":
                     begin("C", name, None)

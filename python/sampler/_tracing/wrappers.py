@@ -55,7 +55,7 @@ class _Target:
         except (TypeError, ValueError):
             self._signature = None
 
-    def begin(self, arguments: Arguments | None) -> calls.Calls | None:
+    def begin(self, arguments: Arguments | None, key: int = 0) -> calls.Calls | None:
         """Reports a call, or with no arguments a resumption, unless a hook is going to."""
         active = calls.active
         if active is None or get_ident() in describing:
@@ -63,13 +63,13 @@ class _Target:
         if self._code is not None and active.name_of(self._code) and active.is_hooked():
             return None
         logged = self._describe(*arguments) if arguments and active.settings.log_args else None
-        active.begin("C" if arguments else "c", self._name, logged)
+        active.begin("C" if arguments else "c", self._name, logged, 0 if arguments else key)
         return active
 
-    def end(self, begun: calls.Calls | None, value: object) -> None:
+    def end(self, begun: calls.Calls | None, value: object, key: int = 0) -> None:
         if begun is not None and begun is calls.active:
             is_logged = begun.settings.log_return and value is not _NO_RESULT
-            begun.end(self._name, calls.result(value) if is_logged else None)
+            begun.end(self._name, calls.result(value) if is_logged else None, key)
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         values: Any = {"args": args, "kwargs": kwargs}
@@ -108,18 +108,21 @@ def _steps(
     """`yield from inner`, which reports each step."""
     # Values wait in a list, so that this frame does not keep alive what it has passed on.
     step, passing = inner.send, [None]
+    is_generator = isinstance(inner, types.GeneratorType) and not inspect.isawaitable(inner)
+    key = 0 if is_generator else id(inner)
     while True:
-        value = _NO_RESULT
-        begun = calls.active and target.begin(arguments)
+        value, suspended = _NO_RESULT, 0
+        begun = calls.active and target.begin(arguments, key)
         arguments = None
         try:
             passing.append(step(passing.pop()))
+            suspended = key
         except StopIteration as stop:
             value = stop.value if has_result else _NO_RESULT
             return stop.value
         finally:
             if begun:
-                target.end(begun, value)
+                target.end(begun, value, suspended)
         try:
             passing.append((yield passing.pop()))
             step = inner.send

@@ -87,7 +87,8 @@ pub fn has_drift(comparison: &Comparison) -> bool {
 pub fn basis(comparison: &Comparison) -> String {
     let per = match comparison.per {
         Per::Run => "for whole runs",
-        Per::Second => "for each second (if the load was as much as it could take, give --work)",
+        Per::Second => "for each second sampled (if the load was as much as it could take, give --work)",
+        Per::Entry => "for each entry into a region",
         Per::Share => "as shares",
         Per::Item => "for each item of work",
     };

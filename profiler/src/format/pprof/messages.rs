@@ -162,6 +162,8 @@ pub struct Extension {
     /// [`Markers`](crate::profile::markers::Markers) as JSON, or empty.
     #[prost(string, tag = "12")]
     pub markers: String,
+    #[prost(uint64, tag = "13")]
+    pub timeline_whole_until_ns: u64,
 }
 
 /// The names of these fields, and of those within them, are part of the format.

@@ -65,7 +65,7 @@ impl<'a> Plain<'_, 'a> {
             let file = messages::Profile {
                 // A server may take two files of one series and millisecond for copies.
                 time_nanos: run.started_unix_ns + index * 1_000_000,
-                duration_nanos: (run.duration_seconds * 1e9) as i64,
+                duration_nanos: (run.sampled_seconds() * 1e9) as i64,
                 period,
                 ..self.message(part, &labels)
             };

@@ -265,5 +265,9 @@ fn timeline(extension: &Extension, tallies: &Tallies) -> Option<Timeline> {
             weight: *extension.moment_weights.get(index).filter(|&&weight| weight < 1 << 62)?,
         });
     }
-    Some(Timeline { moments, overflowed: extension.timeline_overflowed })
+    Some(Timeline {
+        moments,
+        overflowed: extension.timeline_overflowed,
+        whole_until_ns: extension.timeline_whole_until_ns,
+    })
 }

@@ -62,6 +62,7 @@ fn random_profile(random: &mut Random) -> Profile {
     (rest.run.tags, rest.run.duration_seconds) =
         (vec![Tag::parse("a=b=c").unwrap()], f64::from(random.below(999)) / 7.0);
     rest.timeline.overflowed = random.below(2) == 0;
+    rest.timeline.whole_until_ns = 7 * u64::from(rest.timeline.overflowed);
     builder.finish(rest)
 }
 

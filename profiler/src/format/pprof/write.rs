@@ -26,7 +26,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut strings = Strings(Interner::from_iter([String::new()]));
     let mut file = messages::Profile {
         time_nanos: profile.run.started_unix_ns,
-        duration_nanos: (profile.run.duration_seconds * 1e9) as i64,
+        duration_nanos: (profile.run.sampled_seconds() * 1e9) as i64,
         comments: profile.run.tags.iter().map(|tag| strings.of(&tag.to_string())).collect(),
         ..messages::Profile::default()
     };
@@ -202,4 +202,5 @@ fn add_timeline(profile: &Profile, sample_of_tally: &[u32], extension: &mut Exte
         extension.moment_weights.push(moment.weight);
     }
     extension.timeline_overflowed = profile.timeline.overflowed;
+    extension.timeline_whole_until_ns = profile.timeline.whole_until_ns;
 }

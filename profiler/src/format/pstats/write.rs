@@ -9,11 +9,28 @@ use super::{CALLS_ARE_SAMPLES, NO_FILE, SECONDS};
 use crate::format::graph_names::distinct_names;
 use crate::format::text::printable;
 use crate::profile::graph::{self, ROOT_NAME, exact};
+use crate::profile::markers::{ELAPSED, RUNNING};
 use crate::profile::view::View;
-use crate::profile::{Edge, Function, Node, Profile, Role};
+use crate::profile::{CallGraph, Edge, Function, Node, Profile, Role};
+
+/// A file has room for two times. Of traced coroutines these are the own running time and the whole elapsed time.
+fn graph_of(view: &View<'_>) -> CallGraph {
+    let mut graph = graph::of(view, view.event_index);
+    let running = view.profile.events.iter().position(|event| event.name == RUNNING);
+    if let Some(running) = running.filter(|_| view.event.name == ELAPSED) {
+        let CallGraph { nodes, edges } = graph::of(view, running as u32);
+        let of_edges = edges.iter().map(|edge| ((Some(edge.caller), edge.callee.function), edge.callee.own));
+        let own: FxHashMap<_, _> = nodes.iter().map(|node| ((None, node.function), node.own)).chain(of_edges).collect();
+        let callees = graph.edges.iter_mut().map(|edge| (Some(edge.caller), &mut edge.callee));
+        for (caller, node) in graph.nodes.iter_mut().map(|node| (None, node)).chain(callees) {
+            node.own = own.get(&(caller, node.function)).copied().unwrap_or(0);
+        }
+    }
+    graph
+}
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let graph = graph::of(view, view.event_index);
+    let graph = graph_of(view);
     let (weight_of_a_second, mut legend) = scale(view);
     if exact::graph(view).is_none() {
         legend += CALLS_ARE_SAMPLES;

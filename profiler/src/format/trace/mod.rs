@@ -57,7 +57,7 @@ fn build<'a>(view: &View<'a>) -> io::Result<Trace<'a>> {
     });
     let (mut processes, layout, is_length_the_weight) = match timed {
         Some(processes) if view.profile.timeline.overflowed => {
-            notes.push("Thinned: one sample stands for several, so sums are right only on average".to_owned());
+            notes.push("Thinned: one sample may stand for several, so times are approximate".to_owned());
             (processes, Layout::Thinned, view.event.is_time())
         }
         Some(processes) => (processes, Layout::Timeline, view.event.is_time()),
@@ -116,7 +116,7 @@ fn placing_in_time(view: &View<'_>) -> Placing {
     };
     if !view.event.is_time() {
         let (samples, weight) = sums(&|event| profile.events[event] == *view.event);
-        let known = [profile.run.cpu_seconds, profile.run.duration_seconds].into_iter().find(|&seconds| seconds > 0.0);
+        let known = [profile.run.cpu_seconds, profile.run.sampled_seconds()].into_iter().find(|&seconds| seconds > 0.0);
         return Placing::Counts { usual_ns_per_unit: known.unwrap_or(samples / 1e3) * 1e9 / weight };
     }
     let (samples, weight) = sums(&|event| profile.events[event].role == Role::CpuTime);

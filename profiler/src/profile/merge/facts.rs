@@ -30,6 +30,7 @@ pub fn run_of(profiles: &[Profile]) -> Run {
         // The merged timeline has no gaps, and so keeps to no clock.
         started_monotonic_ns: 0,
         duration_seconds: runs().map(|run| run.duration_seconds).sum(),
+        coverage: Run::joined_coverage(&Vec::from_iter(runs())),
         cpu_seconds: runs().map(|run| run.cpu_seconds).sum(),
         target: list(|run| &run.target),
         is_whole_command: runs().all(|run| run.is_whole_command),

@@ -48,7 +48,7 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
     let events = profiles[0].events.clone();
     profiles.sort_by_key(|profile| profile.run.started_unix_ns);
     let (run, health) = (facts::run_of(&profiles), facts::health_of(&profiles));
-    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::default(), Markers::default());
+    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::new(&events), Markers::default());
     let mut figures = profiles[0].call_graph.as_ref().map(|_| Figures::default());
     for mut profile in profiles {
         let places = places_of(&profile.events, &events).unwrap_or_default();
@@ -56,20 +56,19 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
         if let Some((graph, figures)) = profile.call_graph.as_ref().zip(figures.as_mut()) {
             add_graph(graph, &places, &functions, figures);
         }
-        let moments = profile.timeline.moments.iter();
-        let moments = moments.map(|moment| Moment { tally: tallies[moment.tally as usize], ..*moment });
+        let merged = |tally: usize| (places[profile.tallies[tally].event as usize] as u8, tallies[tally]);
         markers.append(profile.markers, axis.end_ns);
-        axis.append(moments, profile.run.duration_seconds, profile.timeline.overflowed);
+        axis.append(&profile.timeline, profile.run.duration_seconds, merged);
     }
-    let mut merged = builder.finish(Profile {
+    let merged = builder.finish(Profile {
         run,
         health,
         events,
+        timeline: axis.finish(),
         markers,
         call_graph: figures.map(graph_of),
         ..Profile::default()
     });
-    merged.timeline = axis.finish(&merged);
     merged.check_totals().map(|()| merged)
 }
 

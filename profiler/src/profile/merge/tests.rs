@@ -1,5 +1,5 @@
-use super::timeline::MOST_MOMENTS;
 use super::*;
+use crate::profile::thinning::MOST_MOMENTS;
 use crate::profile::{Function, Line, Location, Role, Stack, Thread};
 
 /// Each function is a stack with a weight of 10 for the first event, and of 20 for the second.

@@ -8,7 +8,10 @@ function showFacts(profile) {
   const when = started && started.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
   const tags = run.tags.map(({ key, value }) => (value === null ? key : `${key}=${value}`)).join(", ");
   const events = profile.events.map((event) => event.name).join(", ");
-  const [duration, cpuTime] = [run.duration_seconds, run.cpu_seconds].map((time) => time > 0 && timeText(time * 1e9));
+  const [whole, cpuTime] = [run.duration_seconds, run.cpu_seconds].map((time) => time > 0 && timeText(time * 1e9));
+  const covered = (field) => run.coverage.reduce((sum, stretch) => sum + stretch[field], 0);
+  const sampled = run.coverage ? timeText(covered("sampled_ns")) : whole;
+  const entries = run.coverage && covered("entries") > 0 && countText(covered("entries"));
   const title = titleOf(run);
   document.title = `${title} · sampler`;
   byId("title").textContent = title;
@@ -16,7 +19,7 @@ function showFacts(profile) {
 
   const isWhole = health && health.complete >= 0.99 * health.taken;
   const headline = [
-    ["duration", duration],
+    [sampled === whole ? "duration" : "sampled time", sampled],
     ["CPU time", cpuTime],
     ["samples", health && countText(health.taken)],
     ["complete stacks", health?.taken > 0 && percentText(health.complete, health.taken), isWhole ? ".good" : ".warn"],
@@ -27,7 +30,8 @@ function showFacts(profile) {
 
   fillCard("run", "Run", [
     ["Target", run.target], ["Command line", run.command_line.join(" ")], ["Events", events], ["Started", when],
-    ["Duration", duration], ["CPU time", cpuTime], ["Host", run.host], ["CPU", run.cpu], ["Kernel", run.kernel],
+    ["Duration", whole], ["Sampled time", sampled !== whole && sampled], ["Region entries", entries],
+    ["CPU time", cpuTime], ["Host", run.host], ["CPU", run.cpu], ["Kernel", run.kernel],
     ["Tags", tags], ["Recorder", run.recorder],
   ]);
   fillCard("health", "Health", health ? healthFacts(health) : [["Not known", "This profile has no account of its samples."]]);

@@ -50,11 +50,11 @@ fn heading(state: &State) -> Vec<Line<'static>> {
     let account = format!(
         "{} samples in {:.0} s: {:.1}% complete, {} truncated, {} lost; {:.0}% of a CPU",
         health.taken,
-        run.duration_seconds,
+        run.sampled_seconds(),
         percent(health.complete, health.taken),
         health.truncated,
         health.lost,
-        100.0 * run.cpu_seconds / run.duration_seconds,
+        100.0 * run.cpu_seconds / run.sampled_seconds(),
     );
     let warning = health.warnings.first().map(|warning| printable(warning).into_owned()).unwrap_or_default();
     vec![title, account.dim().into(), warning.yellow().into()]

@@ -1,6 +1,9 @@
 //! Runs that outlive the command that started them.
 
+use std::time::Instant;
+
 use sampler_tests::{Process, Scratch, Test, Totals, test, wait_until};
+use serde_json::Value;
 
 use super::{User, assert_refused, start_agent};
 use crate::fixtures::{assert_about, assert_split, assert_worker, build_worker};
@@ -9,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         test!(is_read_while_it_runs_and_fetched_later),
         test!(a_pause_leaves_out_samples_and_time),
+        test!(rates_are_for_the_time_that_was_sampled),
         test!(ends_at_its_maximum_duration),
         test!(overlapping_runs_are_both_right),
         test!(cuts_add_up),
@@ -69,6 +73,43 @@ fn a_pause_leaves_out_samples_and_time(scratch: &Scratch) {
     let health = totals(&user, &cpu).run.health;
     assert_about("taken", health.taken, 600);
     assert_about("expected", health.expected.unwrap(), 600);
+}
+
+fn rates_are_for_the_time_that_was_sampled(scratch: &Scratch) {
+    let (_agent, user) = (start_agent(scratch, &[]), User::first(scratch));
+    let target = user.start_split(&[]);
+    let steady = user.start_run(&target, &["-F", "999"]);
+    let samples = || user.runs()[0]["samples"].as_u64().unwrap();
+    let pass_time = |more| {
+        let (start, goal) = (Instant::now(), samples() + more);
+        wait_until("there are more samples", || samples() >= goal);
+        start.elapsed().as_secs_f64()
+    };
+    let steer = |words: &[&str]| user.sampler(&[&["runs"], words].concat()).expect_status(0);
+    let start = Instant::now();
+    let paused = user.start_run(&target, &["-F", "999"]);
+    let before = pass_time(300);
+    steer(&["pause", &paused]);
+    let pause = pass_time(1500);
+    steer(&["resume", &paused]);
+    let sampled = before + pass_time(300);
+    steer(&["stop", &paused]);
+    let bounds = sampled..start.elapsed().as_secs_f64() - pause;
+    steer(&["fetch", &paused, "-o", "paused.pb.gz"]);
+    steer(&["fetch", &steady, "-o", "steady.pb.gz"]);
+
+    let json = |words: &[&str]| -> Value {
+        serde_json::from_str(&user.sampler(&[words, &["--format", "json"]].concat()).expect_status(0).stdout).unwrap()
+    };
+    let seconds = |words: &[&str], key: &str| json(&[&["report"], words].concat())["run"][key].as_f64().unwrap();
+    let sampled = seconds(&["paused.pb.gz"], "sampled_seconds");
+    assert!(bounds.contains(&sampled), "{sampled} s is not in {bounds:?}");
+    assert!(seconds(&["paused.pb.gz"], "duration_seconds") > sampled + pause);
+    let whole = sampled + seconds(&["steady.pb.gz"], "duration_seconds");
+    assert!((seconds(&["paused.pb.gz", "steady.pb.gz"], "sampled_seconds") - whole).abs() < 1e-3);
+    // With the pause, it would be over three times.
+    let total = &json(&["diff", "paused.pb.gz", "steady.pb.gz"])["total"];
+    assert!((0.6..1.7).contains(&(total["new"].as_f64().unwrap() / total["base"].as_f64().unwrap())), "{total}");
 }
 
 fn ends_at_its_maximum_duration(scratch: &Scratch) {

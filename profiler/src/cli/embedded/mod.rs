@@ -3,8 +3,10 @@
 //! Its standard input is a socket to that process. It is no interface for others: the package and
 //! this program come in one wheel, and change together.
 
+mod windows;
+
 use std::io::{self, stdin};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::thread;
@@ -15,6 +17,7 @@ use clap::value_parser;
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
+use self::windows::Windows;
 use super::session::Session;
 use super::setup::{Method, Setup, raise_descriptor_limit};
 use super::{Failure, outputs, values, view};
@@ -25,7 +28,7 @@ use crate::handle::Handle;
 use crate::ids::Pid;
 use crate::marking::{Collector, Command, Inlets};
 use crate::profile::Profile;
-use crate::readiness::wait_for_any;
+use crate::readiness::{is_readable, wait_for_any};
 use crate::record::{Target, now_ns, procfs};
 
 #[derive(clap::Args)]
@@ -57,7 +60,7 @@ pub struct Arguments {
     view: view::Arguments,
 }
 
-/// A recording that goes on, or one that reached its maximum duration.
+/// A recording that goes on, or the last window of one that reached its maximum duration.
 enum State {
     Recording(Session),
     Ended(Box<Profile>),
@@ -91,51 +94,61 @@ fn serve(arguments: &Arguments, setup: Setup, pid: Pid) -> Result<()> {
         .context("cannot listen for child processes' markers")?;
     let shortest_call_ns = arguments.min_duration.unwrap_or_default().as_nanos() as u64;
     let mut collector = Collector::new(arguments.max_markers as usize, shortest_call_ns);
+    let mut windows = Windows::new(setup.events())?;
     let session = Session::start(setup, Some(arguments.duration))?;
     let run_id = session.run_id().unwrap_or_else(id_from_clock);
     wire::send(inlets.main(), &json!({"run_id": run_id, "notes": session.notes()}), &[])?;
 
     let mut state = State::Recording(session);
     loop {
-        state = state.work(&inlets.descriptors(), arguments.duration, &mut collector)?;
+        state = state.work(&inlets, arguments.duration, &mut collector, &mut windows)?;
         let Ok(command) = inlets.read(&mut collector) else { return Ok(()) };
+        let Some(command) = command else { continue };
         let now = now_ns();
-        match (command, state) {
-            (Some(Command::Stop), State::Recording(session)) => {
-                return Ok(reply(collector.apply_to(&session.finish()?, now), arguments, inlets.main())?);
-            }
-            (Some(Command::Stop), State::Ended(profile)) => {
-                return Ok(reply(collector.apply_to(&profile, now), arguments, inlets.main())?);
-            }
-            (_, same) => state = same,
-        }
-        if command.is_some() {
-            let profile = match &mut state {
-                State::Recording(session) => collector.clone().apply_to(&session.snapshot()?.into_profile(), now),
-                State::Ended(profile) => collector.clone().apply_to(profile, now),
+        windows.catch_up()?;
+        if command == Command::Stop {
+            let last = match state {
+                State::Recording(session) => session.finish()?,
+                State::Ended(last) => *last,
             };
-            reply(profile, arguments, inlets.main())?;
+            return Ok(reply(windows.finish(last, collector, now), arguments, inlets.main())?);
         }
+        let last = match &mut state {
+            State::Recording(session) => session.snapshot()?.into_profile(),
+            State::Ended(last) => Profile::clone(last),
+        };
+        reply(windows.profile_so_far(last, &collector, now), arguments, inlets.main())?;
     }
 }
 
 impl State {
     /// Returns when one of `inlets` is readable, if not before.
-    fn work(self, inlets: &[BorrowedFd<'_>], duration: Duration, collector: &mut Collector) -> Result<Self> {
+    fn work(
+        self,
+        inlets: &Inlets,
+        duration: Duration,
+        collector: &mut Collector,
+        windows: &mut Windows,
+    ) -> Result<Self> {
         let Self::Recording(mut session) = self else {
-            wait_for_any(inlets.iter().copied(), None)?;
+            wait_for_any(inlets.descriptors(), None)?;
             return Ok(self);
         };
         let left = duration.saturating_sub(session.elapsed());
-        let cause = match (!left.is_zero()).then(|| session.work(inlets, left)) {
+        let work = || {
+            windows.work(&mut session, collector, is_readable(inlets.main()))?;
+            session.work(&inlets.descriptors(), left)
+        };
+        let cause = match (!left.is_zero()).then(work) {
             Some(Ok(())) => return Ok(Self::Recording(session)),
             Some(Err(error)) => format!("{error:#}"),
             None => format!("it reached its maximum duration of {} s; raise max_duration", duration.as_secs_f64()),
         };
         collector.until_ns = now_ns();
-        let mut profile = session.finish()?;
-        profile.health.get_or_insert_default().warnings.push(format!("the recording was cut short: {cause}"));
-        Ok(Self::Ended(profile.into()))
+        windows.catch_up()?;
+        let mut last = session.finish()?;
+        last.health.get_or_insert_default().warnings.push(format!("the recording was cut short: {cause}"));
+        Ok(Self::Ended(last.into()))
     }
 }
 

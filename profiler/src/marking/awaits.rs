@@ -1,0 +1,74 @@
+//! Joins the steps of a traced coroutine across its awaits, which gives its elapsed time.
+//!
+//! An await counts for the total of every traced coroutine that it suspends, and for the own time
+//! of the innermost. An async generator that has yielded awaits nothing.
+
+use serde_json::Value;
+
+use super::collector::{COROUTINE, Collector, MOST_ENTRIES, Place};
+use super::nesting::{Ended, Name, Open};
+use crate::profile::markers::{Shape, Times};
+
+/// A coroutine's steps before the current one.
+#[derive(Clone, Copy)]
+pub struct EarlierSteps {
+    /// The track of its task.
+    place: Place,
+    start_ns: u64,
+    running_ns: u64,
+}
+
+/// A coroutine in an await.
+#[derive(Clone)]
+pub struct Suspended {
+    /// It has no time or call of its own, and says which sums the await goes to.
+    step: Ended,
+    so_far: EarlierSteps,
+    since_ns: u64,
+}
+
+impl Collector {
+    /// `key` tells the coroutine from the others of its process, and `place` is its task's.
+    pub(super) fn suspend(&mut self, mut step: Ended, key: u64, place: Place, time_ns: u64) {
+        let suspended = &mut self.suspended[usize::from(place.pid == self.main_pid)];
+        if suspended.len() >= MOST_ENTRIES {
+            self.overflowed = true;
+            return;
+        }
+        let earlier = step.open.earlier.unwrap_or(EarlierSteps { place, start_ns: step.open.start_ns, running_ns: 0 });
+        let so_far = EarlierSteps { running_ns: earlier.running_ns.saturating_add(step.times.total), ..earlier };
+        step.open.is_new_call = false;
+        suspended.insert((place.pid, key), Suspended { step, so_far, since_ns: time_ns });
+    }
+
+    /// `None` unless it was suspended by an await.
+    pub(super) fn resume(&mut self, pid: u32, key: u64, name: &Name, time_ns: u64) -> Option<EarlierSteps> {
+        let suspended = self.suspended[usize::from(pid == self.main_pid)].remove(&(pid, key));
+        suspended.filter(|suspended| suspended.step.open.name == *name).map(|suspended| self.count(&suspended, time_ns))
+    }
+
+    /// Ends the coroutines that outlast a region, in the main process or in the others.
+    pub(super) fn end_awaits(&mut self, is_main_process: bool, time_ns: u64) {
+        for suspended in std::mem::take(&mut self.suspended[usize::from(is_main_process)]).into_values() {
+            let steps = self.count(&suspended, time_ns);
+            self.keep_whole_call(&suspended.step.open.name, steps, 0, time_ns.max(suspended.since_ns));
+        }
+    }
+
+    /// Puts a coroutine that has awaited on the timeline, from its first step to its last.
+    pub(super) fn keep_whole_call(&mut self, name: &Name, steps: EarlierSteps, last_step_ns: u64, end_ns: u64) {
+        let length_ns = end_ns.saturating_sub(steps.start_ns);
+        if length_ns >= self.shortest_call_ns {
+            let running_us = Value::from(steps.running_ns.saturating_add(last_step_ns) / 1000);
+            let arguments = [("running_us".to_owned(), running_us)].into_iter().collect();
+            let open = Open { name: name.clone(), start_ns: steps.start_ns, arguments, ..Open::default() };
+            self.keep(steps.place, COROUTINE, open, Shape::Slice(length_ns));
+        }
+    }
+
+    fn count(&mut self, Suspended { step, so_far, since_ns }: &Suspended, until_ns: u64) -> EarlierSteps {
+        let total = until_ns.saturating_sub(*since_ns);
+        self.sums[0].add(step, Times::default(), Times { own: if step.open.callee_awaits { 0 } else { total }, total });
+        *so_far
+    }
+}
