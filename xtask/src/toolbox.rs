@@ -22,7 +22,7 @@ const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg li
 const MORE_DEBIAN_PACKAGES: &str = "tests/apt-packages.txt";
 
 /// The linters are pinned so that a new release of theirs cannot fail an unchanged tree.
-const PYPI_PACKAGES: [&str; 5] = ["greenlet", "mypy==2.5.0", "py-spy", "pyinstaller", "ruff==0.17.8"];
+const PYPI_PACKAGES: [&str; 6] = ["cython", "greenlet", "mypy==2.5.0", "py-spy", "pyinstaller", "ruff==0.17.8"];
 
 /// Installs all that the end-to-end tests run, and says what cannot be had on this machine.
 pub fn install_for_tests() -> Result<()> {

@@ -13,6 +13,7 @@ use object::{LittleEndian as LE, ReadRef};
 use sampler_ebpf::memory::PAGE_BYTES;
 
 use super::compressed::decompress;
+use super::identity::identity;
 use super::mapped::{MappedFile, most_real_bytes};
 use crate::ids::FileAddress;
 
@@ -41,6 +42,7 @@ pub struct Elf {
     pub most_real_bytes: u64,
     /// The file's last bytes when it was opened, which are usually a section header.
     tail: Option<[u8; 64]>,
+    identity: OnceLock<String>,
 }
 
 struct Segment {
@@ -93,6 +95,7 @@ impl Elf {
             modified: None,
             most_real_bytes,
             tail: None,
+            identity: OnceLock::new(),
         };
         let data = parsed.data();
         let header =
@@ -126,6 +129,11 @@ impl Elf {
             Bytes::Mapped(bytes) => bytes,
             Bytes::Owned(bytes) => bytes,
         }
+    }
+
+    /// Equal for copies of one build, and different for other builds.
+    pub fn identity(&self) -> &str {
+        self.identity.get_or_init(|| identity(self))
     }
 
     /// Takes what was read so far out of resident memory.

@@ -50,6 +50,10 @@ impl<'a> Symbol<'a> {
         self.raw.st_bind() == elf::STB_LOCAL
     }
 
+    pub fn is_weak(&self) -> bool {
+        self.raw.st_bind() == elf::STB_WEAK
+    }
+
     pub fn is_function(&self) -> bool {
         matches!(self.raw.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
+use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::{Outputs, check_format_option, for_a_stream};
 use super::{Failure, values, view};
@@ -13,7 +14,7 @@ use crate::compare::{self, Gate, Per, Settings};
 use crate::files::Caller;
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
 use crate::format::read::name_of;
-use crate::profile::{Event, Profile, Tag};
+use crate::profile::{Event, Profile, Tag, unify_paths};
 use crate::ui::Messages;
 
 const REGRESSION: u8 = 3;
@@ -76,6 +77,20 @@ impl Options {
         view::check_shown(&self.view.clone().into_options()?, events)
     }
 
+    /// Refuses the view options that neither these outputs nor the table beside them have a use for.
+    pub fn check_effects(
+        &self,
+        paths: &[PathBuf],
+        format: Option<DiffFormat>,
+        messages: Messages,
+    ) -> Result<(), Failure> {
+        let formats = paths.iter().map(|path| format.map_or_else(|| format_of(path), Ok));
+        let mut formats = formats.collect::<Result<Vec<_>, _>>()?;
+        let has_table = (paths.is_empty() || !messages.quiet) && !paths.iter().any(|path| path.as_os_str() == "-");
+        formats.extend(has_table.then_some(DiffFormat::Txt));
+        effects::check(&self.view.given(), &formats.into_iter().map(Output::Comparison).collect::<Vec<_>>(), messages)
+    }
+
     pub fn needs_timeline(&self) -> bool {
         self.skip.is_some()
     }
@@ -136,9 +151,7 @@ fn compare_sides(
     format: Option<DiffFormat>,
     messages: Messages,
 ) -> Result<ExitCode, Failure> {
-    for name in options.view.of_one_profile() {
-        messages.warn(format_args!("--{name} does nothing in a comparison; give it to `sampler report`, for one side"));
-    }
+    options.check_effects(paths, format, messages)?;
     let view_options = options.view.into_options()?;
     let is_input = |path: &PathBuf| {
         path.canonicalize()
@@ -166,7 +179,8 @@ fn compare_sides(
         }
         Ok(inputs.into_iter().map(|input| input.profile).collect())
     };
-    let (base, new) = (read(sides[0])?, read(sides[1])?);
+    let (mut base, mut new) = (read(sides[0])?, read(sides[1])?);
+    unify_paths(new.iter_mut().chain(&mut base));
     let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
     let comparison =
         compare::compare([&base, &new], &view_options, Settings { per: options.per, work: options.work, names })?;

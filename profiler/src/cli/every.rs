@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 
 use super::cutter::Cutter;
+use super::effects::Output;
 use super::fresh_names::fit_for_a_name;
 use super::setup::Setup;
 use super::{Failure, outputs, values};
@@ -129,6 +130,10 @@ fn named_folder(outputs: &outputs::Arguments) -> Result<Option<PathBuf>, Failure
 }
 
 impl Every {
+    pub fn outputs(&self) -> impl Iterator<Item = Output> + use<> {
+        self.folder.as_ref().map(|_| Output::Recording).into_iter().chain(self.push.as_ref().map(|_| Output::Push))
+    }
+
     /// Only a window's own file has a timeline.
     pub fn needs_timeline(&self) -> bool {
         self.folder.is_some()

@@ -15,6 +15,7 @@ mod strobe;
 mod top;
 
 // Options that several take, and what comes of them.
+mod effects;
 mod every;
 mod fresh_names;
 mod inputs;

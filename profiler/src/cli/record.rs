@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::command::{Inheritance, Launch, exit_code};
 use super::cutter::Cutter;
+use super::effects::{self, Output};
 use super::every::Every;
 use super::outputs::Outputs;
 use super::session::Session;
@@ -28,7 +29,7 @@ pub struct Arguments {
     #[arg(last = true, help_heading = "Target", group = "target", value_name = "COMMAND")]
     command: Vec<OsString>,
     /// Under sudo, run COMMAND as root and not as the calling user
-    #[arg(long, help_heading = "Target")]
+    #[arg(long, help_heading = "Target", conflicts_with_all = ["pid", "cgroup", "all"])]
     as_root: bool,
 
     /// Stop after this long: 60, 1.5, 500ms, 2m [default: when the target ends, or at Ctrl-C]
@@ -49,13 +50,19 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
     let mut wanted_outputs = if arguments.every.is_given() { Vec::new() } else { arguments.outputs.named()? };
     let launch = Some(arguments.command).filter(|words| !words.is_empty()).map(Launch::find).transpose()?;
-    let options = arguments.view.into_options()?;
+    setup::check_as_root(arguments.as_root)?;
+    let (mut given, options) = (arguments.view.given(), arguments.view.into_options()?);
     let mut setup = arguments.setup.prepare(launch.as_ref(), messages)?;
     view::check_shown(&options, &setup.events())?;
     let every = arguments.every.check(&arguments.outputs, &setup, messages)?;
     if wanted_outputs.is_empty() && every.is_none() {
         wanted_outputs = arguments.outputs.defaults_for(&setup.subject, launch.is_none());
     }
+    let mut shown: Vec<_> = Output::recorded(wanted_outputs.iter().map(|&(_, format)| format)).collect();
+    shown.extend(every.iter().flat_map(Every::outputs));
+    shown.extend((!messages.quiet).then_some(if every.is_some() { Output::SummaryOfWindows } else { Output::Summary }));
+    given.extend(setup.given());
+    effects::check(&given, &shown, messages)?;
     Session::check_access(&setup)?;
     let caller = Caller::from_environment();
     let outputs = Outputs::open(wanted_outputs, caller.as_ref())?.keeping_everything();

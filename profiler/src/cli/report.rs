@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use regex::Regex;
 
+use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
@@ -55,6 +56,8 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
+    let mut given = arguments.view.given();
+    given.extend([arguments.tree.then_some("tree"), arguments.source.as_ref().map(|_| "source")].into_iter().flatten());
     let mut options = arguments.view.into_options()?;
     (options.tree_cutoff_percent, options.source) = (arguments.tree.then_some(arguments.cutoff), arguments.source);
     let mut wanted = arguments.outputs.named()?;
@@ -66,9 +69,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         wanted.push(("-".into(), format));
     }
     let (paths, formats): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
-    if (arguments.tree || options.source.is_some()) && !formats.contains(&Format::Txt) {
-        return Err(Failure::usage("--tree and --source shape the text report; add -o FILE.txt, or leave out -o"));
-    }
+    let shown = |&format| if format == Format::Txt && arguments.tree { Output::Tree } else { Output::File(format) };
+    effects::check(&given, &formats.iter().map(shown).collect::<Vec<_>>(), messages)?;
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?;
 
     let inputs = Selection { tags: &arguments.tag, outputs: &paths, messages }.read(&arguments.files)?;
@@ -82,12 +84,14 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let view = View::new(&profile, &options);
     if profile.call_graph.is_some() && exact::graph(&view).is_none() {
         messages.note("this profile holds callers and no stacks, so filtered figures are an estimate");
-    } else if profile.call_graph.is_some() && (arguments.tree || formats.iter().any(|format| format.shows_stacks())) {
+    } else if profile.call_graph.is_some()
+        && (arguments.tree || view.splits_functions() || formats.iter().any(|format| format.shows_stacks()))
+    {
         messages.note("this profile holds callers and no stacks, so its stacks are an estimate");
     }
     explain_gaps(&view, arguments.traced, messages);
     outputs.write(&view, messages)?;
-    if is_cut_to_fit && profile.functions.len() > TOP_ON_A_TERMINAL && !arguments.tree {
+    if is_cut_to_fit && (profile.functions.len() > TOP_ON_A_TERMINAL || view.splits_functions()) && !arguments.tree {
         messages.note(format_args!("at most {TOP_ON_A_TERMINAL} functions are listed; give --top N for more"));
     }
     // The process is about to end, and freeing each stack would take a twentieth of its time.
@@ -105,6 +109,15 @@ fn explain_gaps(view: &View<'_>, is_traced: bool, messages: Messages) {
         messages.warn("the profile is empty");
     } else if profile.tallies.iter().all(|tally| view.frames_of(tally).is_none()) {
         messages.warn("no sample passes the filters; loosen --focus or --ignore");
+    }
+    let has_details = || view.stacks.keys().any(|stack| stack.frames.iter().any(|frame| frame.detail != 0));
+    let lacking = [
+        ("lines", options.lines && !has_details()),
+        ("addresses", options.addresses && !has_details()),
+        ("threads", options.threads && !view.shows_threads),
+    ];
+    for (option, _) in lacking.into_iter().filter(|&(_, is_lacking)| is_lacking && !view.stacks.is_empty()) {
+        messages.note(format_args!("--{option} does nothing here: the profile names no {option} for what is shown"));
     }
     for (option, pattern) in [("callers", &options.callers), ("callees", &options.callees), ("source", &options.source)]
     {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::effects::{self, Output};
 use super::outputs::Outputs;
 use super::print::print;
 use super::session::check_for_agent;
@@ -114,10 +115,13 @@ fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration
 }
 
 fn fetch(agent: &mut Client, Fetch { run: Known { id }, quiet, outputs, view }: Fetch) -> Result<(), Failure> {
+    let given = view.given();
     let (messages, options, mut wanted) = (Messages { quiet }, view.into_options()?, outputs.named()?);
     if wanted.is_empty() {
         wanted = outputs.defaults_for(&format!("run-{id}"), true);
     }
+    let shown = Output::recorded(wanted.iter().map(|&(_, format)| format)).chain((!quiet).then_some(Output::Summary));
+    effects::check(&given, &shown.collect::<Vec<_>>(), messages)?;
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?.keeping_everything();
     let profile = agent.profile(&Request::Fetch { run: id })?;
     view::check_shown(&options, &profile.events)?;

@@ -83,6 +83,11 @@ impl Setup {
         events_of(&self.settings.plan)
     }
 
+    /// `tag` if one was given, for [`super::effects::check`].
+    pub fn given(&self) -> Option<&'static str> {
+        (!self.order.tags.is_empty()).then_some("tag")
+    }
+
     pub fn keep_timeline(&mut self, is_needed: bool) {
         (self.order.no_timeline, self.settings.keeps_timeline) = (!is_needed, is_needed);
     }
@@ -142,6 +147,13 @@ impl Method {
         ];
         self.sampling.usage().into_iter().chain(own).find_map(|(name, is_used)| is_used.then_some(name))
     }
+}
+
+pub fn check_as_root(is_given: bool) -> Result<(), Failure> {
+    if is_given && !nix::unistd::geteuid().is_root() {
+        return Err(Failure::usage("--as-root does nothing unless sampler is root itself; use sudo, or leave it out"));
+    }
+    Ok(())
 }
 
 /// A name for the default output, and a phrase for the user.

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
+use super::effects::{self, Output};
 use super::fresh_names::fresh_files;
 use super::outputs::Outputs;
 use super::session::Session;
@@ -46,9 +47,21 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: false };
+    let mut given = arguments.view.given();
     let (wanted, options) = (arguments.outputs.named()?, arguments.view.into_options()?);
     let setup = arguments.setup.prepare(None, messages)?;
     view::check_shown(&options, &setup.events())?;
+    if wanted.is_empty() && arguments.outputs.format.is_some() {
+        return Err(Failure::usage("--format does nothing in the live table; leave it out, or give --output too"));
+    }
+    // With no output named, `w` writes a recording.
+    let formats = wanted.iter().map(|&(_, format)| format).chain(wanted.is_empty().then_some(Format::Pprof));
+    given.extend(setup.given());
+    effects::check(
+        &given,
+        &[Output::Screen].into_iter().chain(Output::recorded(formats)).collect::<Vec<_>>(),
+        messages,
+    )?;
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return Err(Failure::usage("top needs a terminal; for a file or a pipe, use `sampler record`"));
     }

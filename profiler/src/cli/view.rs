@@ -4,19 +4,10 @@ use globset::{Glob, GlobSet};
 use regex::Regex;
 
 use super::Failure;
+use super::effects::Output;
+use crate::format::diff::DiffFormat;
 use crate::profile::Event;
 use crate::profile::view::{Frames, Options, Sort};
-
-type IsUsed = fn(&Arguments) -> bool;
-
-const OF_ONE_PROFILE: [(&str, IsUsed); 6] = [
-    ("lines", |view| view.lines),
-    ("addresses", |view| view.addresses),
-    ("threads", |view| view.threads),
-    ("sort", |view| view.sort != Sort::default()),
-    ("callers", |view| view.callers.is_some()),
-    ("callees", |view| view.callees.is_some()),
-];
 
 #[derive(Clone, clap::Args)]
 #[group(id = "view")]
@@ -25,16 +16,16 @@ pub struct Arguments {
     /// The event to show where there is room for one [default: the first]
     #[arg(long, value_name = "E")]
     show: Option<String>,
-    /// Which frames to show
-    #[arg(long, value_enum, default_value_t, value_name = "KIND")]
-    frames: Frames,
+    /// Which frames to show [default: mixed]
+    #[arg(long, value_enum, value_name = "KIND")]
+    frames: Option<Frames>,
     /// Tell frames apart by source line
     #[arg(long)]
     lines: bool,
     /// Show each native frame as FILE+ADDRESS, in place of its name
     #[arg(long, conflicts_with = "lines")]
     addresses: bool,
-    /// Add the thread's name as the second frame
+    /// Tell threads apart by name: as the second frame, or as a table's column
     #[arg(long)]
     threads: bool,
     /// Leave out kernel frames
@@ -55,9 +46,9 @@ pub struct Arguments {
     /// Leave out frames from source files or libraries that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude_files: Vec<Glob>,
-    /// The order of totals
-    #[arg(long, value_enum, default_value_t, value_name = "BY")]
-    sort: Sort,
+    /// The order of totals [default: self]
+    #[arg(long, value_enum, value_name = "BY")]
+    sort: Option<Sort>,
     /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, 15 in a comparison, otherwise all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -81,14 +72,51 @@ pub fn pattern(text: &str) -> Result<Regex, String> {
 
 /// For the help of a command that compares.
 pub fn hide_those_of_one_profile(option: clap::Arg) -> clap::Arg {
-    let is_hidden = option.is_hide_set() || OF_ONE_PROFILE.iter().any(|(name, _)| option.get_id() == name);
+    let of_views = <Arguments as clap::Args>::augment_args(clap::Command::new("view"));
+    let is_of_views = of_views.get_arguments().any(|known| known.get_id() == option.get_id());
+    let is_used = option.get_long().is_some_and(|name| Output::Comparison(DiffFormat::Txt).uses(name));
+    let is_hidden = option.is_hide_set() || is_of_views && !is_used;
     option.hide(is_hidden)
 }
 
 impl Arguments {
-    /// The names of those in use that a comparison has no use for.
-    pub fn of_one_profile(&self) -> impl Iterator<Item = &'static str> {
-        OF_ONE_PROFILE.iter().filter(|(_, is_used)| is_used(self)).map(|(name, _)| *name)
+    /// The names of the options that were given.
+    pub fn given(&self) -> Vec<&'static str> {
+        let Self {
+            show,
+            frames,
+            lines,
+            addresses,
+            threads,
+            no_kernel,
+            focus,
+            ignore,
+            hide,
+            include_files,
+            exclude_files,
+            sort,
+            top,
+            callers,
+            callees,
+        } = self;
+        let all = [
+            ("show", show.is_some()),
+            ("frames", frames.is_some()),
+            ("lines", *lines),
+            ("addresses", *addresses),
+            ("threads", *threads),
+            ("no-kernel", *no_kernel),
+            ("focus", focus.is_some()),
+            ("ignore", ignore.is_some()),
+            ("hide", hide.is_some()),
+            ("include-files", !include_files.is_empty()),
+            ("exclude-files", !exclude_files.is_empty()),
+            ("sort", sort.is_some()),
+            ("top", top.is_some()),
+            ("callers", callers.is_some()),
+            ("callees", callees.is_some()),
+        ];
+        all.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect()
     }
 
     pub fn into_options(self) -> Result<Options, Failure> {
@@ -109,10 +137,15 @@ impl Arguments {
             callers,
             callees,
         } = self;
+        if addresses && frames == Some(Frames::Python) {
+            return Err(Failure::usage(
+                "--addresses does nothing with --frames python, as only native frames have one; use --lines",
+            ));
+        }
         let set = |globs: Vec<Glob>| GlobSet::new(globs).map_err(Failure::usage);
         Ok(Options {
             show,
-            frames,
+            frames: frames.unwrap_or_default(),
             lines,
             addresses,
             threads,
@@ -122,7 +155,7 @@ impl Arguments {
             hide,
             include_files: set(include_files)?,
             exclude_files: set(exclude_files)?,
-            sort,
+            sort: sort.unwrap_or_default(),
             top,
             callers,
             callees,

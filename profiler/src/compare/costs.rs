@@ -159,7 +159,7 @@ fn exact_totals(view: &View<'_>, ids: &[u32], functions: usize) -> Vec<u64> {
     let id = |function: u32| ids[function as usize] as usize;
     let (mut sums, mut largest) = (vec![0u64; functions], vec![0; functions]);
     for row in totals(view) {
-        let at = id(row.function);
+        let at = id(row.function());
         (sums[at], largest[at]) = (sums[at].saturating_add(row.total), largest[at].max(row.total));
     }
     for call in calls(view, |caller, callee| caller != callee && id(caller) == id(callee)) {

@@ -144,10 +144,11 @@ fn telling_depths<'a>(views: &[View<'a>]) -> FxHashMap<&'a str, usize> {
 /// Those that are not the same builds in all runs. Without build ids, those that have little of
 /// their unnamed code at the same addresses.
 fn rebuilt_libraries<'a>(views: &[View<'a>]) -> FxHashSet<&'a str> {
-    let has_ids = views.iter().all(|view| !view.profile.run.build_ids.is_empty());
+    let has_ids = views.iter().all(|view| view.profile.functions.iter().any(|function| !function.build_id.is_empty()));
     let mut marks = FxHashMap::<&str, Vec<FxHashSet<&str>>>::default();
     for view in views {
-        let by_id = view.profile.run.build_ids.iter().map(|(path, id)| (library_name(path), id.as_str()));
+        let identified = view.profile.functions.iter().filter(|function| !function.build_id.is_empty());
+        let by_id = identified.map(|function| (library_name(&function.module), function.build_id.as_str()));
         let functions = view.profile.functions.iter().map(|function| function.name.as_str());
         let by_address = functions.filter_map(|name| Some((library_name(module_of_unnamed(name)?), name)));
         let mut of_run = FxHashMap::<_, FxHashSet<_>>::default();

@@ -109,6 +109,10 @@ impl Plan {
         if mode == Mode::OffCpu && samplings.is_empty() && rate.is_some() {
             notes
                 .push("waits are timed and not sampled at a rate, so --frequency and --interval do nothing".to_owned());
+        } else if rate.is_some()
+            && samplings.iter().all(|Sampling { event, .. }| event.period.or(event.frequency).is_some())
+        {
+            notes.push("each event has a rate of its own, so --frequency and --interval do nothing".to_owned());
         }
         Ok(Self { mode, samplings, notes })
     }

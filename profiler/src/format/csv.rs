@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
-use crate::profile::totals::{percent, totals};
+use crate::profile::entries::{Entry, Grain};
+use crate::profile::totals::{percent, top_totals};
 use crate::profile::view::View;
 
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
@@ -16,13 +17,19 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         .titles()
         .into_iter()
         .flat_map(|title| ["self", "total"].map(|side| no_formula(&format!("{title} {side}"))));
-    table.write_record(titles.into_iter().chain(more))?;
+    let parts = [("line", view.options.lines), ("address", view.options.addresses), ("thread", view.shows_threads)];
+    let part_titles = parts.iter().filter(|part| part.1).map(|part| part.0.to_owned());
+    table.write_record(titles.into_iter().chain(more).chain(part_titles))?;
     let whole = view.total();
-    for row in totals(view) {
-        let function = view.function(row.function);
-        let names = [&function.name, &function.file, function.module_name()].map(no_formula);
+    for row in top_totals(view, Grain::Parts) {
+        let function = view.function(row.function());
+        let names = [&function.name, &function.file, &view.module_label(row.function())].map(|text| no_formula(text));
         let costs = [row.own, row.total].map(|cost| [cost.to_string(), format!("{:.2}", percent(cost, whole))]);
-        table.write_record(names.iter().chain(costs.as_flattened()).chain(extra.cells(row.function).as_flattened()))?;
+        let Entry { frame, thread } = row.entry;
+        let cells = [view.line_of(frame).map(|line| line.to_string()), view.address_of(frame), thread.map(no_formula)];
+        let cells = cells.into_iter().zip(parts).filter(|(_, part)| part.1).map(|(cell, _)| cell.unwrap_or_default());
+        let figures = costs.into_iter().chain(extra.cells(row.entry)).flatten();
+        table.write_record(names.into_iter().chain(figures).chain(cells))?;
     }
     out.write_all(&table.into_inner().map_err(|error| error.into_error())?)
 }

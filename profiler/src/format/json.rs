@@ -8,10 +8,11 @@ use serde::Serialize;
 
 use crate::profile::Language;
 use crate::profile::columns::Columns;
+use crate::profile::entries::{Entry, Grain};
 use crate::profile::graph::exact;
 use crate::profile::health::Health;
 use crate::profile::markers::Seconds;
-use crate::profile::totals::totals;
+use crate::profile::totals::{Total, all_totals, totals};
 use crate::profile::view::View;
 
 #[derive(Serialize)]
@@ -67,6 +68,8 @@ struct Function<'a> {
     name: &'a str,
     file: &'a str,
     module: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    build_id: &'a str,
     kind: Language,
     #[serde(rename = "self")]
     own: u64,
@@ -78,18 +81,47 @@ struct Function<'a> {
     events: IndexMap<&'a str, Pair<u64>>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     derived: IndexMap<&'a str, Pair<Option<f64>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<Part<'a>>,
+}
+
+/// A function's cost on one line, at one address or in one thread.
+#[derive(Serialize)]
+struct Part<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thread: Option<&'a str>,
+    #[serde(rename = "self")]
+    own: u64,
+    total: u64,
+}
+
+/// By function. Empty unless the view tells lines, addresses or threads apart.
+fn parts<'a>(view: &View<'a>) -> BTreeMap<u32, Vec<Part<'a>>> {
+    let rows = if view.splits_functions() { all_totals(view, Grain::Parts) } else { Vec::new() };
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    for Total { entry: Entry { frame, thread }, own, total } in rows {
+        let part = Part { line: view.line_of(frame), address: view.address_of(frame), thread, own, total };
+        parts.entry(frame.function).or_default().push(part);
+    }
+    parts
 }
 
 pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (run, health) = (&view.profile.run, view.profile.health.as_ref());
-    let (events, columns) = (&view.profile.events, Columns::new(view));
+    let (events, columns) = (&view.profile.events, Columns::new(view, Grain::Functions));
     let (mut calls, times) = (call_counts(view), view.profile.markers.seconds());
+    let mut parts = parts(view);
     let functions = totals(view).into_iter().map(|row| {
-        let (function, amounts) = (view.function(row.function), columns.of(row.function));
+        let (function, amounts) = (view.function(row.function()), columns.of(row.entry));
         Function {
             name: &function.name,
             file: &function.file,
             module: function.module_name(),
+            build_id: &function.build_id,
             kind: function.language,
             own: row.own,
             total: row.total,
@@ -101,6 +133,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
                 .map(|(event, amounts)| (&*event.name, amounts.map(|amount| amount.weight).into()))
                 .collect(),
             derived: columns.ratios.iter().map(|ratio| (&*ratio.name, ratio.of(amounts).into())).collect(),
+            parts: parts.remove(&row.function()).unwrap_or_default(),
         }
     });
     let mut functions: Vec<_> = functions.collect();
@@ -110,6 +143,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         name,
         file,
         module: "",
+        build_id: "",
         kind: if file.is_empty() { Language::Native } else { Language::Python },
         own: 0,
         total: 0,
@@ -117,6 +151,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         times: times.get(&(name, file)).copied(),
         events: events.iter().map(|event| (&*event.name, [0, 0].into())).collect(),
         derived: IndexMap::new(),
+        parts: Vec::new(),
     }));
     let truncated = view.stacks.iter().filter(|(stack, _)| stack.truncated).map(|(_, value)| value).sum();
     let run = Run {

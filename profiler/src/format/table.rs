@@ -7,8 +7,12 @@ use indexmap::IndexMap;
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
 use super::{facts, health, source, tree};
-use crate::profile::totals::{calls, percent, totals};
+use crate::profile::entries::Grain;
+use crate::profile::totals::{calls, percent, top_totals};
 use crate::profile::view::{Frame, Sort, View};
+
+/// A longer name pushes its own row aside, and not all the others.
+const WIDEST_THREAD_CHARS: usize = 32;
 
 pub(super) fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     facts::write(view, out)?;
@@ -30,8 +34,14 @@ pub(super) fn measure(view: &View<'_>) -> String {
 }
 
 pub(super) fn describe(view: &View<'_>, function: u32) -> String {
-    let (label, module) = (view.label(Frame { function, detail: 0 }), view.function(function).module_name());
-    let text = if label.contains(module) && label.starts_with('[') || module.is_empty() || module.starts_with("[k") {
+    describe_frame(view, Frame { function, detail: 0 })
+}
+
+fn describe_frame(view: &View<'_>, frame: Frame) -> String {
+    let (label, module) = (view.label(frame), view.module_label(frame.function));
+    let text = if view.address_of(frame).is_some() {
+        format!("{label}  in {}", view.function(frame.function).name)
+    } else if label.contains(&module) && label.starts_with('[') || module.is_empty() || module.starts_with("[k") {
         label.into_owned()
     } else {
         format!("{label}  [{}]", module.trim_matches(['[', ']']))
@@ -44,23 +54,29 @@ pub fn write_totals(view: &View<'_>, most: usize, out: &mut dyn Write) -> io::Re
     let (whole, extra) = (view.total(), ExtraColumns::new(view));
     let (side, side_name) = if view.options.sort == Sort::Own { (0, "self") } else { (1, "total") };
     let titles = ["self", "%", "total", "%"].map(String::from).into_iter();
-    let mut lines = vec![(titles.chain(extra.titles()).collect::<Vec<_>>(), "function".to_owned())];
-    for row in totals(view).into_iter().take(most) {
+    let mut lines = vec![(titles.chain(extra.titles()).collect::<Vec<_>>(), "thread".into(), "function".to_owned())];
+    for row in top_totals(view, Grain::Parts).into_iter().take(most) {
         let costs = [row.own, row.total].map(|cost| [cost.to_string(), format!("{:.1}", percent(cost, whole))]);
-        let more = extra.cells(row.function).into_iter().map(|mut sides| std::mem::take(&mut sides[side]));
-        lines.push((costs.into_iter().flatten().chain(more).collect(), describe(view, row.function)));
+        let more = extra.cells(row.entry).into_iter().map(|mut sides| std::mem::take(&mut sides[side]));
+        let thread = printable(row.entry.thread.unwrap_or_default());
+        lines.push((costs.into_iter().flatten().chain(more).collect(), thread, describe_frame(view, row.entry.frame)));
     }
     let least = |column: usize| [9, 6, 9, 6].get(column).copied().unwrap_or(0);
     let widest =
-        |column: usize| lines.iter().map(|(cells, _)| cells[column].chars().count() + usize::from(column > 3)).max();
+        |column: usize| lines.iter().map(|(cells, ..)| cells[column].chars().count() + usize::from(column > 3)).max();
     let widths: Vec<_> = (0..lines[0].0.len()).map(|column| widest(column).unwrap_or(0).max(least(column))).collect();
     if widths.len() > 4 {
         writeln!(out, "{}, and then each event's {side_name} figure", measure(view))?;
     } else if view.unit() != "samples" {
         writeln!(out, "{}", measure(view))?;
     }
-    for (cells, function) in &lines {
+    let thread_width =
+        lines.iter().map(|(_, thread, _)| thread.chars().count()).max().unwrap_or(0).min(WIDEST_THREAD_CHARS);
+    for (cells, thread, function) in &lines {
         cells.iter().zip(&widths).try_for_each(|(cell, width)| write!(out, "{:>width$} ", printable(cell)))?;
+        if view.shows_threads {
+            write!(out, " {thread:thread_width$} ")?;
+        }
         writeln!(out, " {function}")?;
     }
     write_calls(view, out)

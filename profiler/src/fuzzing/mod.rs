@@ -30,6 +30,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "python", run: python::run, seeds: python::seeds },
     Target { name: "jit-map", run: jit::map, seeds: jit::map_seeds },
     Target { name: "jitdump", run: jit::dump, seeds: jit::dump_seeds },
+    Target { name: "symbol", run: text::symbol, seeds: text::symbol_seeds },
     Target { name: "agent", run: messages::requests, seeds: messages::request_seeds },
     Target { name: "events", run: text::events, seeds: text::event_seeds },
     Target { name: "markers", run: messages::markers, seeds: messages::marker_seeds },

@@ -25,7 +25,7 @@ pub fn recorded() -> Profile {
     ];
     let locations = functions.map(|(name, file, module, language)| {
         let (name, file, module) = (name.into(), file.into(), module.into());
-        let function = builder.function(Function { name, file, module, language, is_plumbing: false });
+        let function = builder.function(Function { name, file, module, language, ..Function::default() });
         builder.location(Location { address: 16, lines: vec![Line { function, number: 3 }] })
     });
     let samples: [(&[u32], u32, &[usize]); 3] = [(&[0], 1, &[0, 1]), (&[1, 2], 1, &[0, 1, 0, 1, 2]), (&[0], 2, &[2])];

@@ -1,8 +1,29 @@
-//! The syntax of events.
+//! Mangled symbols, and the syntax of events.
 
 use std::sync::LazyLock;
 
+use super::owned;
 use crate::events::{Machine, Mode, Plan, resolve};
+use crate::symbols::demangle;
+
+pub fn symbol(input: &[u8]) -> bool {
+    demangle(input).as_bytes() != input
+}
+
+pub fn symbol_seeds() -> Vec<Vec<u8>> {
+    owned(&[
+        "_ZSt4swapI6RecordENSt9enable_ifIXsrSt6__and_IJSt21is_move_constructibleIT_EEE5valueEvE4typeERS4_S9_",
+        "_ZZ4foldIJiiEEDTfrplfp_EDpT_ENKUlvE_clEv.isra.0",
+        "_ZNK4ItemcvT_IPcEEv",
+        "_Z7of_typeIM4ItemKDoFPA3_A4_KciREEvv",
+        "_Z8of_valueIXtl4ItemLi3EEEEvv",
+        "_ZTv0_n24_NSdD1Ev",
+        "_ZNW4mill5stone5grindB5cxx11ITnDaLb1EEEvv",
+        "_RNvCs1234_5crate4work",
+        "__physics_MOD_step",
+        "_QMphysicsFflowPinner",
+    ])
+}
 
 /// The input's length picks the CPU.
 pub fn events(input: &[u8]) -> bool {

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::modules::ModulePaths;
 use super::{Function, Line, Location, Profile, Stack, Tally, Thread};
 use crate::intern::Interner;
 
@@ -10,6 +11,7 @@ use crate::intern::Interner;
 #[derive(Clone, Default)]
 pub struct Builder {
     functions: Interner<Function>,
+    module_paths: ModulePaths,
     locations: Interner<Location>,
     stacks: Interner<Stack>,
     threads: Interner<Thread>,
@@ -25,7 +27,9 @@ impl Builder {
         builder
     }
 
-    pub fn function(&mut self, function: Function) -> u32 {
+    /// Copies of one build are one module, whatever their paths.
+    pub fn function(&mut self, mut function: Function) -> u32 {
+        self.module_paths.unify(&mut function);
         self.functions.insert_full(function).0 as u32
     }
 

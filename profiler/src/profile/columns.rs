@@ -1,7 +1,7 @@
 //! Each function's count of every event, and the ratios between them.
 
+use super::entries::{Entries, Entry, Grain};
 use super::graph::exact;
-use super::totals::for_each_function;
 use super::view::View;
 use super::{Profile, Role};
 
@@ -27,39 +27,44 @@ pub struct Ratio {
     factor: f64,
 }
 
-pub struct Columns {
+pub struct Columns<'a> {
+    entries: Entries<'a>,
     event_count: usize,
-    /// By function, and then by event.
+    /// By entry, and then by event.
     amounts: Vec<Amounts>,
     /// By event, over the stacks that pass the view's filters.
     pub whole: Vec<Amount>,
     pub ratios: Vec<Ratio>,
 }
 
-impl Columns {
-    pub fn new(view: &View<'_>) -> Self {
+impl<'a> Columns<'a> {
+    pub fn new(view: &View<'a>, grain: Grain) -> Self {
         let (profile, event_count) = (view.profile, view.profile.events.len());
         let mut amounts = vec![Amounts::default(); profile.functions.len() * event_count];
         let mut whole = vec![Amount::default(); event_count];
-        let stacks = profile.tallies.iter().filter_map(|tally| Some((view.frames_of(tally)?, tally)));
-        let stacks = stacks.inspect(|(_, tally)| whole[tally.event as usize].add(tally.samples, tally.weight));
-        for_each_function(profile, stacks, |function, is_leaf, tally| {
-            let [own, total] = &mut amounts[function as usize * event_count + tally.event as usize];
+        let stacks =
+            profile.tallies.iter().filter_map(|tally| Some((view.frames_of(tally)?, view.thread_of(tally), tally)));
+        let stacks = stacks.inspect(|(.., tally)| whole[tally.event as usize].add(tally.samples, tally.weight));
+        let mut entries = Entries::new(view, grain);
+        entries.for_each(stacks, |number, _, is_leaf, tally| {
+            amounts.resize(amounts.len().max((number + 1) * event_count), Amounts::default());
+            let [own, total] = &mut amounts[number * event_count + tally.event as usize];
             total.add(tally.samples, tally.weight);
             if is_leaf {
                 own.add(tally.samples, tally.weight);
             }
         });
-        for node in exact::graph(view).iter().flat_map(|graph| &graph.nodes) {
+        for node in exact::graph(view).filter(|_| !entries.is_split).iter().flat_map(|graph| &graph.nodes) {
             let [own, total] = &mut amounts[node.function as usize * event_count + node.event as usize];
             (own.weight, total.weight) = (node.own, node.total);
         }
-        Self { event_count, amounts, whole, ratios: ratios(profile) }
+        Self { entries, event_count, amounts, whole, ratios: ratios(profile) }
     }
 
-    /// By event.
-    pub fn of(&self, function: u32) -> &[Amounts] {
-        &self.amounts[function as usize * self.event_count..][..self.event_count]
+    /// By event, for an entry of the same view.
+    pub fn of(&self, entry: Entry<'a>) -> &[Amounts] {
+        let number = self.entries.find(entry).expect("every entry of the view was counted");
+        &self.amounts[number * self.event_count..][..self.event_count]
     }
 }
 

@@ -4,6 +4,7 @@ mod builder;
 pub mod columns;
 mod copying;
 pub mod coverage;
+pub mod entries;
 mod event;
 mod file_labels;
 pub mod filtered;
@@ -11,6 +12,7 @@ pub mod graph;
 pub mod health;
 pub mod markers;
 mod merge;
+mod modules;
 pub mod names;
 mod run;
 mod selection;
@@ -25,6 +27,7 @@ pub use event::{Event, Role, ShownAs};
 pub use file_labels::in_package;
 use health::Health;
 pub use merge::{check_alike, merge, tidied, use_finest_unit};
+pub use modules::unify_paths;
 pub use run::{Run, Tag};
 pub use selection::GARBAGE_COLLECTOR;
 use serde::{Deserialize, Serialize};
@@ -84,6 +87,8 @@ pub struct Function {
     pub file: String,
     /// The path of the program or library, or empty for Python code.
     pub module: String,
+    /// That file's build id or checksum, or empty. It identifies the module, whose path may differ between processes.
+    pub build_id: String,
     pub language: Language,
     /// Part of the interpreter's evaluation loop or call machinery.
     pub is_plumbing: bool,

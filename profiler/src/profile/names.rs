@@ -14,7 +14,6 @@ const SUFFIXES: &[&str] = &[
     "abi0",
     "__uniq",
     "specialized",
-    "_omp_fn",
 ];
 /// Those that count only before a number: Go's `main.part` is a function, where C's `main.part.0` is a piece of one.
 const ALSO_NAMES: &[&str] = &[".part", ".org", ".warm", ".llvm", ".isra", ".specialized"];
@@ -37,4 +36,10 @@ pub fn without_suffixes(name: &str) -> &str {
 /// `libz.so.1` of `[libz.so.1+0x40]`, which stands for code that has no name.
 pub fn module_of_unnamed(name: &str) -> Option<&str> {
     Some(name.strip_prefix('[')?.strip_suffix(']')?.rsplit_once("+0x")?.0)
+}
+
+/// The name of the same unnamed code, with another name for its module.
+pub fn with_module(name: &str, module: &str) -> Option<String> {
+    let rest = &name[1 + module_of_unnamed(name)?.len()..];
+    Some(format!("[{}{rest}", module.trim_matches(['[', ']'])))
 }

@@ -37,7 +37,8 @@ pub struct Run {
     /// The variables that the user asked to have stored.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub environment: BTreeMap<String, String>,
-    /// In hexadecimal, by the path of each program and library that was sampled and has one.
+    /// By path. Only early recordings have these, and reading one moves them to its functions.
+    #[serde(skip_serializing)]
     pub build_ids: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Sources::is_empty")]
     pub sources: Sources,

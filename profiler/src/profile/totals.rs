@@ -1,59 +1,61 @@
-//! Self and total cost for each function.
+//! Self and total cost for each function, or each part of one that the view tells apart.
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::Profile;
+use super::entries::{Entries, Entry, Grain};
 use super::graph::exact;
-use super::view::{Frame, Sort, View};
+use super::view::{Sort, View};
 
 #[derive(Clone, Copy)]
-pub struct Total {
-    pub function: u32,
-    /// Samples with the function as their leaf.
+pub struct Total<'a> {
+    pub entry: Entry<'a>,
+    /// Samples with the entry as their leaf.
     pub own: u64,
-    /// Samples with the function anywhere, however often.
+    /// Samples with the entry anywhere, however often.
     pub total: u64,
 }
 
-/// Calls `count` once for each function of each stack, however deep it recurses, and says whether
-/// it is the leaf.
-pub(super) fn for_each_function<'a, T: Copy>(
-    profile: &Profile,
-    stacks: impl Iterator<Item = (&'a [Frame], T)>,
-    mut count: impl FnMut(u32, bool, T),
-) {
-    let mut last_counted_in = vec![usize::MAX; profile.functions.len()];
-    for (index, (frames, value)) in stacks.enumerate() {
-        for (depth, frame) in frames.iter().rev().enumerate() {
-            if std::mem::replace(&mut last_counted_in[frame.function as usize], index) != index {
-                count(frame.function, depth == 0, value);
-            }
-        }
+impl Total<'_> {
+    pub fn function(&self) -> u32 {
+        self.entry.frame.function
     }
 }
 
 /// The functions of any event, in the view's order, cut to its `top`.
-pub fn totals(view: &View<'_>) -> Vec<Total> {
+pub fn totals<'a>(view: &View<'a>) -> Vec<Total<'a>> {
+    top_totals(view, Grain::Functions)
+}
+
+pub fn top_totals<'a>(view: &View<'a>, grain: Grain) -> Vec<Total<'a>> {
+    let mut totals = all_totals(view, grain);
+    totals.truncate(view.options.top.unwrap_or(usize::MAX));
+    totals
+}
+
+/// The entries of any event, in the view's order.
+pub fn all_totals<'a>(view: &View<'a>, grain: Grain) -> Vec<Total<'a>> {
+    let mut entries = Entries::new(view, grain);
     let mut totals = vec![None; view.profile.functions.len()];
-    let shown = view.stacks.iter().map(|(stack, &value)| (&*stack.frames, value));
+    let shown = view.stacks.iter().map(|(stack, &value)| (&*stack.frames, stack.thread, value));
     let others = view.profile.tallies.iter().filter(|tally| !view.is_of_event(tally));
-    let stacks = shown.chain(others.filter_map(|tally| Some((view.frames_of(tally)?, 0))));
-    for_each_function(view.profile, stacks, |function, is_leaf, value| {
-        let row: &mut Total = totals[function as usize].get_or_insert(Total { function, own: 0, total: 0 });
+    let stacks = shown.chain(others.filter_map(|tally| Some((view.frames_of(tally)?, view.thread_of(tally), 0))));
+    entries.for_each(stacks, |number, entry, is_leaf, value| {
+        totals.resize(totals.len().max(number + 1), None);
+        let row: &mut Total<'a> = totals[number].get_or_insert(Total { entry, own: 0, total: 0 });
         row.own += if is_leaf { value } else { 0 };
         row.total += value;
     });
-    let mut totals: Vec<_> = exact::totals(view).unwrap_or_else(|| totals.into_iter().flatten().collect());
+    let exact = exact::totals(view).filter(|_| !entries.is_split);
+    let mut totals: Vec<_> = exact.unwrap_or_else(|| totals.into_iter().flatten().collect());
     totals.sort_by_key(|row| {
         let (function, cost) = (
-            view.function(row.function),
+            view.function(row.function()),
             if view.options.sort == Sort::Own { (row.own, row.total) } else { (row.total, row.own) },
         );
-        (Reverse(cost), &function.name, &function.file, &function.module)
+        (Reverse(cost), &function.name, &function.file, &function.module, row.entry.frame.detail, row.entry.thread)
     });
-    totals.truncate(view.options.top.unwrap_or(usize::MAX));
     totals
 }
 

@@ -9,7 +9,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Event, Function, Language, Profile, ShownAs, Tally, file_labels, selection};
+use super::names::with_module;
+use super::{Event, Function, Language, Profile, ShownAs, Tally, file_labels, modules, selection};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Frames {
@@ -88,7 +89,10 @@ pub struct View<'a> {
     pub tally_values: Vec<u64>,
     /// What is shown of each of the profile's stacks, unless it is filtered out.
     shown: Vec<Option<Rc<[Frame]>>>,
+    /// It was asked to, and the profile has their names.
+    pub shows_threads: bool,
     file_labels: FxHashMap<&'a str, &'a str>,
+    build_marks: FxHashMap<&'a str, String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -132,7 +136,9 @@ impl<'a> View<'a> {
             weight_of_one: 1.0,
             tally_values: Vec::new(),
             shown: Vec::new(),
+            shows_threads,
             file_labels,
+            build_marks: modules::build_marks(&profile.functions),
         };
         view.shown = selection::select(&view);
         let tallies = || profile.tallies.iter().filter(|tally| tally.event == index);
@@ -155,12 +161,7 @@ impl<'a> View<'a> {
             let thread = &profile.threads[tally.thread as usize];
             if let Some(frames) = view.shown[tally.stack as usize].clone().filter(|_| value > 0) {
                 let truncated = view.is_truncated(tally);
-                let key = ViewStack {
-                    process: &thread.process_name,
-                    thread: shows_threads.then_some(&thread.name),
-                    truncated,
-                    frames,
-                };
+                let key = ViewStack { process: &thread.process_name, thread: view.thread_of(tally), truncated, frames };
                 *view.stacks.entry(key).or_default() += value;
             }
         }
@@ -178,6 +179,25 @@ impl<'a> View<'a> {
     /// `None` if its stack is filtered out.
     pub fn frames_of(&self, tally: &Tally) -> Option<&[Frame]> {
         self.shown[tally.stack as usize].as_deref()
+    }
+
+    pub fn thread_of(&self, tally: &Tally) -> Option<&'a str> {
+        self.shows_threads.then(|| self.profile.threads[tally.thread as usize].name.as_str())
+    }
+
+    /// Whether a function can have several rows in a table.
+    pub fn splits_functions(&self) -> bool {
+        self.options.lines || self.options.addresses || self.shows_threads
+    }
+
+    /// With `--lines`, the frame's line if it is known.
+    pub fn line_of(&self, frame: Frame) -> Option<u64> {
+        (self.options.lines && frame.detail != 0).then_some(frame.detail)
+    }
+
+    /// With `--addresses`, a native frame's address as text.
+    pub fn address_of(&self, frame: Frame) -> Option<String> {
+        (self.options.addresses && frame.detail != 0).then(|| format!("{:#x}", frame.detail))
     }
 
     /// Whether it is of the event that is shown.
@@ -210,7 +230,10 @@ impl<'a> View<'a> {
         match (function.language, frame.detail) {
             (Language::Kernel, _) => format!("{name}_[k]").into(),
             (Language::Native, address) if self.options.addresses && address != 0 => {
-                format!("{}+{address:#x}", function.module).into()
+                format!("{}{}+{address:#x}", function.module, self.build_mark(function)).into()
+            }
+            (Language::Native, 0) if !self.build_mark(function).is_empty() => {
+                with_module(name, &self.module_label(frame.function)).map_or(name.into(), Cow::Owned)
             }
             (Language::Native, 0) => name.into(),
             (Language::Python, 0) => format!("{name} ({file})").into(),
@@ -224,6 +247,16 @@ impl<'a> View<'a> {
 
     pub fn matching(&self, pattern: &Regex) -> impl Iterator<Item = u32> {
         (0..self.profile.functions.len() as u32).filter(move |&function| self.matches(pattern, function))
+    }
+
+    /// The file name of the function's module, with the start of its build id where builds share that name.
+    pub fn module_label(&self, function: u32) -> String {
+        let function = self.function(function);
+        format!("{}{}", function.module_name(), self.build_mark(function))
+    }
+
+    fn build_mark(&self, function: &Function) -> &str {
+        self.build_marks.get(function.build_id.as_str()).map_or("", String::as_str)
     }
 
     /// The function's source file, as short as tells it from the others.

@@ -6,7 +6,7 @@ use super::names::{Nameable, Names};
 use super::snapshot::Snapshot;
 use super::stacks::Place;
 use super::target::ModuleId;
-use crate::binary::Module;
+use crate::binary::{Elf, Module};
 use crate::intern::Interner;
 use crate::profile::health::Nameless;
 use crate::profile::{Function, Language, Line, Location};
@@ -42,10 +42,14 @@ pub fn locate(
     };
     let nameable = home.map(|id| &snapshot.modules[&id]);
     let module = nameable.map_or(KERNEL.into(), |nameable| nameable.module.path.to_string_lossy());
+    let build_id = nameable.and_then(|nameable| nameable.module.elf()).map_or("", Elf::identity);
     let in_interpreter = nameable.is_some_and(|nameable| nameable.is_interpreter);
     let language = if home.is_some() { Language::Native } else { Language::Kernel };
-    let mut native = |SourceFrame { name, file, line: number }, is_plumbing| {
-        line(Function { name, file, module: module.to_string(), language, is_plumbing }, number)
+    let mut native = |SourceFrame { name, file, line: number, .. }, is_plumbing| {
+        line(
+            Function { name, file, module: module.to_string(), build_id: build_id.to_owned(), language, is_plumbing },
+            number,
+        )
     };
     let (lines, gap) =
         match home.map_or_else(|| &snapshot.kernel_names[&address], |module| names.get(module, address, sighting)) {

@@ -3,6 +3,7 @@
 mod account;
 mod attach;
 mod blocked_python;
+mod calls;
 mod columns;
 mod counting;
 mod guard;

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::calls::Calls;
 use super::locations::{Home, KERNEL, locate, with_compiled_frames_placed};
 use super::names::Names;
 use super::snapshot::Snapshot;
@@ -31,7 +32,7 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
         .collect();
     let (mut truncations, mut unnamed) = (FxHashMap::default(), FxHashMap::default());
     let module_name = |home: Home, otherwise: &str| home.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
-    let mut stacks = Vec::new();
+    let (mut stacks, mut calls) = (Vec::new(), Calls::new(raw.places.iter(), names));
     for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
         raw.stacks.iter().zip(samples_of)
     {
@@ -58,8 +59,10 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
             let pair = index.checked_sub(1).map(|callee| [places[callee], places[index]]);
             pair.and_then(|pair| resumed.get(&pair)).copied().unwrap_or(places[index])
         };
+        let mut from_root: Vec<_> = (0..places.len()).rev().map(location_at).collect();
+        calls.correct(&mut from_root, &mut locations, &mut functions);
         stacks.push(Stack {
-            locations: (0..places.len()).rev().map(location_at).collect(),
+            locations: from_root,
             native_truncated: native_truncation.is_some(),
             python_truncated: python_truncation.is_some(),
         });

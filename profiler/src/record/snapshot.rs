@@ -1,7 +1,5 @@
 //! All that has been recorded so far, on its way to being a profile.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
 
 use super::names::{Nameable, Names};
@@ -12,7 +10,7 @@ use crate::events::Mode;
 use crate::ids::FileAddress;
 use crate::profile::health::Health;
 use crate::profile::{Event, Profile, Run, tidied};
-use crate::symbols::{Resolved, hex};
+use crate::symbols::Resolved;
 
 /// It shares nothing that changes with the recorder, so another thread can do the slow part.
 pub struct Snapshot {
@@ -36,11 +34,6 @@ impl Snapshot {
         health.warnings.extend(names.warnings());
         let mut profile = naming::name_stacks(&self, names, &mut health);
         counting::fill_in(&mut profile, &self);
-        let build_id = |Nameable { module, .. }: &Nameable| {
-            let id = hex(module.elf()?.build_id.as_ref()?);
-            Some((module.path.to_string_lossy().into_owned(), id))
-        };
-        let build_ids = BTreeMap::from_iter(&self.modules).into_values().filter_map(build_id).collect();
-        tidied(Profile { run: Run { build_ids, ..self.run }, health: Some(health), ..profile })
+        tidied(Profile { run: self.run, health: Some(health), ..profile })
     }
 }

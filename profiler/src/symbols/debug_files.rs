@@ -2,14 +2,15 @@
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
-use std::fmt::{Display, Write};
+use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::Search;
 use super::place::Place;
-use crate::binary::{Elf, Module, Root, unpack};
+use crate::binary::{Elf, Module, Root, hex, unpack};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 /// The largest file whose checksum is worth computing, where there is no build id to compare.
@@ -26,13 +27,6 @@ pub struct DebugFiles<'a> {
 }
 
 /// A build id as it is written.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
 /// A link section's file name, and the bytes after it.
 fn link<'a>(elf: &'a Elf, section: &str) -> Option<(&'a Path, &'a [u8])> {
     let bytes = elf.section_data(section)?;
@@ -73,6 +67,15 @@ impl<'a> DebugFiles<'a> {
             let path = self.found_at.borrow().clone().unwrap_or_else(|| self.module.path.clone());
             self.warn(format!("the debug data in {} is damaged ({cause}), so lines and inlined frames are missing; reinstall or rebuild it", path.display()));
         }
+    }
+
+    pub(super) fn module_path(&self) -> &Path {
+        &self.module.path
+    }
+
+    /// A file that the debug data names, such as a source file.
+    pub(super) fn open_in_target(&self, path: &Path) -> Option<File> {
+        Place::Target { root: self.module.root.as_deref()?, owner: self.elf.owner }.open(path).ok()
     }
 
     fn folder(&self) -> &Path {

@@ -1,19 +1,33 @@
 //! Gives addresses their function names, inlined frames and source lines.
 
+mod calls;
+mod cython;
+mod cython_lines;
 mod debug_files;
 mod debuginfod;
 mod demangle;
 mod dwarf;
+mod dwarf_entries;
+mod folded_code;
+mod folding;
+mod fortran;
+mod frames;
+mod itanium;
 mod jit;
+mod mypyc;
 mod native;
 mod nearest;
+mod openmp;
 mod place;
 mod stubs;
 mod symtab;
 
 use std::path::PathBuf;
 
-pub use debug_files::{DebugFiles, hex};
+pub use calls::{CallFacts, Layer};
+pub use debug_files::DebugFiles;
+#[cfg(any(fuzzing, test))]
+pub use demangle::demangle;
 #[cfg(any(fuzzing, test))]
 pub use jit::{Entry as JitEntry, History as JitHistory, dump as jitdump};
 pub use jit::{Sighting, perf_map, resolve as resolve_generated};
@@ -29,6 +43,7 @@ pub struct SourceFrame {
     pub file: String,
     /// 0 where it is not known.
     pub line: u32,
+    pub calls: CallFacts,
 }
 
 #[derive(Clone, Debug)]

@@ -1,13 +1,14 @@
 //! Resolves addresses in one ELF file, from the best source that has them.
 
-use rustc_hash::FxHashMap;
 use typed_arena::Arena;
 
 use super::demangle::demangle;
 use super::dwarf::Dwarf;
-use super::{DebugFiles, Resolved, Search, SourceFrame, named, stubs, symtab, unnamed};
+use super::folded_code::{FoldedCode, call_target};
+use super::frames::Frames;
+use super::{DebugFiles, Resolved, Search, named, stubs, symtab, unnamed};
 use crate::binary::go::GoTable;
-use crate::binary::{Elf, Module};
+use crate::binary::{Elf, Module, Symbol};
 use crate::ids::FileAddress;
 use crate::unwind::CallFrameIndex;
 
@@ -35,10 +36,13 @@ pub(super) fn resolve(
     let symbols = symtab::lookup(&sources, addresses);
 
     let arena = Arena::new();
-    let mut dwarf = Dwarf::load(separate.as_ref().unwrap_or(elf), &files, &arena);
+    let dwarf = Dwarf::load(separate.as_ref().unwrap_or(elf), &files, &arena);
     let go = GoTable::of(elf);
     let indexes = std::cell::LazyCell::new(|| CallFrameIndex::all_of(elf));
-    let mut functions = FxHashMap::default();
+    let mut named_frames = Frames::new(&sources, dwarf.as_ref(), &files);
+    let starts = symbols.iter().flatten().map(Symbol::address);
+    let starts = starts.chain(addresses.iter().filter_map(|&address| call_target(elf, address))).collect();
+    let folded = FoldedCode::find(&sources, &starts, dwarf.as_ref(), &named_frames);
     let resolved = (addresses.iter().zip(symbols))
         .map(|(&address, symbol)| {
             let function_start = || {
@@ -50,17 +54,7 @@ pub(super) fn resolve(
             // A symbol with no size ends where unwind data shows that another function starts.
             let symbol = symbol
                 .filter(|symbol| symbol.size() != 0 || function_start().is_none_or(|start| start <= symbol.address()));
-            let mut frames = dwarf.as_mut().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
-            if let Some(symbol) = symbol {
-                // Symbols have the public alias and the whole path. The file is where the function starts.
-                let (name, file) = functions.entry(symbol.address()).or_insert_with(|| {
-                    let at_start = dwarf.as_mut().and_then(|dwarf| dwarf.frames(symbol.address()).into_iter().next());
-                    (demangle(symbol.name()), at_start.map(|frame| frame.file).unwrap_or_default())
-                });
-                let line = frames.first().filter(|frame| frame.file == *file).map_or(0, |frame| frame.line);
-                frames.splice(..frames.len().min(1), [SourceFrame { name: name.clone(), file: file.clone(), line }]);
-            }
-            frames.retain(|frame| !frame.name.is_empty());
+            let frames = folded.frames_at(address, symbol, &mut named_frames);
             if !frames.is_empty() {
                 return Resolved::Named(frames);
             }

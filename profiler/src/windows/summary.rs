@@ -37,7 +37,7 @@ impl Summary {
         let is_alike = |left: &str, right: &str| left.split(':').next() == right.split(':').next();
         idleness.retain(|old| tells_of_idleness(old) && warnings.iter().any(|new| is_alike(old, new)));
 
-        (window.timeline, window.run.build_ids, window.run.sources) = Default::default();
+        (window.timeline, window.run.sources) = Default::default();
         window.threads.fill(Thread::default());
         if !self.needs_places {
             for location in &mut window.locations {

@@ -4,6 +4,7 @@ mod addresses;
 mod agent;
 mod bad_input;
 mod bench;
+mod builds;
 mod counters;
 mod damaged_files;
 mod debug_data;
@@ -40,6 +41,7 @@ mod recordings;
 mod remedies;
 mod report;
 mod scope;
+mod source_names;
 mod split;
 mod sudo;
 mod terminal;
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
         ("agent", agent::tests()),
         ("bad_input", bad_input::tests()),
         ("bench", bench::tests()),
+        ("builds", builds::tests()),
         ("counters", counters::tests()),
         ("damaged_files", damaged_files::tests()),
         ("debug_data", debug_data::tests()),
@@ -91,6 +94,7 @@ fn main() -> ExitCode {
         ("remedies", remedies::tests()),
         ("report", report::tests()),
         ("scope", scope::tests()),
+        ("source_names", source_names::tests()),
         ("split", split::tests()),
         ("sudo", sudo::tests()),
         ("terminal", terminal::tests()),

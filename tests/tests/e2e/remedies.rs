@@ -11,7 +11,7 @@ pub fn tests() -> Vec<Test> {
     let mut tests = vec![
         test!(wrong_usage_points_to_the_subcommands_help),
         test!(sudo_is_blamed_only_where_it_is_in_use, Need::Root),
-        test!(a_comparison_names_the_options_that_it_ignores),
+        test!(a_comparison_refuses_the_options_of_one_profile),
         test!(a_profile_with_no_traces_is_not_called_empty),
         test!(an_encoding_can_be_seen_with_no_pmu),
     ];
@@ -54,14 +54,14 @@ fn a_scripts_missing_interpreter_is_named_as_the_cause(scratch: &Scratch) {
         .assert_message("error", &["./script", "interpreter"]);
 }
 
-fn a_comparison_names_the_options_that_it_ignores(scratch: &Scratch) {
+fn a_comparison_refuses_the_options_of_one_profile(scratch: &Scratch) {
     scratch.write("a.folded", "main;parse 500\n");
-    let (plain, help) = (typed(scratch, "diff a.folded a.folded").stdout, typed(scratch, "diff --help").stdout);
+    let help = typed(scratch, "diff --help").stdout;
     for option in ["--lines", "--addresses", "--threads", "--sort total", "--callers parse", "--callees main"] {
         let name = option.split(' ').next().unwrap();
-        let outcome = typed(scratch, &format!("diff a.folded a.folded {option}")).expect_status(0);
-        outcome.assert_message("warning", &[name, "does nothing"]);
-        assert!(outcome.stdout == plain && !help.contains(name) && help.contains("--focus"), "{outcome}");
+        let outcome = typed(scratch, &format!("diff a.folded a.folded {option}")).expect_status(2);
+        outcome.assert_message("error", &[name, "does nothing"]);
+        assert!(outcome.stdout.is_empty() && !help.contains(name) && help.contains("--focus"), "{outcome}");
     }
 }
 

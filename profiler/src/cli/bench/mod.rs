@@ -19,6 +19,7 @@ use self::runner::Runner;
 use self::side::Side;
 use super::print::print;
 use super::session::Session;
+use super::setup::check_as_root;
 use super::{Failure, diff, setup};
 use crate::files::Caller;
 use crate::format::text::printable;
@@ -101,6 +102,8 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
         (Some(base), Some(new)) => vec![Side::in_shell("base", base)?, Side::in_shell("new", new)?],
         _ => vec![Side::alone(&arguments.command)?],
     };
+    arguments.comparison.check_effects(&arguments.report, None, messages)?;
+    check_as_root(arguments.as_root)?;
     let callgrind = prepare_engine(&mut arguments)?;
     let caller = Caller::from_environment();
     let folder = Folder::create(arguments.output.take(), &sides, caller.clone())?;

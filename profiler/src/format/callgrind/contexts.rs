@@ -47,7 +47,7 @@ pub fn meanings<'a>(parsed: &'a Parsed<'_>, builder: &mut Builder) -> Vec<Meanin
             () => Language::Native,
         };
         let function =
-            Function { name: name.into(), file: file.into(), module: module.into(), language, is_plumbing: false };
+            Function { name: name.into(), file: file.into(), module: module.into(), language, ..Function::default() };
         Meaning { function: builder.function(function), name, level, is_outermost: false, callers }
     });
     let mut meanings: Vec<_> = meanings.collect();

@@ -154,7 +154,7 @@ fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
 
 /// Each function's self and total, and each call as caller, callee and value.
 fn exact_figures(view: &View<'_>, stacks: &mut Stacks) -> Value {
-    let rows: Vec<_> = totals(view).iter().map(|row| (stacks.function(row.function), row.own, row.total)).collect();
+    let rows: Vec<_> = totals(view).iter().map(|row| (stacks.function(row.function()), row.own, row.total)).collect();
     let calls = calls(view, |_, _| true).into_iter();
     let calls: Vec<_> =
         calls.map(|call| (stacks.function(call.caller), stacks.function(call.callee), call.value)).collect();
@@ -167,7 +167,7 @@ fn describe_function(view: &View<'_>, index: u32) -> Value {
         "name": function.name,
         "label": view.label(Frame { function: index, detail: 0 }),
         "file": function.file,
-        "module": function.module_name(),
+        "module": view.module_label(index),
         "kind": function.language,
     }))
 }

@@ -80,6 +80,8 @@ pub struct Mapping {
     pub file_offset: u64,
     #[prost(int64, tag = "5")]
     pub path: i64,
+    #[prost(int64, tag = "6")]
+    pub build_id: i64,
     #[prost(bool, tag = "7")]
     pub has_functions: bool,
     #[prost(bool, tag = "8")]
@@ -146,6 +148,9 @@ pub struct Extension {
     pub function_modules: Vec<i64>,
     #[prost(bytes = "vec", tag = "5")]
     pub function_flags: Vec<u8>,
+    /// For each function, its module's build id. Empty in early recordings, whose facts give one for each path.
+    #[prost(int64, repeated, tag = "14")]
+    pub function_build_ids: Vec<i64>,
     #[prost(bytes = "vec", tag = "6")]
     pub sample_flags: Vec<u8>,
     /// For each moment: the time since the one before, its sample, its event and its weight.

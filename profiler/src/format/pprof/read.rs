@@ -1,6 +1,7 @@
 //! Reads a pprof file, and checks every index in it.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
@@ -44,17 +45,24 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
     ensure!(fields(bytes).nth(MOST_ENTRIES).is_none(), "it has more than {MOST_ENTRIES} entries; merge fewer profiles");
     let file = messages::Profile::decode(bytes).ok().context(DAMAGED)?;
     let extension = file.extension.as_deref().map(read_extension).transpose()?;
-    let mut reader =
-        Reader { file: &file, extension: extension.as_ref(), builder: Builder::default(), room: MOST_BYTES.into() };
+    let mut reader = Reader {
+        file: &file,
+        extension: extension.as_ref(),
+        builder: Builder::default(),
+        build_ids: BTreeMap::new(),
+        room: MOST_BYTES.into(),
+    };
     ensure!(file.strings.first().is_some_and(Vec::is_empty), DAMAGED);
     ensure!(!file.sample_types.is_empty(), "this pprof file has no sample types, so it holds no profile");
     ensure!(file.sample_types.len() <= MOST_VALUES, "it has more than {MOST_VALUES} sample types; keep fewer");
 
     let (mut rest, mut columns) = (Profile::default(), Vec::new());
     if let Some(extension) = &extension {
-        let Facts { run, health, events, call_graph } = serde_json::from_str(&extension.facts).ok().context(DAMAGED)?;
+        let Facts { mut run, health, events, call_graph } =
+            serde_json::from_str(&extension.facts).ok().context(DAMAGED)?;
         ensure!((1..=MOST_VALUES).contains(&events.len()), DAMAGED);
         columns.extend(events.into_iter().map(|column| (column, 1)));
+        reader.build_ids = std::mem::take(&mut run.build_ids);
         rest = Profile { run, health, call_graph, ..rest };
         if !extension.markers.is_empty() {
             rest.markers = serde_json::from_str(&extension.markers).ok().filter(Markers::is_sound).context(DAMAGED)?;
@@ -69,7 +77,7 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
         }
     }
     let functions =
-        (0..extension.as_ref().map_or(0, |ours| ours.function_flags.len())).map(|index| reader.function(index, 0));
+        (0..extension.as_ref().map_or(0, |ours| ours.function_flags.len())).map(|index| reader.function(index, (0, 0)));
     let functions = functions.collect::<Result<Vec<_>>>()?;
     let locations = reader.locations()?;
     let tallies = reader.tallies(&columns, &locations)?;
@@ -101,6 +109,8 @@ struct Reader<'a> {
     file: &'a messages::Profile,
     extension: Option<&'a Extension>,
     builder: Builder,
+    /// By path, for a recording that has none for each function.
+    build_ids: BTreeMap<String, String>,
     /// A small file can refer to one long name, or one deep location, a great many times.
     room: Cell<u64>,
 }
@@ -120,8 +130,8 @@ impl Reader<'_> {
         Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 
-    /// The file's function at `index`. Other programs give its module only with each location.
-    fn function(&mut self, index: usize, module: i64) -> Result<u32> {
+    /// The file's function at `index`. Other programs give its module and build id only with each location.
+    fn function(&mut self, index: usize, (module, build_id): (i64, i64)) -> Result<u32> {
         let entry = self.file.functions.get(index).context(DAMAGED)?;
         let (name, file) =
             (self.text(if entry.name == 0 { entry.system_name } else { entry.name })?, self.text(entry.file)?);
@@ -129,6 +139,12 @@ impl Reader<'_> {
             .extension
             .and_then(|ours| Some((*ours.function_flags.get(index)?, *ours.function_modules.get(index)?)));
         let module = self.text(ours.map_or(module, |ours| ours.1))?;
+        let build_id = match self.extension.map(|ours| ours.function_build_ids.get(index)) {
+            Some(Some(&id)) => self.text(id)?,
+            Some(None) => self.build_ids.get(&module).cloned().unwrap_or_default(),
+            None => self.text(build_id)?,
+        };
+        self.spend(build_id.len())?;
         let language = match ours {
             Some((flags, _)) if flags & function_flag::PYTHON != 0 => Language::Python,
             Some((flags, _)) if flags & function_flag::KERNEL != 0 => Language::Kernel,
@@ -137,7 +153,7 @@ impl Reader<'_> {
             _ => Language::Native,
         };
         let is_plumbing = ours.is_some_and(|(flags, _)| flags & function_flag::PLUMBING != 0);
-        Ok(self.builder.function(Function { name, file, module, language, is_plumbing }))
+        Ok(self.builder.function(Function { name, file, module, build_id, language, is_plumbing }))
     }
 
     fn locations(&mut self) -> Result<Locations> {
@@ -159,7 +175,7 @@ impl Reader<'_> {
                 continue;
             }
             let mapping = mappings.get(&entry.mapping);
-            let module = mapping.map_or(0, |mapping| mapping.path);
+            let module = mapping.map_or((0, 0), |mapping| (mapping.path, mapping.build_id));
             let address = mapping.map_or(entry.address, |mapping| {
                 entry.address.wrapping_sub(mapping.start).wrapping_add(mapping.file_offset)
             });
@@ -173,7 +189,8 @@ impl Reader<'_> {
                 lines.push(Line { function, number: line.number.try_into().unwrap_or(0) });
             }
             if lines.is_empty() && self.extension.is_none() {
-                let mut function = Function { module: self.text(module)?, ..Function::default() };
+                let mut function =
+                    Function { module: self.text(module.0)?, build_id: self.text(module.1)?, ..Function::default() };
                 function.name = format!(
                     "[{}+{address:#x}]",
                     Some(function.module_name()).filter(|name| !name.is_empty()).unwrap_or("unknown")

@@ -32,8 +32,14 @@ fn random_profile(random: &mut Random) -> Profile {
         let lines = (0..1 + random.below(3)).map(|_| {
             let language = [Language::Native, Language::Python, Language::Kernel][random.below(3) as usize];
             let (name, file, module) = (random.name(), random.name(), random.name());
-            let function =
-                builder.function(Function { name, file, module, language, is_plumbing: random.below(2) == 0 });
+            let function = builder.function(Function {
+                name,
+                file,
+                build_id: module.to_uppercase(),
+                module,
+                language,
+                is_plumbing: random.below(2) == 0,
+            });
             Line { function, number: random.below(900) }
         });
         let lines = lines.collect();

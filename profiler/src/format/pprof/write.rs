@@ -102,12 +102,14 @@ fn add_code(profile: &Profile, file: &mut messages::Profile, extension: &mut Ext
         };
         extension.function_flags.push(language | if function.is_plumbing { function_flag::PLUMBING } else { 0 });
         extension.function_modules.push(strings.of(&function.module));
+        extension.function_build_ids.push(strings.of(&function.build_id));
     }
 
     // pprof takes the first mapping for the program, and the outermost frames are the program's.
     let module_of = |location: u32| {
         let line = profile.locations[location as usize].lines.first()?;
-        Some(profile.functions[line.function as usize].module.as_str()).filter(|module| !module.is_empty())
+        let function = &profile.functions[line.function as usize];
+        (!function.module.is_empty()).then_some((function.module.as_str(), function.build_id.as_str()))
     };
     let busiest = profile.tallies.iter().max_by_key(|tally| tally.samples);
     let root = busiest.and_then(|tally| module_of(*profile.stacks[tally.stack as usize].locations.first()?));
@@ -126,12 +128,13 @@ fn add_code(profile: &Profile, file: &mut messages::Profile, extension: &mut Ext
     let lines = vec![messages::Line { function: truncated, number: 0 }];
     file.locations.push(messages::Location { id: file.locations.len() as u64 + 1, lines, ..Default::default() });
     // It is marked as fully symbolized, or pprof would look for the file on the machine that reads it.
-    file.mappings.extend(modules.into_iter().zip(1..).map(|(path, id)| messages::Mapping {
+    file.mappings.extend(modules.into_iter().zip(1..).map(|((path, build_id), id)| messages::Mapping {
         id,
         start: 0,
         limit: 1 << 63,
         file_offset: 0,
         path: strings.of(path),
+        build_id: strings.of(build_id),
         has_functions: true,
         has_files: true,
         has_lines: true,

@@ -1,5 +1,6 @@
 //! The figures of a file that held caller edges, which tables prefer to those of estimated stacks.
 
+use crate::profile::entries::Entry;
 use crate::profile::totals::{Call, Total};
 use crate::profile::view::{Frames, View};
 use crate::profile::{CallGraph, Edge};
@@ -19,11 +20,12 @@ pub fn in_view_unit(view: &View<'_>, weight: u64) -> u64 {
 }
 
 /// In no order.
-pub fn totals(view: &View<'_>) -> Option<Vec<Total>> {
+pub fn totals(view: &View<'_>) -> Option<Vec<Total<'static>>> {
     let (graph, event) = (graph(view)?, view.event_index);
     let mut rows = vec![None; view.profile.functions.len()];
     for node in &graph.nodes {
-        let row = rows[node.function as usize].get_or_insert(Total { function: node.function, own: 0, total: 0 });
+        let row =
+            rows[node.function as usize].get_or_insert(Total { entry: Entry::whole(node.function), own: 0, total: 0 });
         if node.event == event {
             (row.own, row.total) = (in_view_unit(view, node.own), in_view_unit(view, node.total));
         }

@@ -1,7 +1,5 @@
 //! The facts and the health of several runs, as one.
 
-use std::collections::BTreeMap;
-
 use indexmap::{IndexMap, IndexSet};
 
 use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
@@ -24,7 +22,6 @@ pub fn run_of(profiles: &[Profile]) -> Run {
     let first = &profiles[0].run;
     let has_one_command = runs().all(|run| run.command_line == first.command_line);
     Run {
-        build_ids: common_build_ids(runs()),
         sources: Sources::merged(runs().map(|run| &run.sources)),
         started_unix_ns: runs().map(|run| run.started_unix_ns).filter(|&time| time != 0).min().unwrap_or(0),
         // The merged timeline has no gaps, and so keeps to no clock.
@@ -43,6 +40,7 @@ pub fn run_of(profiles: &[Profile]) -> Run {
             .filter(|(name, value)| runs().all(|run| run.environment.get(name) == Some(value)))
             .collect(),
         tags: first.tags.iter().filter(|tag| runs().skip(1).all(|run| run.tags.contains(tag))).cloned().collect(),
+        ..Run::default()
     }
 }
 
@@ -107,13 +105,4 @@ fn shortfalls<'a>(all: impl Iterator<Item = &'a Shortfall>) -> Vec<Shortfall> {
         groups.map(|group| Shortfall { samples: sum(&group, |part| part.samples), ..group[0].clone() }).collect();
     list.sort_by_key(|shortfall| std::cmp::Reverse(shortfall.samples));
     list
-}
-
-/// A path that was two different builds has none.
-fn common_build_ids<'a>(runs: impl Iterator<Item = &'a Run>) -> BTreeMap<String, String> {
-    let mut ids = BTreeMap::new();
-    for (path, id) in runs.flat_map(|run| &run.build_ids) {
-        ids.entry(path).or_insert(Some(id)).take_if(|known| *known != id);
-    }
-    ids.into_iter().filter_map(|(path, id)| Some((path.clone(), id?.clone()))).collect()
 }

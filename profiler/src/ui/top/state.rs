@@ -89,7 +89,7 @@ impl State {
     }
 
     fn rebuild(&mut self) {
-        let selected = self.selected().filter(|_| self.has_moved).map(|row| row.function.clone());
+        let selected = self.selected().filter(|_| self.has_moved).map(|row| row.key.clone());
         let earlier = self.earlier.as_ref().map(|profile| View::new(profile, &self.options));
         self.all_rows = self.view().map(|view| rows(&view, earlier.as_ref())).unwrap_or_default();
         let wanted = self.filter.to_lowercase();
@@ -101,7 +101,7 @@ impl State {
             (Order::Recent, row) => row.recent_percent,
         };
         self.listed.sort_by(|&left, &right| key(right).total_cmp(&key(left)));
-        let position = self.rows().position(|row| Some(&row.function) == selected.as_ref());
+        let position = self.rows().position(|row| Some(&row.key) == selected.as_ref());
         self.select(position.unwrap_or(0));
     }
 

@@ -3,13 +3,31 @@
 use rustc_hash::FxHashMap;
 
 use crate::format::text::printable;
-use crate::profile::totals::{callers, percent, totals};
+use crate::profile::entries::{Entry, Grain};
+use crate::profile::totals::{Total, callers, percent, top_totals};
 use crate::profile::view::{Frame, View};
 use crate::profile::{Function, Language};
 
+/// Indexes change from one profile to the next, so this is what a row is known by.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    function: Function,
+    detail: u64,
+    thread: Option<String>,
+}
+
+impl Key {
+    fn of(view: &View<'_>, Entry { frame, thread }: Entry<'_>) -> Self {
+        Self {
+            function: view.function(frame.function).clone(),
+            detail: frame.detail,
+            thread: thread.map(str::to_owned),
+        }
+    }
+}
+
 pub struct Row {
-    /// Indexes change from one profile to the next, so this is what a row is known by.
-    pub function: Function,
+    pub key: Key,
     index: u32,
     pub label: String,
     pub module: String,
@@ -21,30 +39,31 @@ pub struct Row {
 
 impl Row {
     pub fn language(&self) -> Language {
-        self.function.language
+        self.key.function.language
     }
 }
 
 pub fn rows(view: &View<'_>, earlier: Option<&View<'_>>) -> Vec<Row> {
     let before: FxHashMap<_, _> = earlier
         .iter()
-        .flat_map(|view| totals(view).into_iter().map(|row| (view.function(row.function), row.own)))
+        .flat_map(|view| top_totals(view, Grain::Parts).into_iter().map(|row| (Key::of(view, row.entry), row.own)))
         .collect();
     let whole = view.total();
     let new = whole.saturating_sub(earlier.map_or(0, View::total));
-    let row = |index, own: u64, total| {
-        let function = view.function(index);
+    let row = |Total { entry, own, total }| {
+        let (key, index, label) = (Key::of(view, entry), entry.frame.function, view.label(entry.frame));
+        let label = entry.thread.map_or_else(|| label.to_string(), |thread| format!("{thread}: {label}"));
         Row {
-            function: function.clone(),
             index,
-            label: printable(&view.label(Frame { function: index, detail: 0 })).into_owned(),
-            module: printable(function.module_name()).into_owned(),
+            label: printable(&label).into_owned(),
+            module: printable(&view.module_label(index)).into_owned(),
             own_percent: percent(own, whole),
             total_percent: percent(total, whole),
-            recent_percent: percent(own.saturating_sub(before.get(function).copied().unwrap_or(0)), new).min(100.0),
+            recent_percent: percent(own.saturating_sub(before.get(&key).copied().unwrap_or(0)), new).min(100.0),
+            key,
         }
     };
-    totals(view).into_iter().map(|total| row(total.function, total.own, total.total)).collect()
+    top_totals(view, Grain::Parts).into_iter().map(row).collect()
 }
 
 /// Each caller's label, with its share of the whole.

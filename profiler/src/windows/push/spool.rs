@@ -14,8 +14,8 @@ use ring::digest::{SHA256, digest};
 
 use super::endpoint::Endpoint;
 use super::request::Request;
+use crate::binary::hex;
 use crate::files::{Entered, Folder};
-use crate::symbols::hex;
 
 const ENDING: &str = ".push";
 /// A small file still takes a block.

@@ -2,6 +2,7 @@
 
 mod callback;
 mod code;
+mod compiled;
 mod concurrency;
 mod generated;
 mod interpreter;
@@ -20,6 +21,7 @@ pub fn tests() -> Vec<Test> {
     let topics = [
         callback::tests(),
         packaging::tests(),
+        compiled::tests(),
         concurrency::tests(),
         code::tests(),
         thread_names::tests(),

@@ -1,6 +1,7 @@
 //! `sampler report`: what it reads, how it merges, and what it prints.
 
 mod merging;
+mod options;
 mod producers;
 mod refusals;
 mod saved_forms;
@@ -20,7 +21,14 @@ app;_start;main;[libz.so.1+0x1a40] 1
 ";
 
 pub fn tests() -> Vec<Test> {
-    let topics = [merging::tests(), producers::tests(), refusals::tests(), saved_forms::tests(), text::tests()];
+    let topics = [
+        merging::tests(),
+        options::tests(),
+        producers::tests(),
+        refusals::tests(),
+        saved_forms::tests(),
+        text::tests(),
+    ];
     topics.into_iter().flatten().collect()
 }
 
