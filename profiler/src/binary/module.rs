@@ -13,6 +13,7 @@ pub struct Module {
     pub contents: Contents,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every module is an ELF file")]
 pub enum Contents {
     Elf(Elf),
     /// Code that one process made while running, or mapped from a file that is not ELF. Its addresses are runtime addresses.

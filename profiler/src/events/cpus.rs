@@ -32,6 +32,11 @@ pub fn has_hardware_counters() -> bool {
     }
 }
 
+/// The most frames that the kernel gives of its own stack.
+pub fn max_kernel_stack() -> Option<usize> {
+    read_to_string("/proc/sys/kernel/perf_event_max_stack").ok()?.trim().parse().ok()
+}
+
 /// The most samples a second that the kernel allows on each CPU. It lowers this by itself when
 /// samples are slow.
 pub fn max_sample_rate() -> Option<u64> {

@@ -19,7 +19,7 @@ mod trigger;
 
 pub use catalog::{Entry, Kind, catalog};
 pub use cpuid::CpuId;
-pub use cpus::{cpuinfo, has_hardware_counters, max_sample_rate, online_cpus};
+pub use cpus::{cpuinfo, has_hardware_counters, max_kernel_stack, max_sample_rate, online_cpus};
 pub use descriptor::Where;
 pub use event::{Encoding, Event, Meaning};
 pub use machine::Machine;

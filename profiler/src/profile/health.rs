@@ -109,6 +109,7 @@ impl JitRuntime {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Truncation {
     TooDeep,
+    KernelTooDeep,
     NoUnwindData,
     WrongUnwindData,
     UnknownCode,
@@ -134,6 +135,9 @@ impl Truncation {
         const PASSING: &str = "none is needed while these are few";
         match self {
             Self::TooDeep => ("deeper than the depth limit", "raise --max-depth"),
+            Self::KernelTooDeep => {
+                ("kernel stack deeper than the kernel's limit", "raise kernel.perf_event_max_stack if it is below 127")
+            }
             Self::NoUnwindData => {
                 ("no unwind data", "build it with -fasynchronous-unwind-tables, or with frame pointers")
             }

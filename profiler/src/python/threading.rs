@@ -71,5 +71,5 @@ pub fn is_better_name(name: &str, kernel_name: &str, process_name: &str) -> bool
     let is_numbered = |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_numeric));
     let is_kernels_chosen = kernel_name != process_name && !name.starts_with(kernel_name);
     // A `Dummy` stands for a thread that was started by native code.
-    !name.is_empty() && !is_numbered("Dummy-") && !(is_kernels_chosen && is_numbered("Thread-"))
+    !(name.is_empty() || is_numbered("Dummy-") || is_kernels_chosen && is_numbered("Thread-"))
 }

@@ -1,15 +1,17 @@
 //! Turns counted stacks into a profile's functions, locations and stacks.
 
 use rustc_hash::FxHashMap;
+use sampler_ebpf::records::MAX_KERNEL_FRAMES;
 
 use super::calls::Calls;
 use super::locations::{Home, KERNEL, locate, with_compiled_frames_placed};
 use super::names::Names;
 use super::snapshot::Snapshot;
 use super::stacks::{Place, RawStack};
+use crate::events::max_kernel_stack;
 use crate::ids::FileAddress;
 use crate::intern::Interner;
-use crate::profile::health::{Health, Shortfall};
+use crate::profile::health::{Health, Shortfall, Truncation};
 use crate::profile::{Function, Language, Location, Profile, Stack};
 use crate::python;
 
@@ -32,6 +34,7 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
         .collect();
     let (mut truncations, mut unnamed) = (FxHashMap::default(), FxHashMap::default());
     let module_name = |home: Home, otherwise: &str| home.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
+    let kernel_limit = max_kernel_stack().unwrap_or(usize::MAX).clamp(1, MAX_KERNEL_FRAMES);
     let (mut stacks, mut calls) = (Vec::new(), Calls::new(raw.places.iter(), names));
     for (RawStack { places, native_truncation, python_truncation, is_wait }, samples) in
         raw.stacks.iter().zip(samples_of)
@@ -40,11 +43,14 @@ pub fn name_stacks(snapshot: &Snapshot, names: &Names, health: &mut Health) -> P
             let function = &functions[locations[place as usize].lines.first()?.function as usize];
             (function.language == Language::Kernel).then_some(function.name.as_str())
         };
+        let is_kernel_cut =
+            places.get(kernel_limit - 1).is_some_and(|&place| matches!(raw.places[place as usize], Place::Kernel(_)));
         let places = &places[if *is_wait { scheduler_frames(places.iter().map_while(kernel_name)) } else { 0 }..];
         let places = with_compiled_frames_placed(places, snapshot, names);
         let greenlet_root = places.iter().position(|&place| is_greenlet_root[place as usize]);
         let places = &places[..greenlet_root.map_or(places.len(), |index| index + 1)];
         let native_truncation = native_truncation.filter(|_| greenlet_root.is_none());
+        let native_truncation = native_truncation.or(is_kernel_cut.then_some((Truncation::KernelTooDeep, None)));
         if let Some((reason, module)) = native_truncation.or(*python_truncation) {
             *truncations.entry((reason.explain(), module_name(module, "[unknown]"))).or_default() += samples;
             health.truncated += samples;
@@ -109,7 +115,7 @@ fn interrupted_kernel_frames(
 /// How many of a wait's kernel frames, leaf first, are the tracing's and the scheduler's own.
 /// Without them, the leaf says what kind of wait it was.
 fn scheduler_frames<'a>(names: impl Iterator<Item = &'a str>) -> usize {
-    let found = names.enumerate().filter(|(_, name)| matches!(*name, "__schedule" | "schedule"));
+    let found = names.enumerate().filter(|(_, name)| matches!(*name, "__schedule" | "schedule" | "schedule_tail"));
     found.last().map_or(0, |(index, _)| index + 1)
 }
 

@@ -111,6 +111,14 @@ check_lowered_cap() {
     lowering_cap_to 500 record --duration 4 --pid "$target"
 }
 
+# A read passes through more than three kernel functions.
+check_low_kernel_depth() {
+    start python3 -S /app/blocked.py
+    echo 3 >/proc/sys/kernel/perf_event_max_stack
+    record --mode off-cpu --duration 1 --pid "$target"
+    echo 127 >/proc/sys/kernel/perf_event_max_stack
+}
+
 check_unsafe_kernel() {
     old="env LD_PRELOAD=/app/old_uname.so"
     check=refused attempt $old sampler -o refused.folded -- /bin/split 100

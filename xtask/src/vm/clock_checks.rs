@@ -28,6 +28,7 @@ pub const CHECKS: &[Check] = &[
     Check::new("throttled", scaled_for_throttling),
     Check::new("low-cap", slowed_from_the_start),
     Check::new("lowered-cap", slowed_in_time),
+    Check::new("low-kernel-depth", marked_as_cut),
     Check::new("unsafe-kernel", refused_unless_patched),
     Check::new("offline-cpu", only_the_split),
 ];
@@ -157,6 +158,12 @@ pub fn slowed_in_time(recording: &mut Recording) -> Result<()> {
     let taken = 100.0 * recording.count("taken")? as f64 / recording.count("expected")? as f64;
     recording.expect_figure("taken of expected", taken, 85.0..=110.0)?;
     recording.expect_seldom_throttled()
+}
+
+fn marked_as_cut(recording: &mut Recording) -> Result<()> {
+    recording.expect_message("kernel stack deeper than the kernel's limit")?;
+    recording.expect_figure("complete", recording.percent_of_taken("complete")?, 0.0..=0.0)?;
+    recording.expect_share("marked", NEARLY_ALL, |stack| stack.has_in_order(&["[truncated]", "_start"]))
 }
 
 fn refused_unless_patched(recording: &mut Recording) -> Result<()> {

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::markers::Markers;
-use super::{Builder, CallGraph, Edge, Event, Moment, Node, Profile, Tally};
+use super::{Builder, CallGraph, Edge, Event, Node, Profile, Tally};
 use crate::intern::{Interner, intern};
 
 /// The sums for each caller, event and function. A node has no caller.

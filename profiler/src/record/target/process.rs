@@ -21,7 +21,7 @@ use crate::ids::{Pid, Tid};
 use crate::python::Runtime;
 use crate::record::guard::Guard;
 use crate::record::kernel::Published;
-use crate::record::procfs::{self, Region, Status};
+use crate::record::procfs::{self, Region};
 use crate::record::sources::Origin;
 use crate::unwind::hotspot;
 
