@@ -52,19 +52,22 @@ impl Windows {
         self.summary.add(window);
     }
 
-    /// Gives the totals. It fails if a window is missing from the folder.
+    /// Gives the totals. It fails if a window is missing from the folder, or will never reach the server.
     pub fn close(self) -> Result<()> {
         let Self { archive, pusher, options, summary, messages, count, unwritten, .. } = self;
         summary.into_profile().iter().for_each(|whole| messages.summary(&View::new(whole, &options)));
         if let Some(archive) = &archive {
             messages.status(format_args!("Wrote {} to {archive}", counted(count - unwritten, "window")));
         }
-        pusher.into_iter().for_each(Pusher::close);
+        let pushed = pusher.map_or(Ok(()), Pusher::close);
+        if let (Err(error), 1..) = (&pushed, unwritten) {
+            messages.warn(error);
+        }
         ensure!(
             unwritten == 0,
             "{unwritten} of {} could not be written; free some space, or choose another folder with --output",
             counted(count, "window")
         );
-        Ok(())
+        pushed
     }
 }

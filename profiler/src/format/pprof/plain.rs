@@ -1,6 +1,6 @@
 //! A view as pprof files for a server: one event, frames as they are shown, no ids and no extension.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -23,6 +23,8 @@ pub struct Plain<'a, 'l> {
     pub unit: &'a str,
     /// What the weights are multiplied by.
     pub scale: f64,
+    /// The date to give the files, since 1970.
+    pub time_ns: i64,
     /// The one label of a thread's samples, if any.
     pub label_of: &'a dyn Fn(&Thread) -> Option<(&'l str, &'l str)>,
     /// A view with more is spread over several files. The bytes are those before compression.
@@ -42,7 +44,7 @@ struct Part<'a> {
 
 impl<'a> Plain<'_, 'a> {
     /// A view with no samples gives no file.
-    pub fn files(&self, view: &View<'_>) -> io::Result<Vec<Vec<u8>>> {
+    pub fn files(&self, view: &View<'_>) -> Vec<Vec<u8>> {
         let mut labels = Labels::default();
         let (rows, period) = self.rows(view, &mut labels);
         let mut parts: Vec<Part<'_>> = Vec::new();
@@ -64,14 +66,13 @@ impl<'a> Plain<'_, 'a> {
         let encode = |(part, index): (Part<'_>, i64)| {
             let file = messages::Profile {
                 // A server may take two files of one series and millisecond for copies.
-                time_nanos: run.started_unix_ns + index * 1_000_000,
+                time_nanos: self.time_ns + index * 1_000_000,
                 duration_nanos: (run.sampled_seconds() * 1e9) as i64,
                 period,
                 ..self.message(part, &labels)
             };
             let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-            packer.write_all(&file.encode_to_vec())?;
-            packer.finish()
+            packer.write_all(&file.encode_to_vec()).and_then(|()| packer.finish()).expect("a Vec takes every write")
         };
         parts.into_iter().zip(0..).map(encode).collect()
     }

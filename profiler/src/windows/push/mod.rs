@@ -14,7 +14,7 @@ mod spool;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use self::containers::Containers;
 pub use self::credentials::{Credentials, VARIABLES as CREDENTIAL_VARIABLES};
@@ -61,48 +61,40 @@ impl Pusher {
     pub(super) fn add(&mut self, window: &Profile, options: &Options) {
         self.containers.look_up(window);
         for request in request::all_for(window, options, &self.labels, &self.containers) {
-            match request.and_then(|request| self.spool.add(&request)) {
-                Ok(0) => {}
-                Ok(dropped) => {
-                    self.crowded_out += dropped;
-                    self.warnings.say_once("the spool is full, so its oldest profiles are dropped; raise --spool-size");
-                }
-                Err(error) => {
-                    self.crowded_out += 1;
-                    self.warnings.say_once(&format!(
-                        "cannot write to the spool {}: {error}; profiles are dropped until that is mended",
-                        self.spool
-                    ));
-                }
+            if let Err(error) = self.spool.add(request) {
+                let spool = &self.spool;
+                self.warnings.say_once(&format!(
+                    "cannot write to the spool {spool}: {error}; profiles wait in memory until that is mended"
+                ));
             }
+        }
+        self.crowded_out += self.spool.trim();
+        if self.crowded_out > 0 {
+            self.warnings.say_once("the spool is full, so its oldest profiles are dropped; raise --spool-size");
         }
         self.sender.wake();
     }
 
-    pub(super) fn close(self) {
+    /// It fails if a profile will never reach the server.
+    pub(super) fn close(self) -> Result<()> {
         let Self { sender, spool, endpoint, messages, crowded_out, .. } = self;
         let tally = sender.finish(LAST_CHANCE);
         messages.status(format_args!("Pushed {} to {endpoint}", counted(tally.pushed, "profile")));
-        let drops = [
-            (tally.refused, "refused by the server"),
-            (crowded_out, "for want of room in the spool"),
-            (tally.damaged, "damaged in the spool"),
+        let losses = [
+            (tally.invalid, format!("refused by the server, and set aside in {spool}")),
+            (crowded_out + spool.write_those_in_memory(), "dropped for want of room in the spool".to_owned()),
+            (tally.damaged, "damaged in the spool".to_owned()),
         ];
-        let dropped: u64 = drops.iter().map(|(count, _)| count).sum();
-        if dropped > 0 {
-            let causes = drops.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{count} {cause}"));
-            messages.warn(format_args!(
-                "dropped {}: {}",
-                counted(dropped, "profile"),
-                causes.collect::<Vec<_>>().join(", ")
-            ));
-        }
-        let waiting = spool.names().map_or(0, |names| names.len() as u64);
+        let waiting = spool.names().len() as u64;
         if waiting > 0 {
             messages.warn(format_args!(
                 "left {} in the spool {spool}, for the next run with this server, tenant and service to send",
                 counted(waiting, "profile")
             ));
         }
+        let lost: u64 = losses.iter().map(|(count, _)| count).sum();
+        let causes = losses.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{count} {cause}"));
+        ensure!(lost == 0, "{} did not reach the server: {}", counted(lost, "profile"), Vec::from_iter(causes).join("; "));
+        Ok(())
     }
 }

@@ -1,7 +1,5 @@
 //! Turns a window into requests of Pyroscope's ingest API.
 
-use std::io;
-
 use serde::{Deserialize, Serialize};
 
 use super::containers::Containers;
@@ -13,9 +11,12 @@ use crate::profile::{Event, Profile, Role, Thread};
 /// By default the server refuses a profile of over 16,000 samples, or a burst of over 2 MB.
 const MOST_SAMPLES: usize = 10_000;
 const MOST_BYTES: usize = 1 << 20;
+/// By default the server refuses a profile that is dated over an hour ago. So a long window is dated no
+/// earlier than this before its end, which leaves most of that hour for an outage.
+const LONGEST_BACKDATING_NS: i64 = 60_000_000_000;
 
 /// The spool stores these fields by name, for a later version to read.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub name: String,
     /// In seconds since 1970.
@@ -31,15 +32,16 @@ pub fn all_for(
     options: &Options,
     labels: &Labels,
     containers: &Containers,
-) -> Vec<io::Result<Request>> {
+) -> Vec<Request> {
     let container_of = |thread: &Thread| containers.of_thread(thread).filter(|_| !labels.has_container());
     let first = window.threads.first().and_then(container_of);
     let shared = first.filter(|_| window.threads.iter().all(|thread| container_of(thread) == first));
     // The server makes a series of each distinct label of the samples.
     let label_of = |thread: &Thread| container_of(thread).filter(|_| shared.is_none()).map(|id| (CONTAINER, id));
-    let start_ns = window.run.started_unix_ns;
-    let from = start_ns / 1_000_000_000;
-    let until = ((start_ns + (window.run.duration_seconds * 1e9) as i64) / 1_000_000_000).max(from + 1);
+    let end_ns = window.run.started_unix_ns + (window.run.duration_seconds * 1e9) as i64;
+    let time_ns = window.run.started_unix_ns.max(end_ns - LONGEST_BACKDATING_NS);
+    let from = time_ns / 1_000_000_000;
+    let until = (end_ns / 1_000_000_000).max(from + 1);
 
     let mut requests = Vec::new();
     for (index, event) in window.events.iter().enumerate() {
@@ -48,17 +50,14 @@ pub fn all_for(
             sample_type: &sample_type,
             unit,
             scale,
+            time_ns,
             label_of: &label_of,
             most_samples: MOST_SAMPLES,
             most_bytes: MOST_BYTES,
         };
         let options = Options { show: Some(event.name.clone()), ..options.clone() };
-        match plain.files(&View::new(window, &options)) {
-            Ok(bodies) => requests.extend(
-                bodies.into_iter().map(|body| Ok(Request { name: labels.name_with(shared), from, until, body })),
-            ),
-            Err(error) => requests.push(Err(error)),
-        }
+        let bodies = plain.files(&View::new(window, &options)).into_iter();
+        requests.extend(bodies.map(|body| Request { name: labels.name_with(shared), from, until, body }));
     }
     requests
 }
@@ -102,8 +101,8 @@ mod tests {
         let labels = Labels::new("app", "here", &[]).unwrap();
         let requests = all_for(&window, &Options::default(), &labels, &Containers::of(&Target::All));
         let file = tempfile::NamedTempFile::new().unwrap();
-        let read_back = |request: io::Result<Request>| {
-            std::fs::write(&file, request.unwrap().body).unwrap();
+        let read_back = |request: Request| {
+            std::fs::write(&file, request.body).unwrap();
             read_file(file.path(), &mut Vec::new()).unwrap()
         };
         let parts: Vec<_> = requests.into_iter().map(read_back).collect();

@@ -28,24 +28,21 @@ pub struct Server {
 
 pub enum Outcome {
     Taken,
-    /// The same request would fare no better again.
-    Refused {
-        status: u16,
-        reason: String,
-    },
+    /// The server found the request invalid, so it would fare no better again.
+    Invalid(String),
     Failed(Setback),
 }
 
 pub struct Setback {
     pub reason: String,
     pub retry_after: Option<Duration>,
-    /// A server's error may be due to this request alone.
-    pub is_server_error: bool,
+    /// The server answered, and its answer may be due to this request alone.
+    pub may_be_this_request: bool,
 }
 
 impl Setback {
     pub fn of(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), retry_after: None, is_server_error: false }
+        Self { reason: reason.to_string(), retry_after: None, may_be_this_request: false }
     }
 }
 
@@ -115,10 +112,16 @@ impl Server {
         let reason = reason.trim_end_matches(": ").to_owned();
         let retry_after =
             head.headers.get("Retry-After").and_then(|value| delay(value.to_str().ok()?, Timestamp::now()));
+        let failed = |reason, may_be_this_request| Outcome::Failed(Setback { reason, retry_after, may_be_this_request });
         Ok(match head.status.as_u16() {
             200..300 => Outcome::Taken,
-            status @ (429 | 500..) => Outcome::Failed(Setback { reason, retry_after, is_server_error: status != 429 }),
-            status => Outcome::Refused { status, reason },
+            300..400 => failed(format!("{reason}; redirects are not followed, so give --push the final URL"), false),
+            401 | 403 => failed(format!("{reason}; check the credentials and --tenant"), false),
+            404 | 405 => failed(format!("{reason}; check the URL of --push"), false),
+            400 | 413 | 414 | 415 => Outcome::Invalid(reason),
+            // Pyroscope gives 422 for its own outages too, and only the message tells them apart.
+            422 if answer.contains("invalid_argument") => Outcome::Invalid(reason),
+            _ => failed(reason, true),
         })
     }
 }

@@ -1,12 +1,15 @@
 //! Requests that wait on disk. A file holds one: a line of JSON, and then the body.
 //!
 //! Each server, tenant and service has a folder, so a later run sends nothing to another place.
-//! Runs may share one: whoever sends or drops a file holds its lock.
+//! Runs may share one: whoever sends or drops a file holds its lock. While the folder cannot be
+//! written, requests wait in memory, so that a full disk does not stop the pushing.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
@@ -18,6 +21,8 @@ use crate::binary::hex;
 use crate::files::{Entered, Folder};
 
 const ENDING: &str = ".push";
+/// Of the body of a request that the server found invalid.
+const SET_ASIDE_ENDING: &str = ".refused.pb.gz";
 /// A small file still takes a block.
 const BLOCK_BYTES: u64 = 4096;
 const MOST_FILE_BYTES: u64 = 16 << 20;
@@ -26,13 +31,15 @@ const MOST_FILE_BYTES: u64 = 16 << 20;
 pub struct Spool {
     folder: Folder,
     most_bytes: u64,
+    /// By the names that their files would have.
+    in_memory: Arc<Mutex<BTreeMap<String, Request>>>,
 }
 
-/// A file that nobody else will send or drop.
+/// A request that nobody else will send. A file is not dropped either while it is claimed.
 pub struct Claim<'a> {
-    folder: Entered<'a>,
+    spool: &'a Spool,
     name: &'a str,
-    file: File,
+    file: Option<(Entered<'a>, File)>,
 }
 
 impl Spool {
@@ -44,7 +51,8 @@ impl Spool {
         service: &str,
     ) -> Result<Self> {
         let key = digest(&SHA256, format!("{endpoint} {} {service}", tenant.unwrap_or_default()).as_bytes());
-        let spool = Self { folder: Folder { path: parent.path.join(hex(&key.as_ref()[..8])), ..parent }, most_bytes };
+        let folder = Folder { path: parent.path.join(hex(&key.as_ref()[..8])), ..parent };
+        let spool = Self { folder, most_bytes, in_memory: Arc::default() };
         match spool.folder.check() {
             Ok(()) => Ok(spool),
             Err(error) => {
@@ -53,41 +61,79 @@ impl Spool {
         }
     }
 
-    fn files(&self) -> io::Result<Vec<(String, u64)>> {
-        let folder = self.folder.enter()?;
-        let files = folder.list(|name| name.ends_with(ENDING))?.into_iter().filter(|(_, facts)| folder.is_ours(facts));
-        Ok(files.map(|(name, facts)| (name, facts.st_size.cast_unsigned().next_multiple_of(BLOCK_BYTES))).collect())
+    fn in_memory(&self) -> MutexGuard<'_, BTreeMap<String, Request>> {
+        self.in_memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Oldest first.
-    pub(super) fn names(&self) -> io::Result<Vec<String>> {
-        Ok(self.files()?.into_iter().map(|(name, _)| name).collect())
+    /// With their sizes, oldest first. A folder that cannot be listed has none for now.
+    fn files(&self, ending: &str) -> Vec<(String, u64)> {
+        let Ok(folder) = self.folder.enter() else { return Vec::new() };
+        let files = folder.list(|name| name.ends_with(ending)).unwrap_or_default();
+        let ours = files.into_iter().filter(|(_, facts)| folder.is_ours(facts));
+        ours.map(|(name, facts)| (name, facts.st_size.cast_unsigned().next_multiple_of(BLOCK_BYTES))).collect()
     }
 
-    /// Gives the number of older ones that made way for it.
-    pub(super) fn add(&self, request: &Request) -> io::Result<u64> {
-        let newest = format!("{:020}-{}{ENDING}", Timestamp::now().as_nanosecond(), std::process::id());
-        self.folder.enter()?.write(&newest, |out| {
+    /// With their sizes, oldest first.
+    fn waiting(&self) -> Vec<(String, u64)> {
+        let mut waiting = self.files(ENDING);
+        waiting.extend(self.in_memory().iter().map(|(name, request)| (name.clone(), request.body.len() as u64)));
+        waiting.sort();
+        waiting
+    }
+
+    /// Of those that wait, oldest first.
+    pub(super) fn names(&self) -> Vec<String> {
+        self.waiting().into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// If that fails, the request waits in memory.
+    pub(super) fn add(&self, request: Request) -> io::Result<()> {
+        let name = format!("{:020}-{}{ENDING}", Timestamp::now().as_nanosecond(), std::process::id());
+        self.write(&name, &request).inspect_err(|_| drop(self.in_memory().insert(name, request)))
+    }
+
+    fn write(&self, name: &str, request: &Request) -> io::Result<()> {
+        self.folder.enter()?.write(name, |out| {
             writeln!(out, "{}", serde_json::to_string(request)?)?;
             out.write_all(&request.body)
-        })?;
-        let files = self.files().unwrap_or_default();
-        let (mut bytes, mut dropped) = (files.iter().map(|(_, bytes)| bytes).sum::<u64>(), 0);
-        for (name, size) in files.iter().filter(|(name, _)| *name != newest) {
+        })
+    }
+
+    /// For the end of the run. Gives the number that still cannot be written, and so are lost.
+    pub(super) fn write_those_in_memory(&self) -> u64 {
+        let requests = std::mem::take(&mut *self.in_memory());
+        requests.iter().filter(|(name, request)| self.write(name, request).is_err()).count() as u64
+    }
+
+    /// Keeps its body as a pprof file, which is not sent again.
+    pub(super) fn set_aside(&self, name: &str, request: &Request) -> io::Result<()> {
+        self.folder.enter()?.write(&name.replace(ENDING, SET_ASIDE_ENDING), |out| out.write_all(&request.body))
+    }
+
+    /// Drops what was set aside and then the oldest requests, until the rest fit. The newest always stays.
+    /// Gives the number of requests that were dropped.
+    pub(super) fn trim(&self) -> u64 {
+        let mut entries = [self.files(SET_ASIDE_ENDING), self.waiting()].concat();
+        let (mut bytes, mut dropped) = (entries.iter().map(|(_, bytes)| bytes).sum::<u64>(), 0);
+        entries.pop();
+        for (name, size) in &entries {
             if bytes <= self.most_bytes {
                 break;
             }
             // One that cannot be claimed has been sent, or is on its way.
             if let Ok(Some(claim)) = self.claim(name) {
-                dropped += u64::from(claim.remove().is_ok());
+                dropped += u64::from(claim.remove().is_ok() && name.ends_with(ENDING));
             }
             bytes -= size;
         }
-        Ok(dropped)
+        dropped
     }
 
     /// `None` if it is gone, or someone else has it.
     pub(super) fn claim<'a>(&'a self, name: &'a str) -> io::Result<Option<Claim<'a>>> {
+        if self.in_memory().contains_key(name) {
+            return Ok(Some(Claim { spool: self, name, file: None }));
+        }
         let folder = self.folder.enter()?;
         let file = match folder.open(name) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -95,22 +141,24 @@ impl Spool {
         };
         // Where there are no locks, one run alone still works.
         let is_free = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        Ok((is_free && file.metadata()?.nlink() > 0).then_some(Claim { folder, name, file }))
+        Ok((is_free && file.metadata()?.nlink() > 0).then_some(Claim { spool: self, name, file: Some((folder, file)) }))
     }
 }
 
 impl Claim<'_> {
     /// `None` if it is damaged, as after a power cut.
     pub fn read(&self) -> Option<Request> {
+        let Some((_, file)) = &self.file else { return self.spool.in_memory().get(self.name).cloned() };
         let mut bytes = Vec::new();
-        (&self.file).take(MOST_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        file.take(MOST_FILE_BYTES).read_to_end(&mut bytes).ok()?;
         let body = bytes.split_off(memchr::memchr(b'\n', &bytes)? + 1);
         io::copy(&mut flate2::read::GzDecoder::new(body.as_slice()).take(MOST_FILE_BYTES), &mut io::sink()).ok()?;
         Some(Request { body, ..serde_json::from_slice(&bytes).ok()? })
     }
 
     pub fn remove(self) -> io::Result<()> {
-        self.folder.remove(self.name)
+        self.spool.in_memory().remove(self.name);
+        self.file.map_or(Ok(()), |(folder, _locked)| folder.remove(self.name))
     }
 }
 
