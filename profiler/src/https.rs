@@ -4,8 +4,17 @@ use std::sync::Arc;
 
 use ureq::Agent;
 use ureq::config::ConfigBuilder;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
+
+/// The system's certificate authorities, or Mozilla's on a system that has none, such as a bare container.
+pub fn usual_authorities() -> RootCerts {
+    let found = rustls_native_certs::load_native_certs().certs;
+    if found.is_empty() {
+        return RootCerts::WebPki;
+    }
+    found.iter().map(|certificate| Certificate::from_der(certificate).to_owned()).into()
+}
 
 #[allow(deprecated, reason = "the other provider takes minutes to build")]
 pub fn client_trusting(authorities: RootCerts) -> ConfigBuilder<AgentScope> {

@@ -4,7 +4,9 @@
 
 mod agent;
 mod binary;
+mod capabilities;
 mod cli;
+mod command_line;
 mod compare;
 #[cfg(test)]
 mod damage_tests;

@@ -11,7 +11,7 @@ use super::protocol::{Code, Greeting, Order, PROTOCOL, Refusal, Reply, Request, 
 use super::run::{Recording, Run};
 use super::server::{Audience, Server};
 use super::worker::{Assignment, Command};
-use super::{describe_process, wire};
+use super::{describe_process, wire, yama};
 
 /// A caller that takes nothing of a reply for this long is dropped.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
@@ -115,6 +115,9 @@ impl Connection<'_> {
     fn start(&mut self, mut order: Order) -> Result<Status, Refusal> {
         let (server, peer, user) = (self.server, self.peer.clone(), self.peer.owner.user);
         server.runs().count_start(user, &server.limits)?;
+        if !server.limits.ignores_yama {
+            yama::check(&peer)?;
+        }
         let duration = server.limits.duration_of(&order)?;
         let (pids, handles): (Vec<_>, Vec<_>) = peer.targets(&order)?.into_iter().unzip();
         if order.description.is_empty() {

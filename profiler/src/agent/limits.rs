@@ -26,6 +26,7 @@ pub struct Limits {
     pub longest_duration: Duration,
     /// How long a result stays, once its run and its targets have ended.
     pub keep_for: Duration,
+    pub ignores_yama: bool,
 }
 
 impl Limits {

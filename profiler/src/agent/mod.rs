@@ -5,6 +5,7 @@
 
 mod client;
 mod connection;
+mod handover;
 mod limits;
 mod namespace;
 mod order;
@@ -16,10 +17,12 @@ mod server;
 mod socket;
 pub mod wire;
 pub mod worker;
+mod yama;
 
 pub use client::{Client, socket_path};
+pub use handover::Handover;
 pub use limits::Limits;
-pub use order::{DEFAULT_DEPTH, describe_process, own_command_line};
+pub use order::{DEFAULT_DEPTH, describe_process};
 pub use runs::id_from_clock;
 pub use server::{Audience, Server};
 pub use socket::Socket;

@@ -18,10 +18,6 @@ pub fn describe_process(id: u32, pid: Pid) -> String {
     format!("pid {id} ({})", String::from_utf8_lossy(&procfs::name(pid)))
 }
 
-pub fn own_command_line() -> Vec<String> {
-    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
-}
-
 fn rate_at(hz: f64) -> Result<Rate> {
     let time = Duration::try_from_secs_f64(hz.recip()).ok().filter(|time| !time.is_zero());
     Ok(Rate::Time(time.context("the frequency is out of range; give one such as 999")?))

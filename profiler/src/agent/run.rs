@@ -23,6 +23,8 @@ pub type Recording = Arc<Vec<u8>>;
 
 pub struct Run {
     pub starter: Peer,
+    /// It ends with its caller's connection.
+    is_tied: bool,
     /// Held from a command until its answer.
     turn: Mutex<()>,
     progress: Mutex<Progress>,
@@ -69,6 +71,7 @@ impl Run {
         let status = Status { id, user, description, tags, ..Status::default() };
         let run = Arc::new(Self {
             starter: assignment.peer.clone(),
+            is_tied: order.tied,
             turn: Mutex::default(),
             progress: Progress { status, worker: Some(ours.clone()), targets, ..Progress::default() }.into(),
             changed: Condvar::new(),
@@ -84,6 +87,12 @@ impl Run {
             });
         })?;
         Ok(run)
+    }
+
+    /// One of an earlier agent's.
+    pub fn finished(starter: Peer, status: Status, result: Vec<u8>) -> Arc<Self> {
+        let progress = Progress { status, result: Some(result.into()), ..Progress::default() }.into();
+        Arc::new(Self { starter, is_tied: false, turn: Mutex::default(), progress, changed: Condvar::new() })
     }
 
     fn supervise(&self, assignment: &Assignment, ours: &UnixStream, theirs: UnixStream) -> io::Result<()> {
@@ -174,6 +183,11 @@ impl Run {
     pub fn result(&self) -> Result<Recording, Refusal> {
         let result = self.wait_until(|_| false)?.result.clone();
         result.ok_or_else(|| Code::Failed.because("the run gave no recording; please report this"))
+    }
+
+    /// Whether a caller who is connected has yet to fetch its result.
+    pub fn is_awaited(&self) -> bool {
+        self.is_tied && !self.progress().is_fetched
     }
 
     /// Ends the worker, with no result.

@@ -19,6 +19,8 @@ pub struct Runs {
     /// When and by which user, in the last minute.
     starts: VecDeque<(Instant, u32)>,
     last_id: u64,
+    /// The agent is about to end.
+    is_closed: bool,
 }
 
 #[derive(Default)]
@@ -81,6 +83,7 @@ impl Runs {
     /// Gives the id for one more run of this user's.
     pub fn admit(&mut self, user: u32, limits: &Limits) -> Result<u64, Refusal> {
         let Limits { runs_for_each_user: runs, runs_in_all, results_for_each_user: results, .. } = *limits;
+        Code::Failed.unless(!self.is_closed, "the agent is shutting down; try again once it is back")?;
         Code::Limit.unless(
             self.usage(Some(user)).working < runs,
             format_args!("the agent's limit is {runs} runs at once for each user; stop one that `sampler runs` lists"),
@@ -102,6 +105,12 @@ impl Runs {
         )?;
         self.last_id = id_from_clock().max(self.last_id + 1);
         Ok(self.last_id)
+    }
+
+    /// Admits no more runs, and gives those that there are.
+    pub fn close(&mut self) -> Vec<Arc<Run>> {
+        self.is_closed = true;
+        self.by_id.values().cloned().collect()
     }
 
     pub fn insert(&mut self, id: u64, run: Arc<Run>) {

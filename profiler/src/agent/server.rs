@@ -12,13 +12,21 @@ use anyhow::Result;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::connection;
+use super::handover::Handover;
 use super::limits::{CONNECTIONS_FOR_EACH_USER, CONNECTIONS_IN_ALL, Limits};
 use super::protocol::Code;
 use super::runs::Runs;
+use super::worker::Command;
+use crate::format::text::counted;
 use crate::readiness::{is_readable, wait_for_any};
 use crate::ui::Messages;
 
 const TIDY_EVERY: Duration = Duration::from_millis(250);
+/// How long a stopped agent waits for its workers and their callers. systemd kills it after 90 s.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(75);
+/// How long it waits for a caller to ask for a result that is ready.
+const FETCH_PATIENCE: Duration = Duration::from_secs(10);
+const SHUTDOWN_CHECKS_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
@@ -60,13 +68,50 @@ impl Server {
         self.callers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Serves until one of `stoppers` is readable. Workers end when this process does.
+    pub fn take_over(&self, handover: &Handover) {
+        for run in handover.take().inspect_err(|error| self.log.warn(format_args!("{error:#}"))).unwrap_or_default() {
+            let id = run.progress().status.id;
+            self.runs().insert(id, run);
+        }
+    }
+
+    /// For after [`Self::serve`], so that no recording is lost with the agent.
+    pub fn hand_over(&self, handover: &Handover) -> Result<()> {
+        let kept = handover.save(&self.runs().close())?;
+        if kept > 0 {
+            self.log.status(format_args!("Kept {} for the next agent", counted(kept as u64, "result")));
+        }
+        Ok(())
+    }
+
+    /// Ends every run, and waits until its result is there and any caller who is connected has taken it.
+    fn shut_down(self: &Arc<Self>, listener: &UnixListener) {
+        for run in self.runs().close() {
+            let _ = thread::Builder::new().spawn(move || run.command(Command::ShutDown));
+        }
+        let (started, mut last_work) = (Instant::now(), Instant::now());
+        while started.elapsed() < LONGEST_SHUTDOWN {
+            let runs = self.runs().close();
+            if runs.iter().any(|run| run.progress().has_worker()) {
+                last_work = Instant::now();
+            } else if last_work.elapsed() > FETCH_PATIENCE || !runs.iter().any(|run| run.is_awaited()) {
+                return;
+            }
+            match listener.accept() {
+                Ok((stream, _)) => self.seat(stream),
+                Err(_) => thread::sleep(SHUTDOWN_CHECKS_EVERY),
+            }
+        }
+    }
+
+    /// Serves until one of `stoppers` is readable, and then ends the runs.
     pub fn serve(self: &Arc<Self>, listener: &UnixListener, stoppers: &[BorrowedFd<'_>]) -> Result<()> {
         listener.set_nonblocking(true)?;
         let mut last_tidy = Instant::now();
         loop {
             let _ = wait_for_any(stoppers.iter().copied().chain([listener.as_fd()]), Some(TIDY_EVERY));
             if stoppers.iter().any(is_readable) {
+                self.shut_down(listener);
                 return Ok(());
             }
             if last_tidy.elapsed() >= TIDY_EVERY {

@@ -13,7 +13,7 @@ use clap::builder::RangedU64ValueParser;
 use super::setup::{debug_folders, raise_descriptor_limit};
 use super::watch::Watch;
 use super::{Failure, values};
-use crate::agent::{Audience, Limits, Server, Socket, socket_path, worker};
+use crate::agent::{Audience, Handover, Limits, Server, Socket, socket_path, worker};
 use crate::record::Recorder;
 use crate::record::kernel::kernel_offsets;
 use crate::ui::Messages;
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Also look for debug files in this folder, with each caller's rights (repeatable)
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Record for users even where kernel.yama.ptrace_scope is 2 or 3
+    #[arg(long)]
+    ignore_yama: bool,
     /// Do not log each run
     #[arg(short, long)]
     quiet: bool,
@@ -80,6 +83,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         highest_frequency: arguments.max_frequency as u64,
         longest_duration: arguments.max_duration,
         keep_for: arguments.keep_for,
+        ignores_yama: arguments.ignore_yama,
     };
     let debug_dirs = debug_folders(&arguments.debug_dir)?;
     Recorder::check_host().and_then(|()| kernel_offsets())?;
@@ -91,8 +95,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     } else {
         let path = arguments.socket.unwrap_or_else(socket_path);
         let socket = Socket::bind(&path)?;
+        let (server, handover) =
+            (Server::new(Audience::Everyone, limits, debug_dirs, messages), Handover::beside(&path));
+        server.take_over(&handover);
         Messages { quiet: false }.status(format_args!("Listening on {}", path.display()));
-        Server::new(Audience::Everyone, limits, debug_dirs, messages).serve(&socket.listener, &watch.descriptors())?;
+        server.serve(&socket.listener, &watch.descriptors())?;
+        server.hand_over(&handover)?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -153,31 +153,24 @@ fn compare_sides(
 ) -> Result<ExitCode, Failure> {
     options.check_effects(paths, format, messages)?;
     let view_options = options.view.into_options()?;
-    let is_input = |path: &PathBuf| {
-        path.canonicalize()
-            .is_ok_and(|path| sides.concat().iter().any(|input| input.canonicalize().is_ok_and(|input| input == path)))
-    };
-    if let Some(path) = paths.iter().find(|path| path.is_file() && is_input(path)) {
-        return Err(Failure::usage(format_args!(
-            "{} is an input too, and would be lost; name another output",
-            path.display()
-        )));
-    }
     let mut outputs = open(paths, format)?;
     if (outputs.is_empty() || !messages.quiet) && !outputs.use_standard_output() {
         outputs = outputs.and("-".into(), DiffFormat::Txt)?;
     }
     let read = |paths_of_side| -> Result<Vec<Profile>, Failure> {
-        let mut inputs = Selection { tags, outputs: paths, messages }.read(paths_of_side)?;
-        for input in &mut inputs {
+        let mut profiles = Vec::new();
+        for input in (Selection { tags, outputs: paths, messages }).choose(paths_of_side)?.read() {
+            let mut input = input?;
             view::check_shown(&view_options, &input.profile.events)?;
             options
                 .skip
                 .iter()
                 .try_for_each(|&start| compare::skip(&mut input.profile, start))
                 .with_context(|| name_of(&input.path))?;
+            // A comparison has no use for the timeline, which is most of a long recording.
+            profiles.push(Profile { timeline: Default::default(), ..input.profile });
         }
-        Ok(inputs.into_iter().map(|input| input.profile).collect())
+        Ok(profiles)
     };
     let (mut base, mut new) = (read(sides[0])?, read(sides[1])?);
     unify_paths(new.iter_mut().chain(&mut base));

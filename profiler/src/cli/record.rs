@@ -88,11 +88,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let progress = Progress::new(arguments.duration, !arguments.quiet && child.is_none());
     let stopped = record_until_stopped(&mut recorder, &mut watch, arguments.duration, cutter.as_mut(), progress);
     let is_whole_command = child.is_some() && matches!(stopped, Ok(true));
-    let last = recorder.finish();
-    match stopped {
-        Err(error) => messages.warn(format_args!("the recording was cut short: {error:#}")),
-        Ok(true) if child.is_none() => messages.note("the target has ended"),
-        Ok(_) => {}
+    let mut last = recorder.finish();
+    match (stopped, &mut last) {
+        (Err(error), Ok(profile)) => profile.mark_cut_short(error),
+        (Err(error), Err(_)) => messages.warn(format_args!("the recording was cut short: {error:#}")),
+        (Ok(true), _) if child.is_none() => messages.note("the target has ended"),
+        (Ok(_), _) => {}
     }
     let written = if let Some(cutter) = cutter {
         cutter.finish(last, messages).map_err(Failure::from)

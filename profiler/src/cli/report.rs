@@ -12,9 +12,9 @@ use super::outputs::Outputs;
 use super::{Failure, outputs, view};
 use crate::files::Caller;
 use crate::format::Format;
+use crate::profile::Tag;
 use crate::profile::graph::exact;
 use crate::profile::view::View;
-use crate::profile::{Tag, merge};
 use crate::ui::Messages;
 
 const TOP_ON_A_TERMINAL: usize = 30;
@@ -73,9 +73,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     effects::check(&given, &formats.iter().map(shown).collect::<Vec<_>>(), messages)?;
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?;
 
-    let inputs = Selection { tags: &arguments.tag, outputs: &paths, messages }.read(&arguments.files)?;
-    let count = inputs.len();
-    let profile = merge(inputs.into_iter().map(|input| input.profile).collect())?;
+    let inputs = Selection { tags: &arguments.tag, outputs: &paths, messages }.choose(&arguments.files)?;
+    let count = inputs.count();
+    let profile = inputs.merge()?;
     let profile = if arguments.traced { profile.markers.traced(&profile) } else { profile };
     if count > 1 {
         messages.status(format_args!("Merged {count} profiles"));

@@ -10,7 +10,8 @@ use sampler_ebpf::config::MAX_DEPTH;
 use super::command::Launch;
 use super::{Failure, sampling};
 use crate::agent::protocol::Order;
-use crate::agent::{DEFAULT_DEPTH, describe_process, own_command_line};
+use crate::agent::{DEFAULT_DEPTH, describe_process};
+use crate::command_line;
 use crate::files::Caller;
 use crate::ids::Pid;
 use crate::profile::{Event, Tag};
@@ -53,6 +54,9 @@ pub struct Method {
     /// Store this with the recording (repeatable)
     #[arg(long, help_heading = "Output", value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
     tag: Vec<Tag>,
+    /// Store the whole command line, and not only the program and its script or module
+    #[arg(long, help_heading = "Output")]
+    pub keep_arguments: bool,
     /// Also look for debug files in this folder (repeatable)
     #[arg(long, help_heading = "Output", value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -131,7 +135,7 @@ impl Method {
         Order {
             description,
             tags: self.tag.iter().map(Tag::to_string).collect(),
-            command_line: own_command_line(),
+            command_line: command_line::own(self.keep_arguments),
             max_depth: Some(self.max_depth),
             per_task: self.per_task,
             ..self.sampling.order()

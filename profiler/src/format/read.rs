@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::input::{decode, foreign, unpack};
 use super::{callgrind, folded, pprof, pstats};
@@ -52,6 +52,14 @@ fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
     let text = decode::text_of(bytes, notes).map_err(|error| explain(bytes, error))?;
     match TEXT_READERS.iter().find(|reader| (reader.recognizes)(text.as_bytes())) {
         Some(reader) => (reader.read)(text.as_bytes(), notes),
-        None => folded::read(&text, notes).map_err(|error| explain(text.as_bytes(), error)),
+        None => read_folded(&text, notes).map_err(|error| explain(text.as_bytes(), error)),
     }
+}
+
+/// Many texts have lines that end in a number, and those read as stacks of one frame.
+fn read_folded(text: &str, notes: &mut Vec<String>) -> Result<Profile> {
+    let profile = folded::read(text, notes)?;
+    let is_flat = profile.stacks.iter().all(|stack| stack.locations.len() <= 1);
+    ensure!(!is_flat || foreign::explain(text.as_bytes()).is_none(), "not folded stacks");
+    Ok(profile)
 }

@@ -51,6 +51,12 @@ impl Builder {
         self.threads.insert_full(thread).0 as u32
     }
 
+    /// Once there are `most`, a new thread loses its ids.
+    pub fn thread_within(&mut self, most: usize, thread: Thread) -> u32 {
+        let keeps_ids = self.threads.len() < most || self.threads.contains(&thread);
+        self.thread(if keeps_ids { thread } else { Thread { pid: 0, tid: 0, ..thread } })
+    }
+
     /// Adds to any tally of the same event, thread and stack.
     pub fn tally(&mut self, Tally { event, thread, stack, samples, weight }: Tally) -> u32 {
         let entry = self.tallies.entry((event, thread, stack));

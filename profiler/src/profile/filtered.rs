@@ -51,6 +51,7 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
         events: profile.events.clone(),
         timeline: Timeline { moments: moments.collect(), ..profile.timeline },
         markers: profile.markers.clone(),
+        made_from: profile.runs(),
         ..Profile::default()
     }))
 }

@@ -13,6 +13,8 @@ use super::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, 
 pub const SPAN_FILE: &str = "<span>";
 pub const ELAPSED: &str = "elapsed";
 pub const RUNNING: &str = "running";
+/// Past this, merging keeps the totals of later runs' spans and calls, and not each one.
+const MOST_MERGED_MARKERS: usize = 1 << 21;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Markers {
@@ -149,6 +151,7 @@ impl Markers {
     /// Adds those of a run that starts `offset_ns` after this one.
     pub fn append(&mut self, other: Self, offset_ns: u64) {
         let (subjects, tracks) = (self.subjects.len() as u32, self.tracks.len() as u32);
+        let most_markers = MOST_MERGED_MARKERS.max(self.list.len()).max(other.list.len());
         self.list.extend(other.list.into_iter().map(|marker| Marker {
             subject: marker.subject + subjects,
             track: marker.track + tracks,
@@ -162,7 +165,8 @@ impl Markers {
         }));
         self.subjects.extend(other.subjects);
         self.tracks.extend(other.tracks);
-        self.overflowed |= other.overflowed;
+        self.overflowed |= other.overflowed || self.list.len() > most_markers;
+        self.list.truncate(most_markers);
     }
 
     /// How often each traced function and span was entered, by name and file.

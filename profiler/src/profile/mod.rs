@@ -10,6 +10,7 @@ mod file_labels;
 pub mod filtered;
 pub mod graph;
 pub mod health;
+mod identity;
 pub mod markers;
 mod merge;
 mod modules;
@@ -26,7 +27,7 @@ pub use copying::LocationCopies;
 pub use event::{Event, Role, ShownAs};
 pub use file_labels::in_package;
 use health::Health;
-pub use merge::{check_alike, merge, tidied, use_finest_unit};
+pub use merge::{check_alike, finest_unit, merge, merge_in_order, tidied, use_unit};
 pub use modules::unify_paths;
 pub use run::{Run, Tag};
 pub use selection::GARBAGE_COLLECTOR;
@@ -51,11 +52,22 @@ pub struct Profile {
     /// For a file that held caller edges and no stacks, its exact figures. The stacks are then an
     /// estimate.
     pub call_graph: Option<CallGraph>,
+    /// For a merged or filtered profile, the [runs](Self::runs) of those that it was made from.
+    pub made_from: Vec<u64>,
 }
 
 impl Profile {
     pub fn warnings(&self) -> &[String] {
         self.health.as_ref().map_or(&[], |health| &health.warnings)
+    }
+
+    /// Stores that it ended before the user meant it to. Only the first cause is kept.
+    pub fn mark_cut_short(&mut self, cause: impl std::fmt::Display) {
+        const CUT_SHORT: &str = "the recording was cut short";
+        let warnings = &mut self.health.get_or_insert_default().warnings;
+        if !warnings.iter().any(|warning| warning.starts_with(CUT_SHORT)) {
+            warnings.insert(0, format!("{CUT_SHORT}: {cause:#}"));
+        }
     }
 
     /// Refuses figures so large that sums of them could overflow, here or in a format that is written.

@@ -127,9 +127,7 @@ impl<'a> DebugFiles<'a> {
     }
 
     fn download(&self, id: &[u8]) -> Option<Elf> {
-        let file =
-            self.search.debuginfod.fetch(&hex(id)).inspect_err(|error| self.warn(format!("{error:#}"))).ok()??;
-        Elf::map(&file).ok().filter(|found| found.build_id.as_deref() == Some(id))
+        self.search.debuginfod.fetch(id).inspect_err(|error| self.warn(format!("{error:#}"))).ok()?
     }
 
     fn by_debug_link(&self) -> Option<(Elf, PathBuf)> {

@@ -28,6 +28,8 @@ pub enum Command {
     Read,
     Cut,
     Stop,
+    /// As `Stop`, but it is the agent that ends, and not the caller who asks.
+    ShutDown,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::SigSet;
 use rustix::process::setpriority_process;
 
 pub(super) use self::messages::{Assignment, Command, Report};
@@ -31,8 +30,9 @@ const RECORDING_NICE: i32 = -10;
 /// The agent asks for one at a time, but may ask again before the naming thread is back from the last.
 const SNAPSHOTS_IN_HAND: usize = 2;
 
+/// The stopping signals stay blocked, as in the agent. systemd and Ctrl-C signal every process of the agent's, and
+/// a worker must live to hand over its recording.
 pub fn run() -> Result<()> {
-    SigSet::empty().thread_set_mask()?;
     let _ = nix::sys::prctl::set_name(c"sampler");
     // When memory runs out, one run should go and not the agent.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
@@ -79,12 +79,15 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
         seconds: started.elapsed().as_secs_f64(),
         samples: recorder.samples_so_far(),
     };
-    let ending = loop {
+    let (ending, cut_short_by) = loop {
         living.retain(|target| !target.has_ended());
         let left = deadline.saturating_duration_since(Instant::now());
         match (living.is_empty(), left.is_zero()) {
-            (true, _) => break Ending::TargetEnded,
-            (_, true) => break Ending::MaxDuration,
+            (true, _) => break (Ending::TargetEnded, None),
+            (_, true) => {
+                let by_default = assignment.order.max_duration.is_none();
+                break (Ending::MaxDuration, by_default.then_some("it reached the agent's default duration"));
+            }
             _ => {}
         }
         if Instant::now() >= next_progress {
@@ -100,7 +103,8 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
         }
         let command = wire::receive(&mut commands)?;
         match command {
-            Command::Stop => break Ending::Stop,
+            Command::Stop => break (Ending::Stop, None),
+            Command::ShutDown => break (Ending::Stop, Some("the agent was shut down")),
             Command::Launched => recorder.command_started(),
             Command::Pause => recorder.pause(),
             Command::Resume => recorder.resume()?,
@@ -117,6 +121,7 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
     outbox.send(&Report::Ended(ending), &[])?;
     namer.finish()?;
     let _ = setpriority_process(None, 0);
-    let profile = recorder.finish(&mut names.lock())?;
+    let mut profile = recorder.finish(&mut names.lock())?;
+    cut_short_by.into_iter().for_each(|cause| profile.mark_cut_short(cause));
     outbox.send_profile(profile, true)
 }

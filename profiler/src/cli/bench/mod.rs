@@ -98,9 +98,12 @@ fn adapt(option: clap::Arg) -> clap::Arg {
 
 pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
+    let keeps_arguments = arguments.method.keep_arguments;
     let mut sides = match (&arguments.base, &arguments.new) {
-        (Some(base), Some(new)) => vec![Side::in_shell("base", base)?, Side::in_shell("new", new)?],
-        _ => vec![Side::alone(&arguments.command)?],
+        (Some(base), Some(new)) => {
+            vec![Side::in_shell("base", base, keeps_arguments)?, Side::in_shell("new", new, keeps_arguments)?]
+        }
+        _ => vec![Side::alone(&arguments.command, keeps_arguments)?],
     };
     arguments.comparison.check_effects(&arguments.report, None, messages)?;
     check_as_root(arguments.as_root)?;
@@ -169,7 +172,9 @@ fn make_runs(
         let side = &mut sides[side];
         let title = side.title("run", number, runs);
         let profile = match callgrind {
-            Some(callgrind) => callgrind.count(runner, side, method.order(side.text.clone()).facts()?, &title)?,
+            Some(callgrind) => {
+                callgrind.count(runner, side, method.order(side.description.clone()).facts()?, &title)?
+            }
             None => runner.record(side, method, &title)?,
         };
         profile.warnings().iter().for_each(|warning| runner.warn_once(warning));

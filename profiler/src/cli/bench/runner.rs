@@ -66,7 +66,7 @@ impl Runner {
     }
 
     pub fn record(&mut self, side: &Side, method: &Method, title: &str) -> Result<Profile, Failure> {
-        let setup = method.prepare(side.text.clone())?;
+        let setup = method.prepare(side.description.clone())?;
         let own_priority = getpriority_process(None);
         let mut recorder = Session::start(setup, None)?;
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::spread::Spread;
 use crate::cli::Failure;
 use crate::cli::command::Launch;
+use crate::command_line::{shell_without_arguments, without_arguments};
 
 pub const SHELL: [&str; 2] = ["/bin/sh", "-c"];
 
@@ -14,30 +15,37 @@ pub struct Side {
     pub name: &'static str,
     /// The command as the user gave it.
     pub text: String,
+    /// The command as its recordings name it.
+    pub description: String,
     pub launch: Launch,
     pub files: Vec<PathBuf>,
     pub spread: Spread,
 }
 
 impl Side {
-    pub fn alone(words: &[OsString]) -> Result<Self, Failure> {
+    pub fn alone(words: &[OsString], keeps_arguments: bool) -> Result<Self, Failure> {
         if words.is_empty() {
             return Err(Failure::usage("nothing to run; give `-- COMMAND`, or --base 'COMMAND' and --new 'COMMAND'"));
         }
-        Self::new("", &words.join(OsStr::new(" ")), words.to_vec())
+        let texts: Vec<_> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let shortened = (!keeps_arguments).then(|| without_arguments(&texts).join(" "));
+        Self::new("", texts.join(" "), shortened, words.to_vec())
     }
 
     /// Even a simple command goes through the shell, so that both sides pay the same for it.
-    pub fn in_shell(name: &'static str, text: &OsStr) -> Result<Self, Failure> {
+    pub fn in_shell(name: &'static str, text: &OsStr, keeps_arguments: bool) -> Result<Self, Failure> {
         if text.as_encoded_bytes().trim_ascii().is_empty() {
             return Err(Failure::usage(format_args!("--{name} is empty; give it a shell command")));
         }
-        Self::new(name, text, SHELL.map(OsString::from).into_iter().chain([text.to_owned()]).collect())
+        let words = SHELL.map(OsString::from).into_iter().chain([text.to_owned()]).collect();
+        let text = text.to_string_lossy().into_owned();
+        let shortened = (!keeps_arguments).then(|| shell_without_arguments(&text));
+        Self::new(name, text, shortened, words)
     }
 
-    fn new(name: &'static str, text: &OsStr, words: Vec<OsString>) -> Result<Self, Failure> {
-        let text = text.to_string_lossy().into_owned();
-        Ok(Self { name, text, launch: Launch::find(words)?, files: Vec::new(), spread: Spread::default() })
+    fn new(name: &'static str, text: String, shortened: Option<String>, words: Vec<OsString>) -> Result<Self, Failure> {
+        let description = shortened.unwrap_or_else(|| text.clone());
+        Ok(Self { name, text, description, launch: Launch::find(words)?, files: Vec::new(), spread: Spread::default() })
     }
 
     pub fn is_in_shell(&self) -> bool {
@@ -46,7 +54,8 @@ impl Side {
 
     /// The name of its program, as far as that can be told.
     pub fn subject(&self) -> String {
-        let program = self.text.split_whitespace().find(|word| !word.contains('=')).filter(|_| self.is_in_shell());
+        let command = shell_without_arguments(&self.text);
+        let program = command.split(' ').next().filter(|_| self.is_in_shell());
         let name = program.and_then(|program| Path::new(program).file_name());
         name.unwrap_or(self.launch.name()).to_string_lossy().into_owned()
     }

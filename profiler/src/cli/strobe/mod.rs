@@ -15,8 +15,8 @@ use clap::value_parser;
 
 use self::results::Results;
 use super::{Failure, values};
+use crate::agent::Client;
 use crate::agent::protocol::{Order, Request};
-use crate::agent::{Client, own_command_line};
 use crate::events::Rate;
 use crate::profile::Profile;
 use crate::ui::Messages;
@@ -106,7 +106,7 @@ fn start(call: Start, results: &Results) -> Result<(), Failure> {
         events: Some(call.event).into_iter().filter(|event| event != "cycles").collect(),
         max_duration: call.duration_ms.map(|milliseconds| milliseconds as f64 / 1e3),
         tags: call.sample_tags.into_iter().filter(|tag| !tag.is_empty()).collect(),
-        command_line: own_command_line(),
+        command_line: crate::command_line::own(false),
         ..Order::default()
     };
     order.set_rate(call.sample_interval);

@@ -17,6 +17,7 @@ pub fn draw(source: &[u8]) -> io::Result<Vec<u8>> {
     let mut command = Command::new("dot");
     command.arg("-Tsvg").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // It parses names that the target chose, which is no work for root.
+    crate::capabilities::withhold_from(&mut command);
     if let Some(caller) = Caller::from_environment() {
         command.uid(caller.user.as_raw()).gid(caller.group.as_raw());
         command.envs(caller.account.map(|account| ("HOME", account.dir)));

@@ -107,6 +107,7 @@ impl<'a> Lines<'a> {
             }
         }
         lines.settle_titles(&titles, notes)?;
+        lines.check_flat(&titles)?;
         if let Some(first) = first_stack.or(titles.last().copied())
             && lines.two_count_lines == lines.stack_lines
         {
@@ -137,6 +138,27 @@ impl<'a> Lines<'a> {
             }
         }
         Ok(())
+    }
+
+    /// With no `;` anywhere, only lines that all read as `function count` are taken for a profile.
+    fn check_flat(&self, titles: &[Entry<'a>]) -> Result<()> {
+        if self.stacks.keys().any(|frames| frames.len() > 1) {
+            return Ok(());
+        }
+        let has_bare_count = self.stacks.keys().any(Vec::is_empty);
+        let is_indented = |title: &&Entry<'_>| title.text.starts_with(char::is_whitespace);
+        let skipped = || titles.iter().filter(|title| !self.frames.contains(title.stack.trim()));
+        let cause = if let Some(title) = skipped().find(|title| has_bare_count || is_indented(title)) {
+            format!("line {}: `{}` has no count of its own", title.number, excerpt(title.text.trim()))
+        } else if let Some(title) = skipped().next().filter(|_| skipped().count() > self.stack_lines) {
+            format!("line {}: most lines are like `{}`", title.number, excerpt(title.text))
+        } else if let Some(frame) = self.frames.iter().find(|frame| frame.ends_with([':', '=']) || frame.contains("  "))
+        {
+            format!("`{}` is no function's name", excerpt(frame))
+        } else {
+            return Ok(());
+        };
+        bail!("{cause}, so this is not folded stacks; give each stack on one line, as in `main;work;leaf 12`")
     }
 
     fn add(&mut self, Entry { number, stack, count, .. }: Entry<'a>) -> Result<()> {

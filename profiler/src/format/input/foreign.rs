@@ -26,6 +26,22 @@ const KINDS: &[(&str, &str, &str)] = &[
         "the text of `perf script`",
         "fold it: inferno-collapse-perf FILE | sampler report -",
     ),
+    (
+        r"(?m)^[ \t]+([^\s`]+`[^\r\n]+|0x[0-9a-f]+)\r?\n[ \t]+\d+[ \t]*\r?$",
+        "DTrace's output, with a line for each frame",
+        "fold it: inferno-collapse-dtrace FILE | sampler report -",
+    ),
+    (
+        r"(?m)^@\w*\[[^\n]*(\]: \d+\r?$|\n[ \t]+\S)",
+        "bpftrace's output",
+        "fold it with FlameGraph's stackcollapse-bpftrace.pl",
+    ),
+    (
+        r"(?m)^[ \t]+- +\S[^\n]* \(\d+\)\r?\n[ \t]+\d+\r?$",
+        "the output of one of bcc's tools, with a line for each frame",
+        "run that tool with -f",
+    ),
+    (r"(?m)^# +(Overhead|Children) +\w", "the text of `perf report`", "fold it: perf script | inferno-collapse-perf"),
 ];
 
 static PATTERNS: LazyLock<Vec<Option<Regex>>> = LazyLock::new(|| {

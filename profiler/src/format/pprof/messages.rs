@@ -169,6 +169,8 @@ pub struct Extension {
     pub markers: String,
     #[prost(uint64, tag = "13")]
     pub timeline_whole_until_ns: u64,
+    #[prost(fixed64, repeated, tag = "15")]
+    pub made_from: Vec<u64>,
 }
 
 /// The names of these fields, and of those within them, are part of the format.

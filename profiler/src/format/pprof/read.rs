@@ -6,51 +6,63 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::messages::{self, Column, Extension, Facts, Header};
 use super::{FORMAT_VERSION, events, function_flag, label, sample_flag};
 use crate::format::labels::TRUNCATED;
-use crate::format::limits::{DEEPEST_STACK, MOST_BYTES};
+use crate::format::limits::DEEPEST_STACK;
 use crate::profile::markers::Markers;
 use crate::profile::{
     Builder, CallGraph, Function, Language, Line, Location, Moment, Profile, Run, Stack, Tally, Thread, Timeline,
 };
 
 const DAMAGED: &str = "this pprof file is damaged or cut off; copy or record it again";
-/// Two bytes of the file can become an entry of a hundred.
-const MOST_ENTRIES: usize = 1 << 25;
+/// Of all but samples, which are read one at a time. Two bytes of the file can become an entry of a hundred.
+const MOST_ENTRIES: usize = 1 << 22;
+/// Views spell out each stack's inlined frames, of which a small file can name a great many. Beyond this number,
+/// there may be at most so many for each location of the distinct stacks.
+const FREE_FRAMES: usize = 1 << 23;
+const MOST_FRAMES_FOR_A_LOCATION: usize = 16;
+const SAMPLE_FIELD: u32 = 2;
+const LOCATION_FIELD: u32 = 4;
+/// Of one sample or location. It is room enough for the deepest stack.
+const LONGEST_ENTRY_BYTES: usize = 4 << 20;
+/// What its names may take beyond twice the size of the file.
+const FREE_TEXT_BYTES: u64 = 256 << 20;
 const MOST_VALUES: usize = 256;
 
-/// The numbers of the file's outermost fields, up to the first that is not one of pprof's.
-fn fields(mut bytes: &[u8]) -> impl Iterator<Item = u32> {
+/// The number and the bytes of each of the file's outermost fields, up to the first that is not one of pprof's.
+fn fields(mut bytes: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
     std::iter::from_fn(move || {
+        let start = bytes;
         let (field, wire_type) = decode_key(&mut bytes).ok()?;
         let fits = match wire_type {
             WireType::LengthDelimited => matches!(field, 1..=6 | 11 | 13 | 16..),
             WireType::Varint => matches!(field, 7..=10 | 12..),
             _ => false,
         };
-        (fits && skip_field(wire_type, field, &mut bytes, DecodeContext::default()).is_ok()).then_some(field)
+        let is_whole = fits && skip_field(wire_type, field, &mut bytes, DecodeContext::default()).is_ok();
+        is_whole.then(|| (field, &start[..start.len() - bytes.len()]))
     })
 }
 
 /// Text can start like a few fields by chance, but has none of the bytes that tag small numbers.
 pub fn recognizes(bytes: &[u8]) -> bool {
     let start: Vec<_> = fields(bytes).take(3).collect();
-    start.len() == 3 && start[0] <= 14 && bytes.iter().take(64).any(|byte| matches!(byte, 0x08 | 0x10))
+    start.len() == 3 && start[0].0 <= 14 && bytes.iter().take(64).any(|byte| matches!(byte, 0x08 | 0x10))
 }
 
 pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
-    ensure!(fields(bytes).nth(MOST_ENTRIES).is_none(), "it has more than {MOST_ENTRIES} entries; merge fewer profiles");
-    let file = messages::Profile::decode(bytes).ok().context(DAMAGED)?;
+    let file = all_but_samples(bytes)?;
     let extension = file.extension.as_deref().map(read_extension).transpose()?;
     let mut reader = Reader {
         file: &file,
         extension: extension.as_ref(),
         builder: Builder::default(),
         build_ids: BTreeMap::new(),
-        room: MOST_BYTES.into(),
+        threads: FxHashMap::default(),
+        room: (FREE_TEXT_BYTES + 2 * bytes.len() as u64).into(),
     };
     ensure!(file.strings.first().is_some_and(Vec::is_empty), DAMAGED);
     ensure!(!file.sample_types.is_empty(), "this pprof file has no sample types, so it holds no profile");
@@ -63,7 +75,7 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
         ensure!((1..=MOST_VALUES).contains(&events.len()), DAMAGED);
         columns.extend(events.into_iter().map(|column| (column, 1)));
         reader.build_ids = std::mem::take(&mut run.build_ids);
-        rest = Profile { run, health, call_graph, ..rest };
+        rest = Profile { run, health, call_graph, made_from: extension.made_from.clone(), ..rest };
         if !extension.markers.is_empty() {
             rest.markers = serde_json::from_str(&extension.markers).ok().filter(Markers::is_sound).context(DAMAGED)?;
         }
@@ -80,7 +92,7 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
         (0..extension.as_ref().map_or(0, |ours| ours.function_flags.len())).map(|index| reader.function(index, (0, 0)));
     let functions = functions.collect::<Result<Vec<_>>>()?;
     let locations = reader.locations()?;
-    let tallies = reader.tallies(&columns, &locations)?;
+    let tallies = reader.tallies(bytes, &columns, &locations)?;
     if let Some(extension) = &extension {
         rest.timeline = timeline(extension, &tallies).context(DAMAGED)?;
     }
@@ -89,6 +101,22 @@ pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
     }
     rest.events = columns.into_iter().map(|(column, _)| column.event).collect();
     Ok(reader.builder.finish(rest))
+}
+
+fn all_but_samples(bytes: &[u8]) -> Result<messages::Profile> {
+    let (mut file, mut entries, mut length) = (messages::Profile::default(), 0, 0);
+    for (field, entry) in fields(bytes) {
+        length += entry.len();
+        if field == SAMPLE_FIELD {
+            continue;
+        }
+        ensure!(field != LOCATION_FIELD || entry.len() <= LONGEST_ENTRY_BYTES, DAMAGED);
+        file.merge(entry).ok().context(DAMAGED)?;
+        entries += 1 + file.locations.last().filter(|_| field == LOCATION_FIELD).map_or(0, |last| last.lines.len());
+        ensure!(entries <= MOST_ENTRIES, "it has more than {MOST_ENTRIES} names and locations; merge fewer profiles");
+    }
+    ensure!(length == bytes.len(), DAMAGED);
+    Ok(file)
 }
 
 fn read_extension(bytes: &[u8]) -> Result<Extension> {
@@ -111,16 +139,16 @@ struct Reader<'a> {
     builder: Builder,
     /// By path, for a recording that has none for each function.
     build_ids: BTreeMap<String, String>,
-    /// A small file can refer to one long name, or one deep location, a great many times.
+    /// By the indexes of its process's name and its own, its pid and its tid.
+    threads: FxHashMap<(i64, i64, u32, u32), u32>,
+    /// For text. A small file can refer to one long name a great many times.
     room: Cell<u64>,
 }
 
 impl Reader<'_> {
     fn spend(&self, bytes: usize) -> Result<()> {
         let left = self.room.get().checked_sub(bytes as u64);
-        self.room.set(
-            left.with_context(|| format!("it expands to more than {} GiB; merge fewer profiles", MOST_BYTES >> 30))?,
-        );
+        self.room.set(left.context("its repeated names would take too much memory; merge fewer profiles")?);
         Ok(())
     }
 
@@ -204,22 +232,33 @@ impl Reader<'_> {
     }
 
     fn thread(&mut self, sample: &messages::Sample) -> Result<u32> {
-        let mut thread = Thread::default();
+        let mut key = (0, 0, 0, 0);
         for entry in &sample.labels {
             match str::from_utf8(self.file.strings.get(entry.key as usize).context(DAMAGED)?) {
-                Ok(label::PROCESS | "comm") => thread.process_name = self.text(entry.text)?,
-                Ok(label::THREAD | "thread name" | "thread_name") => thread.name = self.text(entry.text)?,
-                Ok(label::PID) => thread.pid = entry.number.try_into().unwrap_or(0),
-                Ok(label::TID) => thread.tid = entry.number.try_into().unwrap_or(0),
+                Ok(label::PROCESS | "comm") => key.0 = entry.text,
+                Ok(label::THREAD | "thread name" | "thread_name") => key.1 = entry.text,
+                Ok(label::PID) => key.2 = entry.number.try_into().unwrap_or(0),
+                Ok(label::TID) => key.3 = entry.number.try_into().unwrap_or(0),
                 _ => {}
             }
         }
-        Ok(self.builder.thread(thread))
+        if let Some(&known) = self.threads.get(&key) {
+            return Ok(known);
+        }
+        let thread = Thread { process_name: self.text(key.0)?, name: self.text(key.1)?, pid: key.2, tid: key.3 };
+        Ok(*self.threads.entry(key).or_insert(self.builder.thread(thread)))
     }
 
-    fn tallies(&mut self, columns: &[(Column, u64)], locations: &Locations) -> Result<Tallies> {
-        let mut tallies = Tallies::default();
-        for (index, sample) in self.file.samples.iter().enumerate() {
+    /// Gives the tallies of those samples that the timeline names.
+    fn tallies(&mut self, bytes: &[u8], columns: &[(Column, u64)], locations: &Locations) -> Result<Tallies> {
+        let in_timeline: FxHashSet<_> = self.extension.iter().flat_map(|ours| &ours.moment_samples).collect();
+        let (mut tallies, mut sample) = (Tallies::default(), messages::Sample::default());
+        let (mut distinct_stacks, mut frames_left) = (0, FREE_FRAMES);
+        for (index, (_, mut entry)) in fields(bytes).filter(|&(field, _)| field == SAMPLE_FIELD).enumerate() {
+            sample.clear();
+            let is_read = entry.len() <= LONGEST_ENTRY_BYTES
+                && decode_key(&mut entry).and_then(|_| sample.merge_length_delimited(entry)).is_ok();
+            ensure!(is_read, DAMAGED);
             let (mut stack, mut depth) = (Stack::default(), 0);
             for id in sample.locations.iter().rev() {
                 let &(location, frames, is_marker) = locations.get(id).context(DAMAGED)?;
@@ -231,13 +270,18 @@ impl Reader<'_> {
                 "sample {} is more than {DEEPEST_STACK} frames deep; limit the depth",
                 index + 1
             );
-            self.spend(4 * depth)?;
             if let Some(extension) = self.extension {
                 let flags = extension.sample_flags.get(index).context(DAMAGED)?;
                 stack.native_truncated = flags & sample_flag::NATIVE_TRUNCATED != 0;
                 stack.python_truncated = flags & sample_flag::PYTHON_TRUNCATED != 0;
             }
-            let (thread, stack) = (self.thread(sample)?, self.builder.stack(stack));
+            let (thread, stack) = (self.thread(&sample)?, self.builder.stack(stack));
+            if stack == distinct_stacks {
+                distinct_stacks += 1;
+                frames_left = (frames_left + MOST_FRAMES_FOR_A_LOCATION * sample.locations.len()).checked_sub(depth).context(
+                    "its inlined frames would take too much memory; leave them out with `go tool pprof -proto -noinlines FILE`",
+                )?;
+            }
             let value = |at: usize| match sample.values.get(at).map(|&value| u64::try_from(value)) {
                 Some(Ok(value)) => Ok(value),
                 Some(Err(_)) => bail!(
@@ -250,10 +294,10 @@ impl Reader<'_> {
                 let (samples, weight) =
                     (column.samples_at.map_or(Ok(0), value)?, value(column.weight_at)?.saturating_mul(*factor));
                 if samples != 0 || weight != 0 {
-                    tallies.insert(
-                        (index as u32, event),
-                        self.builder.tally(Tally { event, thread, stack, samples, weight }),
-                    );
+                    let tally = self.builder.tally(Tally { event, thread, stack, samples, weight });
+                    if in_timeline.contains(&(index as u32)) {
+                        tallies.insert((index as u32, event), tally);
+                    }
                 }
             }
         }

@@ -33,6 +33,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut extension = Extension {
         version: FORMAT_VERSION,
         writer: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
+        made_from: profile.made_from.clone(),
         ..Extension::default()
     };
     let events = add_sample_types(profile, &mut file, &mut strings);

@@ -6,20 +6,56 @@ use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
 use crate::profile::{Profile, Run, Sources};
 
 const MOST_LISTED: usize = 4;
+/// Each window may bring the same warning with other figures.
+const MOST_WARNINGS: usize = 1000;
+
+/// Of the runs so far.
+#[derive(Default)]
+pub struct Facts {
+    run: Option<Run>,
+    health: Option<Health>,
+    /// The distinct values of each of [`listed_texts`].
+    texts: [IndexSet<String>; 5],
+    runs: usize,
+    runs_with_health: usize,
+}
+
+/// Those that list each run's value.
+fn listed_texts(run: &mut Run) -> [&mut String; 5] {
+    [&mut run.target, &mut run.host, &mut run.cpu, &mut run.kernel, &mut run.recorder]
+}
+
+impl Facts {
+    pub fn add(&mut self, profile: &mut Profile) {
+        for (distinct, text) in self.texts.iter_mut().zip(listed_texts(&mut profile.run)) {
+            distinct.extend(Some(std::mem::take(text)).filter(|text| !text.is_empty()));
+        }
+        self.run = Some(run_of(&Vec::from_iter(self.run.iter().chain([&profile.run]))));
+        self.health = health_of(Vec::from_iter(self.health.iter().chain(&profile.health)));
+        self.runs += 1;
+        self.runs_with_health += usize::from(profile.health.is_some());
+    }
+
+    pub fn finish(self) -> (Run, Option<Health>) {
+        let Self { run, mut health, texts, runs, runs_with_health } = self;
+        let mut run = run.unwrap_or_default();
+        for (distinct, text) in texts.iter().zip(listed_texts(&mut run)) {
+            *text = distinct.iter().take(MOST_LISTED).cloned().collect::<Vec<_>>().join(", ");
+            if distinct.len() > MOST_LISTED {
+                *text += &format!(" and {} more", distinct.len() - MOST_LISTED);
+            }
+        }
+        if let Some(health) = health.as_mut().filter(|_| runs_with_health < runs) {
+            health.warnings.push(format!("the health covers only {runs_with_health} of the {runs} merged profiles"));
+        }
+        (run, health)
+    }
+}
 
 /// Tags, variables and the command line are kept where all runs share them.
-pub fn run_of(profiles: &[Profile]) -> Run {
-    let runs = || profiles.iter().map(|profile| &profile.run);
-    let list = |field: fn(&Run) -> &str| {
-        let distinct: IndexSet<_> = runs().map(field).filter(|text| !text.is_empty()).collect();
-        let listed = distinct.iter().copied().take(MOST_LISTED).collect::<Vec<_>>().join(", ");
-        if distinct.len() > MOST_LISTED {
-            format!("{listed} and {} more", distinct.len() - MOST_LISTED)
-        } else {
-            listed
-        }
-    };
-    let first = &profiles[0].run;
+fn run_of(all: &[&Run]) -> Run {
+    let runs = || all.iter().copied();
+    let first = all[0];
     let has_one_command = runs().all(|run| run.command_line == first.command_line);
     Run {
         sources: Sources::merged(runs().map(|run| &run.sources)),
@@ -29,13 +65,8 @@ pub fn run_of(profiles: &[Profile]) -> Run {
         duration_seconds: runs().map(|run| run.duration_seconds).sum(),
         coverage: Run::joined_coverage(&Vec::from_iter(runs())),
         cpu_seconds: runs().map(|run| run.cpu_seconds).sum(),
-        target: list(|run| &run.target),
         is_whole_command: runs().all(|run| run.is_whole_command),
         command_line: if has_one_command { first.command_line.clone() } else { Vec::new() },
-        host: list(|run| &run.host),
-        cpu: list(|run| &run.cpu),
-        kernel: list(|run| &run.kernel),
-        recorder: list(|run| &run.recorder),
         environment: (first.environment.clone().into_iter())
             .filter(|(name, value)| runs().all(|run| run.environment.get(name) == Some(value)))
             .collect(),
@@ -57,13 +88,9 @@ fn grouped<'a, T, K: std::hash::Hash + Eq>(
     groups.into_values()
 }
 
-pub fn health_of(profiles: &[Profile]) -> Option<Health> {
-    let all: Vec<_> = profiles.iter().filter_map(|profile| profile.health.as_ref()).collect();
+fn health_of(all: Vec<&Health>) -> Option<Health> {
     let waits: Vec<_> = all.iter().filter_map(|health| health.waits.as_ref()).collect();
-    let mut warnings: IndexSet<_> = all.iter().flat_map(|health| &health.warnings).cloned().collect();
-    if all.len() < profiles.len() {
-        warnings.insert(format!("the health covers only {} of the {} merged profiles", all.len(), profiles.len()));
-    }
+    let warnings: IndexSet<_> = all.iter().flat_map(|health| &health.warnings).collect();
     let events = grouped(all.iter().flat_map(|health| &health.events), |event| &event.name);
     (!all.is_empty()).then(|| Health {
         expected: sum(&all, |health| health.expected),
@@ -79,7 +106,7 @@ pub fn health_of(profiles: &[Profile]) -> Option<Health> {
             .then(|| WaitHealth { seen: sum(&waits, |waits| waits.seen), lost: sum(&waits, |waits| waits.lost) }),
         truncations: shortfalls(all.iter().flat_map(|health| &health.truncations)),
         unnamed: shortfalls(all.iter().flat_map(|health| &health.unnamed)),
-        warnings: warnings.into_iter().collect(),
+        warnings: warnings.into_iter().take(MOST_WARNINGS).cloned().collect(),
     })
 }
 

@@ -7,16 +7,20 @@ use anyhow::{Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use self::facts::Facts;
 use super::markers::Markers;
 use super::{Builder, CallGraph, Edge, Event, Node, Profile, Tally};
 use crate::intern::{Interner, intern};
+
+/// Later threads are told apart by name alone, or memory would grow with every short-lived one.
+const MOST_THREADS_WITH_IDS: usize = 8192;
 
 /// The sums for each caller, event and function. A node has no caller.
 type Figures = IndexMap<(Option<u32>, u32, u32), Node, FxBuildHasher>;
 
 /// Says why two profiles cannot be added up or compared.
 pub fn check_alike(left: &Profile, right: &Profile) -> Result<()> {
-    let have_no_unit = [left, right].map(|profile| fineness(profile).is_some());
+    let have_no_unit = [left, right].map(|profile| fineness(&profile.events).is_some());
     ensure!(
         have_no_unit[0] == have_no_unit[1],
         "one measures {}, and folded stacks do not say what their counts are; \
@@ -39,36 +43,39 @@ pub fn check_alike(left: &Profile, right: &Profile) -> Result<()> {
 
 /// The events are in the first profile's order. The runs follow one another in the timeline.
 pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
-    let first = profiles.first().ok_or_else(|| anyhow!("there is no profile to merge"))?;
-    profiles.iter().try_for_each(|other| check_alike(first, other))?;
-    if profiles.len() == 1 {
-        return Ok(profiles.swap_remove(0));
+    if let Some(unit) = finest_unit(profiles.iter()) {
+        profiles.iter_mut().for_each(|profile| use_unit(profile, &unit));
     }
-    use_finest_unit(profiles.iter_mut().collect());
-    let events = profiles[0].events.clone();
+    let events = profiles.first().map(|first| first.events.clone()).unwrap_or_default();
     profiles.sort_by_key(|profile| profile.run.started_unix_ns);
-    let (run, health) = (facts::run_of(&profiles), facts::health_of(&profiles));
-    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::new(&events), Markers::default());
-    let mut figures = profiles[0].call_graph.as_ref().map(|_| Figures::default());
-    for mut profile in profiles {
-        let places = places_of(&profile.events, &events).unwrap_or_default();
-        let (functions, tallies) = add_parts(&mut profile, &places, &mut builder);
-        if let Some((graph, figures)) = profile.call_graph.as_ref().zip(figures.as_mut()) {
-            add_graph(graph, &places, &functions, figures);
-        }
+    merge_in_order(events, profiles.into_iter().map(Ok))
+}
+
+/// Takes one profile at a time, so that memory follows the distinct stacks and not the number of profiles.
+pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item = Result<Profile>>) -> Result<Profile> {
+    let (count, mut profiles) = (profiles.len(), profiles);
+    let first = profiles.next().ok_or_else(|| anyhow!("there is no profile to merge"))??;
+    if count == 1 {
+        return Ok(first);
+    }
+    let outline =
+        Profile { events, call_graph: first.call_graph.as_ref().map(|_| CallGraph::default()), ..Profile::default() };
+    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::new(&outline.events), Markers::default());
+    let (mut facts, mut figures) = (Facts::default(), Figures::default());
+    for profile in std::iter::once(Ok(first)).chain(profiles) {
+        let mut profile = profile?;
+        check_alike(&outline, &profile)?;
+        facts.add(&mut profile);
+        let places = places_of(&profile.events, &outline.events).unwrap_or_default();
+        let (functions, tallies) = add_parts(&mut profile, &places, &mut builder, MOST_THREADS_WITH_IDS);
+        profile.call_graph.iter().for_each(|graph| add_graph(graph, &places, &functions, &mut figures));
         let merged = |tally: usize| (places[profile.tallies[tally].event as usize] as u8, tallies[tally]);
         markers.append(profile.markers, axis.end_ns);
         axis.append(&profile.timeline, profile.run.duration_seconds, merged);
     }
-    let merged = builder.finish(Profile {
-        run,
-        health,
-        events,
-        timeline: axis.finish(),
-        markers,
-        call_graph: figures.map(graph_of),
-        ..Profile::default()
-    });
+    let (run, health) = facts.finish();
+    let call_graph = outline.call_graph.as_ref().map(|_| graph_of(figures));
+    let merged = builder.finish(Profile { run, health, timeline: axis.finish(), markers, call_graph, ..outline });
     merged.check_totals().map(|()| merged)
 }
 
@@ -76,7 +83,7 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
 /// sum, so a profile shows the same figures as its own file only in this form.
 pub fn tidied(mut profile: Profile) -> Profile {
     let (mut builder, events) = (Builder::default(), Vec::from_iter(0..profile.events.len() as u32));
-    let (_, merged_into) = add_parts(&mut profile, &events, &mut builder);
+    let (_, merged_into) = add_parts(&mut profile, &events, &mut builder, usize::MAX);
     let mut profile = builder.finish(profile);
     let mut samples = Interner::default();
     let keyed =
@@ -98,23 +105,26 @@ fn measures(profile: &Profile) -> String {
 }
 
 /// For counts with no unit, how many times over they were multiplied by 1000 to make them whole.
-fn fineness(profile: &Profile) -> Option<u32> {
-    let [event] = profile.events.as_slice() else { return None };
+fn fineness(events: &[Event]) -> Option<u32> {
+    let [event] = events else { return None };
     let position = Event::UNKNOWN_UNITS.iter().position(|unit| *unit == event.unit);
     position.filter(|_| event.name == Event::UNKNOWN_NAME).map(|position| position as u32)
 }
 
-/// Gives counts with no unit the same number of decimals in all profiles.
-pub fn use_finest_unit(profiles: Vec<&mut Profile>) {
-    let finest = profiles.iter().filter_map(|profile| Some((fineness(profile)?, profile))).max_by_key(|pair| pair.0);
-    let Some((finest, events)) = finest.map(|(finest, profile)| (finest, profile.events.clone())) else { return };
-    for profile in profiles {
-        let Some(factor) = fineness(profile).map(|own| 1000u64.pow(finest - own)) else { continue };
-        for tally in &mut profile.tallies {
-            (tally.samples, tally.weight) = (tally.samples.saturating_mul(factor), tally.weight.saturating_mul(factor));
-        }
-        profile.events.clone_from(&events);
+/// Of the counts with no unit, the event with the most decimals.
+pub fn finest_unit<'a>(profiles: impl Iterator<Item = &'a Profile>) -> Option<Event> {
+    let finest = profiles.filter_map(|profile| Some((fineness(&profile.events)?, &profile.events[0])));
+    finest.max_by_key(|pair| pair.0).map(|pair| pair.1.clone())
+}
+
+/// Gives counts with no unit the decimals of `finest`.
+pub fn use_unit(profile: &mut Profile, finest: &Event) {
+    let Some((own, wanted)) = fineness(&profile.events).zip(fineness(std::slice::from_ref(finest))) else { return };
+    let factor = 1000u64.pow(wanted.saturating_sub(own));
+    for tally in &mut profile.tallies {
+        (tally.samples, tally.weight) = (tally.samples.saturating_mul(factor), tally.weight.saturating_mul(factor));
     }
+    profile.events = vec![finest.clone()];
 }
 
 /// Where each of `events` is in `among`, if they are the same but for their order.
@@ -133,7 +143,12 @@ fn places_of(events: &[Event], among: &[Event]) -> Option<Vec<u32>> {
 }
 
 /// Gives the new indexes of the profile's functions and tallies.
-fn add_parts(profile: &mut Profile, events: &[u32], builder: &mut Builder) -> (Vec<u32>, Vec<u32>) {
+fn add_parts(
+    profile: &mut Profile,
+    events: &[u32],
+    builder: &mut Builder,
+    most_threads: usize,
+) -> (Vec<u32>, Vec<u32>) {
     let functions: Vec<_> = profile.functions.drain(..).map(|function| builder.function(function)).collect();
     let locations = profile.locations.drain(..).map(|mut location| {
         location.lines.iter_mut().for_each(|line| line.function = functions[line.function as usize]);
@@ -145,7 +160,7 @@ fn add_parts(profile: &mut Profile, events: &[u32], builder: &mut Builder) -> (V
         builder.stack(stack)
     });
     let stacks: Vec<_> = stacks.collect();
-    let threads: Vec<_> = profile.threads.drain(..).map(|thread| builder.thread(thread)).collect();
+    let threads: Vec<_> = profile.threads.drain(..).map(|thread| builder.thread_within(most_threads, thread)).collect();
     let tallies = profile.tallies.iter().map(|tally| {
         let (thread, stack) = (threads[tally.thread as usize], stacks[tally.stack as usize]);
         builder.tally(Tally { event: events[tally.event as usize], thread, stack, ..*tally })

@@ -94,7 +94,12 @@ impl Pusher {
         }
         let lost: u64 = losses.iter().map(|(count, _)| count).sum();
         let causes = losses.iter().filter(|(count, _)| *count > 0).map(|(count, cause)| format!("{count} {cause}"));
-        ensure!(lost == 0, "{} did not reach the server: {}", counted(lost, "profile"), Vec::from_iter(causes).join("; "));
+        ensure!(
+            lost == 0,
+            "{} did not reach the server: {}",
+            counted(lost, "profile"),
+            Vec::from_iter(causes).join("; ")
+        );
         Ok(())
     }
 }

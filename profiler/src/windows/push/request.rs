@@ -27,12 +27,7 @@ pub struct Request {
 }
 
 /// Each event goes alone, since the server names a profile after just one of its sample types.
-pub fn all_for(
-    window: &Profile,
-    options: &Options,
-    labels: &Labels,
-    containers: &Containers,
-) -> Vec<Request> {
+pub fn all_for(window: &Profile, options: &Options, labels: &Labels, containers: &Containers) -> Vec<Request> {
     let container_of = |thread: &Thread| containers.of_thread(thread).filter(|_| !labels.has_container());
     let first = window.threads.first().and_then(container_of);
     let shared = first.filter(|_| window.threads.iter().all(|thread| container_of(thread) == first));

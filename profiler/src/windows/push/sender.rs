@@ -179,7 +179,9 @@ impl Rounds {
         let status = reason.split(' ').next().unwrap_or_default();
         self.warnings.say_once_for(
             status,
-            &format!("{endpoint} refused a profile, which is set aside in {spool}: {reason}; check the server's limits"),
+            &format!(
+                "{endpoint} refused a profile, which is set aside in {spool}: {reason}; check the server's limits"
+            ),
         );
         Ok(())
     }
@@ -187,7 +189,10 @@ impl Rounds {
 
 /// Up to a quarter shorter by chance, so that a fleet does not return all at once.
 fn backoff(failed_rounds: u32) -> Duration {
-    FIRST_PAUSE.saturating_mul(2u32.saturating_pow(failed_rounds)).min(LONGEST_PAUSE).mul_f64(1.0 - fastrand::f64() / 4.0)
+    FIRST_PAUSE
+        .saturating_mul(2u32.saturating_pow(failed_rounds))
+        .min(LONGEST_PAUSE)
+        .mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 /// Returns early when the run ends, and then gives false.

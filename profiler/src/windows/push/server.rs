@@ -69,7 +69,7 @@ impl Server {
         credentials: Option<Credentials>,
         authorities: Option<RootCerts>,
     ) -> Self {
-        let mut config = crate::https::client_trusting(authorities.unwrap_or(RootCerts::WebPki))
+        let mut config = crate::https::client_trusting(authorities.unwrap_or_else(crate::https::usual_authorities))
             .user_agent(concat!("sampler/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             // Neither the credentials nor the profile go anywhere that the user did not name.
@@ -112,7 +112,8 @@ impl Server {
         let reason = reason.trim_end_matches(": ").to_owned();
         let retry_after =
             head.headers.get("Retry-After").and_then(|value| delay(value.to_str().ok()?, Timestamp::now()));
-        let failed = |reason, may_be_this_request| Outcome::Failed(Setback { reason, retry_after, may_be_this_request });
+        let failed =
+            |reason, may_be_this_request| Outcome::Failed(Setback { reason, retry_after, may_be_this_request });
         Ok(match head.status.as_u16() {
             200..300 => Outcome::Taken,
             300..400 => failed(format!("{reason}; redirects are not followed, so give --push the final URL"), false),

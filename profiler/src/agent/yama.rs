@@ -1,0 +1,21 @@
+//! Yama, with which an administrator forbids users to inspect even their own processes.
+
+use std::fs;
+
+use super::peer::Peer;
+use super::protocol::{Code, Refusal};
+
+const CAP_SYS_PTRACE: u64 = 1 << 19;
+
+/// The setting is read for each run, since it can be raised at any time.
+pub fn check(peer: &Peer) -> Result<(), Refusal> {
+    let setting = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let scope: u32 = setting.trim().parse().unwrap_or(0);
+    Code::Denied.unless(
+        peer.is_privileged || scope < 2 || (scope == 2 && peer.owner.capabilities & CAP_SYS_PTRACE != 0),
+        format_args!(
+            "kernel.yama.ptrace_scope is {scope}, which forbids you to inspect processes; \
+             use sudo, or have the administrator start the agent with --ignore-yama"
+        ),
+    )
+}
