@@ -65,7 +65,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--include-files", action="append", metavar="GLOB", help="show only these files' frames")
     add("--exclude-files", action="append", metavar="GLOB", help="leave out these files' frames")
     add("--pid-suffix", action="store_true", help="add the pid to the outputs' names")
-    add("--max-duration", metavar="T", help="stop sampling after this long [default: 600]")
+    add("--max-duration", metavar="T", help="stop sampling after this long")
+    add("--keep-arguments", action="store_true", help="store the whole command line")
     add(
         "--start-timeout",
         type=float,

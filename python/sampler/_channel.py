@@ -73,6 +73,8 @@ def push_change(to: tuple[Link, ...], record: str, time_ns: int) -> None:
         if time_ns >= link.due_ns:
             link.due_ns = time_ns + _HOLD_NS
             link.drain()
+        else:
+            link.note_held(record)
         if link.eager or len(link.records) >= link.batch:
             flush_link(link)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import select
 import socket
 import threading
@@ -34,6 +35,8 @@ class Link:
         self.batch = _BATCH
         #: A change to regions or spans from this time on is sent at once.
         self.due_ns = 0
+        #: Memory that the recorder reads if this process dies, for the changes that are held back.
+        self.journal: mmap.mmap | None = None
         #: A child process sends at once, since it may be killed, or outlive the run.
         self.eager = eager
         #: Why nothing more can be sent, once that is so.
@@ -94,6 +97,17 @@ class Link:
             if _signals.pending:
                 _signals.catch_up()
 
+    def note_held(self, record: str) -> None:
+        """Keeps a buffered record from being lost with this process."""
+        journal = self.journal
+        if journal is not None:
+            try:
+                journal.write(f"[{record}]\n".encode())
+            except ValueError:
+                # It is full. The recorder will pass over the lines that it has been sent.
+                journal.seek(0)
+                self.drain()
+
     def fail(self, cause: str) -> None:
         """Gives up on the recorder."""
         self.failure = self.failure or cause
@@ -102,6 +116,7 @@ class Link:
     def close(self) -> None:
         """Closes this process's end, and sends nothing."""
         self.fail("the run is over")
+        self.journal = None
         self._connection.close()
 
     def _wait_for_room(self) -> None:

@@ -75,12 +75,12 @@ def output_paths(output: object) -> list[str]:
     return paths
 
 
-def with_pid(path: str) -> str:
-    """`run.html` as `run_PID.html`."""
+def with_suffix(path: str, suffix: object) -> str:
+    """`run.html` as `run_SUFFIX.html`."""
     ending = _ENDING.search(path)
     if ending is None or os.path.basename(path).startswith("callgrind.out"):
-        return f"{path}.{os.getpid()}"
-    return f"{path[: ending.start()]}_{os.getpid()}{ending[0]}"
+        return f"{path}.{suffix}"
+    return f"{path[: ending.start()]}_{suffix}{ending[0]}"
 
 
 def default_outputs(program: str | None = None) -> list[str]:

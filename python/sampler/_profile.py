@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
-from . import _binary
+from . import _binary, _claims
 
 if TYPE_CHECKING:
     import pstats
@@ -148,10 +148,11 @@ class Profile:
         path = os.path.abspath(path)
         if self._trace is not None and path.endswith((".trace.json", ".trace.json.gz")):
             _replace(path, gzip.compress(self._trace, 6) if path.endswith(".gz") else self._trace)
-            return
-        # As on the command line, a recording keeps everything.
-        view = () if path.endswith((".pb.gz", ".pprof")) else self._view
-        _binary.run(["report", "-", "--quiet", f"--output={path}", *view], self._data, timeout)
+        else:
+            # As on the command line, a recording keeps everything.
+            view = () if path.endswith((".pb.gz", ".pprof")) else self._view
+            _binary.run(["report", "-", "--quiet", f"--output={path}", *view], self._data, timeout)
+        _claims.note_written(path)
 
 
 def _replace(path: str, contents: bytes) -> None:

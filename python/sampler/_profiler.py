@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import CodeType
 from typing import Any, TypeVar, cast, overload
 
-from . import _ending, _options, _regions, _session, _signals
+from . import _definitions, _ending, _options, _regions, _session, _signals
 from ._hooks import Hooks
 from ._options import as_options, seconds, several
 from ._plugins import Plugin, Plugins
@@ -43,11 +43,12 @@ class Profiler:
         ignore: str | None = None,
         output: AnyPath | Iterable[AnyPath] | None = None,
         pid_suffix: bool = False,
-        max_duration: float = 600,
+        max_duration: float | None = None,
         start_timeout: float = 60,
         finish_timeout: float = 60,
         stop_at_error: bool = False,
         record_env: str | Iterable[str] | None = None,
+        keep_arguments: bool = False,
         condition: Callable[[], object] | None = None,
         trace_files: AnyPath | Iterable[AnyPath] | None = None,
         log_args: bool = False,
@@ -67,7 +68,8 @@ class Profiler:
             recording=as_options(event=event, interval=interval, frequency=frequency, mode=mode)
             + as_options(max_depth=max_depth, tag=tags, record_env=record_env)
             + as_options(duration=max_duration, max_markers=max_markers)
-            + as_options(min_duration=min_duration or None),
+            + as_options(min_duration=min_duration or None)
+            + (["--keep-arguments"] if keep_arguments else []),
             view=as_options(frames=frames, focus=focus, ignore=ignore)
             + as_options(include_files=include_files, exclude_files=exclude_files),
             outputs=_options.output_paths(output),
@@ -137,9 +139,10 @@ class Profiler:
         self._regions.stop(failed=kind is not None)
 
     def __call__(self, function: Function) -> Function:
-        """Makes each call a region of one run, which is written at exit or at `close`."""
+        """Makes each call a region of one run, written at exit, at `close` or after a cell."""
         wrapper = wrap(function, self._regions.enter, self._regions.leave)
         getattr(wrapper, "__func__", wrapper).profiler = self  # type: ignore[union-attr]
+        _definitions.define(function, self._session)
         if self._session.settings.outputs:
             # The first call may be in another thread, which cannot set a handler.
             _ending.watch_sigterm(self._session)
@@ -199,6 +202,7 @@ class Profiler:
                 for path in _options.default_outputs():
                     self.save(path)
 
+        self._session.fallback_outputs = _options.default_outputs
         _signals.handle(signal.SIGUSR1, start)
         _signals.handle(signal.SIGUSR2, stop)
 

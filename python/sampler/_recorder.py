@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
+import mmap
 import os
 import select
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -16,12 +18,23 @@ from . import _binary
 from ._binary import SamplerError, log
 from ._link import PATIENCE, Link
 
+_JOURNAL_BYTES = 1 << 20
+
 
 class Recorder:
-    """Once constructed, samples are flowing. It ends by itself if this process does."""
+    """Once constructed, samples are flowing.
+
+    If this process ends first, the recorder writes the outputs that `options` name, and holds the
+    descriptors in `locks` until then.
+    """
 
     def __init__(
-        self, options: Sequence[str], start_timeout: float, finish_timeout: float, pid: int = 0
+        self,
+        options: Sequence[str],
+        start_timeout: float,
+        finish_timeout: float,
+        pid: int = 0,
+        locks: Sequence[int] = (),
     ) -> None:
         #: The abstract socket to which child processes send their markers.
         self.address = f"sampler-{os.urandom(12).hex()}"
@@ -30,7 +43,8 @@ class Recorder:
         self._replies_due = 0
         self._is_asking = False
         self._warned: set[str] = set()
-        self._spawn([f"--pid={pid or os.getpid()}", f"--markers={self.address}", *options])
+        options = [f"--pid={pid or os.getpid()}", f"--markers={self.address}", *options]
+        self._spawn(options, locks, subprocess.DEVNULL if pid else _own_stderr())
         try:
             greeting, _ = self._read_reply(time.monotonic() + start_timeout)
         except _Late:
@@ -45,7 +59,7 @@ class Recorder:
         for note in greeting.get("notes", ()):
             log.info("sampler: %s", note)
 
-    def _spawn(self, options: list[str]) -> None:
+    def _spawn(self, options: list[str], locks: Sequence[int], last_words: int) -> None:
         command = [_binary.find(), "embedded", *options]
         try:
             with contextlib.ExitStack() as on_failure:
@@ -53,12 +67,15 @@ class Recorder:
                 self._stderr = on_failure.enter_context(_binary.memory_file())
                 self._socket, theirs = socket.socketpair()
                 on_failure.enter_context(self._socket)
-                with theirs:
+                with theirs, _binary.memory_file() as shared:
+                    shared.truncate(_JOURNAL_BYTES)
+                    journal = mmap.mmap(shared.fileno(), _JOURNAL_BYTES)
                     # In a session of its own, it does not get the terminal's Ctrl-C.
                     self._process = subprocess.Popen(
-                        command,
+                        [*command, f"--journal={shared.fileno()}"],
                         stdin=theirs.fileno(),
-                        stdout=subprocess.DEVNULL,
+                        stdout=last_words,
+                        pass_fds=[shared.fileno(), *locks],
                         stderr=self._stderr,
                         start_new_session=True,
                     )
@@ -66,6 +83,7 @@ class Recorder:
         except OSError as error:
             raise _binary.cannot_start(error) from error
         self.link = Link(self._socket, min(self._timeout, PATIENCE))
+        self.link.journal = journal
 
     def ask(self, request: str) -> bytes:
         """The recording so far. After "save" the run goes on, and after "stop" it does not."""
@@ -96,8 +114,9 @@ class Recorder:
 
     def end(self) -> None:
         """Ends the child, whatever its state."""
-        self.link.close()
+        # In the other order, it would take the closed socket for this process's end.
         self._process.kill()
+        self.link.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(PATIENCE)
         self._stderr.close()
@@ -142,6 +161,14 @@ class Recorder:
             return SamplerError(symptom)
         self._stderr.seek(0)
         return _binary.failure(status, self._stderr.read())
+
+
+def _own_stderr() -> int:
+    try:
+        os.fstat(descriptor := sys.__stderr__.fileno())  # type: ignore[union-attr]
+    except (AttributeError, OSError, ValueError):
+        return subprocess.DEVNULL
+    return descriptor
 
 
 class _Late(Exception):

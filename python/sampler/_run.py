@@ -6,15 +6,19 @@ import os
 from time import monotonic_ns
 
 from . import _channel, _children, _noprofile
+from ._claims import Claim
 from ._hooks import Hooks
 from ._recorder import Recorder
 
 
 class Run:
-    def __init__(self, recorder: Recorder, hooks: Hooks, outputs: list[str], lasts: bool) -> None:
+    def __init__(
+        self, recorder: Recorder, hooks: Hooks, wanted: list[str], claim: Claim, lasts: bool
+    ) -> None:
         self.recorder = recorder
         self.link = recorder.link
-        self.outputs = outputs
+        self.claim = claim
+        self.outputs = claim.paths
         #: Whether it goes on between regions, as a decorator's does.
         self.lasts = lasts
         #: The regions that are open, in all threads.
@@ -27,7 +31,7 @@ class Run:
         self._track = f"{os.getpid()},0"
         _channel.open(self.link)
         _noprofile.announce(self.link)
-        _children.invite(recorder.address, outputs, hooks)
+        _children.invite(recorder.address, wanted, hooks)
 
     def enter(self, is_counted: bool) -> None:
         self.depth += 1
@@ -68,3 +72,4 @@ class Run:
         _children.withdraw(self.recorder.address)
         _channel.close(self.link)
         self.recorder.end()
+        self.claim.release()

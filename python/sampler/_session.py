@@ -6,10 +6,10 @@ import contextlib
 import os
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import _channel, _children, _ending, _noprofile, _options, _signals
+from . import _channel, _children, _claims, _ending, _noprofile, _notebook, _options, _signals
 from ._binary import SamplerError, log
 from ._hooks import Hooks
 from ._plugins import Plugins
@@ -45,19 +45,26 @@ class Session:
         self.result: Profile | None = None
         #: Whether the end of the process prints the top functions.
         self.prints_summary = False
+        #: Gives the files to write after a sudden end, if the profiler has no output.
+        self.fallback_outputs: Callable[[], list[str]] = list
         #: Shared with the plugins, so that failures keep their order.
         self._failures = settings.plugins.failures
         self._start_failure: SamplerError | None = None
         self._is_parents = False
+        self._claimed: list[str] = []
         _sessions.append(weakref.ref(self, _sessions.remove))
 
     def outputs(self) -> list[str]:
-        paths = self.settings.outputs
-        return [_options.with_pid(path) for path in paths] if self.settings.pid_suffix else paths
+        """The files of the latest run."""
+        return self._claimed or self._wanted_outputs()
+
+    def _wanted_outputs(self) -> list[str]:
+        paths, has_pid = self.settings.outputs, self.settings.pid_suffix
+        return [_options.with_suffix(path, os.getpid()) for path in paths] if has_pid else paths
 
     def begin(self, lasts: bool) -> Run | None:
         """Starts a run, unless that cannot or should not be."""
-        settings, outputs = self.settings, self.outputs()
+        settings, outputs = self.settings, self._wanted_outputs()
         if self._is_parents or any(map(_children.is_written_by_parent, outputs)):
             return None
         if lasts and (self._start_failure or _ending.is_over):
@@ -70,21 +77,33 @@ class Session:
         settings.plugins.event("pre-start")
         if not (self._failures and settings.stop_at_error):
             with self._noting_failure():
-                recorder = Recorder(
-                    settings.recording, settings.start_timeout, settings.finish_timeout
-                )
-                self.run = Run(recorder, settings.hooks, outputs, lasts)
+                self.run = self._start_run(outputs, lasts)
         if self.run is None:
             self._start_failure = self._failures[-1]
             settings.plugins.event("post-stop")
             settings.plugins.terminate()
         else:
             self.run_id, self._start_failure = self.run.recorder.run_id, None
-            _ending.add(self._finish_at_exit)
+            _ending.add(self.finish_and_show)
+            if lasts:
+                _notebook.after_each_cell(_show_news)
             if outputs or settings.plugins or self.prints_summary:
                 _ending.watch_sigterm(self.run)
         self.report()
         return self.run
+
+    def _start_run(self, wanted: list[str], lasts: bool) -> Run:
+        settings, claim = self.settings, _claims.Claim(wanted)
+        options = settings.recording + settings.view + [f"--claim={path}" for path in claim.locks]
+        options += [f"--output={path}" for path in claim.paths or self.fallback_outputs()]
+        timeouts = settings.start_timeout, settings.finish_timeout
+        try:
+            recorder = Recorder(options, *timeouts, locks=[*claim.locks.values()])
+        except BaseException:
+            claim.release()
+            raise
+        self._claimed = claim.paths
+        return Run(recorder, settings.hooks, wanted, claim, lasts)
 
     def snapshot(self, run: Run, paths: list[str]) -> None:
         """Updates `result`, and writes it, while the run goes on."""
@@ -114,7 +133,7 @@ class Session:
         finally:
             run.end()
             self.settings.plugins.terminate()
-            _ending.remove(self._finish_at_exit)
+            _ending.remove(self.finish_and_show)
             _ending.unwatch_sigterm(run)
 
     def report(self, may_raise: bool = True) -> None:
@@ -143,14 +162,27 @@ class Session:
             with self._noting_failure():
                 profile._save(path, self.settings.finish_timeout)
 
-    def _finish_at_exit(self) -> None:
+    def finish_and_show(self) -> None:
+        """For when nobody will ask for the result. It takes `lock` itself."""
         with self.lock:
             self.finish()
-            if self.prints_summary and self.result and sys.stderr:
-                with self._noting_failure():
-                    sys.stderr.write(self.result._report("txt", "--top=10").decode())
-            self.report(may_raise=False)
+            self._show()
         _signals.catch_up()
+
+    def show_news(self) -> None:
+        """Does for a decorator's calls so far what the exit would. It takes `lock` itself."""
+        with self.lock:
+            run = self.run
+            if run and run.lasts and run.has_news and (run.outputs or self.prints_summary):
+                self.snapshot(run, run.outputs)
+                self._show()
+        _signals.catch_up()
+
+    def _show(self) -> None:
+        if self.prints_summary and self.result and sys.stderr:
+            with self._noting_failure():
+                sys.stderr.write(self.result._report("txt", "--top=10").decode())
+        self.report(may_raise=False)
 
     @contextlib.contextmanager
     def _noting_failure(self) -> Iterator[None]:
@@ -165,9 +197,10 @@ class Session:
 
     def _after_fork(self) -> None:
         self.lock = _signals.new_lock()
-        run, self.run = self.run, None
+        run, self.run, self._claimed = self.run, None, []
         if run is not None:
             run.recorder.disown()
+            run.claim.disown()
             self._is_parents = not self.settings.pid_suffix
 
 
@@ -185,8 +218,14 @@ def innermost() -> Session | None:
     return next((owners[link] for link in _channel.links[::-1] if link in owners), None)
 
 
+def _show_news() -> None:
+    for session in _all():
+        session.show_news()
+
+
 def _after_fork() -> None:
     _ending.after_fork()
+    _claims.after_fork()
     for session in _all():
         session._after_fork()
     _noprofile.after_fork()

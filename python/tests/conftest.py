@@ -155,9 +155,10 @@ def user():
 
 
 @pytest.fixture
-def agent(user):
-    """An agent that serves `user`."""
+def agent(user, request):
+    """An agent that serves `user`. Its parameter, if it has one, is a list of options."""
     command = [_binary.find(), "agent", "--socket", user.variables["SAMPLER_SOCKET"]]
+    command += getattr(request, "param", [])
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("Listening on " in line for line in process.stderr)

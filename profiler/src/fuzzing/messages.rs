@@ -19,6 +19,7 @@ const LIMITS: Limits = Limits {
     highest_frequency: 10_000,
     longest_duration: Duration::from_secs(3600),
     keep_for: Duration::ZERO,
+    ignores_yama: false,
 };
 
 /// An order goes as far as the recorder's settings. Nothing is recorded.

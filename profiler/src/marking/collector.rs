@@ -100,6 +100,18 @@ impl Collector {
         }
     }
 
+    /// Takes the changes that the main process had not sent when it ended. Its `journal` has a batch on each line,
+    /// and is overwritten from the start when it is full.
+    pub fn add_unsent(&mut self, journal: &[u8], pid: u32) {
+        let sent_ns = self.last_change_ns.unwrap_or(0);
+        let records = journal.split(|&byte| byte == b'\n').filter_map(|line| parse_batch(line).ok()).flatten();
+        records.filter(|record| record.time_ns > sent_ns).for_each(|record| self.add(record, pid, true));
+    }
+
+    pub fn is_in_region(&self) -> bool {
+        self.regions.open_since().is_some()
+    }
+
     /// Grows with the memory that is held until the samples of the same time are counted.
     pub fn changes_so_far(&self) -> u64 {
         self.region_changes + self.labels.changes_so_far

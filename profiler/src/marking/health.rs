@@ -15,7 +15,7 @@ use crate::profile::{Profile, Role, Run, merge};
 pub struct Account {
     /// It has no samples.
     sum: Option<Profile>,
-    windows: usize,
+    pub windows: usize,
     /// By a warning's text without its figures: the first such warning, and how many windows had one.
     warnings: IndexMap<String, (String, usize)>,
     has_thinned_window: bool,

@@ -25,6 +25,9 @@ const MOST_CHILDREN: usize = 4096;
 pub enum Command {
     Save,
     Stop,
+    /// The main process has ended, called exec or closed the socket, and did not stop the run.
+    #[serde(skip)]
+    HungUp,
 }
 
 struct Inlet {
@@ -75,15 +78,14 @@ impl Inlets {
     }
 
     /// Takes what has come. Before a command, that is all that was written before it.
-    /// The error is `UnexpectedEof` once the main process has hung up.
-    pub fn read(&mut self, collector: &mut Collector) -> io::Result<Option<Command>> {
+    pub fn read(&mut self, collector: &mut Collector) -> Option<Command> {
         let (mut command, pid) = (None, self.main.pid);
         let take_line = |line: &[u8]| match line.first() {
             Some(b'"') => command = serde_json::from_slice(line).ok(),
             _ => collector.add_batch(line, pid, true),
         };
         if is_readable(&self.main.stream) && !self.main.read(take_line) {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+            command = Some(Command::HungUp);
         }
         self.accept();
         let chunks = if command.is_some() { CHUNKS_TO_DRAIN } else { 1 };
@@ -99,7 +101,7 @@ impl Inlets {
             }
             true
         });
-        Ok(command)
+        command
     }
 
     /// Anyone can find the address, so a caller must be of the same user, or a descendant.

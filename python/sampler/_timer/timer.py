@@ -109,7 +109,7 @@ class Timer:
         interval: int | str | None = None,
         frequency: int | None = None,
         mode: str | None = None,
-        max_duration: float = 600,
+        max_duration: float | None = None,
     ) -> Any:
         """Samples `number` turns at full speed: by default as many as take a second.
 

@@ -12,7 +12,7 @@ pub const WITH_DWARF: [&str; 4] = ["main", "outer", "inlined_middle", "inner"];
 /// What a symbol table alone gives.
 pub const WITH_SYMBOLS: [&str; 3] = ["main", "outer", "inner"];
 
-const BUILD_ID: &str = "5a3b1e0c9d7f42688a1c0de5f00dfacade123456";
+pub const BUILD_ID: &str = "5a3b1e0c9d7f42688a1c0de5f00dfacade123456";
 
 pub fn tests() -> Vec<Test> {
     let variants = [

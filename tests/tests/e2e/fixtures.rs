@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use sampler_tests::{Build, Need, Process, Scratch, Stacks, Test, sampler, text_of, tools};
+use sampler_tests::{Build, Need, Process, Scratch, Stacks, Test, sampler, target_source, text_of, tools};
 
 /// Debian's `nobody` and `nogroup`.
 pub const NOBODY: u32 = 65534;
@@ -137,4 +137,21 @@ fn is_worker_function(frame: &str) -> bool {
 #[track_caller]
 pub fn assert_about(what: &str, count: u64, expected: u64) {
     assert!(count.abs_diff(expected) <= expected / 4, "{what}: {count}, expected about {expected}");
+}
+
+/// Serves a loopback port over TLS, and gives the URL. `ca.pem` has signed its certificate, and `stranger.pem` has not.
+pub fn behind_tls(scratch: &Scratch, port: &str) -> (Process, String) {
+    let certify = |name: &str, more: &str| {
+        let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        let words = format!("req -x509 {key} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
+        scratch.run_tool("openssl", &words.split_whitespace().collect::<Vec<_>>());
+    };
+    certify("ca", "");
+    certify("stranger", "");
+    certify("server", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
+    let mut front = scratch.command(tools::python("3.12"));
+    let front =
+        Process::spawn(front.arg(target_source("servers/tls_front.py")).args(["server.pem", "server.key", port]));
+    let url = format!("https://127.0.0.1:{}", front.stdout_line("ready"));
+    (front, url)
 }

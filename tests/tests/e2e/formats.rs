@@ -23,9 +23,14 @@ fn record_also(scratch: &Scratch, output: &str) -> Recording {
 
 /// The rows of a CSV file, whose header must be the documented one.
 pub fn csv_rows(text: &str) -> Vec<csv::StringRecord> {
+    csv_rows_with(text, &[])
+}
+
+/// The same, where options have added columns.
+pub fn csv_rows_with(text: &str, added: &[&str]) -> Vec<csv::StringRecord> {
     let mut reader = csv::Reader::from_reader(text.as_bytes());
     let columns = "name,file,module,self,self_percent,total,total_percent";
-    assert_eq!(reader.headers().unwrap(), columns.split(',').collect::<Vec<_>>());
+    assert_eq!(reader.headers().unwrap(), columns.split(',').chain(added.iter().copied()).collect::<Vec<_>>());
     reader.records().map(Result::unwrap).collect()
 }
 

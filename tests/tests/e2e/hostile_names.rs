@@ -3,7 +3,7 @@
 use sampler_tests::{Build, Need, Record, Recording, Scratch, Test, read_text, test};
 
 use crate::fixtures::{recording_tests, start};
-use crate::formats::csv_rows;
+use crate::formats::csv_rows_with;
 
 /// Each has `left` and `right` around the trouble, and fits a process name's 15 bytes.
 const NAMES: [(&str, &str); 8] = [
@@ -55,9 +55,11 @@ fn is_harmless(scratch: &Scratch, name: &str) {
     }
 
     let csv = read_text(scratch.join("out.csv"));
-    let rows = csv_rows(&csv);
-    assert!(is_recognizable(&rows[0][0]), "{csv}");
-    assert!(!rows[0][0].starts_with(['=', '+', '-', '@']), "a formula: {csv}");
+    let rows = csv_rows_with(&csv, &["thread"]);
+    for cell in [&rows[0][0], &rows[0][7]] {
+        assert!(is_recognizable(cell), "{csv}");
+        assert!(!cell.starts_with(['=', '+', '-', '@']), "a formula: {csv}");
+    }
     assert!(is_recognizable(recording.totals.names()[0]));
 
     let table = read_text(scratch.join("out.txt"));

@@ -188,7 +188,8 @@ fn node(scratch: &Scratch, option: &str) {
     command.args([option, "--no-turbo-inlining"]);
     let target = Process::ready(command.arg(target_source("languages/hot.js")));
     let _map = MapFile::of(&target);
-    let stacks = Record::new(scratch).attach(&target).stacks;
+    // Node holds the end of a jitdump in a buffer until it exits.
+    let stacks = Record::new(scratch).attach_and_cue(&target).stacks;
     stacks.assert_nearly_all("complete", |stack| !stack.is_truncated());
     stacks.assert_share("outerLoop;innerLoop below node", 85.0..=100.0, |stack| {
         let mut pairs = stack.frames.windows(2);

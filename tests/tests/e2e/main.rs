@@ -8,6 +8,7 @@ mod builds;
 mod counters;
 mod damaged_files;
 mod debug_data;
+mod debuginfod;
 mod depth;
 mod diff;
 mod disassembly;
@@ -26,6 +27,7 @@ mod html;
 mod install;
 mod jit;
 mod languages;
+mod leaks;
 mod linkers;
 mod manual;
 mod mappings;
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         ("counters", counters::tests()),
         ("damaged_files", damaged_files::tests()),
         ("debug_data", debug_data::tests()),
+        ("debuginfod", debuginfod::tests()),
         ("depth", depth::tests()),
         ("diff", diff::tests()),
         ("doctor", doctor::tests()),
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         ("install", install::tests()),
         ("jit", jit::tests()),
         ("languages", languages::tests()),
+        ("leaks", leaks::tests()),
         ("linkers", linkers::tests()),
         ("manual", manual::tests()),
         ("mappings", mappings::tests()),

@@ -78,13 +78,17 @@ impl Windows {
         Ok(())
     }
 
+    pub fn has_any(&self) -> bool {
+        !self.named.is_empty() || self.counted.has_windows()
+    }
+
     /// All so far, of which `last` is the rest. The run can go on.
-    pub fn profile_so_far(&self, last: Profile, collector: &Collector, now_ns: u64) -> Profile {
-        let windows = self.named.iter().map(|(_, window)| window.clone()).chain([last]);
+    pub fn profile_so_far(&self, last: Option<Profile>, collector: &Collector, now_ns: u64) -> Profile {
+        let windows = self.named.iter().map(|(_, window)| window.clone()).chain(last);
         self.counted.clone().finish(windows, collector.clone(), now_ns)
     }
 
-    pub fn finish(self, last: Profile, collector: Collector, now_ns: u64) -> Profile {
-        self.counted.finish(self.named.into_iter().map(|(_, window)| window).chain([last]), collector, now_ns)
+    pub fn finish(self, last: Option<Profile>, collector: Collector, now_ns: u64) -> Profile {
+        self.counted.finish(self.named.into_iter().map(|(_, window)| window).chain(last), collector, now_ns)
     }
 }

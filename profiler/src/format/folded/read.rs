@@ -13,8 +13,8 @@ use super::parts::{self, Parsed};
 use crate::format::labels::TRUNCATED;
 use crate::profile::{Builder, Language, Line, Location, Profile, Stack, Tally, Thread};
 
-/// The kernel's limit on the name of a process or thread.
-const LONGEST_TASK_NAME: usize = 15;
+/// The kernel's limit on the name of a process.
+const LONGEST_PROCESS_NAME: usize = 15;
 /// Nothing calls these.
 const ROOTS: [&str; 8] =
     [TRUNCATED, "_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone3", "runtime.goexit"];
@@ -89,20 +89,19 @@ fn starts_with_names(lines: &Parsed, spellings: &[Spelling<'_>], names: usize) -
         let Spelling { name, language, .. } = spellings[frame as usize];
         language == Language::Python || NEAR_ROOTS.iter().any(|start| name.starts_with(start))
     };
-    let could_name_task = |&frame: &u32| {
+    // A Python thread's name has no limit, and may look like a frame, as `Thread-1 (serve)` does.
+    let could_name_thread = |&frame: &u32| !is_root(frame) && !is_near_root(frame);
+    let could_name_process = |frame: u32| {
         let text = &lines.frames[frame as usize];
-        text.chars().nth(LONGEST_TASK_NAME).is_none()
-            && text == spellings[frame as usize].name
-            && !is_root(frame)
-            && !is_near_root(frame)
+        text.chars().nth(LONGEST_PROCESS_NAME).is_none() && text == spellings[frame as usize].name
     };
     let (mut has_root, mut has_main_thread) = (false, names == 1);
     let (mut near_root, mut others): (Count, Count) = (0, 0);
     for &(ref frames, count) in &lines.stacks {
-        if !frames.get(..names).is_some_and(|task| task.iter().all(could_name_task)) {
+        if !frames.get(..names).is_some_and(|task| could_name_process(task[0]) && task.iter().all(could_name_thread)) {
             return false;
         }
-        has_main_thread |= frames[0] == frames[names - 1];
+        has_main_thread |= frames[0] == frames[names - 1] || lines.frames[frames[names - 1] as usize] == "MainThread";
         let Some(&next) = frames.get(names) else { continue };
         has_root |= is_root(next);
         let is_evidence = is_near_root(next) && lines.frames[frames[0] as usize] != "main";

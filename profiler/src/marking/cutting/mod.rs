@@ -37,6 +37,10 @@ impl RegionProfile {
         Self { events, kept, waiting: Vec::new(), undecided: None, account: Account::default() }
     }
 
+    pub fn has_windows(&self) -> bool {
+        self.account.windows > 0
+    }
+
     /// Windows come in order, each once all that was sent during it has been read.
     pub fn add_window(&mut self, window: Profile, collector: &mut Collector) {
         let end_ns = window.run.started_monotonic_ns + (window.run.duration_seconds * 1e9) as u64;

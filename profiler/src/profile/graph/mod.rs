@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::view::View;
-use super::{CallGraph, Edge, Function, Node, Profile};
+use super::{ShownAs, CallGraph, Edge, Function, Node, Profile};
 use shape::Shape;
 
 /// The function that stands above all others, for viewers that need one root.
@@ -63,11 +63,13 @@ fn from_stacks(view: &View<'_>, event: u32) -> CallGraph {
     let mut edges = IndexMap::<(u32, u32), (Node, usize), FxBuildHasher>::default();
     let fresh = |function| (Node::empty(event, function), usize::MAX);
     nodes.insert(root, fresh(root));
-    for (index, tally) in view.profile.tallies.iter().enumerate().filter(|(_, tally)| tally.event == event) {
+    let counts_as_tables_do = event == view.event_index && view.event.shown_as == ShownAs::Samples;
+    for (index, tally) in view.profile.tallies.iter().filter(|tally| tally.event == event).enumerate() {
         let Some(frames) = view.frames_of(tally) else { continue };
+        let calls = if counts_as_tables_do { view.tally_values[index] } else { tally.samples };
         let count = |(node, last): &mut (Node, usize), is_leaf: bool| {
             if std::mem::replace(last, index) != index {
-                let (own, calls) = (if is_leaf { tally.weight } else { 0 }, tally.samples);
+                let own = if is_leaf { tally.weight } else { 0 };
                 node.add(&Node { own, total: tally.weight, calls, primitive_calls: calls, ..*node });
             }
         };
@@ -80,9 +82,14 @@ fn from_stacks(view: &View<'_>, event: u32) -> CallGraph {
             }
         }
     }
+    // A sample that is lighter than the mean may round to nothing, and viewers divide by calls.
+    let called = |node: Node| {
+        let calls = node.calls.max(u64::from(counts_as_tables_do));
+        Node { calls, primitive_calls: calls, ..node }
+    };
     CallGraph {
-        nodes: nodes.into_values().map(|(node, _)| node).collect(),
-        edges: edges.into_iter().map(|((caller, _), (callee, _))| Edge { caller, callee }).collect(),
+        nodes: nodes.into_values().map(|(node, _)| called(node)).collect(),
+        edges: edges.into_iter().map(|((caller, _), (callee, _))| Edge { caller, callee: called(callee) }).collect(),
     }
 }
 

@@ -60,7 +60,8 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
     }
     let outline =
         Profile { events, call_graph: first.call_graph.as_ref().map(|_| CallGraph::default()), ..Profile::default() };
-    let (mut builder, mut axis, mut markers) = (Builder::default(), timeline::Axis::new(&outline.events), Markers::default());
+    let (mut builder, mut axis, mut markers) =
+        (Builder::default(), timeline::Axis::new(&outline.events), Markers::default());
     let (mut facts, mut figures) = (Facts::default(), Figures::default());
     for profile in std::iter::once(Ok(first)).chain(profiles) {
         let mut profile = profile?;

@@ -1,6 +1,6 @@
 use super::*;
 use crate::profile::thinning::MOST_MOMENTS;
-use crate::profile::{Function, Line, Location, Role, Stack, Thread};
+use crate::profile::{Function, Line, Location, Moment, Role, Stack, Thread};
 
 /// Each function is a stack with a weight of 10 for the first event, and of 20 for the second.
 fn profile(events: &[&str], functions: &[&str]) -> Profile {

@@ -60,10 +60,9 @@ impl ThreadNames {
     /// Whether [`ThreadNames::update`] could learn something new.
     pub fn is_outdated(&self, sample: SampledThread) -> bool {
         self.sampled.get(&sample.tid).is_none_or(|known| {
-            let is_waited_for = sample.runs_python && !self.named.contains_key(&known.native_id);
             // The threads of a native library never get a name, and there may be many.
             let fresh_ns = if known.has_run_python { FRESH_NS } else { KEPT_NS };
-            sample.time_ns > known.read_ns + fresh_ns || (is_waited_for && !known.has_run_python)
+            sample.time_ns > known.read_ns + fresh_ns || (sample.runs_python && !known.has_run_python)
         })
     }
 

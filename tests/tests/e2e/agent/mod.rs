@@ -5,6 +5,7 @@ mod limits;
 mod pytorch;
 mod refusals;
 mod runs;
+mod shutdown;
 mod strobeclient;
 mod transparent;
 
@@ -24,7 +25,7 @@ const PYTHON: &str = "/usr/bin/python3";
 
 pub fn tests() -> Vec<Test> {
     let topics = [faults::tests, limits::tests, pytorch::tests, refusals::tests, runs::tests, strobeclient::tests];
-    let tests = topics.into_iter().flat_map(|tests| tests()).chain(transparent::tests());
+    let tests = topics.into_iter().flat_map(|tests| tests()).chain(shutdown::tests()).chain(transparent::tests());
     recording_tests(tests.map(|test| test.needing(&[Need::Tool(PYTHON)])))
 }
 

@@ -10,6 +10,7 @@ use crate::fixtures::{assert_worker, build_worker};
 
 pub fn tests() -> Vec<Test> {
     vec![
+        test!(yama_is_obeyed_unless_the_administrator_says_otherwise, Need::Tool("unshare")),
         test!(only_the_callers_own_dumpable_processes),
         test!(root_without_capabilities_is_an_ordinary_caller),
         test!(a_container_cannot_name_the_hosts_processes),
@@ -166,5 +167,28 @@ fn debug_files_are_opened_with_the_callers_rights(scratch: &Scratch) {
         fs::set_permissions(scratch.join("job.debug"), Permissions::from_mode(mode)).unwrap();
         user.sampler(&["-F", "999", "-o", "out.folded", "--", text_of(&program), "100"]).expect_status(0);
         assert_eq!(read_text(user.home.join("out.folded")).contains("job_work"), is_named, "mode {mode:o}");
+    }
+}
+
+/// The agent gets a `/proc/sys/kernel` of its own, since the real setting is the whole machine's and cannot be lowered.
+fn yama_is_obeyed_unless_the_administrator_says_otherwise(scratch: &Scratch) {
+    scratch.folder("kernel/yama");
+    let script = r#"cp /proc/sys/kernel/perf_event_* /proc/sys/kernel/osrelease kernel
+                    mount --bind kernel /proc/sys/kernel && exec "$@""#;
+    let user = User::first(scratch);
+    let target = user.start_idle();
+    for (options, highest_allowed) in [(&[][..], 1), (&["--ignore-yama"], 3)] {
+        let mut agent = crate::fixtures::sampler_under(scratch, &["unshare", "--mount", "sh", "-c", script, "sh"]);
+        let agent = Process::spawn(agent.arg("agent").args(options));
+        agent.stderr_line("Listening on ");
+        for scope in 1..=3 {
+            scratch.write("kernel/yama/ptrace_scope", format!("{scope}\n"));
+            let outcome = user.sampler(&["-d", "0.1", "--pid", &target.pid().to_string()]);
+            if scope <= highest_allowed {
+                outcome.expect_status(0);
+            } else {
+                outcome.expect_status(1).assert_message("error", &["ptrace_scope", "--ignore-yama"]);
+            }
+        }
     }
 }

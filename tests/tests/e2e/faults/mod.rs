@@ -64,10 +64,16 @@ fn start_with_libraries(scratch: &Scratch, count: usize, milliseconds_each: &str
 
 /// The same, with copies of another build of `plugin.c`.
 fn start_with_copies(scratch: &Scratch, plugin: Build<'_>, count: usize, milliseconds_each: &str) -> Process {
-    let library = plugin.shared().flags(&["-DWORK=library_work", "-DPADDING=64"]).compile();
+    // Files with one build id are one module, so each copy gets an id of its own.
+    const ID: &[u8; 8] = b"BUILD-ID";
+    let id_flag = format!("-Wl,--build-id={:#x}", u64::from_be_bytes(*ID));
+    let library = plugin.shared().flags(&["-DWORK=library_work", "-DPADDING=64", &id_flag]).compile();
+    let mut bytes = fs::read(library).unwrap();
+    let id_at = bytes.windows(ID.len()).position(|window| window == ID).unwrap();
     let names: Vec<_> = (0..count).map(|number| format!("./lib{number}.so")).collect();
-    for name in &names {
-        fs::copy(&library, scratch.join(name)).unwrap();
+    for (number, name) in (1_u64..).zip(&names) {
+        bytes[id_at..id_at + ID.len()].copy_from_slice(&number.to_le_bytes());
+        fs::write(scratch.join(name), &bytes).unwrap();
     }
     let arguments: Vec<_> = [milliseconds_each].into_iter().chain(names.iter().map(String::as_str)).collect();
     start(scratch, &Build::new(scratch, "faults/libraries.c").compile(), &arguments)

@@ -26,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         test!(capabilities_for_other_users),
         test!(capabilities_for_deleted_files),
         test!(capabilities_that_doctor_asks_for),
+        test!(a_command_gets_none_of_the_capabilities),
         test!(root_without_capabilities_is_not_sent_to_sudo),
     ];
     recording_tests(tests.map(|test| test.needing(&[Need::Tool("setpriv"), Need::Tool("prlimit"), USUAL_PARANOIA])))
@@ -148,4 +149,15 @@ fn root_without_capabilities_is_not_sent_to_sudo(scratch: &Scratch) {
     let outcome = run(command.env("SAMPLER_SOCKET", scratch.join("none")).args(["--", "true"])).expect_status(1);
     outcome.assert_message("error", &["grant CAP_BPF,"]);
     assert!(!outcome.stderr.contains("sudo"), "{outcome}");
+}
+
+fn a_command_gets_none_of_the_capabilities(scratch: &Scratch) {
+    let show = "grep -E '^Cap(Inh|Prm|Eff|Amb)' /proc/self/status >> seen";
+    let starts: [&[&str]; 2] = [&["-o", "run.folded"], &["bench", "--runs", "1", "--warmup", "0", "-o", "runs"]];
+    for start in starts {
+        let mut command = sampler_with(scratch, &[], &[&LEAST[..], &FURTHER].concat());
+        run(command.args(start).args(["--", "sh", "-c", show])).expect_status(0);
+    }
+    let seen = read_text(scratch.join("seen"));
+    assert_eq!(seen.lines().filter(|line| line.ends_with("\t0000000000000000")).count(), 8, "{seen}");
 }

@@ -84,9 +84,12 @@ fn isolated_interpreters(scratch: &Scratch, python: &Python) {
     stacks.assert_nearly_all("in a guest", |stack| stack.is_below("spin"));
 
     for (host, guest) in [("host_east", "guest_east"), ("host_west", "guest_west")] {
-        let expected = [host, "enter", "Interpreter.exec", "<module>", guest, "spin"];
         let own = stacks.select(guest, |stack| stack.is_below(guest));
-        own.assert_nearly_all("below its own host", |stack| stack.calls().ends_with(&expected));
+        // The two scripts differ and have one name, so each gets its hash.
+        own.assert_nearly_all("below its own host", |stack| {
+            matches!(stack.calls()[..], [.., caller, "enter", "Interpreter.exec", script, callee, "spin"]
+                if [caller, callee] == [host, guest] && script.starts_with("<module> [#"))
+        });
     }
 }
 

@@ -41,9 +41,9 @@ fn generated_names(scratch: &Scratch, python: &Python) {
     assert_eq!(plus, plus_anew, "the same text was compiled twice");
 
     for (caller, line) in ["run_first", "run_second"].into_iter().zip(recording.outcome.stdout.split_whitespace()) {
-        let (own, name) =
-            (recording.stacks.select(caller, |stack| stack.is_below(caller)), format!("<lambda> [line {line}]"));
-        own.assert_share(&name, 90.0..=100.0, |stack| stack.is_below(&name));
+        let own = recording.stacks.select(caller, |stack| stack.is_below(caller) && stack.mentions("<lambda>"));
+        let name = format!("<lambda> [line {line}]");
+        own.assert_all(&name, |stack| stack.is_below(&name));
     }
 }
 

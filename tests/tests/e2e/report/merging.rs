@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sampler_tests::{Need, Record, Recording, Scratch, Test, read_text, test};
+use sampler_tests::{Need, Record, Recording, Scratch, Test, read_text, run, sampler, test};
 
 use super::{CLEAN, as_folded, as_json, assert_refused, costs, report};
 use crate::fixtures::build_split;
@@ -12,6 +12,8 @@ pub fn tests() -> Vec<Test> {
     vec![
         test!(round_trips_and_merges_keep_totals),
         test!(a_folder_counts_each_run_once),
+        test!(an_output_never_replaces_an_input),
+        test!(a_merged_file_in_its_folder_does_not_count_again),
         test!(recordings_are_picked_by_tag_and_added_up, Need::Root, Need::Tool("gcc")),
     ]
 }
@@ -99,7 +101,9 @@ fn recordings_are_picked_by_tag_and_added_up(scratch: &Scratch) {
         let merged = as_json(scratch, &["runs", "--tag", tag]);
         assert_eq!(merged["run"]["total"], picked.iter().map(|run| run.run.total).sum::<u64>(), "{tag}");
         assert_eq!(merged["run"]["health"]["taken"], picked.iter().map(|run| run.run.health.taken).sum::<u64>());
-        assert_eq!(costs(&merged)["half"][1], picked.iter().map(|run| run.function("half").total).sum::<u64>());
+        let half = merged["functions"].as_array().unwrap().iter().find(|row| row["name"] == "half").unwrap();
+        let nanoseconds = picked.iter().map(|run| run.function("half").events["cpu-clock"].total);
+        assert_eq!(half["events"]["cpu-clock"]["total"], nanoseconds.sum::<u64>());
     }
     let outcome = report(scratch, &["runs", "--tag", "side=new"]);
     outcome.assert_message("note", &["not tagged so", "a.pb.gz"]);
@@ -109,4 +113,40 @@ fn recordings_are_picked_by_tag_and_added_up(scratch: &Scratch) {
     assert_refused(scratch, &["runs/a.pb.gz", "runs/b.folded"], &["a.pb.gz", "b.folded", "cpu-clock", "do not say"]);
     record("other", &["-e", "page-faults"]);
     assert_refused(scratch, &["runs/a.pb.gz", "other.pb.gz"], &["cpu-clock (nanoseconds)", "page-faults (count)"]);
+}
+
+fn an_output_never_replaces_an_input(scratch: &Scratch) {
+    scratch.folder("runs");
+    let input = scratch.write("runs/one.folded", CLEAN);
+    scratch.write("runs/two.folded", "app;main;other 3\n");
+    std::os::unix::fs::symlink(&input, scratch.join("link.folded")).unwrap();
+    for (named, output) in [
+        ("runs/one.folded", "runs/../runs/one.folded"),
+        ("runs/one.folded", "link.folded"),
+        ("runs", "runs/one.folded"),
+    ] {
+        let outcome = run(sampler(scratch).args(["report", named, "--focus", "parse", "-o", output]));
+        outcome.expect_status(2).assert_message("error", &["one.folded", "an input too"]);
+        assert_eq!(read_text(&input), CLEAN);
+    }
+}
+
+fn a_merged_file_in_its_folder_does_not_count_again(scratch: &Scratch) {
+    for (folder, ending) in [("stacks", "folded"), ("recordings", "pb.gz")] {
+        scratch.folder(folder);
+        let add = |name: &str, stacks: &str| {
+            scratch.write("new.folded", stacks);
+            report(scratch, &["new.folded", "-o", &format!("{folder}/{name}.{ending}")]);
+        };
+        add("monday", "app;main;parse 100\n");
+        add("tuesday", "app;main;parse 20\napp;main;render 3\n");
+        report(scratch, &[folder, "-o", &format!("{folder}/all.{ending}")]);
+        assert_eq!(as_json(scratch, &[folder])["run"]["total"], 123, "{folder}");
+        add("wednesday", "app;main;save 4000\n");
+        assert_eq!(as_json(scratch, &[folder])["run"]["total"], 4123, "{folder}");
+    }
+    let recording = crate::recordings::fixture("version-1.pb.gz");
+    std::fs::copy(&recording, scratch.folder("real").join("run.pb.gz")).unwrap();
+    report(scratch, &["real", "--focus", "nap", "-o", "real/naps.pb.gz"]);
+    assert_eq!(as_folded(scratch, &["real"]), as_folded(scratch, &[&recording]));
 }

@@ -1,5 +1,6 @@
 //! `sampler report`: what it reads, how it merges, and what it prints.
 
+mod memory;
 mod merging;
 mod options;
 mod producers;
@@ -22,6 +23,7 @@ app;_start;main;[libz.so.1+0x1a40] 1
 
 pub fn tests() -> Vec<Test> {
     let topics = [
+        memory::tests(),
         merging::tests(),
         options::tests(),
         producers::tests(),

@@ -7,6 +7,7 @@ use super::{CLEAN, as_folded, assert_refused, gzipped, report};
 pub fn tests() -> Vec<Test> {
     vec![
         test!(bad_lines_are_named, Need::Tool("gzip")),
+        test!(other_tools_text_is_named),
         test!(what_is_only_written_is_told_apart),
         test!(the_limits_hold_and_leave_room, Need::Tool("gzip")),
     ]
@@ -36,6 +37,20 @@ fn bad_lines_are_named(scratch: &Scratch) {
     // The control: a name may end in a number where the other lines show that it is no count.
     scratch.write("good", "a;b 1\na;worker 2 5\n");
     assert_eq!(as_folded(scratch, &["good"]), "a;b 1\na;worker_2 5\n");
+}
+
+fn other_tools_text_is_named(scratch: &Scratch) {
+    for (text, cause) in [
+        ("\n\n   libc.so.1`read+0x15\n   app`main+0x40\n     12\n\n   app`main+0x44\n      3\n", "DTrace"),
+        ("Attaching 1 probe...\n@[\n    read+21\n    main+64\n]: 12\n", "bpftrace"),
+        ("    read\n    main\n    -                app (4242)\n        12\n", "bcc"),
+        ("Results\n  apples\n  12\n  pears\n  7\n", "no count"),
+    ] {
+        scratch.write("in.txt", text);
+        assert_refused(scratch, &["in.txt"], &["in.txt", cause]);
+    }
+    scratch.write("flat", "parse 12\nrender 3\n");
+    assert_eq!(as_folded(scratch, &["flat"]), "parse 12\nrender 3\n");
 }
 
 fn what_is_only_written_is_told_apart(scratch: &Scratch) {

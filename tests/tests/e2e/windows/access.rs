@@ -1,10 +1,10 @@
 //! Credentials reach the server and nothing else, and TLS is checked.
 
-use sampler_tests::{Need, Process, Scratch, Test, run, target_source, test, tools};
+use sampler_tests::{Need, Process, Scratch, Test, run, test};
 
 use super::stand_in::{Answer, StandIn};
 use super::{every_second, every_second_of, spooled};
-use crate::fixtures::{build_split, start_split};
+use crate::fixtures::{behind_tls, build_split, start_split};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -62,19 +62,8 @@ fn a_redirect_is_not_followed(scratch: &Scratch) {
 }
 
 fn a_private_authority_is_trusted_only_when_named(scratch: &Scratch) {
-    let certify = |name: &str, more: &str| {
-        let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-        let words = format!("req -x509 {key} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
-        scratch.run_tool("openssl", &words.split_whitespace().collect::<Vec<_>>());
-    };
-    certify("ca", "");
-    certify("stranger", "");
-    certify("server", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
     let (target, server) = (start_split(scratch), StandIn::accepting());
-    let mut front = scratch.command(tools::python("3.12"));
-    front.arg(target_source("servers/tls_front.py")).args(["server.pem", "server.key", &server.port.to_string()]);
-    let front = Process::spawn(&mut front);
-    let url = format!("https://127.0.0.1:{}", front.stdout_line("ready"));
+    let (_front, url) = behind_tls(scratch, &server.port.to_string());
     let push = |trust: &[&str]| {
         run(every_second_of(scratch, &target, &["-d", "0.2", "--push", &url]).args(trust)).expect_status(0)
     };
