@@ -16,11 +16,12 @@ __attribute__((noipa)) static void checksum(sqlite3_context *context, int count,
 
 static const char JOB[] =
     "CREATE TABLE entries(id INTEGER PRIMARY KEY, account INTEGER, amount REAL, memo TEXT);"
-    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 400000),"
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 250000),"
     "  memos(i, memo) AS (SELECT i, printf('invoice %x of batch %d', i * 2654435761, i % 977) FROM n)"
     "  INSERT INTO entries SELECT i, checksum(memo), i * 7919 % 10007 / 100.0, memo FROM memos;"
     "CREATE INDEX by_account ON entries(account, amount);"
     "CREATE INDEX by_memo ON entries(memo);"
+    "CREATE INDEX by_amount ON entries(amount);"
     "SELECT account, sum(amount), max(memo) FROM entries GROUP BY account ORDER BY 2;"
     "SELECT count(*) FROM entries WHERE memo LIKE '%a%batch 1%';"
     "UPDATE entries SET amount = amount * 1.02 WHERE id % 5 = 0;"

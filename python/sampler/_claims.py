@@ -1,8 +1,8 @@
-"""Keeps processes with the same `output=`, such as a job's ranks, from replacing one another's files.
+"""Keeps processes with the same `output=`, as a job's ranks, from replacing one another's files.
 
 A run claims its outputs as it starts, with a lock on a hidden file beside each. That works across
-containers, and across machines that share the folder. The first to come gets the names that it asked
-for, and the others add their pids.
+containers, and across machines that share the folder. The first to come gets the names that it
+asked for, and the others add their pids.
 """
 
 from __future__ import annotations

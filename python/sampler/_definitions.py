@@ -1,4 +1,4 @@
-"""Knows a decorated function again when it is defined anew, as when a notebook's cell runs twice."""
+"""Knows a decorated function again when it is defined anew, as when a notebook cell runs twice."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """The time between regions is not part of a profile, and entries are counted."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -51,6 +52,30 @@ def test_diff_goes_by_entries_and_sampled_time(python):
         assert comparison["total"]["new"] == pytest.approx(cost, rel=0.25)
     by_second = as_json("diff", "base.pb.gz", "busier.pb.gz", "--per=second")["total"]
     assert by_second["base"] == pytest.approx(0.3 / inside["base"], rel=0.3)
+
+
+def test_a_region_that_does_three_times_the_work_fails_the_gate(python):
+    python("""
+        import json, sampler
+
+        def encode(count): return [json.dumps({"a": n}) for n in range(count)]
+
+        for name, count in ("base", 100_000), ("new", 300_000):
+            with sampler.Profiler(frequency=999, output=f"{name}.pb.gz"):
+                encode(count)
+    """)
+    command = [
+        _binary.find(),
+        "diff",
+        "base.pb.gz",
+        "new.pb.gz",
+        "--fail-above=5%",
+        "--format=json",
+    ]
+    done = subprocess.run(command, capture_output=True)
+    comparison = json.loads(done.stdout)
+    assert (done.returncode, comparison["per"]) == (3, "entry"), comparison["total"]
+    assert comparison["origins"][0]["name"].startswith("encode")
 
 
 def test_overlapping_entries_each_count_and_their_time_once(python):

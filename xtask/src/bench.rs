@@ -24,6 +24,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let debug_build = workspace::build_executable(workspace::cargo().args(["build", "--bin", "sampler"]))?;
     variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));
     variables.push(("INFERNO_FLAMEGRAPH", optimized_inferno()?.join("bin/inferno-flamegraph").into()));
+    variables.push(("GO", toolbox::go()?.into()));
     // One from before `sys.monitoring`, and one with it.
     variables.push(("VIZTRACER_PYTHONS", env::join_paths([with_viztracer("3.11")?, with_viztracer("3.13")?])?));
     // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.

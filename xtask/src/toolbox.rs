@@ -22,7 +22,8 @@ const DEBIAN_PACKAGES: &str = "binutils debuginfod dwz elfutils g++ libc6-dbg li
 const MORE_DEBIAN_PACKAGES: &str = "tests/apt-packages.txt";
 
 /// The linters are pinned so that a new release of theirs cannot fail an unchanged tree.
-const PYPI_PACKAGES: [&str; 6] = ["cython", "greenlet", "mypy==2.5.0", "py-spy", "pyinstaller", "ruff==0.17.8"];
+const PYPI_PACKAGES: [&str; 7] =
+    ["cython", "greenlet", "mypy==2.5.0", "py-spy", "pyinstaller", "pytest", "ruff==0.17.8"];
 
 /// Installs all that the end-to-end tests run, and says what cannot be had on this machine.
 pub fn install_for_tests() -> Result<()> {
@@ -48,7 +49,7 @@ pub fn install_for_tests() -> Result<()> {
         conda_python(version)?;
     }
     pytorch()?;
-    let go = install::conda("go", "go-nocgo", &[])?.join("bin/go");
+    let go = go()?;
     // Go builds pprof on its first use, which could outlast a test's patience.
     let cache = install::tools_folder()?.join("go-cache");
     Command::new(go).args(["tool", "-n", "pprof"]).env("GOCACHE", cache).env("CGO_ENABLED", "0").read()?;
@@ -56,6 +57,11 @@ pub fn install_for_tests() -> Result<()> {
         install::conda("node", "nodejs", &[])?;
     }
     install_viewers()
+}
+
+/// The Go compiler.
+pub fn go() -> Result<PathBuf> {
+    Ok(install::conda("go", "go-nocgo", &[])?.join("bin/go"))
 }
 
 /// speedscope, and Perfetto as vizviewer bundles it, with what drives them in a browser.

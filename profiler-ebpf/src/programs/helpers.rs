@@ -69,7 +69,7 @@ pub fn interrupt_self(context: *mut c_void) -> bool {
     let (map, mut nothing) = (from_ref(&SELF_INTERRUPTS).cast_mut().cast(), 0u32);
     // SAFETY: the context is the kernel's, and the size is that of the data.
     unsafe {
-        generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU as u64, (&raw mut nothing).cast(), 4) == 0
+        generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU, (&raw mut nothing).cast(), 4) == 0
     }
 }
 

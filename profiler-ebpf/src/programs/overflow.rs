@@ -109,7 +109,7 @@ fn note_position(context: *mut bpf_perf_event_data, cause: &Cause, slot: &mut Ov
 /// False if the sample needs no user stack, or there is no room for it.
 #[inline(always)]
 fn park(slot: &Overflow) -> bool {
-    slot.record.sample.native_end == end::MISSED && PARKED.insert(&slot.task, slot, BPF_NOEXIST.into()).is_ok()
+    slot.record.sample.native_end == end::MISSED && PARKED.insert(slot.task, slot, BPF_NOEXIST.into()).is_ok()
 }
 
 /// Runs at each context switch, with interrupts off, in the thread that is leaving.

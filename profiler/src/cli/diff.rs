@@ -10,7 +10,7 @@ use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::{Outputs, check_format_option, for_a_stream};
 use super::{Failure, values, view};
-use crate::compare::{self, Gate, Per, Settings};
+use crate::compare::{self, Comparison, Outcome, Per, Settings};
 use crate::files::Caller;
 use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
 use crate::format::read::name_of;
@@ -18,6 +18,7 @@ use crate::profile::{Event, Profile, Tag, unify_paths};
 use crate::ui::Messages;
 
 const REGRESSION: u8 = 3;
+const INCONCLUSIVE: u8 = 4;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -55,7 +56,7 @@ pub struct Arguments {
 #[group(id = "comparing")]
 #[command(next_help_heading = "Comparing", mut_args = view::hide_those_of_one_profile)]
 pub struct Options {
-    /// What to compare [default: run for commands, entry for Python regions, second for attached recordings, share for folded stacks]
+    /// What to compare [default: run for commands and folded stacks, entry for Python regions, second for attached recordings]
     #[arg(long, value_enum)]
     per: Option<Per>,
     /// Divide by the requests or items done in each run
@@ -64,9 +65,9 @@ pub struct Options {
     /// Drop this much of each recording's start
     #[arg(long, value_name = "T", value_parser = values::duration)]
     skip: Option<Duration>,
-    /// Exit with status 3 for a regression above this share of the base, such as 5%
+    /// Exit with status 3 for a slowdown above this share of the base, such as 5%, and with 4 if it may be noise
     #[arg(long, value_name = "PERCENT", value_parser = fraction)]
-    fail_above: Option<f64>,
+    pub fail_above: Option<f64>,
     #[command(flatten)]
     view: view::Arguments,
 }
@@ -94,6 +95,56 @@ impl Options {
     pub fn needs_timeline(&self) -> bool {
         self.skip.is_some()
     }
+
+    pub fn compare_files(
+        &self,
+        sides: [&[PathBuf]; 2],
+        selection: &Selection<'_>,
+        further_looks: u32,
+    ) -> Result<Comparison, Failure> {
+        let read = |paths| -> Result<Vec<Profile>, Failure> {
+            let mut profiles = Vec::new();
+            for input in selection.choose(paths)?.read() {
+                let mut input = input?;
+                self.check(&input.profile.events)?;
+                let skipped = self.skip.iter().try_for_each(|&start| compare::skip(&mut input.profile, start));
+                skipped.with_context(|| name_of(&input.path))?;
+                // A comparison has no use for the timeline, which is most of a long recording.
+                profiles.push(Profile { timeline: Default::default(), ..input.profile });
+            }
+            Ok(profiles)
+        };
+        let (mut base, mut new) = (read(sides[0])?, read(sides[1])?);
+        unify_paths(new.iter_mut().chain(&mut base));
+        let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
+        let (filters, &Self { per, work, fail_above, .. }) = (self.view.filters(), self);
+        let settings = Settings { per, work, names, filters, fail_above, further_looks };
+        Ok(compare::compare([&base, &new], &self.view.clone().into_options()?, settings)?)
+    }
+
+    /// For recordings in wall mode, whatever event the main comparison shows.
+    pub fn compare_waits(&self, sides: [&[Profile]; 2]) -> Result<Comparison, Failure> {
+        let options = crate::profile::view::Options { show: None, ..self.view.clone().into_options()? };
+        Ok(compare::compare(sides, &options, Settings { per: self.per, work: self.work, ..Settings::default() })?)
+    }
+
+    /// Writes every output, and gives the gate's status.
+    pub fn report(
+        &self,
+        comparison: &Comparison,
+        outputs: Outputs<DiffFormat>,
+        messages: Messages,
+    ) -> Result<ExitCode, Failure> {
+        let report = DiffReport { comparison, top: self.view.clone().into_options()?.top };
+        let written = outputs.write_each(|format, out| format.write(&report, out), messages);
+        comparison.warnings.iter().for_each(|warning| messages.warn(warning));
+        written?;
+        Ok(match comparison.gate.map(|gate| gate.outcome) {
+            Some(Outcome::Failed) => REGRESSION.into(),
+            Some(Outcome::Inconclusive) => INCONCLUSIVE.into(),
+            Some(Outcome::Passed) | None => ExitCode::SUCCESS,
+        })
+    }
 }
 
 fn work(text: &str) -> Result<[f64; 2], &'static str> {
@@ -116,72 +167,25 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     };
     check_format_option(format.is_some(), &output)?;
     output.extend((format.is_some() && output.is_empty()).then(|| "-".into()));
-    compare_sides(sides, &tag, options, &output, format, Messages { quiet })
+    let messages = Messages { quiet };
+    options.check_effects(&output, format, messages)?;
+    let outputs = open(&output, format, messages)?;
+    let comparison = options.compare_files(sides, &Selection { tags: &tag, outputs: &output, messages }, 0)?;
+    options.report(&comparison, outputs, messages)
 }
 
-pub fn compare_files(
-    base: &[PathBuf],
-    new: &[PathBuf],
-    options: Options,
-    outputs: Vec<PathBuf>,
-    messages: Messages,
-) -> Result<ExitCode, Failure> {
-    compare_sides([base, new], &[], options, &outputs, None, messages)
-}
-
-pub fn check_outputs(paths: &[PathBuf]) -> Result<(), Failure> {
-    open(paths, None).map(drop)
-}
-
-fn open(paths: &[PathBuf], format: Option<DiffFormat>) -> Result<Outputs<DiffFormat>, Failure> {
+/// With the table on standard output, unless that is taken or the user asked for quiet.
+pub fn open(paths: &[PathBuf], format: Option<DiffFormat>, messages: Messages) -> Result<Outputs<DiffFormat>, Failure> {
     let wanted = paths.iter().map(|path| Ok((path.clone(), format.map_or_else(|| format_of(path), Ok)?)));
-    Outputs::open_among(DIFF_ENDINGS, wanted.collect::<Result<_, Failure>>()?, Caller::from_environment().as_ref())
+    let wanted = wanted.collect::<Result<_, Failure>>()?;
+    let outputs = Outputs::open_among(DIFF_ENDINGS, wanted, Caller::from_environment().as_ref())?;
+    if (outputs.is_empty() || !messages.quiet) && !outputs.use_standard_output() {
+        return outputs.and("-".into(), DiffFormat::Txt);
+    }
+    Ok(outputs)
 }
 
 fn format_of(path: &Path) -> Result<DiffFormat, Failure> {
     let by_name = DiffFormat::of(path).or(path.starts_with("/dev").then_some(DiffFormat::Txt));
     by_name.map_or_else(|| for_a_stream(path, DiffFormat::Txt, DIFF_ENDINGS), Ok)
-}
-
-fn compare_sides(
-    sides: [&[PathBuf]; 2],
-    tags: &[Tag],
-    options: Options,
-    paths: &[PathBuf],
-    format: Option<DiffFormat>,
-    messages: Messages,
-) -> Result<ExitCode, Failure> {
-    options.check_effects(paths, format, messages)?;
-    let view_options = options.view.into_options()?;
-    let mut outputs = open(paths, format)?;
-    if (outputs.is_empty() || !messages.quiet) && !outputs.use_standard_output() {
-        outputs = outputs.and("-".into(), DiffFormat::Txt)?;
-    }
-    let read = |paths_of_side| -> Result<Vec<Profile>, Failure> {
-        let mut profiles = Vec::new();
-        for input in (Selection { tags, outputs: paths, messages }).choose(paths_of_side)?.read() {
-            let mut input = input?;
-            view::check_shown(&view_options, &input.profile.events)?;
-            options
-                .skip
-                .iter()
-                .try_for_each(|&start| compare::skip(&mut input.profile, start))
-                .with_context(|| name_of(&input.path))?;
-            // A comparison has no use for the timeline, which is most of a long recording.
-            profiles.push(Profile { timeline: Default::default(), ..input.profile });
-        }
-        Ok(profiles)
-    };
-    let (mut base, mut new) = (read(sides[0])?, read(sides[1])?);
-    unify_paths(new.iter_mut().chain(&mut base));
-    let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
-    let comparison =
-        compare::compare([&base, &new], &view_options, Settings { per: options.per, work: options.work, names })?;
-
-    let gate = options.fail_above.map(|limit| (limit, comparison.gate(limit)));
-    let report = DiffReport { comparison: &comparison, gate, top: view_options.top };
-    let written = outputs.write_each(|format, out| format.write(&report, out), messages);
-    comparison.warnings.iter().for_each(|warning| messages.warn(warning));
-    written?;
-    Ok(if matches!(gate, Some((_, Gate::Failed))) { REGRESSION.into() } else { ExitCode::SUCCESS })
 }

@@ -12,6 +12,7 @@ use super::{Failure, sampling};
 use crate::agent::protocol::Order;
 use crate::agent::{DEFAULT_DEPTH, describe_process};
 use crate::command_line;
+use crate::events::Mode;
 use crate::files::Caller;
 use crate::ids::Pid;
 use crate::profile::{Event, Tag};
@@ -129,6 +130,13 @@ impl Method {
     /// For a command that this process is about to start.
     pub fn prepare(&self, description: String) -> Result<Setup, Failure> {
         Setup::new(self.order(description), Target::Command(Pid::own()), &self.debug_dir)
+    }
+
+    /// As `prepare`, but in wall mode, with no other event.
+    pub fn prepare_for_waits(&self, description: String) -> Result<Setup, Failure> {
+        let Order { max_depth, default_frequency, description, .. } = self.order(description);
+        let order = Order { mode: Mode::Wall, max_depth, default_frequency, description, ..Order::default() };
+        Setup::new(order, Target::Command(Pid::own()), &self.debug_dir)
     }
 
     pub fn order(&self, description: String) -> Order {

@@ -119,6 +119,19 @@ impl Arguments {
         all.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect()
     }
 
+    /// Those that choose stacks and frames, as they would be typed.
+    pub fn filters(&self) -> Vec<String> {
+        let patterns = [("focus", &self.focus), ("ignore", &self.ignore), ("hide", &self.hide)];
+        let patterns = patterns.into_iter().filter_map(|(name, pattern)| Some((name, pattern.as_ref()?.as_str())));
+        let globs = [("include-files", &self.include_files), ("exclude-files", &self.exclude_files)];
+        let globs = globs.into_iter().flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.glob())));
+        let frames = self.frames.and_then(|frames| clap::ValueEnum::to_possible_value(&frames));
+        (patterns.chain(globs).map(|(name, text)| format!("--{name} '{text}'")))
+            .chain(frames.map(|frames| format!("--frames {}", frames.get_name())))
+            .chain(self.no_kernel.then(|| "--no-kernel".to_owned()))
+            .collect()
+    }
+
     pub fn into_options(self) -> Result<Options, Failure> {
         let Self {
             show,

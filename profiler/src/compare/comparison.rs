@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::drift::Drift;
+use super::gate::Gate;
 use crate::profile::Language;
 
 /// Every cost is in `unit`, and is the mean over a side's runs.
@@ -18,12 +20,18 @@ pub struct Comparison {
     pub runs: [usize; 2],
     pub names: [String; 2],
     pub total: Change,
-    /// Each run's total, on each side.
-    pub(super) run_totals: [Vec<f64>; 2],
-    /// What the typical function's cost was multiplied by: the machine, or a change to everything.
-    pub drift: f64,
-    /// The sum of the origins' excess.
-    pub excess: f64,
+    /// In seconds, for whole commands and regions.
+    pub elapsed: Option<Change>,
+    /// Most of what the elapsed time grew by is no CPU time.
+    pub waits_more: bool,
+    /// Further runs in wall mode, which say where.
+    pub waits: Option<Box<Comparison>>,
+    pub drift: Drift,
+    /// As the user gave them.
+    pub filters: Vec<String>,
+    /// The profiles do not say what their counts stand for.
+    pub lacks_unit: bool,
+    pub gate: Option<Gate>,
     /// The smallest change that would have shown in a function with a tenth of the cost, as a
     /// fraction of the base total.
     pub smallest_detectable: f64,
@@ -41,6 +49,11 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    /// The sum of the origins' changes.
+    pub fn found(&self) -> f64 {
+        self.origins.iter().map(|origin| origin.change).sum::<f64>() + 0.0
+    }
+
     /// The nodes of the tree that lead to one, from the root's child down to itself.
     pub fn lineage(&self, node: usize) -> Vec<u32> {
         let upwards = std::iter::successors(Some(node), |&node| Some(self.tree[node].parent));
@@ -81,13 +94,20 @@ pub enum Verdict {
 pub struct Change {
     pub base: f64,
     pub new: f64,
-    /// The change beyond the drift. For the total, the whole change.
+    /// The change beyond the drift, by which it is judged.
     pub excess: f64,
-    /// The 95% interval of `excess`.
+    /// For the part of the change that is the code's.
     pub interval: [f64; 2],
     /// `excess` in standard errors.
     pub score: f64,
     pub verdict: Verdict,
+}
+
+impl Change {
+    /// As it was measured, which is what every output shows.
+    pub fn amount(&self) -> f64 {
+        self.new - self.base
+    }
 }
 
 pub struct Function {
@@ -109,7 +129,11 @@ pub struct Origin {
     pub through: Option<usize>,
     /// From the root to the function itself.
     pub path: Vec<usize>,
+    /// As it was measured.
+    pub change: f64,
+    /// Beyond the drift, and its standard error.
     pub excess: f64,
+    pub error: f64,
     pub verdict: Verdict,
 }
 

@@ -34,14 +34,14 @@ pub fn is_page_fault(function: &Function) -> bool {
     function.language == Language::Kernel && function.name.ends_with("page_fault")
 }
 
-fn has_unit(event: &Event) -> bool {
+pub fn has_unit(event: &Event) -> bool {
     !Event::UNKNOWN_UNITS.contains(&event.unit.as_str())
 }
 
 /// What is compared unless the user says otherwise.
 pub fn natural_basis(views: &[View<'_>]) -> Per {
     let runs = || views.iter().map(|view| &view.profile.run);
-    if !views.iter().all(|view| has_unit(view.event)) {
+    if views.iter().any(|view| has_unit(view.event)) && !views.iter().all(|view| has_unit(view.event)) {
         Per::Share
     } else if runs().all(|run| run.region_entries().is_some()) {
         // A region that keeps a CPU busy costs the same in each second, however much slower it gets.
@@ -90,8 +90,8 @@ impl Costs {
         parts
     }
 
-    /// The first `base_runs` views are the base. `work` is for [`Per::Item`].
-    pub fn new(views: &[View<'_>], base_runs: usize, matched: &Matched, per: Per, work: [f64; 2]) -> Result<Self> {
+    /// The first `base_runs` views are the base. `factors` has each one's [`cost_of_weight`].
+    pub fn new(views: &[View<'_>], base_runs: usize, matched: &Matched, per: Per, factors: &[f64]) -> Self {
         let runs = [base_runs, views.len() - base_runs];
         let empty = runs.map(|count| vec![0.0; count]);
         let event = views[0].event;
@@ -119,7 +119,7 @@ impl Costs {
         let (mut stacks, mut means) = (Interner::<Vec<u32>>::default(), Vec::new());
         for (index, (view, ids)) in views.iter().zip(&matched.ids).enumerate() {
             let (side, run) = if index < base_runs { (0, index) } else { (1, index - base_runs) };
-            let factor = cost_of_weight(view, per, work[side])?;
+            let factor = factors[index];
             let (value_cost, mut counted_in) = (factor * view.weight_of_one, vec![usize::MAX; matched.functions.len()]);
             for (number, (stack, &value)) in view.stacks.iter().enumerate() {
                 let (cost, mut frames) = (
@@ -150,7 +150,7 @@ impl Costs {
             costs.sample_costs[side] += factor * sample_weight.unwrap_or(1.0) / runs[side] as f64;
         }
         costs.stacks = stacks.into_iter().zip(means).collect();
-        Ok(costs)
+        costs
     }
 }
 
@@ -170,7 +170,8 @@ fn exact_totals(view: &View<'_>, ids: &[u32], functions: usize) -> Vec<u64> {
     sums
 }
 
-fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {
+/// `work` is for [`Per::Item`].
+pub fn cost_of_weight(view: &View<'_>, per: Per, work: f64) -> Result<f64> {
     let thousandths = Event::UNKNOWN_UNITS.iter().position(|unit| *unit == view.event.unit).unwrap_or(0);
     let in_unit = if view.event.is_time() { 1e-9 } else { 1e-3_f64.powi(thousandths as i32) };
     let seconds = view.profile.run.sampled_seconds();

@@ -1,10 +1,12 @@
 //! How far a cost can move without any change to the code. `docs/comparing.md` gives the rule.
 
 use super::costs::{Costs, Series};
-use super::statistics::{Welch, mean, upper_tail, weighted_median};
+use super::design::Design;
+use super::drift::{Drift, typical_ratio};
+use super::statistics::{mean, upper_tail, weighted_median};
 
-/// A function with fewer samples than this on a side says little about the drift.
-const ENOUGH_SAMPLES: f64 = 10.0;
+/// A function with fewer samples than this says little about the noise.
+const ENOUGH_SAMPLES: f64 = 20.0;
 /// The runs' own evidence on a function's spread is weighed against this many degrees of freedom.
 const PRIOR_FREEDOM: f64 = 12.0;
 /// Stands for a normal distribution.
@@ -18,7 +20,7 @@ const CHI_SQUARED_MEDIAN: f64 = 0.455;
 
 #[derive(Clone)]
 pub struct Noise {
-    pub drift: f64,
+    pub drift: Drift,
     /// The ratios that the machine alone may explain.
     machine: [f64; 2],
     pub is_exact: bool,
@@ -41,6 +43,8 @@ pub struct Evidence {
     /// 0 for a ratio that the machine may explain.
     pub score: f64,
     pub freedom: f64,
+    /// The ratios that the machine alone may explain.
+    pub machine: [f64; 2],
     /// Whether most pairs of a base run and a new run differ in the same direction.
     pub runs_agree: bool,
 }
@@ -49,46 +53,31 @@ impl Evidence {
     pub fn chance(&self) -> f64 {
         2.0 * upper_tail(self.score.abs(), self.freedom)
     }
+
+    /// For the part of the change that is the code's. Its low end is a ratio, so no cost falls below nothing.
+    pub fn interval(&self, errors: f64) -> [f64; 2] {
+        let ([x, y], [slowest, fastest], margin) =
+            (self.means, [self.machine[1], self.machine[0]], errors * self.error);
+        let low = y / slowest * (-margin / y.max(f64::MIN_POSITIVE)).exp();
+        [low.min(y) - x, ((y + margin) / fastest).max(y) - x]
+    }
 }
 
 fn means(series: &Series) -> [f64; 2] {
     [mean(&series[0]), mean(&series[1])]
 }
 
-/// The ratio of the second cost to the first in the typical pair. Costs are in samples.
-fn typical_ratio(pairs: impl Iterator<Item = [f64; 2]>, jitter: f64) -> f64 {
-    let pairs = pairs.filter(|pair| pair[0].min(pair[1]) >= ENOUGH_SAMPLES);
-    let logs: Vec<_> = pairs.map(|[x, y]| ((y / x).ln(), 1.0 / (1.0 / x + 1.0 / y + 2.0 * jitter * jitter))).collect();
-    let centre = match logs[..] {
-        // Of two, one may be the change.
-        [(first, _), (second, _)] => {
-            if first.abs() < second.abs() {
-                first
-            } else {
-                second
-            }
-        }
-        [] | [_] => return 1.0,
-        // No one function may outweigh the rest.
-        _ => weighted_median(
-            logs.iter().map(|&(log, weight)| (log, if logs.len() < 5 { 1.0 } else { weight.sqrt() })).collect(),
-        )
-        .unwrap_or(0.0),
-    };
-    let near = logs.iter().filter(|(log, weight)| (log - centre).abs() * weight.sqrt() < 2.0);
-    let (sum, weights) = near.fold((0.0, 0.0), |sum, (log, weight)| (sum.0 + log * weight, sum.1 + weight));
-    (sum / weights).exp()
-}
-
 impl Noise {
-    pub fn fit(costs: &Costs, is_interleaved: bool) -> Self {
+    /// `costs` must be from before any filter.
+    pub fn fit(costs: &Costs, design: &Design) -> Self {
+        let is_interleaved = design.is_interleaved;
         let sample_costs = costs.sample_costs.map(|cost| cost.max(f64::MIN_POSITIVE));
         let runs = [0, 1].map(|side| costs.whole[side].len() as f64);
         let in_samples = |costs: [f64; 2]| [0, 1].map(|side| costs[side] / sample_costs[side]);
         let [base_samples, new_samples] = in_samples(means(&costs.whole));
         let usual_jitter = (3.4 / base_samples.min(new_samples).sqrt()).clamp(0.03, 0.07);
         let mut noise = Self {
-            drift: 1.0,
+            drift: Drift::NONE,
             machine: [1.0; 2],
             is_exact: costs.is_exact,
             is_interleaved,
@@ -102,23 +91,15 @@ impl Noise {
         if costs.is_exact {
             return noise;
         }
-        let pooled = costs.own.iter().map(|series| in_samples([0, 1].map(|side| series[side].iter().sum())));
-        let rates = [0, 1].map(|side| runs[side] / sample_costs[side]);
-        noise.drift = noise.drift_of(pooled, rates, usual_jitter / runs[0].min(runs[1]).sqrt());
+        noise.drift = Drift::estimate(costs, design, usual_jitter / runs[0].min(runs[1]).sqrt());
         noise.fit_run_drifts(costs);
         if noise.freedom_of_runs() >= 2.0 {
             noise.jitter = noise.jitter_between_runs(costs).unwrap_or(usual_jitter);
             noise.bias = if is_interleaved { INTERLEAVED_BIAS } else { 0.6 * usual_jitter };
         }
-        noise.machine = noise.reach_of_machine(costs);
+        noise.machine = noise.reach_of_machine();
         noise.dispersion = noise.dispersion_of(costs);
         noise
-    }
-
-    /// `pooled` are counts of samples, of which `rates` stand for a cost of 1.
-    fn drift_of(&self, pooled: impl Iterator<Item = [f64; 2]>, rates: [f64; 2], jitter: f64) -> f64 {
-        let slower_rate = rates[0].min(rates[1]);
-        typical_ratio(pooled.map(|pair| [0, 1].map(|side| pair[side] * slower_rate / rates[side])), jitter)
     }
 
     fn fit_run_drifts(&mut self, costs: &Costs) {
@@ -184,25 +165,21 @@ impl Noise {
 
     /// Functions follow the machine's speed unequally, so any ratio from 1 to beyond the drift may
     /// be the machine. Runs that take turns share its moods, which leaves far less room.
-    fn reach_of_machine(&mut self, costs: &Costs) -> [f64; 2] {
-        let logs = [0, 1].map(|side| costs.whole[side].iter().map(|cost| cost.ln()).collect::<Vec<_>>());
-        let ends = match Welch::new(&logs[0], &logs[1]).filter(|_| self.is_interleaved) {
-            Some(totals) if upper_tail(self.drift.ln().abs() / totals.error.max(0.02), totals.freedom) < 5e-4 => {
-                // So steady a difference is the code's, though it is in most functions.
-                self.drift = 1.0;
-                [-2.0, 2.0].map(|errors| (errors * totals.error).exp())
-            }
-            Some(_) => [self.drift.powf(0.75), self.drift.powf(1.25)],
-            None => [1.0, self.drift.powf(1.5)],
+    fn reach_of_machine(&self) -> [f64; 2] {
+        let Drift { ratio, bound, witness_share, .. } = self.drift;
+        let ends = match (witness_share > 0.0 || !self.drift.is_bounded(), self.is_interleaved) {
+            (false, _) => bound,
+            (true, true) => [ratio.powf(0.75), ratio.powf(1.25)],
+            (true, false) => [1.0, ratio.powf(1.5)],
         };
         [ends[0].min(ends[1]), ends[0].max(ends[1])]
     }
 
     fn dispersion_of(&self, costs: &Costs) -> f64 {
         let counting = Self { jitter: 0.0, bias: 0.0, ..self.clone() };
-        let pairs = costs.own.iter().map(means).filter(|&pair| self.samples_in(pair) >= 2.0 * ENOUGH_SAMPLES);
+        let pairs = costs.own.iter().map(means).filter(|&pair| self.samples_in(pair) >= ENOUGH_SAMPLES);
         let squares: Vec<_> = pairs
-            .map(|[x, y]| ((y - self.drift * x).powi(2) / counting.variance([x, y], self.drift, 1.0), 1.0))
+            .map(|[x, y]| ((y - self.drift.ratio * x).powi(2) / counting.variance([x, y], self.drift.ratio, 1.0), 1.0))
             .collect();
         // Among a few functions, the median may be the change itself.
         weighted_median(squares.clone())
@@ -228,7 +205,7 @@ impl Noise {
     }
 
     pub fn error(&self, means: [f64; 2]) -> f64 {
-        if self.is_exact { 0.0 } else { self.variance(means, self.drift, 1.0).sqrt() }
+        if self.is_exact { 0.0 } else { self.variance(means, self.drift.ratio, 1.0).sqrt() }
     }
 
     /// `spread` is the function's variance between runs, over the usual one.
@@ -241,6 +218,11 @@ impl Noise {
         if self.freedom_of_runs() < 2.0 { ENDLESS_FREEDOM } else { 2.0 * PRIOR_FREEDOM + self.freedom_of_runs() }
     }
 
+    /// Whether an `excess` over the drift also shows in the measured `change`. What got no costlier is never slower.
+    pub fn is_plain(&self, change: f64, excess: f64) -> bool {
+        change / excess > if self.drift.is_bounded() { 0.5 } else { 0.0 }
+    }
+
     /// Whether runs can outvote one that was unlucky.
     pub fn has_spare_runs(&self) -> bool {
         self.runs[0].min(self.runs[1]) >= 3.0
@@ -248,21 +230,31 @@ impl Noise {
 
     /// `faults` is the part that is in page faults, which in one run can cost ten times as much as in the next.
     pub fn weigh(&self, series: &Series, faults: [f64; 2]) -> Evidence {
-        if !self.is_interleaved || self.is_exact || self.drift == 1.0 {
+        if !self.is_interleaved || self.is_exact || self.drift.ratio == 1.0 {
             return self.weigh_at_drift(series, faults);
         }
         let (power, error) = self.power(series);
-        let [low, high] = [power - error, power + error].map(|power| self.drift.powf(power));
-        let own = Self { drift: self.drift.powf(power), machine: [low.min(high), low.max(high)], ..self.clone() };
+        let [low, high] = [power - error, power + error].map(|power| self.drift.ratio.powf(power));
+        let own = Self {
+            drift: Drift { ratio: self.drift.ratio.powf(power), ..self.drift },
+            machine: [low.min(high), low.max(high)],
+            ..self.clone()
+        };
         own.weigh_at_drift(series, faults)
+    }
+
+    /// The total follows the machine's speed to the power of 1, and so stays within its bound.
+    pub fn weigh_total(&self, totals: &Series) -> Evidence {
+        let machine = self.machine.map(|ratio| ratio.clamp(self.drift.bound[0], self.drift.bound[1]));
+        Self { machine, ..self.clone() }.weigh_at_drift(totals, [0.0; 2])
     }
 
     fn weigh_at_drift(&self, series: &Series, faults: [f64; 2]) -> Evidence {
         let (power, _) = self.power(series);
         let (means, freedom) = (means(series), self.freedom());
-        let excess = means[1] - self.drift * means[0];
+        let excess = means[1] - self.drift.ratio * means[0];
         let level = |side: usize, run: usize| {
-            series[side][run] / self.run_drifts[side][run].powf(power) * if side == 0 { self.drift } else { 1.0 }
+            series[side][run] / self.run_drifts[side][run].powf(power) * if side == 0 { self.drift.ratio } else { 1.0 }
         };
         let pairs = (0..series[0].len()).flat_map(|base| (0..series[1].len()).map(move |new| (base, new)));
         let agreeing = pairs.filter(|&(base, new)| (level(1, new) - level(0, base)) * excess > 0.0).count() as f64;
@@ -271,13 +263,13 @@ impl Noise {
             // Sums of the same counts in another order may differ in their last digits.
             let is_real = agreement == 1.0 && excess.abs() > 1e-13 * means[0];
             let score = if is_real { 1e6_f64.copysign(excess) } else { 0.0 };
-            return Evidence { means, excess, error: 0.0, score, freedom, runs_agree: is_real };
+            return Evidence { means, excess, error: 0.0, score, freedom, machine: self.machine, runs_agree: is_real };
         }
         let squares = self.residuals(series).filter(|residual| residual.1 > 0.0);
         let seen: f64 = squares.map(|(square, centre, side)| square / self.variance_of_a_run(centre, side)).sum();
         let spread = (PRIOR_FREEDOM + seen) / (PRIOR_FREEDOM + self.freedom_of_runs());
-        let doubt = if self.has_spare_runs() { 0.0 } else { faults[1] - self.drift * faults[0] };
-        let usual_error = self.variance(means, self.drift, spread).sqrt();
+        let doubt = if self.has_spare_runs() { 0.0 } else { faults[1] - self.drift.ratio * faults[0] };
+        let usual_error = self.variance(means, self.drift.ratio, spread).sqrt();
         let error = usual_error.hypot(doubt);
         Evidence {
             means,
@@ -285,6 +277,7 @@ impl Noise {
             error,
             score: self.score(means, spread) * usual_error / error,
             freedom,
+            machine: self.machine,
             runs_agree: agreement >= 0.75,
         }
     }
@@ -294,7 +287,7 @@ impl Noise {
         Self {
             runs: [runs as f64; 2],
             bias: INTERLEAVED_BIAS,
-            machine: [self.drift; 2],
+            machine: [self.drift.ratio; 2],
             is_interleaved: true,
             ..self.clone()
         }

@@ -48,34 +48,32 @@ pub fn holm(chances: &[f64], alpha: f64) -> Vec<bool> {
     passes
 }
 
-/// The difference of two means, with unequal variances.
-pub struct Welch {
-    pub difference: f64,
+/// The difference of two means. Each side needs two values.
+pub struct Difference {
+    pub estimate: f64,
     pub error: f64,
     pub freedom: f64,
 }
 
-impl Welch {
-    /// `None` unless each side has two values.
-    pub fn new(base: &[f64], new: &[f64]) -> Option<Self> {
-        if base.len() < 2 || new.len() < 2 {
-            return None;
-        }
+impl Difference {
+    /// Welch's, for unequal variances.
+    pub fn unpaired(base: &[f64], new: &[f64]) -> Self {
         let [(a, count_a), (b, count_b)] =
             [base, new].map(|side| (variance(side) / side.len() as f64, side.len() as f64));
         let freedom = (a + b).powi(2) / (a * a / (count_a - 1.0) + b * b / (count_b - 1.0));
         let freedom = if freedom.is_finite() { freedom } else { count_a + count_b - 2.0 };
-        Some(Self { difference: mean(new) - mean(base), error: (a + b).sqrt(), freedom })
+        Self { estimate: mean(new) - mean(base), error: (a + b).sqrt(), freedom }
     }
 
-    /// The one-sided p-value for a difference above `threshold`.
-    pub fn chance_of_no_more_than(&self, threshold: f64) -> f64 {
-        upper_tail((self.difference - threshold) / self.error, self.freedom)
+    pub fn paired(base: &[f64], new: &[f64]) -> Self {
+        let differences: Vec<_> = base.iter().zip(new).map(|(base, new)| new - base).collect();
+        let count = differences.len() as f64;
+        Self { estimate: mean(&differences), error: (variance(&differences) / count).sqrt(), freedom: count - 1.0 }
     }
 
-    pub fn interval(&self) -> [f64; 2] {
-        let margin = critical_score(0.025, self.freedom) * self.error;
-        [self.difference - margin, self.difference + margin]
+    /// Half the width of the interval that has this chance of missing the true difference.
+    pub fn margin(&self, chance: f64) -> f64 {
+        critical_score(chance / 2.0, self.freedom) * self.error
     }
 }
 
@@ -103,11 +101,18 @@ mod tests {
     /// From `scipy.stats.ttest_ind(new, base, equal_var=False)`.
     #[test]
     fn welchs_test_is_scipys() {
-        let welch = Welch::new(&[2.0, 2.3, 1.9, 2.1], &[2.6, 2.2, 3.1, 2.7, 2.4]).unwrap();
+        let welch = Difference::unpaired(&[2.0, 2.3, 1.9, 2.1], &[2.6, 2.2, 3.1, 2.7, 2.4]);
         assert_close(welch.freedom, 6.118343218);
-        assert_close(welch.interval()[0], 0.101116011);
-        assert_close(welch.interval()[1], 0.948883989);
-        assert_close(welch.chance_of_no_more_than(0.2), 0.055071281);
+        assert_close(welch.estimate - welch.margin(0.05), 0.101116011);
+        assert_close(welch.estimate + welch.margin(0.05), 0.948883989);
+    }
+
+    /// The differences are 1, 2, 3 and 2, whose variance is 2/3.
+    #[test]
+    fn pairs_cancel_what_they_share() {
+        let paired = Difference::paired(&[10.0, 50.0, 20.0, 90.0], &[11.0, 52.0, 23.0, 92.0]);
+        assert_close(paired.estimate, 2.0);
+        assert_close(paired.margin(0.05), 3.182446305 * (2.0_f64 / 3.0 / 4.0).sqrt());
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use sampler_ebpf::mix;
 
-use super::{Comparison, Gate, Settings, Verdict, compare};
+use super::{Comparison, Gate, Outcome, Settings, Verdict, compare};
 use crate::profile::view::Options;
 use crate::profile::{Builder, Event, Function, Profile, Role, Stack, Tally, Thread};
 
@@ -98,12 +98,33 @@ fn intervals_hold_the_true_change() {
     };
     assert!(percent_of_comparisons(5, true, 1.0, holds_zero) >= 90);
     let total_holds_zero = |comparison: &Comparison| comparison.total.verdict == Verdict::Unclear;
-    assert!((88..100).contains(&percent_of_comparisons(5, true, 1.0, total_holds_zero)));
+    assert!(percent_of_comparisons(5, true, 1.0, total_holds_zero) >= 96);
 }
 
 #[test]
 fn the_gate_fails_regressions_and_little_else() {
-    let fails = |comparison: &Comparison| comparison.gate(0.05) == Gate::Failed;
+    let fails = |comparison: &Comparison| Gate::judge(comparison, 0.05).outcome == Outcome::Failed;
     assert!(percent_of_comparisons(5, true, 1.0, fails) <= 5);
     assert!(percent_of_comparisons(5, true, 2.0, fails) >= 95);
+}
+
+/// Each function takes 30% longer, which the stated limit alone would leave to the machine.
+#[test]
+fn instruction_counts_tell_more_work_from_a_slower_machine() {
+    let outcome = |more_instructions: u64| {
+        let [base, new] = [(10, 10), (13, more_instructions)].map(|(time, instructions)| {
+            let mut run = Machine(1).run(1, 1.0);
+            let counted =
+                run.tallies.iter().map(|tally| Tally { event: 1, weight: tally.weight * instructions, ..*tally });
+            let counted: Vec<_> = counted.collect();
+            run.tallies
+                .iter_mut()
+                .for_each(|tally| (tally.samples, tally.weight) = (tally.samples * time, tally.weight * time));
+            run.tallies.extend(counted);
+            run.events.push(Event::recorded("instructions", Role::Instructions));
+            [run]
+        });
+        Gate::judge(&compare([&base, &new], &Options::default(), Settings::default()).unwrap(), 0.05).outcome
+    };
+    assert_eq!([13, 10].map(outcome), [Outcome::Failed, Outcome::Inconclusive]);
 }

@@ -4,14 +4,14 @@ use super::costs::{Costs, Series};
 use super::matching::Identity;
 use super::noise::{Evidence, Noise};
 use super::statistics::{critical_score, holm, mean};
-use super::{Change, Verdict};
+use super::{Change, Origin, Verdict};
 
 const FALSE_ALARMS: f64 = 0.05;
 const FEWEST_SAMPLES: f64 = 10.0;
 /// The smallest changes to flag, as fractions of the base total. Below them, costs move between
 /// functions by themselves, as when a garbage collection falls elsewhere.
 const FLOOR: f64 = 0.03;
-const FLOOR_WHEN_INTERLEAVED: f64 = 0.015;
+const FLOOR_WHEN_INTERLEAVED: f64 = 0.0125;
 const MOST_RUNS_TO_SUGGEST: usize = 100;
 
 pub struct Verdicts {
@@ -21,14 +21,18 @@ pub struct Verdicts {
     pub floor: f64,
     base_whole: f64,
     tests: usize,
+    false_alarms: f64,
+    is_exact: bool,
 }
 
 impl Verdicts {
-    pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise) -> Self {
+    /// Each of the `looks` at a growing set of runs gets its part of the false alarms.
+    pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise, looks: u32) -> Self {
+        let false_alarms = FALSE_ALARMS / f64::from(looks);
         let faults = costs.in_page_faults(functions);
         let base_whole = mean(&costs.whole[0]);
         let floor = base_whole
-            * noise.drift
+            * noise.drift.ratio
             * if noise.is_exact {
                 0.0
             } else if noise.is_interleaved {
@@ -41,7 +45,7 @@ impl Verdicts {
             base: evidence.means[0],
             new: evidence.means[1],
             excess: evidence.excess,
-            interval: [-margin, margin].map(|errors| evidence.excess + errors * evidence.error),
+            interval: evidence.interval(margin),
             score: if evidence.error > 0.0 { evidence.excess / evidence.error } else { evidence.score },
             verdict: Verdict::Unclear,
         };
@@ -52,16 +56,19 @@ impl Verdicts {
             let evidence = [0, 1].map(|kind| noise.weigh(series[kind], faults[function][kind]));
             for (kind, evidence) in evidence.iter().enumerate() {
                 let [x, y] = evidence.means;
-                if (x * noise.drift).max(y) > floor && (noise.is_exact || noise.samples_in([x, y]) >= FEWEST_SAMPLES) {
+                if (x * noise.drift.ratio).max(y) > floor
+                    && (noise.is_exact || noise.samples_in([x, y]) >= FEWEST_SAMPLES)
+                {
                     let entry = tests.entry(series[kind].iter().flatten().map(|cost| cost.to_bits()).collect());
-                    let may_be_flagged = evidence.runs_agree && evidence.excess.abs() >= floor;
+                    let may_be_flagged =
+                        evidence.runs_agree && evidence.excess.abs() >= floor && noise.is_plain(y - x, evidence.excess);
                     tested.extend(may_be_flagged.then_some((function, kind, entry.index())));
                     entry.or_insert_with(|| evidence.chance());
                 }
             }
             changes.push([change(&evidence[0]), change(&evidence[1])]);
         }
-        let passes = holm(&tests.values().copied().collect::<Vec<_>>(), FALSE_ALARMS);
+        let passes = holm(&tests.values().copied().collect::<Vec<_>>(), false_alarms);
         for (function, kind, _) in tested.into_iter().filter(|test| passes[test.2]) {
             let Change { base, new, .. } = changes[function][1];
             let change = &mut changes[function][kind];
@@ -72,11 +79,33 @@ impl Verdicts {
                 _ => Verdict::Faster,
             };
         }
-        Self { changes, floor, base_whole, tests: tests.len() }
+        Self { changes, floor, base_whole, tests: tests.len(), false_alarms, is_exact: noise.is_exact }
+    }
+
+    /// Keeps the table from contradicting the headline and the findings.
+    pub fn agree_with(&mut self, total: &Change, origins: &[Origin]) {
+        for [_, inclusive] in &mut self.changes {
+            // A function such as `main` is the total by another name.
+            if inclusive.base >= 0.98 * total.base && inclusive.new >= 0.98 * total.new && !self.is_exact {
+                let interval =
+                    total.interval.map(|end| (end + inclusive.amount() - total.amount()).max(-inclusive.base));
+                let has_moved_alike = inclusive.amount() * total.amount() > 0.0;
+                inclusive.verdict = if has_moved_alike { total.verdict } else { Verdict::Unclear };
+                inclusive.interval = interval;
+            }
+        }
+        // The evidence on one of its calls may be clear where that on the whole function is not.
+        for origin in origins {
+            let [own, inclusive] = &mut self.changes[origin.function];
+            if own.verdict != origin.verdict && inclusive.amount() * origin.change > 0.0 {
+                inclusive.verdict = origin.verdict;
+            }
+        }
     }
 
     fn would_pass(&self, noise: &Noise, means: [f64; 2]) -> bool {
-        noise.score(means, 1.0).abs() >= critical_score(FALSE_ALARMS / 2.0 / self.tests.max(1) as f64, noise.freedom())
+        noise.score(means, 1.0).abs()
+            >= critical_score(self.false_alarms / 2.0 / self.tests.max(1) as f64, noise.freedom())
     }
 
     /// In a function with a tenth of the cost, as a fraction of the base total.
@@ -84,15 +113,15 @@ impl Verdicts {
         if noise.is_exact || self.base_whole == 0.0 {
             return if noise.is_exact { 0.0 } else { 1.0 };
         }
-        let (base, whole) = (self.base_whole / 10.0, self.base_whole * noise.drift);
+        let (base, whole) = (self.base_whole / 10.0, self.base_whole * noise.drift.ratio);
         let fractions = std::iter::successors(Some(self.floor / whole), |fraction| Some(fraction * 1.03));
-        let shows = |fraction: &f64| self.would_pass(noise, [base, base * noise.drift + fraction * whole]);
+        let shows = |fraction: &f64| self.would_pass(noise, [base, base * noise.drift.ratio + fraction * whole]);
         fractions.take_while(|&fraction| fraction < 10.0).find(shows).unwrap_or(10.0)
     }
 
     /// The interleaved runs a side at which this change would be flagged, if it is real.
     pub fn runs_to_settle(&self, noise: &Noise, change: &Change, runs_now: usize) -> Option<usize> {
-        let is_large = change.excess.abs() >= self.base_whole * noise.drift * FLOOR_WHEN_INTERLEAVED;
+        let is_large = change.excess.abs() >= self.base_whole * noise.drift.ratio * FLOOR_WHEN_INTERLEAVED;
         let mut counts = (runs_now + usize::from(noise.is_interleaved)).max(3)..=MOST_RUNS_TO_SUGGEST;
         // The candidate that stands out most has had some luck.
         let likely = [change.base, change.new - 0.2 * change.excess];

@@ -12,7 +12,7 @@ pub fn about(costs: &Costs, functions: &[Identity], noise: &Noise, sides: [&[Pro
     let lopsided = |what: &str, marks: &dyn Fn(&Function) -> bool, remedy: &str| {
         let marked: Vec<_> = functions.iter().map(|identity| marks(&identity.function)).collect();
         let stacks = costs.stacks.iter().filter(|(frames, _)| frames.iter().any(|&function| marked[function as usize]));
-        let sums = stacks.fold([0.0; 2], |sum, (_, means)| [sum[0] + means[0], sum[1] + means[1] / noise.drift]);
+        let sums = stacks.fold([0.0; 2], |sum, (_, means)| [sum[0] + means[0], sum[1] + means[1] / noise.drift.ratio]);
         let [base, new] = sums.map(|sum| 100.0 * sum / mean(&costs.whole[0]));
         ((base - new).abs() >= 3.0 && base.max(new) >= 2.0 * base.min(new))
             .then(|| format!("{what} went from {base:.0}% to {new:.0}% of the base total; {remedy}"))

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::view::{Frames, Options, View};
-use super::{Builder, Line, Location, Moment, Profile, Stack, Tally, Timeline};
+use super::{Builder, Line, Location, Moment, Profile, Stack, Tally, Thread, Timeline, recount};
 
 pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile> {
     let Options { no_kernel, frames, .. } = options;
@@ -13,9 +13,24 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
         return Cow::Borrowed(profile);
     }
     let options = Options { frames, addresses: false, ..options.clone() };
-    let (view, mut builder) = (View::new(profile, &options), Builder::default());
+    Cow::Owned(Profile { made_from: profile.runs(), ..part_of(profile, &options, |_| true) })
+}
+
+/// The recording as if only these threads had been its target.
+pub fn of_threads(profile: &Profile, is_kept: impl Fn(&Thread) -> bool) -> Profile {
+    let mut part = part_of(profile, &Options { frames: Frames::All, ..Options::default() }, is_kept);
+    if let Some(mut health) = part.health.take() {
+        recount(&mut health, &mut part);
+        part.health = Some(health);
+    }
+    part
+}
+
+fn part_of(profile: &Profile, options: &Options, is_kept: impl Fn(&Thread) -> bool) -> Profile {
+    let (view, mut builder, frames) = (View::new(profile, options), Builder::default(), options.frames);
+    let frames_of = |tally: &Tally| view.frames_of(tally).filter(|_| is_kept(&profile.threads[tally.thread as usize]));
     let mut functions = vec![None; profile.functions.len()];
-    for frame in profile.tallies.iter().filter_map(|tally| view.frames_of(tally)).flatten() {
+    for frame in profile.tallies.iter().filter_map(frames_of).flatten() {
         functions[frame.function as usize]
             .get_or_insert_with(|| builder.function(view.function(frame.function).clone()));
     }
@@ -27,7 +42,7 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
     let locations: Vec<_> =
         profile.locations.iter().map(|location| Some(builder.location(keep_location(location)?))).collect();
     let mut keep = |tally: &Tally| {
-        view.frames_of(tally)?;
+        frames_of(tally)?;
         let locations =
             profile.stacks[tally.stack as usize].locations.iter().filter_map(|&location| locations[location as usize]);
         let Stack { native_truncated, python_truncated, .. } = profile.stacks[tally.stack as usize];
@@ -45,13 +60,12 @@ pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile>
         .moments
         .iter()
         .filter_map(|moment| Some(Moment { tally: tallies[moment.tally as usize]?, ..*moment }));
-    Cow::Owned(builder.finish(Profile {
+    builder.finish(Profile {
         run: profile.run.clone(),
         health: profile.health.clone(),
         events: profile.events.clone(),
         timeline: Timeline { moments: moments.collect(), ..profile.timeline },
         markers: profile.markers.clone(),
-        made_from: profile.runs(),
         ..Profile::default()
-    }))
+    })
 }

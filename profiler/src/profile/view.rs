@@ -66,6 +66,11 @@ impl Options {
             || !self.exclude_files.is_empty()
     }
 
+    pub fn without_filters(&self) -> Self {
+        let Self { show, frames, no_kernel, .. } = self.clone();
+        Self { show, frames, no_kernel, ..Self::default() }
+    }
+
     pub fn shows(&self, language: Language) -> bool {
         match language {
             Language::Python => self.frames != Frames::Native,

@@ -1,4 +1,4 @@
-"""Renders `page.html` with Jinja, and then runs code that was compiled under the name `rules.txt`."""
+"""Renders `page.html` with Jinja, and then runs code compiled under the name `rules.txt`."""
 
 import jinja2
 from workload import spin_for

@@ -1,4 +1,4 @@
-"""200 threads pass a barrier and sleep once. Prints the microseconds that they spent in each function."""
+"""200 threads pass a barrier and sleep once. Prints their microseconds in each function."""
 
 import threading
 import time
@@ -22,7 +22,10 @@ def work(wait):
     spent[wait.__name__].append(time.monotonic() - start)
 
 
-threads = [threading.Thread(target=work, args=(common_wait if number % 20 else rare_wait,)) for number in range(200)]
+threads = [
+    threading.Thread(target=work, args=(common_wait if number % 20 else rare_wait,))
+    for number in range(200)
+]
 for thread in threads:
     thread.start()
 for thread in threads:

@@ -87,8 +87,7 @@ fn stored_build_ids_are_read(scratch: &Scratch) {
     let ids: Vec<_> = builds.iter().map(|(id, _)| id).collect();
     assert_eq!(ids, ["0123456789abcdef", "fedcba9876543210"]);
 
-    let early: Value =
-        serde_json::from_str(&report(scratch, &[&fixture("version-1.pb.gz"), "--format", "json"])).unwrap();
-    let in_libc = early["functions"].as_array().unwrap().iter().find(|row| row["module"] == "libc.so.6").unwrap();
-    assert_eq!(in_libc["build_id"].as_str().map(str::len), Some(40), "{in_libc}");
+    // The first release stored one id for each path, among the run's facts.
+    let by_path = builds_of_work(scratch, &[&fixture("version-1-build-by-path.pb.gz")]);
+    assert!(matches!(&by_path[..], [(id, 15..)] if id == "0123456789abcdef"), "{by_path:?}");
 }

@@ -49,10 +49,20 @@ fn brief_threads_get_what_their_cgroup_is_charged(scratch: &Scratch) {
     Build::new(scratch, "fairness/brief_threads.c").compile();
     let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
     let script = r#"echo $$ > "$0/cgroup.procs" && exec ./brief_threads"#;
+    let stolen_before = stolen_seconds();
     let run = Record::new(scratch).rate("-F", "2999").launch(["sh", "-c", script, text_of(&cgroup.0)]).totals.run;
+    let stolen = stolen_seconds() - stolen_before;
     let statistics = read_text(cgroup.0.join("cpu.stat"));
     let charged = own_figures(&statistics).into_iter().find(|(name, _)| *name == "usage_usec").unwrap().1 / 1e6;
-    for (what, seconds) in [("samples", run.total as f64 / 2999.0), ("cpu_seconds", run.cpu_seconds)] {
-        assert!((seconds / charged - 1.0).abs() < 0.06, "{what}: {seconds} s, not {charged} s");
-    }
+    let sampled = run.total as f64 / 2999.0;
+    assert!(
+        (0.94 * charged..1.06 * (charged + stolen)).contains(&sampled),
+        "{sampled} s, not {charged} s + {stolen} s"
+    );
+    assert!((run.cpu_seconds / charged - 1.0).abs() < 0.06, "{} s, not {charged} s", run.cpu_seconds);
+}
+
+/// What a hypervisor has taken from all CPUs. The clock that samples runs on meanwhile, and nobody is charged.
+fn stolen_seconds() -> f64 {
+    read_text("/proc/stat").split_whitespace().nth(8).unwrap().parse::<f64>().unwrap() / 100.0
 }

@@ -35,12 +35,15 @@ stepping() {
     echo off >/dev/ttyS2
 }
 
-# The README's command as it stands, on a terminal, and then the same target on the CPU clock.
+# The README's command as it stands, on a terminal, and the same target on the CPU clock.
+# Both record at once, since the speed of emulated code varies from one moment to the next.
 by_default_and_by_clock() {
     mkdir "/tmp/$check"
+    check=$check-clock record -e cpu-clock --duration 10 --pid "$target" &
+    by_clock=$!
     attempt sh -c "cd /tmp/$check && sampler --pid $target --duration 10 >/dev/console"
     sampler report "/tmp/$check"/*.pb.gz -o "$check.folded" -o "$check.totals.json"
-    check=$check-clock record -e cpu-clock --duration 10 --pid "$target"
+    wait "$by_clock"
 }
 
 # The input repeats, so that both recordings see the same work, but not within the dictionary's reach.

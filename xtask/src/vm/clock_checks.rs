@@ -163,7 +163,11 @@ pub fn slowed_in_time(recording: &mut Recording) -> Result<()> {
 fn marked_as_cut(recording: &mut Recording) -> Result<()> {
     recording.expect_message("kernel stack deeper than the kernel's limit")?;
     recording.expect_figure("complete", recording.percent_of_taken("complete")?, 0.0..=0.0)?;
-    recording.expect_share("marked", NEARLY_ALL, |stack| stack.has_in_order(&["[truncated]", "_start"]))
+    recording.expect_share("marked", NEARLY_ALL, |stack| {
+        ["listener (blocked.py)", "sleeper (blocked.py)"]
+            .iter()
+            .any(|frame| stack.has_in_order(&["[truncated]", frame]))
+    })
 }
 
 fn refused_unless_patched(recording: &mut Recording) -> Result<()> {

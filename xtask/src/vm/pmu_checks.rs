@@ -50,9 +50,13 @@ fn user_frames(stack: &Stack) -> Vec<&str> {
     stack.frames[1..].iter().map(String::as_str).take_while(|frame| !frame.ends_with("_[k]")).collect()
 }
 
+/// Interrupt handlers are left out: emulation makes them slow, and the clock cannot sample them.
 fn leaf_percents(stacks: &[Stack]) -> BTreeMap<&str, f64> {
+    let is_programs = |stack: &Stack| !stack.frames.iter().any(|frame| frame.starts_with("asm_sysvec_"));
+    let whole = folded::count(stacks, is_programs) as f64;
+    let count = |leaf| folded::count(stacks, |stack| is_programs(stack) && stack.frames.last() == Some(leaf));
     let leaves = stacks.iter().filter_map(|stack| stack.frames.last());
-    leaves.map(|leaf| (leaf.as_str(), folded::percent(stacks, |stack| stack.frames.last() == Some(leaf)))).collect()
+    leaves.map(|leaf| (leaf.as_str(), 100.0 * count(leaf) as f64 / whole)).collect()
 }
 
 fn same_as_on_the_clock(recording: &mut Recording) -> Result<()> {

@@ -1,8 +1,10 @@
 //! `sampler bench`.
 
+mod budget;
 mod callgrind;
 mod folder;
 mod job;
+mod rounds;
 mod runner;
 mod side;
 mod spread;
@@ -13,8 +15,10 @@ use std::process::ExitCode;
 
 use clap::value_parser;
 
+use self::budget::Budget;
 use self::callgrind::Callgrind;
 use self::folder::Folder;
+use self::rounds::Rounds;
 use self::runner::Runner;
 use self::side::Side;
 use super::print::print;
@@ -49,6 +53,8 @@ pub struct Arguments {
     /// How many runs of each command to record [default: 5; 1 with callgrind]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..))]
     runs: Option<u32>,
+    #[command(flatten)]
+    budget: Budget,
     /// How many unmeasured runs of each command come first
     #[arg(long, value_name = "N", allow_negative_numbers = true, default_value_t = 1)]
     warmup: u32,
@@ -99,7 +105,7 @@ fn adapt(option: clap::Arg) -> clap::Arg {
 pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
     let keeps_arguments = arguments.method.keep_arguments;
-    let mut sides = match (&arguments.base, &arguments.new) {
+    let sides = match (&arguments.base, &arguments.new) {
         (Some(base), Some(new)) => {
             vec![Side::in_shell("base", base, keeps_arguments)?, Side::in_shell("new", new, keeps_arguments)?]
         }
@@ -110,22 +116,22 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     let callgrind = prepare_engine(&mut arguments)?;
     let caller = Caller::from_environment();
     let folder = Folder::create(arguments.output.take(), &sides, caller.clone())?;
-    diff::check_outputs(&arguments.report)?;
+    drop(diff::open(&arguments.report, None, messages)?);
 
-    let mut runner = Runner::new(caller.filter(|_| !arguments.as_root), messages)?;
-    if let Err(failure) = make_runs(&arguments, callgrind.as_ref(), &mut runner, &mut sides, &folder) {
-        match sides.iter().map(|side| side.files.len()).sum() {
-            0 => {}
-            1 => messages.note(format_args!("1 whole run is kept in {folder}")),
-            kept => messages.note(format_args!("{kept} whole runs are kept in {folder}")),
-        }
-        return Err(failure);
-    }
+    let runner = Runner::new(caller.filter(|_| !arguments.as_root), messages)?;
+    let mut rounds = Rounds { arguments: &arguments, callgrind, runner, sides, folder: &folder };
+    let made = rounds.make_all();
+    let Rounds { runner, sides, .. } = rounds;
+    let comparison = made.inspect_err(|_| match sides.iter().map(|side| side.files.len()).sum() {
+        0 => {}
+        1 => messages.note(format_args!("1 whole run is kept in {folder}")),
+        kept => messages.note(format_args!("{kept} whole runs are kept in {folder}")),
+    })?;
     runner.finish();
     messages.status(format_args!("Wrote {folder}"));
-    if let [base, new] = &sides[..] {
+    if let Some(comparison) = comparison {
         sides.iter().for_each(|side| messages.status(format_args!("{}: {}", side.name, side.spread)));
-        return diff::compare_files(&base.files, &new.files, arguments.comparison, arguments.report, messages);
+        return arguments.comparison.report(&comparison, diff::open(&arguments.report, None, messages)?, messages);
     }
     print(|out| writeln!(out, "{}: {}", printable(&sides[0].text), sides[0].spread))?;
     Ok(ExitCode::SUCCESS)
@@ -134,9 +140,11 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
 /// Finds all that is wrong with the options or the host before any command runs.
 fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failure> {
     if arguments.engine == Engine::Callgrind {
-        if let Some(option) =
-            arguments.method.sampler_option().or(arguments.comparison.needs_timeline().then_some("--skip"))
-        {
+        let own = [
+            ("--skip", arguments.comparison.needs_timeline()),
+            ("--max-runs or --max-time", arguments.budget.is_given()),
+        ];
+        if let Some(option) = arguments.method.sampler_option().or(own.into_iter().find(|own| own.1).map(|own| own.0)) {
             return Err(Failure::usage(format_args!(
                 "{option} does nothing with --engine callgrind, which counts every instruction; leave it out"
             )));
@@ -151,40 +159,4 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind"))
     })?;
     Ok(None)
-}
-
-fn make_runs(
-    arguments: &Arguments,
-    callgrind: Option<&Callgrind>,
-    runner: &mut Runner,
-    sides: &mut [Side],
-    folder: &Folder,
-) -> Result<(), Failure> {
-    let (messages, method) = (runner.messages, &arguments.method);
-    for (number, side) in turns(arguments.warmup, sides.len()) {
-        let side = &sides[side];
-        let title = side.title("warm-up", number, arguments.warmup);
-        let time = runner.run(&side.launch, &[], &title)?;
-        messages.status(format_args!("{title}: {:.3} s", time.as_secs_f64()));
-    }
-    let runs = arguments.runs.unwrap_or(if callgrind.is_some() { 1 } else { 5 });
-    for (number, side) in turns(runs, sides.len()) {
-        let side = &mut sides[side];
-        let title = side.title("run", number, runs);
-        let profile = match callgrind {
-            Some(callgrind) => {
-                callgrind.count(runner, side, method.order(side.description.clone()).facts()?, &title)?
-            }
-            None => runner.record(side, method, &title)?,
-        };
-        profile.warnings().iter().for_each(|warning| runner.warn_once(warning));
-        side.files.push(folder.save(side, number, runs, &profile)?);
-        messages.status(format_args!("{title}: {}", side.spread.add(&profile)));
-    }
-    Ok(())
-}
-
-/// Each run's number and side. The sides take turns to go first, so a steady drift favours neither.
-fn turns(runs: u32, sides: usize) -> impl Iterator<Item = (u32, usize)> {
-    (0..runs).flat_map(move |round| (0..sides).map(move |turn| (round + 1, (turn + round as usize) % sides)))
 }

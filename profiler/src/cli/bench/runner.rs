@@ -15,10 +15,12 @@ use crate::cli::Failure;
 use crate::cli::command::{Inheritance, Launch};
 use crate::cli::record::record_until_stopped;
 use crate::cli::session::Session;
-use crate::cli::setup::{Method, raise_descriptor_limit};
+use crate::cli::setup::{Setup, raise_descriptor_limit};
 use crate::cli::watch::Watch;
 use crate::files::Caller;
-use crate::profile::Profile;
+use crate::ids::Pid;
+use crate::profile::filtered::of_threads;
+use crate::profile::{Profile, Thread};
 use crate::readiness::wait_for_any;
 use crate::ui::{Messages, Progress};
 
@@ -65,8 +67,7 @@ impl Runner {
         self.judge(job, title).map(|()| time)
     }
 
-    pub fn record(&mut self, side: &Side, method: &Method, title: &str) -> Result<Profile, Failure> {
-        let setup = method.prepare(side.description.clone())?;
+    pub fn record(&mut self, side: &Side, setup: Setup, title: &str) -> Result<Profile, Failure> {
         let own_priority = getpriority_process(None);
         let mut recorder = Session::start(setup, None)?;
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));
@@ -80,6 +81,9 @@ impl Runner {
         // On a crowded machine the recorder keeps its priority, which the next command would inherit.
         let _ = own_priority.and_then(|priority| setpriority_process(None, priority));
         profile.run.is_whole_command = true;
+        if side.is_in_shell() {
+            profile = without_shell(profile, job.pid());
+        }
         self.judge(job, title).map(|()| profile)
     }
 
@@ -128,6 +132,12 @@ impl Runner {
             ),
         ))
     }
+}
+
+/// The shell only waits for the command, which would count twice in wall mode. A command of builtins has nothing else.
+fn without_shell(profile: Profile, pid: Pid) -> Profile {
+    let is_commands = |thread: &Thread| thread.pid != pid.0 || thread.process_name != "sh";
+    if profile.threads.iter().any(is_commands) { of_threads(&profile, is_commands) } else { profile }
 }
 
 fn interrupted(title: &str) -> Failure {

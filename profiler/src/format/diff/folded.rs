@@ -7,6 +7,8 @@ use crate::format::folded::escape;
 use crate::format::labels::NO_FRAMES;
 
 pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    // Flame graph tools pass over such a line.
+    super::words::filters(comparison).iter().try_for_each(|filters| writeln!(out, "# {filters}"))?;
     let labels: Vec<_> = comparison.functions.iter().map(|function| escape(&function.label)).collect();
     let (tree, mut sums) = (&comparison.tree, [0.0_f64; 2]);
     for (index, node) in tree.iter().enumerate() {

@@ -27,8 +27,10 @@ fn plain(text: &str) -> String {
 pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
     let comparison = report.comparison;
     let name = |function: usize| code(&clipped(&comparison.functions[function].label));
-    writeln!(out, "### {}\n\n{}\n", plain(&words::headline(comparison)), plain(&words::basis(comparison)))?;
-    report.gate.iter().try_for_each(|&gate| writeln!(out, "**{}**\n", words::gate(gate)))?;
+    write!(out, "### ")?;
+    let opening = words::headlines(comparison).into_iter().chain([words::basis(comparison)]);
+    opening.chain(words::waits(comparison)).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))?;
+    words::gate(comparison).iter().try_for_each(|gate| writeln!(out, "**{gate}**\n"))?;
     for origin in comparison.origins.iter().take(MOST_FINDINGS) {
         let through = origin.through.map(|callee| format!(", in its calls of {}", name(callee))).unwrap_or_default();
         writeln!(out, "- {}: {}{through}  ", name(origin.function), words::effect(comparison, origin))?;

@@ -10,7 +10,7 @@ pub(super) mod words;
 use std::io::{self, Write};
 use std::path::Path;
 
-use crate::compare::{Comparison, Gate};
+use crate::compare::Comparison;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DiffFormat {
@@ -43,8 +43,6 @@ pub const DIFF_ENDINGS: &[(&str, DiffFormat)] = &[
 /// A comparison, and how the user wants it told.
 pub struct DiffReport<'a> {
     pub comparison: &'a Comparison,
-    /// The limit of `--fail-above` as a fraction, and the outcome.
-    pub gate: Option<(f64, Gate)>,
     /// The most functions to list.
     pub top: Option<usize>,
 }

@@ -8,7 +8,8 @@ use crate::format::labels::clipped;
 
 pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
     let comparison = report.comparison;
-    writeln!(out, "{}\n{}\n", words::headline(comparison), words::basis(comparison))?;
+    writeln!(out, "{}\n{}\n", words::headlines(comparison).join("\n"), words::basis(comparison))?;
+    words::waits(comparison).iter().try_for_each(|line| writeln!(out, "{line}\n"))?;
     for origin in comparison.origins.iter().take(MOST_FINDINGS) {
         writeln!(out, "{}\n    {}\n", words::finding(comparison, origin), words::path(comparison, origin))?;
     }
@@ -20,6 +21,6 @@ pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<
         cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "{cell:>width$}  "))?;
         writeln!(out, "{label}")?;
     }
-    let closing: Vec<_> = words::sensitivity(comparison).into_iter().chain(report.gate.map(words::gate)).collect();
+    let closing: Vec<_> = words::sensitivity(comparison).into_iter().chain(words::gate(comparison)).collect();
     if closing.is_empty() { Ok(()) } else { writeln!(out, "\n{}", closing.join("\n")) }
 }

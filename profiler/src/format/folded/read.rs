@@ -87,9 +87,11 @@ fn starts_with_names(lines: &Parsed, spellings: &[Spelling<'_>], names: usize) -
     let is_root = |frame: u32| ROOTS.contains(&spellings[frame as usize].name);
     let is_near_root = |frame: u32| {
         let Spelling { name, language, .. } = spellings[frame as usize];
-        language == Language::Python || NEAR_ROOTS.iter().any(|start| name.starts_with(start))
+        // `threading` makes up names such as `Thread-1 (<lambda>)`, and no function's has a hyphen.
+        language == Language::Python && !name.starts_with("Thread-")
+            || NEAR_ROOTS.iter().any(|start| name.starts_with(start))
     };
-    // A Python thread's name has no limit, and may look like a frame, as `Thread-1 (serve)` does.
+    // A Python thread's name may have any length and spelling.
     let could_name_thread = |&frame: &u32| !is_root(frame) && !is_near_root(frame);
     let could_name_process = |frame: u32| {
         let text = &lines.frames[frame as usize];

@@ -33,14 +33,13 @@ impl Data {
             summary: as_text(json!({
                 "names": comparison.names,
                 "unit": comparison.unit,
-                "headline": words::headline(comparison),
+                "headlines": words::headlines(comparison),
+                "remarks": Vec::from_iter(words::waits(comparison).into_iter().chain(words::gate(comparison))),
                 "basis": words::basis(comparison),
                 "sensitivity": words::sensitivity(comparison),
                 "warnings": comparison.warnings,
                 "total": describe_change(&comparison.total),
                 "event": comparison.event,
-                "drift": comparison.drift,
-                "hasDrift": words::has_drift(comparison),
                 "isExact": comparison.is_exact,
             })),
             findings: comparison.origins.iter().map(|origin| describe_origin(comparison, origin)).collect(),
@@ -72,6 +71,6 @@ fn describe_function(function: &Function) -> Value {
 }
 
 fn describe_change(change: &Change) -> Value {
-    let Change { base, new, excess, interval, verdict, .. } = change;
-    json!({"costs": [base, new], "excess": excess, "interval": interval, "verdict": verdict})
+    let Change { base, new, interval, verdict, .. } = change;
+    json!({"costs": [base, new], "amount": change.amount(), "interval": interval, "verdict": verdict})
 }

@@ -38,7 +38,7 @@ pub(in crate::format) fn write_comparison(comparison: &Comparison, out: &mut dyn
         Look {
             name: block.label.map_or("all", |_| &names[node.function]),
             sign: sign(node.verdict),
-            fill: fill(node.verdict, (new - comparison.drift * base).abs() / base.max(new)),
+            fill: fill(node.verdict, (new - base).abs() / base.max(new)),
             details: details(comparison, node),
         }
     };
@@ -66,14 +66,16 @@ fn page(comparison: &Comparison, cut: Cut) -> Page {
     let findings = comparison.origins.iter().take(MOST_FINDINGS).map(|origin| words::finding(comparison, origin));
     let left_out = comparison.origins.len().saturating_sub(MOST_FINDINGS);
     let more = (left_out > 0).then(|| format!("and {left_out} more, in the HTML report and the table"));
-    let findings = findings.chain(more).map(|finding| ("", finding));
+    let mut headlines = words::headlines(comparison);
+    let remarks = headlines.split_off(1).into_iter().chain(words::gate(comparison)).chain(words::waits(comparison));
+    let findings = remarks.chain(findings).chain(more).map(|finding| ("", finding));
     let method = std::iter::once(words::basis(comparison)).chain(words::sensitivity(comparison));
     let warnings = comparison.warnings.iter().map(|warning| ("warning", format!("Warning: {warning}")));
     let verdicts = [Verdict::Slower, Verdict::New, Verdict::Faster, Verdict::Gone, Verdict::Unclear];
     let entry = |verdict| (fill(verdict, 1.0), format!("{}{}", sign(verdict), meaning(verdict)));
     Page {
         title: comparison.names.each_ref().map(|name| tail(name)).join(" → "),
-        facts: words::headline(comparison),
+        facts: headlines.concat(),
         remark: None,
         is_remark_a_warning: false,
         notes: findings.chain(method.map(|sentence| ("quiet", sentence))).chain(warnings).collect(),
@@ -91,11 +93,7 @@ fn tail(name: &str) -> String {
 
 fn details(comparison: &Comparison, node: &Node) -> String {
     let [base, new] = node.total.map(|cost| words::amount(comparison, cost));
-    let change_beyond = |drift: f64| words::signed(comparison, node.total[1] - drift * node.total[0]);
-    let mut change = change_beyond(1.0);
-    if words::has_drift(comparison) {
-        change += &format!(" ({} net of drift)", change_beyond(comparison.drift));
-    }
+    let change = words::signed(comparison, node.total[1] - node.total[0]);
     let mut details = format!("base {base}, new {new}, change {change}: {}", meaning(node.verdict));
     if node.own != [0.0; 2] && node.own != node.total {
         let [base, new] = node.own.map(|cost| words::amount(comparison, cost));

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::view::View;
-use super::{ShownAs, CallGraph, Edge, Function, Node, Profile};
+use super::{CallGraph, Edge, Function, Node, Profile, ShownAs};
 use shape::Shape;
 
 /// The function that stands above all others, for viewers that need one root.

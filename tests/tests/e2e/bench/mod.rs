@@ -1,6 +1,7 @@
 //! `sampler bench`.
 
 mod counting;
+mod gate;
 mod python;
 mod runs;
 mod stopping;
@@ -11,7 +12,10 @@ use sampler_tests::{Outcome, Scratch, Stacks, Test, read_text, run, sampler};
 use serde_json::Value;
 
 pub fn tests() -> Vec<Test> {
-    [runs::tests(), stopping::tests(), counting::tests(), python::tests()].into_iter().flatten().collect()
+    [runs::tests(), gate::tests(), stopping::tests(), counting::tests(), python::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn bench(scratch: &Scratch, arguments: &[&str]) -> Outcome {

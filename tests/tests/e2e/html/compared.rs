@@ -25,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         test!(a_comparisons_findings_and_table_lead_into_the_graph),
         test!(a_comparisons_svg_shows_both_sides),
         test!(a_comparison_of_equal_sides_has_no_colour),
+        test!(a_comparisons_filters_are_named),
         test!(a_comparisons_names_stay_text),
     ];
     tests.extend(recording_tests([test!(a_comparison_of_recordings_shows_what_changed)]));
@@ -34,11 +35,11 @@ pub fn tests() -> Vec<Test> {
 fn compare(scratch: &Scratch, base: &str, new: &str) {
     scratch.write("base.folded", base);
     scratch.write("new.folded", new);
-    compare_files(scratch, "base.folded", "new.folded");
+    compare_files(scratch, &["base.folded", "new.folded", "--per", "share"]);
 }
 
-fn compare_files(scratch: &Scratch, base: &str, new: &str) {
-    run(sampler(scratch).args(["diff", base, new, "-o", "out.html", "-o", "out.svg"])).expect_status(0);
+fn compare_files(scratch: &Scratch, arguments: &[&str]) {
+    run(sampler(scratch).args(["diff", "-o", "out.html", "-o", "out.svg"]).args(arguments)).expect_status(0);
 }
 
 fn hue([red, _, blue]: [i32; 3]) -> &'static str {
@@ -197,12 +198,20 @@ fn a_comparison_of_equal_sides_has_no_colour(scratch: &Scratch) {
     assert!(frames.iter().all(|frame| hue(frame.colour) == "grey" && frame.label == frame.name), "{frames:#?}");
 }
 
+fn a_comparisons_filters_are_named(scratch: &Scratch) {
+    scratch.write("base.folded", BASE);
+    scratch.write("new.folded", NEW);
+    compare_files(scratch, &["base.folded", "new.folded", "--ignore", "sort"]);
+    let header = Page::open(scratch, "out.html").text("header");
+    assert!(header.contains("--ignore 'sort'"), "{header}");
+}
+
 fn a_comparisons_names_stay_text(scratch: &Scratch) {
     let rename = |stacks: &str| stacks.replace("parse", HOSTILE_NAME).replace("compress", "a\x01\x1b[2J\"&]]>z");
     let (shown, base) = ("a??[2J\"&]]>z", "<b>&.folded");
     scratch.write(base, rename(BASE));
     scratch.write("new.folded", rename(NEW));
-    compare_files(scratch, base, "new.folded");
+    compare_files(scratch, &[base, "new.folded"]);
     let mut page = Page::open(scratch, "out.html");
     assert_eq!(page.text("#title"), "<b>&.folded → new.folded");
     assert!(page.text("#findings").contains(HOSTILE_NAME) && page.text("#findings").contains(shown));
@@ -222,7 +231,7 @@ fn a_comparison_of_recordings_shows_what_changed(scratch: &Scratch) {
     let program = Build::new(scratch, "changed.c").flags(&["-fno-optimize-sibling-calls"]).compile();
     Record::new(scratch).args(&["-o", "base.pb.gz"]).launch([program.as_os_str()]);
     Record::new(scratch).args(&["-o", "new.pb.gz"]).launch([program.as_os_str(), "new".as_ref()]);
-    compare_files(scratch, "base.pb.gz", "new.pb.gz");
+    compare_files(scratch, &["base.pb.gz", "new.pb.gz"]);
     let mut page = Page::open(scratch, "out.html");
     let verdicts = ["parse", "sort", "validate", "compress"].map(|name| page.row(name)["By self"].clone());
     assert_eq!(verdicts, ["▲ slower", "▼ faster", "+ new", "− gone"]);

@@ -55,7 +55,8 @@ fn repeated_samples(scratch: &Scratch) {
 
 /// Its 10,000 distinct stacks would have 10,000 frames each.
 fn a_flood_of_inlined_frames(scratch: &Scratch) {
-    let sample = |index: usize| nested(2, &[number(1, 1 + index / 100), number(1, 1 + index % 100), number(2, 1)].concat());
+    let sample =
+        |index: usize| nested(2, &[number(1, 1 + index / 100), number(1, 1 + index % 100), number(2, 1)].concat());
     scratch.write("in.pprof", pprof_with(&Vec::from_iter((0..10_000).flat_map(sample)), 100, 5000));
     report_within_400_mb(scratch, "in.pprof").expect_status(1).assert_message("error", &["inlined frames"]);
 }

@@ -27,7 +27,13 @@ fn our_own_stacks_come_back_unchanged(scratch: &Scratch) {
                    threading.Thread(target=work).start()\n\
                    work()";
     let python = tools::python("3.12");
-    for options in [&[][..], &["--lines", "--threads"], &["--frames=python"], &["--frames=python", "--threads"], &["--max-depth=12"]] {
+    for options in [
+        &[][..],
+        &["--lines", "--threads"],
+        &["--frames=python"],
+        &["--frames=python", "--threads"],
+        &["--max-depth=12"],
+    ] {
         let recording = Record::new(scratch).args(options).launch([text_of(&python), "-c", program]);
         let view = options.iter().copied().filter(|option| !option.starts_with("--max-depth"));
         let arguments: Vec<_> = view.chain([text_of(&recording.folded_path)]).collect();

@@ -11,7 +11,7 @@ function comparisonColumns(comparison) {
     };
     const sides = ["Base", "New"].map((side, index) =>
       figure(`${side} ${word}`, (row) => changeOf(row).costs[index], (cost) => comparison.figure(cost)));
-    const change = figure(`${title} change`, (row) => changeOf(row).excess, (change) => comparison.signedFigure(change));
+    const change = figure(`${title} change`, (row) => changeOf(row).amount, (change) => comparison.signedFigure(change));
     const interval = {
       title: comparison.isExact ? "" : "95% interval",
       width: comparison.isExact ? 12 : Math.max(142, 16 * comparison.signedFigure(largest).length + 30),

@@ -21,10 +21,9 @@ class Comparison {
     return [BASE, NEW].map((side) => this.trees[side].width[node]);
   }
 
-  /** What is left of the change once the typical function's is taken out, as in the findings. */
-  excessOf(node) {
+  changeOf(node) {
     const [base, now] = this.costsOf(node);
-    return now - this.drift * base;
+    return now - base;
   }
 
   /** Sums in another order differ by rounding errors, which would pass for a change. */
@@ -36,7 +35,7 @@ class Comparison {
   pathOf(index) {
     const { frame, width } = this.trees[BOTH];
     const outranks = (node, other) =>
-      (Math.abs(this.excessOf(node)) - Math.abs(this.excessOf(other)) || width[node] - width[other]) > 0;
+      (Math.abs(this.changeOf(node)) - Math.abs(this.changeOf(other)) || width[node] - width[other]) > 0;
     let best = ROOT;
     frame.forEach((itsFrame, node) => itsFrame === index && (best === ROOT || outranks(node, best)) && (best = node));
     return this.pathTo(best);

@@ -12,7 +12,9 @@ function showSummary(comparison) {
   for (const [term, value] of [["base", base], ["new", now]]) {
     byId("headline").append(element("div", element("dt", term), element("dd", value)));
   }
-  byId("overall").textContent = comparison.headline;
+  const [headline, ...further] = comparison.headlines;
+  byId("overall").textContent = headline;
+  byId("overall").after(...[...further, ...comparison.remarks].map((line) => element("p", line)));
   byId("method").append(...[comparison.basis, ...comparison.sensitivity].map((line) => element("p", line)));
   byId("notices").append(...comparison.warnings.map((warning) => element("p.notice", `Warning: ${warning}`)));
   byId("legend").append(...legendOfVerdicts());
@@ -45,7 +47,6 @@ function describeChange(comparison, { node, rest }) {
   const [own, verdict] = [sum((node, side) => comparison.own[side][node]), comparison.verdict[node]];
   facts.push(
     ["Self", own.some((cost) => cost > 0) && comparison.sidesText(own)],
-    ["Net of drift", comparison.hasDrift && comparison.withUnit(comparison.signedFigure(comparison.excessOf(node)))],
     ["Verdict", meaningOf(verdict)],
   );
   const frame = comparison.frames[comparison.trees[BOTH].frame[node]];

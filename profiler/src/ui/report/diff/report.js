@@ -50,7 +50,7 @@ class ComparisonReport {
   showGraph() {
     const { comparison, state, search, theme, colouring } = this;
     const tree = comparison.trees[state.widths];
-    const noteOf = (node) => (comparison.verdict[node] === "unclear" ? "" : comparison.signedFigure(comparison.excessOf(node)));
+    const noteOf = (node) => (comparison.verdict[node] === "unclear" ? "" : comparison.signedFigure(comparison.changeOf(node)));
     this.scene = {
       tree, theme, colouring, noteOf, frames: comparison.frames, growsUp: state.view === "flame", zoom: tree.follow(state.zoom),
       marks: search && { frames: search.frames, widths: tree.markedWidth(search.frames) },

@@ -20,7 +20,7 @@ function colouringByVerdict(theme, comparison) {
     paint(node, rest) {
       // Narrow frames that share a box may have changed in different ways.
       const verdict = rest ? "unclear" : comparison.verdict[node];
-      const changed = Math.abs(comparison.excessOf(node)) / (Math.max(...comparison.costsOf(node)) || 1);
+      const changed = Math.abs(comparison.changeOf(node)) / (Math.max(...comparison.costsOf(node)) || 1);
       return paints[verdict][Math.min(paints[verdict].length - 1, Math.floor(2 * changed * (STRENGTHS - 1)))];
     },
   };

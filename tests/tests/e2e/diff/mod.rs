@@ -1,5 +1,8 @@
 //! `sampler diff`: on folded stacks with known answers, and on real recordings.
 
+mod gate;
+mod stored_runs;
+
 use sampler_tests::{Build, Need, Outcome, Record, Scratch, Test, read_text, run, sampler, test};
 use serde_json::Value;
 
@@ -13,12 +16,13 @@ pub fn tests() -> Vec<Test> {
         test!(new_and_removed_code_is_named),
         test!(the_caller_of_unchanged_code_is_the_origin),
         test!(a_function_whose_parts_all_grew_is_reported_once),
+        test!(slower_handlers_are_blamed_and_not_their_dispatcher),
+        test!(the_python_function_below_a_built_in_is_blamed),
         test!(builds_and_folders_do_not_matter),
         test!(the_pieces_of_a_function_count_once_in_its_total),
         test!(two_functions_of_one_name_stay_apart),
         test!(unnamed_code_of_different_builds_goes_by_library),
         test!(a_doubtful_change_says_how_many_runs_would_settle_it),
-        test!(the_gate_has_three_outcomes),
         test!(work_divides_each_side),
         test!(lopsided_imports_get_a_warning),
         test!(names_stay_text),
@@ -30,7 +34,7 @@ pub fn tests() -> Vec<Test> {
         test!(skip_drops_the_start),
         test!(different_events_are_refused),
     ]);
-    on_files.into_iter().chain(on_recordings).collect()
+    on_files.into_iter().chain(on_recordings).chain(gate::tests()).chain(stored_runs::tests()).collect()
 }
 
 /// What does not change: eight functions of 1,000 samples each.
@@ -51,7 +55,7 @@ fn json_of(outcome: Outcome) -> Value {
 
 #[track_caller]
 fn compared(scratch: &Scratch, base: &str, new: &str) -> Value {
-    json_of(diff(scratch, base, new, &["--per", "run", "--format", "json"]))
+    json_of(diff(scratch, base, new, &["--format", "json"]))
 }
 
 /// Each as `name verdict`, with `< callee` where it is through one.
@@ -83,14 +87,14 @@ fn assert_nothing_flagged(comparison: &Value) {
 
 fn a_slower_function_is_blamed_and_the_diluted_ones_are_not(scratch: &Scratch) {
     let (base, new) = ("main;serve;parse 2000\n", "main;serve;parse 8000\n");
-    let comparison = json_of(diff(scratch, base, new, &["--format", "json"]));
+    let comparison = json_of(diff(scratch, base, new, &["--per", "share", "--format", "json"]));
     assert_eq!((comparison["per"].as_str(), origins(&comparison)), (Some("share"), vec!["parse slower".to_owned()]));
     assert_eq!(comparison["origins"][0]["path"], serde_json::json!(["main", "serve", "parse"]));
     let [first, others @ ..] = rows(&comparison) else { panic!("{comparison}") };
     assert_eq!((first["base_self"].as_f64(), first["new_self"].as_f64()), (Some(20.0), Some(50.0)));
     assert!(others.iter().all(|row| row["verdict"] == "unclear"), "{others:#?}");
 
-    let text = diff(scratch, base, new, &["--per", "run"]).expect_status(0).stdout;
+    let text = diff(scratch, base, new, &[]).expect_status(0).stdout;
     let first_line = text.lines().next().unwrap();
     assert!(
         first_line.contains("+60.0%") && text.contains("whole runs") && text.contains("main > serve > parse"),
@@ -136,6 +140,29 @@ fn the_caller_of_unchanged_code_is_the_origin(scratch: &Scratch) {
 fn a_function_whose_parts_all_grew_is_reported_once(scratch: &Scratch) {
     let parts = |samples| ["a", "b", "c"].map(|part| format!("main;render;{part} {samples}\n")).concat();
     assert_eq!(origins(&compared(scratch, &parts(500), &parts(1500))), ["render slower"]);
+}
+
+fn slower_handlers_are_blamed_and_not_their_dispatcher(scratch: &Scratch) {
+    for (file, slower) in [("base.folded", 0), ("new.folded", 5)] {
+        let handler = |index| {
+            let (stack, factor) =
+                (format!("dispatch (app.py);route{index} (app.py)"), if index < slower { 6 } else { 1 });
+            format!("{stack} {}\n{stack};PyObject_Free {}\n", 350 * factor, 150 * factor)
+        };
+        scratch.write(file, (0..18).map(handler).collect::<String>());
+    }
+    let comparison = json_of(run(sampler(scratch).args(["diff", "base.folded", "new.folded", "--format", "json"])));
+    assert_eq!(origins(&comparison), [0, 1, 2, 3, 4].map(|index| format!("route{index} slower")));
+}
+
+fn the_python_function_below_a_built_in_is_blamed(scratch: &Scratch) {
+    let side = |samples: u64| {
+        let collect = "load (app.py);collect (app.py);list_vectorcall";
+        let parts = ["", ";PyLong_FromLong", ";unicode_split", ";PyObject_Free"];
+        let rows = parts.map(|part| format!("{collect};rows (app.py){part} {samples}\n")).concat();
+        format!("{collect} {}\nload (app.py);collect (app.py) 50\n{rows}", samples / 10)
+    };
+    assert_eq!(origins(&compared(scratch, &side(150), &side(600))), ["rows slower"]);
 }
 
 fn builds_and_folders_do_not_matter(scratch: &Scratch) {
@@ -186,24 +213,6 @@ fn a_doubtful_change_says_how_many_runs_would_settle_it(scratch: &Scratch) {
     assert!(diff(scratch, base, new, &[]).stdout.contains("more runs a side"));
 }
 
-fn the_gate_has_three_outcomes(scratch: &Scratch) {
-    let gate = |new: &str, limit| diff(scratch, "main;parse 2000\n", new, &["--per", "run", "--fail-above", limit]);
-    assert!(gate("main;parse 4000\n", "5%").expect_status(3).stdout.contains("Gate failed"));
-    assert!(gate("main;parse 4000\n", "50").expect_status(0).stdout.contains("Gate passed"));
-    assert!(gate(&(steady(0.2) + "main;parse 2400\n"), "5%").expect_status(0).stdout.contains("Gate inconclusive"));
-
-    // Three runs a side that agree show even a change to everything.
-    let mut command = sampler(scratch);
-    command.args(["diff", "--per", "run", "--fail-above", "5%"]);
-    for (side, factors) in [("base", [1.0, 1.01, 0.99]), ("new", [1.2, 1.21, 1.19])] {
-        command.arg(format!("--{side}"));
-        for (run, factor) in factors.into_iter().enumerate() {
-            command.arg(scratch.write(format!("{side}{run}.folded"), steady(factor)));
-        }
-    }
-    assert!(run(&mut command).expect_status(3).stdout.starts_with("Slower overall: +20.0%"));
-}
-
 fn work_divides_each_side(scratch: &Scratch) {
     let comparison = json_of(diff(scratch, "", "", &["--work", "1000,800", "--format", "json"]));
     assert_eq!(comparison["per"], "item");
@@ -234,7 +243,7 @@ fn names_stay_text(scratch: &Scratch) {
 }
 
 fn two_count_stacks_are_drawn_by_inferno(scratch: &Scratch) {
-    diff(scratch, "main;old_way 900\n", "main;new_way 1500\n", &["--per", "run", "-o", "out.folded"]).expect_status(0);
+    diff(scratch, "main;old_way 900\n", "main;new_way 1500\n", &["-o", "out.folded"]).expect_status(0);
     let folded = read_text(scratch.join("out.folded"));
     for line in ["main;old_way 900 0", "main;new_way 0 1500", "main;serve;steady0 1000 1000"] {
         assert!(folded.lines().any(|found| found == line), "{folded}");
