@@ -70,6 +70,7 @@ class Run:
 
     def end(self) -> None:
         _children.withdraw(self.recorder.address)
-        _channel.close(self.link)
+        # The recorder goes first, since it takes a closed link for this process's end.
         self.recorder.end()
+        _channel.close(self.link)
         self.claim.release()

@@ -160,10 +160,10 @@ def test_a_recorder_that_never_starts_is_ended(python):
 
 def test_an_output_that_fails_costs_neither_the_others_nor_the_result(python):
     done = python("""
-        import os, sampler, work
+        import os, sampler, shutil, work
         os.mkdir("gone")
         with sampler.Profiler(frequency=999, output=["gone/run.html", "run.pb.gz"]) as profiler:
-            os.rmdir("gone")
+            shutil.rmtree("gone")
             work.inside(0.05)
         assert "inside" in profiler.result.folded()
     """)

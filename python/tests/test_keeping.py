@@ -64,7 +64,8 @@ def test_regions_and_spans_just_before_a_sudden_end_are_known(python):
     assert_work("run.pb.gz", inside=1, other=1)
     profile = sampler.load("run.pb.gz")
     found = totals(profile)
-    assert found["last span"] == pytest.approx(found["other"], abs=3)
+    # It also has the kernel's work of ending the process.
+    assert found["other"] - 3 <= found["last span"] < 1.5 * found["other"]
     assert found["inside span"] == pytest.approx(found["inside"], abs=3)
     assert profile.region_entries == 30_002
 
@@ -78,7 +79,7 @@ def test_a_sudden_end_between_calls_cuts_nothing_short(python):
         os._exit(0)
     """)
     assert_work("run.pb.gz", inside=1)
-    assert "cut short" not in done.stderr and "other (work.py)" in done.stderr
+    assert "cut short" not in done.stderr and "spin (work.py)" in done.stderr
 
 
 def test_a_sudden_end_through_the_agent(user, agent):

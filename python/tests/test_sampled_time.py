@@ -58,9 +58,9 @@ def test_a_region_that_does_three_times_the_work_fails_the_gate(python):
     python("""
         import json, sampler
 
-        def encode(count): return [json.dumps({"a": n}) for n in range(count)]
+        def encode(count): return sum(len(json.dumps({"a": n})) for n in range(count))
 
-        for name, count in ("base", 100_000), ("new", 300_000):
+        for name, count in ("base", 200_000), ("new", 600_000):
             with sampler.Profiler(frequency=999, output=f"{name}.pb.gz"):
                 encode(count)
     """)

@@ -70,9 +70,14 @@ fn a_name_that_is_too_long_keeps_its_end() {
     assert!(name.len() <= 4096 && name.contains("<...>") && name.ends_with(">::run"), "{name}");
 }
 
-/// Each would overflow a test's stack, or never end, without the budget.
+/// The main thread has the smallest stack of those that name frames.
 #[test]
 fn hostile_symbols_are_bounded() {
+    std::thread::Builder::new().stack_size(8 << 20).spawn(name_hostile_symbols).unwrap().join().unwrap();
+}
+
+/// Each would overflow the stack, or never end, without the budget.
+fn name_hostile_symbols() {
     for unit in ["P", "1AI", "J", "Z", "N1AI", "Xng", "F", "A1_", "L_Z1fI", "DTcl", "Tp", "N1AcvT_I", "Th0_", "NUl"] {
         for symbol in [format!("_Z1fI{}", unit.repeat(100_000)), format!("_Z{}", unit.repeat(100_000))] {
             assert!(name(&symbol).is_none_or(|name| name.len() <= 4096));
