@@ -75,7 +75,7 @@ def test_a_region_that_does_three_times_the_work_fails_the_gate(python):
     done = subprocess.run(command, capture_output=True)
     comparison = json.loads(done.stdout)
     assert (done.returncode, comparison["per"]) == (3, "entry"), comparison["total"]
-    assert comparison["origins"][0]["name"].startswith("encode")
+    assert comparison["total"]["verdict"] == "slower"
 
 
 def test_overlapping_entries_each_count_and_their_time_once(python):

@@ -68,9 +68,7 @@ pub fn kernel_frames(context: *mut c_void, frames: &mut [u64; MAX_KERNEL_FRAMES]
 pub fn interrupt_self(context: *mut c_void) -> bool {
     let (map, mut nothing) = (from_ref(&SELF_INTERRUPTS).cast_mut().cast(), 0u32);
     // SAFETY: the context is the kernel's, and the size is that of the data.
-    unsafe {
-        generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU, (&raw mut nothing).cast(), 4) == 0
-    }
+    unsafe { generated::bpf_perf_event_output(context, map, BPF_F_CURRENT_CPU, (&raw mut nothing).cast(), 4) == 0 }
 }
 
 /// Copies a value that is too large for the compiler to copy without a call.

@@ -108,9 +108,15 @@ impl Drift {
             // Where it cannot be told, a slowdown is the safer reading.
             typical(&all, f64::min).or(Some(0.0))
         } else {
-            typical(&all, smaller_move).filter(|log| (low..=high).contains(log)).or_else(|| {
-                let witnesses = Some(within([low, high])).filter(|moves| share_of(moves) >= LEAST_WITNESS_SHARE)?;
-                Some(typical(&witnesses, smaller_move)?.clamp(low, high))
+            typical(&all, smaller_move).and_then(|log| {
+                if (low..=high).contains(&log) {
+                    return Some(log);
+                }
+                // A small function's wide error may reach into the bound although it moved with the others.
+                let mut witnesses = within([low, high]);
+                witnesses.retain(|one| !one.fits([log; 2]));
+                let log = typical(&witnesses, smaller_move).filter(|_| share_of(&witnesses) >= LEAST_WITNESS_SHARE)?;
+                Some(log.clamp(low, high))
             })
         };
         let witness_share = log.map_or(0.0, |log| share_of(&within([log; 2])));

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         test!(one_of_two_functions_tripled),
         test!(a_change_to_most_functions_is_not_the_machines),
         test!(a_change_to_everything_never_passes),
+        test!(small_functions_that_moved_too_are_no_evidence_of_drift),
         test!(what_only_got_faster_passes),
         test!(a_filter_leaves_the_drift_alone_and_is_named),
     ]
@@ -76,6 +77,15 @@ fn a_change_to_everything_never_passes(scratch: &Scratch) {
     for (factor, status) in [(1.06, 4), (1.4, 4), (2.0, 3), (3.0, 3), (10.0, 3)] {
         gated(scratch, [&twelve(0, 1.0), &twelve(12, factor)], &[]).0.expect_status(status);
     }
+}
+
+fn small_functions_that_moved_too_are_no_evidence_of_drift(scratch: &Scratch) {
+    let side = |costs: [u32; 8]| {
+        costs.iter().enumerate().map(|(index, cost)| format!("main;encode;part{index} {cost}\n")).collect::<String>()
+    };
+    let sides = [side([90, 60, 40, 30, 25, 20, 15, 12]), side([290, 190, 115, 66, 58, 47, 40, 30])];
+    let (outcome, comparison) = gated(scratch, [&sides[0], &sides[1]], &[]);
+    assert!(comparison["drift"] == 1.0 && !origins(&comparison).is_empty(), "{outcome}");
 }
 
 fn what_only_got_faster_passes(scratch: &Scratch) {
