@@ -202,8 +202,8 @@ fn a_comparisons_filters_are_named(scratch: &Scratch) {
     scratch.write("base.folded", BASE);
     scratch.write("new.folded", NEW);
     compare_files(scratch, &["base.folded", "new.folded", "--ignore", "sort"]);
-    let header = Page::open(scratch, "out.html").text("header");
-    assert!(header.contains("--ignore 'sort'"), "{header}");
+    let method = Page::open(scratch, "out.html").text("#method");
+    assert!(method.contains("--ignore 'sort'"), "{method}");
 }
 
 fn a_comparisons_names_stay_text(scratch: &Scratch) {
