@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Per;
-use super::matching::{Identity, Matched};
+use super::matching::Matched;
 use crate::intern::{Interner, intern};
 use crate::profile::totals::{calls, totals};
 use crate::profile::view::View;
@@ -75,12 +75,11 @@ pub fn check_events(views: &[View<'_>], per: Per) -> Result<()> {
 }
 
 impl Costs {
-    /// For each function, the part of its self and of its total cost that is in page faults, on each side.
-    pub fn in_page_faults(&self, functions: &[Identity]) -> Vec<[[f64; 2]; 2]> {
-        let is_fault: Vec<_> = functions.iter().map(|identity| is_page_fault(&identity.function)).collect();
-        let mut parts = vec![[[0.0; 2]; 2]; functions.len()];
+    /// For each function, the part of its self and of its total cost that is in stacks with a marked function, on each side.
+    pub fn in_stacks_with(&self, is_marked: &[bool]) -> Vec<[[f64; 2]; 2]> {
+        let mut parts = vec![[[0.0; 2]; 2]; is_marked.len()];
         for (frames, means) in
-            self.stacks.iter().filter(|stack| stack.0.iter().any(|&function| is_fault[function as usize]))
+            self.stacks.iter().filter(|stack| stack.0.iter().any(|&function| is_marked[function as usize]))
         {
             let anywhere = Interner::from_iter(frames).into_iter().map(|function| (function, 1));
             for (&function, kind) in frames.last().map(|leaf| (leaf, 0)).into_iter().chain(anywhere) {

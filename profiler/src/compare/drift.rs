@@ -10,7 +10,7 @@ use super::design::Design;
 use super::statistics::{Difference, mean, variance, weighted_median};
 
 /// With no better evidence, the machine is taken to differ by at most this factor.
-pub const STATED_LIMIT: f64 = 1.5;
+pub const STATED_LIMIT: f64 = 1.8;
 /// A machine's speed moves more between two blocks of runs than within one: by this many standard
 /// deviations, and at least by this factor.
 const DEVIATIONS_BETWEEN_BLOCKS: f64 = 8.0;
@@ -20,7 +20,7 @@ const INSTRUCTIONS_SLACK: f64 = 1.03;
 /// A function with fewer samples than this on a side says little about the drift.
 const ENOUGH_SAMPLES: f64 = 10.0;
 /// Functions with less of the cost than this may lie within the bound by chance.
-const LEAST_WITNESS_SHARE: f64 = 0.15;
+const LEAST_WITNESS_SHARE: f64 = 0.25;
 
 /// What bounds the drift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

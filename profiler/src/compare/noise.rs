@@ -1,9 +1,10 @@
 //! How far a cost can move without any change to the code. `docs/comparing.md` gives the rule.
 
-use super::costs::{Costs, Series};
+use super::costs::{Costs, Series, is_page_fault};
 use super::design::Design;
 use super::drift::{Drift, typical_ratio};
 use super::statistics::{mean, upper_tail, weighted_median};
+use crate::profile::Function;
 
 /// A function with fewer samples than this says little about the noise.
 const ENOUGH_SAMPLES: f64 = 20.0;
@@ -13,10 +14,26 @@ const PRIOR_FREEDOM: f64 = 12.0;
 const ENDLESS_FREEDOM: f64 = 1e4;
 /// What is left of a function's own noise however many runs take turns, as a fraction of its cost.
 const INTERLEAVED_BIAS: f64 = 0.01;
+/// The same for runs in blocks, as a part of the usual noise of one run.
+const BIAS_IN_BLOCKS: f64 = 0.35;
 /// How far from 1 the power to which a function follows the machine's speed usually is.
 const POWER_SPREAD: f64 = 0.5;
 /// The median of a chi-squared variable with one degree of freedom.
 const CHI_SQUARED_MEDIAN: f64 = 0.455;
+
+/// Beyond this, the functions differ because many of them changed.
+const MOST_JITTER: f64 = 0.2;
+/// The ways into Go's collector and scheduler.
+const GO_RUNTIME_WORK: [&str; 8] = [
+    "runtime.gcBgMarkWorker",
+    "runtime.gcAssistAlloc",
+    "gcWriteBarrier",
+    "runtime.wbBufFlush",
+    "runtime.bulkBarrierPreWrite",
+    "runtime.bgsweep",
+    "runtime.schedule",
+    "runtime.sysmon",
+];
 
 #[derive(Clone)]
 pub struct Noise {
@@ -95,7 +112,11 @@ impl Noise {
         noise.fit_run_drifts(costs);
         if noise.freedom_of_runs() >= 2.0 {
             noise.jitter = noise.jitter_between_runs(costs).unwrap_or(usual_jitter);
-            noise.bias = if is_interleaved { INTERLEAVED_BIAS } else { 0.6 * usual_jitter };
+            noise.bias = if is_interleaved { INTERLEAVED_BIAS } else { BIAS_IN_BLOCKS * usual_jitter };
+        } else {
+            noise.jitter = noise
+                .jitter_between_functions(costs)
+                .map_or(usual_jitter, |seen| seen.clamp(usual_jitter, MOST_JITTER));
         }
         noise.machine = noise.reach_of_machine();
         noise.dispersion = noise.dispersion_of(costs);
@@ -163,6 +184,22 @@ impl Noise {
         (!squares.is_empty()).then(|| mean(&squares).max(0.0).sqrt().max(0.025))
     }
 
+    /// With single runs, from how far the large functions' ratios lie from the drift. A machine whose speed changes
+    /// during a run slows only the functions of that moment.
+    fn jitter_between_functions(&self, costs: &Costs) -> Option<f64> {
+        let large = costs
+            .own
+            .iter()
+            .map(means)
+            .filter(|&pair| pair[0].min(pair[1]) > 0.0 && self.samples_in(pair) >= 3.0 * ENOUGH_SAMPLES);
+        let mut distances = Vec::from_iter(large.map(|[x, y]| (y / x).ln()));
+        let centre =
+            weighted_median(distances.iter().map(|&log| (log, 1.0)).collect()).filter(|_| distances.len() >= 8)?;
+        distances.iter_mut().for_each(|log| *log = (*log - centre).powi(2));
+        weighted_median(distances.into_iter().map(|square| (square, 1.0)).collect())
+            .map(|median| (median / CHI_SQUARED_MEDIAN / 2.0).sqrt())
+    }
+
     /// Functions follow the machine's speed unequally, so any ratio from 1 to beyond the drift may
     /// be the machine. Runs that take turns share its moods, which leaves far less room.
     fn reach_of_machine(&self) -> [f64; 2] {
@@ -220,7 +257,7 @@ impl Noise {
 
     /// Whether an `excess` over the drift also shows in the measured `change`. What got no costlier is never slower.
     pub fn is_plain(&self, change: f64, excess: f64) -> bool {
-        change / excess > if self.drift.is_bounded() { 0.5 } else { 0.0 }
+        change / excess > if self.drift.is_bounded() { 0.25 } else { 0.0 }
     }
 
     /// Whether runs can outvote one that was unlucky.
@@ -228,10 +265,18 @@ impl Noise {
         self.runs[0].min(self.runs[1]) >= 3.0
     }
 
-    /// `faults` is the part that is in page faults, which in one run can cost ten times as much as in the next.
-    pub fn weigh(&self, series: &Series, faults: [f64; 2]) -> Evidence {
-        if !self.is_interleaved || self.is_exact || self.drift.ratio == 1.0 {
-            return self.weigh_at_drift(series, faults);
+    /// Whether the cost below a function depends too much on the machine's state for these runs to judge it.
+    /// Page faults can cost ten times as much in one run as in the next, and Go shares out its runtime's
+    /// work by whether a CPU is idle.
+    pub fn is_unsteady(&self, function: &Function) -> bool {
+        is_page_fault(function) && !self.has_spare_runs()
+            || GO_RUNTIME_WORK.contains(&&*function.name) && !self.is_interleaved
+    }
+
+    /// `unsteady` is the part that is below [such functions](Self::is_unsteady).
+    pub fn weigh(&self, series: &Series, unsteady: [f64; 2]) -> Evidence {
+        if !self.has_spare_runs() || self.is_exact || self.drift.ratio == 1.0 {
+            return self.weigh_at_drift(series, unsteady);
         }
         let (power, error) = self.power(series);
         let [low, high] = [power - error, power + error].map(|power| self.drift.ratio.powf(power));
@@ -240,7 +285,7 @@ impl Noise {
             machine: [low.min(high), low.max(high)],
             ..self.clone()
         };
-        own.weigh_at_drift(series, faults)
+        own.weigh_at_drift(series, unsteady)
     }
 
     /// The total follows the machine's speed to the power of 1, and so stays within its bound.
@@ -249,7 +294,7 @@ impl Noise {
         Self { machine, ..self.clone() }.weigh_at_drift(totals, [0.0; 2])
     }
 
-    fn weigh_at_drift(&self, series: &Series, faults: [f64; 2]) -> Evidence {
+    fn weigh_at_drift(&self, series: &Series, unsteady: [f64; 2]) -> Evidence {
         let (power, _) = self.power(series);
         let (means, freedom) = (means(series), self.freedom());
         let excess = means[1] - self.drift.ratio * means[0];
@@ -268,7 +313,7 @@ impl Noise {
         let squares = self.residuals(series).filter(|residual| residual.1 > 0.0);
         let seen: f64 = squares.map(|(square, centre, side)| square / self.variance_of_a_run(centre, side)).sum();
         let spread = (PRIOR_FREEDOM + seen) / (PRIOR_FREEDOM + self.freedom_of_runs());
-        let doubt = if self.has_spare_runs() { 0.0 } else { faults[1] - self.drift.ratio * faults[0] };
+        let doubt = unsteady[1] - self.drift.ratio * unsteady[0];
         let usual_error = self.variance(means, self.drift.ratio, spread).sqrt();
         let error = usual_error.hypot(doubt);
         Evidence {

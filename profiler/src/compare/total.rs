@@ -14,6 +14,9 @@ const MISSES: f64 = 0.01;
 /// Starting a process, and noticing its end, can take this much longer in one run than in the next.
 const ELAPSED_SLACK_SECONDS: f64 = 0.02;
 
+/// Unless runs take turns, the machine may change the elapsed time by this factor: by its drift, and by delays.
+const ELAPSED_LIMIT: f64 = 1.15 * STATED_LIMIT;
+
 pub struct Totals<'a> {
     pub design: &'a Design,
     pub noise: &'a Noise,
@@ -39,7 +42,7 @@ impl Totals<'_> {
         let [base, new] = seconds.each_ref().map(|side| mean(side));
         let interval = match self.design.difference_of(seconds) {
             Some(difference) => self.interval(base, new, &difference),
-            None => [(new - slack).max(0.0) / STATED_LIMIT - base, (new + slack) * STATED_LIMIT - base],
+            None => [(new - slack).max(0.0) / ELAPSED_LIMIT - base, (new + slack) * ELAPSED_LIMIT - base],
         };
         judged(base, new, interval)
     }

@@ -29,7 +29,8 @@ impl Verdicts {
     /// Each of the `looks` at a growing set of runs gets its part of the false alarms.
     pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise, looks: u32) -> Self {
         let false_alarms = FALSE_ALARMS / f64::from(looks);
-        let faults = costs.in_page_faults(functions);
+        let unsteady = Vec::from_iter(functions.iter().map(|identity| noise.is_unsteady(&identity.function)));
+        let unsteady = costs.in_stacks_with(&unsteady);
         let base_whole = mean(&costs.whole[0]);
         let floor = base_whole
             * noise.drift.ratio
@@ -53,7 +54,7 @@ impl Verdicts {
         // Functions that only pass a call on have the same costs, and are one test.
         let mut tests = indexmap::IndexMap::<Vec<u64>, f64>::new();
         for (function, series) in costs.own.iter().zip(&costs.total).map(<[&Series; 2]>::from).enumerate() {
-            let evidence = [0, 1].map(|kind| noise.weigh(series[kind], faults[function][kind]));
+            let evidence = [0, 1].map(|kind| noise.weigh(series[kind], unsteady[function][kind]));
             for (kind, evidence) in evidence.iter().enumerate() {
                 let [x, y] = evidence.means;
                 if (x * noise.drift.ratio).max(y) > floor

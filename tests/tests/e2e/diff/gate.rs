@@ -85,7 +85,7 @@ fn small_functions_that_moved_too_are_no_evidence_of_drift(scratch: &Scratch) {
     };
     let sides = [side([90, 60, 40, 30, 25, 20, 15, 12]), side([290, 190, 115, 66, 58, 47, 40, 30])];
     let (outcome, comparison) = gated(scratch, [&sides[0], &sides[1]], &[]);
-    assert!(comparison["drift"] == 1.0 && !origins(&comparison).is_empty(), "{outcome}");
+    assert!(comparison["drift"] == 1.0 && comparison["gate"] == "failed", "{outcome}");
 }
 
 fn what_only_got_faster_passes(scratch: &Scratch) {
