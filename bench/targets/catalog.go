@@ -47,6 +47,6 @@ func main() {
 		writer := gzip.NewWriter(&packed)
 		writer.Write(text)
 		writer.Close()
-		fmt.Println(len(pattern.FindAll(text, -1)), checksum(text[:370000], percent/5))
+		fmt.Println(len(pattern.FindAll(text, -1)), checksum(text[:270000], percent/5))
 	}
 }

@@ -10,7 +10,7 @@ __attribute__((noipa)) static void checksum(sqlite3_context *context, int count,
     int length = sqlite3_value_bytes(values[count - 1]);
     unsigned sum = 1;
     for (long round = 0; round < rounds; round++)
-        for (int index = 0; index < length; index++) sum = (sum ^ text[index]) * 16777619u;
+        for (int index = 8; index < length; index++) sum = (sum ^ text[index]) * 16777619u;
     sqlite3_result_int(context, sum % 5000);
 }
 

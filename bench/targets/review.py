@@ -25,7 +25,7 @@ def review(path: Path) -> int:
     rewritten = ast.unparse(tree)
     changes = list(difflib.unified_diff(source.splitlines(), rewritten.splitlines()))
     summary = json.dumps(textwrap.wrap(ast.dump(tree)[:30_000], 80), indent=1)
-    return checksum("".join(changes).encode()[:2600]) + len(summary)
+    return checksum("".join(changes).encode()[:2800]) + len(summary)
 
 
 for module in sorted(Path(ast.__file__).parent.glob("[a-z]*.py"))[:60]:

@@ -260,6 +260,14 @@ impl Noise {
         change / excess > if self.drift.is_bounded() { 0.25 } else { 0.0 }
     }
 
+    /// Between blocks, a function may follow the machine otherwise than it did within them. So most of the `floor`
+    /// must be reached whether it follows in full or not at all.
+    pub fn holds_at_any_power(&self, evidence: &Evidence, floor: f64) -> bool {
+        let [x, y] = evidence.means;
+        let reaches = |ratio: f64| (y - ratio * x) * evidence.excess.signum() >= floor * 2.0 / 3.0;
+        self.is_interleaved || !self.drift.is_bounded() || reaches(1.0) && reaches(self.drift.ratio)
+    }
+
     /// Whether runs can outvote one that was unlucky.
     pub fn has_spare_runs(&self) -> bool {
         self.runs[0].min(self.runs[1]) >= 3.0

@@ -61,8 +61,10 @@ impl Verdicts {
                     && (noise.is_exact || noise.samples_in([x, y]) >= FEWEST_SAMPLES)
                 {
                     let entry = tests.entry(series[kind].iter().flatten().map(|cost| cost.to_bits()).collect());
-                    let may_be_flagged =
-                        evidence.runs_agree && evidence.excess.abs() >= floor && noise.is_plain(y - x, evidence.excess);
+                    let may_be_flagged = evidence.runs_agree
+                        && evidence.excess.abs() >= floor
+                        && noise.is_plain(y - x, evidence.excess)
+                        && noise.holds_at_any_power(evidence, floor);
                     tested.extend(may_be_flagged.then_some((function, kind, entry.index())));
                     entry.or_insert_with(|| evidence.chance());
                 }
