@@ -1,16 +1,18 @@
 """The HTML report against a flamegraph.pl SVG, at 100,000 distinct stacks"""
 
 import random
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from browser import Page, chromium
+from playwright.sync_api import Page, sync_playwright
 from report import number, ratio, ratios, spread, table
 from running import SAMPLER, output_of
 
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
+CHROMIUM = shutil.which("chromium")
 STACKS = 100_000
 FUNCTIONS = 5_000
 ZOOM_TO = "phase_0"
@@ -75,14 +77,14 @@ def redraw_ms(page: Page, act: Callable[[], None], proof: str) -> float:
 
 def click_ms(page: Page, place: str, proof: str) -> float:
     x, y = page.evaluate(place)
-    page.point(x, y)
-    return redraw_ms(page, lambda: page.click(x, y), proof)
+    page.mouse.move(x, y)
+    return redraw_ms(page, lambda: page.mouse.click(x, y), proof)
 
 
 def open_ms(page: Page, path: str, is_ready: str) -> float:
-    page.resize(1280, 900)
+    page.set_viewport_size({"width": 1280, "height": 900})
     start = time.monotonic()
-    page.open(Path(path))
+    page.goto(Path(path).resolve().as_uri(), timeout=0)
     while not page.evaluate(is_ready):
         time.sleep(0.01)
     page.evaluate(FRAMES_PASSED)
@@ -98,13 +100,13 @@ def time_report(page: Page) -> Times:
     }}"""
     is_zoomed = f"document.querySelector('#crumbs [aria-current]').textContent === '{ZOOM_TO}'"
     zoom = click_ms(page, third_row, is_zoomed)
-    page.press("Escape")
+    page.keyboard.press("Escape")
     # Only the last letter is typed, so that this is one search, as in the SVG.
-    page.press("/")
+    page.keyboard.press("/")
     page.evaluate(f"document.getElementById('search').value = '{PATTERN[:-1]}'")
     has_matched = "document.getElementById('matched').value.endsWith('% matched')"
-    search = redraw_ms(page, lambda: page.press(PATTERN[-1]), has_matched)
-    page.press("Escape")
+    search = redraw_ms(page, lambda: page.keyboard.press(PATTERN[-1]), has_matched)
+    page.keyboard.press("Escape")
     settle(page)
     return Times(zoom, search)
 
@@ -123,7 +125,7 @@ def time_svg(page: Page) -> Times:
     frame = f"{titles}.find((title) => title.textContent.startsWith('{ZOOM_TO} ')).parentNode"
     is_zoomed = "document.getElementById('unzoom').style.opacity === '1'"
     zoom = click_ms(page, middle_of(frame), is_zoomed)
-    page.evaluate(f"unzoom(); window.prompt = () => '{PATTERN}'")
+    page.evaluate(f"unzoom(); window.prompt = () => '{PATTERN}'; 0")
     search = click_ms(page, middle_of("document.getElementById('search')"), "searching === 1")
     page.evaluate("search_prompt()")
     settle(page)
@@ -136,7 +138,9 @@ def run(rounds: int) -> None:
     Path("graph.svg").write_text(output_of(["perl", FLAMEGRAPH, "stacks.folded"]))
     ours, theirs = [], []
     # The SVG is slow to open, so each file is opened once and the rounds take turns.
-    with chromium() as report, chromium() as svg:
+    with sync_playwright() as playwright:
+        browsers = [playwright.chromium.launch(executable_path=CHROMIUM) for _ in range(2)]
+        report, svg = (browser.new_page() for browser in browsers)
         report_ms = open_ms(report, "report.html", "document.body.ariaBusy === 'false'")
         svg_ms = open_ms(svg, "graph.svg", "true")
         for _ in range(rounds):

@@ -2,9 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// The ceiling of `--max-depth`.
-pub const MAX_DEPTH: u32 = 2048;
-
 /// Which processes are targets.
 pub mod scope {
     /// Those that the host listed.

@@ -1,9 +1,10 @@
 //! What the kernel sends through the ring buffer. Each record starts with its kind, as a `u32`.
 
 use bytemuck::{Pod, Zeroable};
+use sampler_walker::MAX_KERNEL_FRAMES;
+use sampler_walker::cpu::UserContext;
+use sampler_walker::memory::PAGE_WORDS;
 
-use crate::memory::PAGE_WORDS;
-use crate::unwind::{CodeAddress, Registers};
 use crate::waits::Wait;
 
 pub mod kind {
@@ -36,16 +37,13 @@ pub mod end {
 
 /// The most perf events in one run. Each has a program of its own.
 pub const MAX_EVENTS: usize = 8;
-/// The event of a sample that is taken of a wait.
+/// What [`Sample::event`] holds for a wait. In [`Counters`], waits likewise come after the events.
 pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
 
-pub const MAX_KERNEL_FRAMES: usize = 127;
-/// Twice the deepest stack, because an interpreter's own frames do not count towards the depth.
-pub const MAX_NATIVE_FRAMES: u32 = 4096;
 /// The most of one stack that is copied for the host: 1 MiB.
 pub const MAX_STACK_PAGES: u64 = 256;
 
-/// Followed by [`NativeFrame`]s; when deferred, by the registers to go on from; by [`PythonEntry`]s;
+/// Followed by `NativeFrame`s; when deferred, by the registers to go on from; by `PythonEntry`s;
 /// and by the kernel frames, a word each. Each list starts at the leaf.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -74,30 +72,6 @@ pub struct Sample {
     pub python_end: u8,
 }
 
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C)]
-pub struct NativeFrame {
-    pub ip: CodeAddress,
-    pub sp: u64,
-}
-
-/// A Python frame, or an anchor: a C-stack address in the native frame that runs the Python
-/// frames since the last anchor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct PythonEntry {
-    /// The id of a [`Code`] record, or the anchor's address.
-    pub value: u64,
-    /// The instruction, in the interpreter's own unit; or one of the constants below.
-    pub position: i64,
-}
-
-impl PythonEntry {
-    pub const ANCHOR: i64 = i64::MIN;
-    /// The frames of another interpreter on the same thread follow.
-    pub const NEXT_INTERPRETER: i64 = i64::MIN + 1;
-}
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct StackPage {
@@ -107,48 +81,6 @@ pub struct StackPage {
     pub time_ns: u64,
     pub address: u64,
     pub words: [u64; PAGE_WORDS],
-}
-
-/// A Python string's characters, cut to fit.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Text {
-    pub length: u32,
-    /// Bytes for each character: 1 (Latin-1), 2 or 4.
-    pub width: u32,
-    pub bytes: [u8; 1024],
-}
-
-/// A code object, sent before the first sample that names it. The record ends with the used
-/// part of `line_table`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Code {
-    pub kind: u32,
-    pub pid: u32,
-    pub id: u64,
-    pub time_ns: u64,
-    pub address: u64,
-    pub first_line: u32,
-    /// Zero if part of it lay in a page that the process has not touched yet.
-    pub whole: u32,
-    pub line_table_length: u64,
-    pub context: CodeContext,
-    pub name: Text,
-    pub file: Text,
-    pub line_table: [u8; 32 << 10],
-}
-
-/// Addresses from the first frame that was seen to run a code object. They lead to the names of generated code.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct CodeContext {
-    pub globals: u64,
-    /// Meaningless before 3.11.
-    pub function: u64,
-    /// The first local variable, which in a method is `self` or `cls`. Its type outlives it.
-    pub argument: u64,
-    pub argument_type: u64,
 }
 
 /// The kernel found this range free, so whatever was mapped there is gone.
@@ -199,17 +131,6 @@ pub struct Dropped {
     pub time_ns: u64,
     /// That of one thread, and of those that are gone.
     pub cpu_time_ns: u64,
-}
-
-/// What it takes to walk the user stack of a thread that is not running.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct UserContext {
-    pub registers: Registers,
-    pub fs_base: u64,
-    /// 0 if it is not known.
-    pub stack_top: u64,
-    pub is_64_bit: u64,
 }
 
 /// A hardware counter's sample whose user stack is yet to be walked.

@@ -9,15 +9,13 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::python::layout::Interpreter;
+use sampler_walker::python::layout::Interpreter;
 
-/// A chunk covers 64 KiB of code, so that an offset within it fits half a row.
-pub const CHUNK_SHIFT: u32 = 16;
 pub const BLOCK_WORDS: usize = 1024;
 pub type Block = [u32; BLOCK_WORDS];
 
 pub const MAX_RULES: u32 = 1 << 14;
-pub const MAX_LEARNED_RULES: u32 = 1 << 14;
+pub const MAX_INFERRED_RULES: u32 = 1 << 14;
 pub const MAX_PROCESSES: u32 = 1 << 14;
 /// The length of the circular array that holds every space's mappings.
 pub const MAPPING_SLOTS: u32 = 1 << 14;
@@ -73,7 +71,7 @@ impl Mapping {
 
 /// The key of a rule that the host worked out for an address with no unwind data.
 #[inline(always)]
-pub fn learned_key(directory: u32, offset: u64) -> u64 {
+pub fn inferred_key(directory: u32, offset: u64) -> u64 {
     u64::from(directory) << 32 | (offset & 0xffff_ffff)
 }
 

@@ -44,14 +44,6 @@ pub struct Wait {
     pub thread_name: [u8; 16],
 }
 
-impl Wait {
-    /// The time after `time_ns` that this wait stands for. Each part is right on average by itself, so a
-    /// wait can be counted up to some time before its whole length is known.
-    pub fn weight_after_ns(&self, time_ns: u64) -> u64 {
-        self.end_ns.saturating_sub(self.start_ns.max(time_ns)) * self.stride
-    }
-}
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Budget {
@@ -98,12 +90,12 @@ impl Budget {
 /// Decides which of one CPU's waits are walked.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Thinning {
+pub struct WaitSampler {
     short: Budget,
     long: Budget,
 }
 
-impl Thinning {
+impl WaitSampler {
     /// Whether a wait that starts now is walked at once.
     #[inline(always)]
     pub fn walks_at_start(&mut self, now: u64) -> bool {
@@ -129,12 +121,12 @@ impl Thinning {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::mix;
+    use sampler_walker::mix;
 
     /// Runs 20 s of a cycle of lengths and repeats, with a wait ending every `gap_ns`. Gives each step's
     /// estimate as a share of the truth, and the walks a second.
     fn simulate(gap_ns: u64, cycle: &[(u64, u64)]) -> (Vec<f64>, u64) {
-        let (mut thinning, mut now, mut random, mut walks) = (Thinning::zeroed(), 1 << 40, 1, 0);
+        let (mut thinning, mut now, mut random, mut walks) = (WaitSampler::zeroed(), 1 << 40, 1, 0);
         let mut sums = vec![(0, 0); cycle.len()];
         while now < (1 << 40) + 20_000_000_000 {
             for (sum, &(length, times)) in sums.iter_mut().zip(cycle) {
@@ -142,21 +134,13 @@ mod tests {
                     (random, now) = (mix(random, now), now + gap_ns);
                     let mut wait = Wait { start_ns: now - length, end_ns: now, stride: 1, ..Wait::zeroed() };
                     if thinning.walks_at_start(now) || thinning.walks_at_end(&mut wait, (random >> 32) as u32) {
-                        (sum.0, walks) = (sum.0 + wait.weight_after_ns(0), walks + 1);
+                        (sum.0, walks) = (sum.0 + length * wait.stride, walks + 1);
                     }
                     sum.1 += length;
                 }
             }
         }
         (sums.iter().map(|&(estimate, truth)| estimate as f64 / truth as f64).collect(), walks / 20)
-    }
-
-    #[test]
-    fn the_parts_of_a_wait_add_up() {
-        let wait = Wait { start_ns: 100, end_ns: 1000, stride: 7, ..Wait::zeroed() };
-        for cut in [0, 105, 400, 1000] {
-            assert_eq!(Wait { end_ns: cut, ..wait }.weight_after_ns(0) + wait.weight_after_ns(cut), 7 * 900);
-        }
     }
 
     #[test]

@@ -28,7 +28,8 @@ print(inside)
 
 
 def as_json(*arguments):
-    return json.loads(_binary.run([*arguments, "--format=json"]))
+    name = "json" if arguments[0] == "diff" else "totals.json"
+    return json.loads(_binary.run([*arguments, f"--format={name}"]))
 
 
 def test_diff_goes_by_entries_and_sampled_time(python):

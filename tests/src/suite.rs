@@ -1,4 +1,4 @@
-//! Declaring tests and running them one at a time.
+//! Declaring tests and running them: those that record one at a time, and the others side by side.
 
 use std::process::ExitCode;
 
@@ -61,14 +61,17 @@ impl Test {
 pub fn run_suite(topics: impl IntoIterator<Item = (&'static str, Vec<Test>)>) -> ExitCode {
     restore_default_signals();
     let mut arguments = Arguments::from_args();
+    let tests = topics.into_iter().flat_map(|(topic, tests)| tests.into_iter().map(move |test| (topic, test)));
+    // A test that records needs root.
+    let (recording, others): (Vec<_>, Vec<_>) =
+        tests.partition(|(_, test)| test.needs.iter().any(|need| matches!(need, Need::Root)));
+    let trials = |tests: Vec<(&str, Test)>| tests.into_iter().map(|(topic, test)| test.into_trial(topic)).collect();
+    let side_by_side = libtest_mimic::run(&arguments, trials(others));
     // Two recordings at once compete for CPUs, and the kernel drops a sample that arrives while
     // another sampling program is running.
     arguments.test_threads = Some(1);
-    let trials = topics
-        .into_iter()
-        .flat_map(|(topic, tests)| tests.into_iter().map(move |test| test.into_trial(topic)))
-        .collect();
-    libtest_mimic::run(&arguments, trials).exit_code()
+    let one_at_a_time = libtest_mimic::run(&arguments, trials(recording));
+    if side_by_side.has_failed() { side_by_side } else { one_at_a_time }.exit_code()
 }
 
 /// A background job and `nohup` ignore these, and every process of a test would inherit that.

@@ -1,4 +1,4 @@
-/* Prints, as Rust, the row of profiler/src/python/layouts.rs for the headers that it is built with. */
+/* Prints, as Rust, the row of runtime/python/layouts.rs for the headers that it is built with. */
 #define Py_BUILD_CORE 1
 #define NDEBUG 1
 #define NEED_OPCODE_TABLES 1

@@ -14,7 +14,7 @@ use crate::{install, rustc_wrapper, workspace};
 /// Rust's name for little-endian eBPF.
 pub const TARGET: &str = "bpfel-unknown-none";
 
-const OBJECT: &str = "profiler/src/record/sampler.bpf.o";
+const OBJECT: &str = "crates/sources/src/ebpf/sampler.bpf.o";
 const LINKER_VERSION: &str = "0.13.0";
 /// The linker reads rustc's bitcode, so its LLVM must be no older than rustc's.
 const LLVM: &str = "llvm-22";
@@ -100,8 +100,8 @@ fn install_library_source() -> Result<PathBuf> {
 /// A path that escaped remapping would make the object stale on every other machine.
 fn reject_local_paths(object: &[u8]) -> Result<()> {
     let text = String::from_utf8_lossy(object);
-    let checkout = workspace::root().join("profiler-ebpf");
-    for path in [&checkout.to_string_lossy(), "/registry/src/", "/rustlib/"] {
+    let [programs, walker] = ["profiler-ebpf", "crates"].map(|folder| workspace::root().join(folder));
+    for path in [&programs.to_string_lossy(), &walker.to_string_lossy(), "/registry/src/", "/rustlib/"] {
         ensure!(!text.contains(path), "the eBPF object mentions {path}");
     }
     Ok(())

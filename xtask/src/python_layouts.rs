@@ -10,7 +10,7 @@ use crate::command::Checked;
 use crate::{toolbox, workspace};
 
 const PROBE: &str = "xtask/assets/python_layout.c";
-const TABLE: &str = "profiler/src/python/layouts.rs";
+const TABLE: &str = "crates/record/src/runtime/python/layouts.rs";
 const FIRST_FREE_THREADED_MINOR: u32 = 13;
 
 /// Regenerates the committed table, or with `check` fails if that would change it.

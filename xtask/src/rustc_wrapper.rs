@@ -41,7 +41,7 @@ pub fn exec() -> Result<()> {
         // Cargo compiles the workspace's own crates from its root, and others from their folder.
         // Our own paths must stay valid from the root: the linker reads the source lines there
         // that the verifier quotes in its log.
-        let is_ours = env::var_os("CARGO_PRIMARY_PACKAGE").is_some();
+        let is_ours = package.starts_with("sampler-");
         let folder = if is_ours {
             remap(env::current_dir()?.into(), "")
         } else {

@@ -41,13 +41,12 @@ pub fn run(filters: &[String]) -> Result<()> {
         workspace::build_executables(workspace::cargo().args(["test", "--no-run", "--package", END_TO_END_PACKAGE]))?;
     variables.extend(callers_environment());
     for suite in executables.iter().filter(|executable| executable.is_test) {
-        // The tests measure shares of CPU time, which a neighbouring test would disturb.
-        let outcome = as_root(&suite.path, &variables)
-            .arg("--test-threads=1")
-            .args(filters)
-            .current_dir(workspace::root().join("tests"))
-            .run();
-        failures.extend(outcome.err());
+        // The suite takes one filter at a time.
+        for filter in filters.iter().map(Some).chain(filters.is_empty().then_some(None)) {
+            let outcome =
+                as_root(&suite.path, &variables).args(filter).current_dir(workspace::root().join("tests")).run();
+            failures.extend(outcome.err());
+        }
     }
     failures.extend(wheel::test(filters, &variables).unwrap_or_else(|error| vec![error]));
 

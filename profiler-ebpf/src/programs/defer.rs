@@ -1,8 +1,8 @@
 //! Sends the registers and a copy of the stack, for the host to walk.
 
 use bytemuck::cast;
-use sampler_ebpf::memory::{Memory, PAGE_BYTES};
 use sampler_ebpf::records::{MAX_STACK_PAGES, StackPage, end, kind};
+use sampler_walker::memory::{Memory, PAGE_BYTES};
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 
@@ -17,20 +17,6 @@ const RED_ZONE_BYTES: u64 = 128;
 const UNBOUNDED_STACK_PAGES: u64 = 64;
 /// Once the kernel has walked this much of a stack, the host goes on from there.
 const RESUME_BYTES: u64 = 128 << 10;
-
-#[repr(C)]
-pub struct State {
-    /// The sampled stack pointer.
-    pub sp: u64,
-    /// Whether the walk stopped for want of a rule, which leaves its registers intact.
-    pub can_resume: u64,
-    /// The stack pointer that the host starts from.
-    from: u64,
-    page: u64,
-    stride: u64,
-    /// Within a known stack, a page that was never touched is a hole and not the end.
-    skip_holes: u64,
-}
 
 #[inline(never)]
 pub fn send_stack(scratch: &mut Scratch) {

@@ -1,16 +1,18 @@
 //! Reports the CPU time of targets that end, from which the host knows how many samples to expect.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::map;
 use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{Freed, ThreadExit, kind};
 
 use crate::helpers::{now_ns, read_kernel, send};
-use crate::maps::{ENDING, PROCESSES, config, entry};
+use crate::maps::{PROCESSES, config, entry};
 use crate::task::{Task, current_pid};
 
 /// A thread that loses its slot to another only keeps the CPU time that it had at its exit.
-pub const ENDING_SLOTS: u32 = 1 << 12;
+const ENDING_SLOTS: u32 = 1 << 12;
 
 /// A target's thread between its exit and the freeing of its task, which by then has no id but that of
 /// the outermost PID namespace.
@@ -25,6 +27,9 @@ pub struct Ending {
     cpu_time_ns: u64,
     is_main_thread: u64,
 }
+
+#[map]
+static ENDING: Array<Ending> = Array::with_max_entries(ENDING_SLOTS, 0);
 
 #[inline(always)]
 fn slot_of(outermost_id: u32) -> Option<&'static mut Ending> {

@@ -6,8 +6,9 @@ use core::ptr::{from_mut, from_ref};
 use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::helpers::generated;
 use bytemuck::Pod;
-use sampler_ebpf::memory::Memory;
-use sampler_ebpf::records::{Counters, MAX_KERNEL_FRAMES, WAIT_EVENT};
+use sampler_ebpf::records::{Counters, WAIT_EVENT};
+use sampler_walker::MAX_KERNEL_FRAMES;
+use sampler_walker::memory::Memory;
 
 use crate::maps::{COUNTERS, RING, SELF_INTERRUPTS, config, entry, opaque};
 

@@ -4,9 +4,9 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::config::scope;
-use sampler_ebpf::mix;
 use sampler_ebpf::records::{Unmapped, kind};
 use sampler_ebpf::tables::Process;
+use sampler_walker::mix;
 
 use crate::guard;
 use crate::helpers::{count, count_lost, count_taken, now_ns, read_kernel, send};

@@ -2,21 +2,21 @@
 //! in the scheduler; the others keep the set of targets and their mappings true between samples.
 #![no_std]
 #![no_main]
-#![allow(missing_docs)]
 #![allow(unsafe_code, reason = "all of this binary is the kernel boundary")]
 
 mod defer;
 mod exit;
 mod guard;
 mod helpers;
+mod kernel_symbols;
 mod lifecycle;
 mod maps;
-mod naming;
 mod native;
 mod overflow;
 mod python;
 mod sample;
 mod scratch;
+mod state;
 mod switch;
 mod task;
 

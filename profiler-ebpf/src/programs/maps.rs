@@ -4,17 +4,13 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, PerfEventArray, RingBuf};
 use sampler_ebpf::config::Config;
-use sampler_ebpf::pacing::Pacing;
+use sampler_ebpf::periods::PeriodState;
 use sampler_ebpf::records::{Counters, KernelName, Overflow};
-use sampler_ebpf::rule::Rule;
 use sampler_ebpf::tables::{
-    Block, MAPPING_SLOTS, MAX_LEARNED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
+    Block, MAPPING_SLOTS, MAX_INFERRED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
 };
-use sampler_ebpf::waits::{Thinning, Wait};
-
-use crate::exit::{ENDING_SLOTS, Ending};
-use crate::overflow::Queue;
-use crate::scratch::Scratch;
+use sampler_ebpf::waits::{Wait, WaitSampler};
+use sampler_walker::cpu::Rule;
 
 #[unsafe(no_mangle)]
 // SAFETY: `Config` is plain integers.
@@ -49,16 +45,10 @@ pub fn unknown_zero() -> u32 {
 pub static RING: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
-/// One entry for each CPU, and another where its walks can nest. A per-CPU map's values are limited
-/// to 32 KiB.
-#[map]
-pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 /// By event, and then by CPU.
 #[map]
-pub static PACING: Array<Pacing> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+pub static PERIODS: Array<PeriodState> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-#[map]
-pub static OVERFLOWS: PerCpuArray<Queue> = PerCpuArray::with_max_entries(1, 0);
 /// By task, the sample that was taken as it left its CPU. Whoever removes an entry reports it.
 #[map]
 pub static PARKED: HashMap<u64, Overflow> = HashMap::with_max_entries(1, 0);
@@ -72,8 +62,6 @@ pub static CGROUP: CgroupArray = CgroupArray::with_max_entries(1, 0);
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(MAX_PROCESSES, 0);
 #[map]
 pub static SPACES: HashMap<u32, Space> = HashMap::with_max_entries(MAX_PROCESSES, 0);
-#[map]
-pub static ENDING: Array<Ending> = Array::with_max_entries(ENDING_SLOTS, 0);
 
 #[map]
 pub static MAPPINGS: Array<Mapping> = Array::with_max_entries(MAPPING_SLOTS, BPF_F_MMAPABLE);
@@ -82,7 +70,7 @@ pub static ROWS: Array<Block> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 #[map]
 pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, BPF_F_MMAPABLE);
 #[map]
-pub static LEARNED: HashMap<u64, Rule> = HashMap::with_max_entries(MAX_LEARNED_RULES, 0);
+pub static INFERRED_RULES: HashMap<u64, Rule> = HashMap::with_max_entries(MAX_INFERRED_RULES, 0);
 
 pub const SENT_CODE_SETS: u32 = 1 << 14;
 /// The ids of the code objects that the host has, two for each hash.
@@ -98,10 +86,10 @@ pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE
 #[map]
 pub static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
 #[map]
-pub static THINNING: PerCpuArray<Thinning> = PerCpuArray::with_max_entries(1, 0);
+pub static WAIT_SAMPLERS: PerCpuArray<WaitSampler> = PerCpuArray::with_max_entries(1, 0);
 /// While it is not zero, the host looks at the ring often, and a deferred sample need not wake it.
 #[map]
-pub static HOST_POLLS: Array<u64> = Array::with_max_entries(1, 0);
+pub static READER_POLLS: Array<u64> = Array::with_max_entries(1, 0);
 /// While it is not zero, no wait begins.
 #[map]
 pub static PAUSED: Array<u64> = Array::with_max_entries(1, 0);

@@ -1,46 +1,28 @@
 //! The native walk. It either reaches the root or the depth limit, or leaves the sample deferred.
 
+use crate::state::NativeState;
+use crate::state::RULE_CACHE_BITS;
+use crate::state::StackPage;
 use bytemuck::{Pod, cast};
-use sampler_ebpf::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
-use sampler_ebpf::mix;
-use sampler_ebpf::records::{MAX_NATIVE_FRAMES, end};
-use sampler_ebpf::rule::{Kind, RSP, Rule};
+use sampler_ebpf::records::end;
 use sampler_ebpf::tables::{
-    BLOCK_WORDS, CHUNK_SHIFT, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, last_at_or_before, learned_key,
+    BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key, last_at_or_before,
 };
-use sampler_ebpf::unwind::{CodeAddress, Registers, Stop, frame_pointer_rule, step, step_within};
+use sampler_walker::CHUNK_SHIFT;
+use sampler_walker::CodeAddress;
+use sampler_walker::MAX_NATIVE_FRAMES;
+use sampler_walker::Stop;
+use sampler_walker::cpu::{Kind, RSP, Rule};
+use sampler_walker::cpu::{frame_pointer_rule, step, step_within};
+use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
+use sampler_walker::mix;
 
 use crate::helpers::{Repeat, UserMemory, repeat};
-use crate::maps::{LEARNED, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
+use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::{Output, Scratch};
 
-const CACHE_BITS: u32 = 12;
 /// The most usual frames in one round of the loop, which itself costs as much as several.
 const BATCH: u64 = 8;
-
-#[repr(C)]
-pub struct State {
-    pub registers: Registers,
-    pub interpreter_frames: u64,
-    frames: u64,
-    /// Makes a cache key from an address, differently for each generation of mappings.
-    salt: u64,
-    page: StackPage,
-    cache: [CachedRule; 1 << CACHE_BITS],
-}
-
-#[repr(C)]
-struct CachedRule {
-    key: u64,
-    rule: Rule,
-}
-
-/// The stack, one page at a time: a read from the process costs as much as five whole frames.
-#[repr(C)]
-struct StackPage {
-    address: u64,
-    words: [u64; PAGE_WORDS],
-}
 
 /// Not a page's address, since it is not aligned; and far from any stack.
 const NO_PAGE: u64 = 1 << 63 | 1;
@@ -85,7 +67,7 @@ pub fn walk(scratch: &mut Scratch, space: &Space) {
 
 /// Each part has a pointer of its own, since a far offset from one would take two more instructions.
 struct Frames<'a> {
-    state: &'a mut State,
+    state: &'a mut NativeState,
     output: &'a mut Output,
     can_resume: &'a mut u64,
     space: &'a Space,
@@ -93,7 +75,7 @@ struct Frames<'a> {
 
 #[inline(always)]
 fn cache_slot(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RULE_CACHE_BITS)) as usize
 }
 
 impl Frames<'_> {
@@ -101,7 +83,7 @@ impl Frames<'_> {
     /// was a whole batch.
     #[inline(always)]
     fn usual_frames(&mut self) -> bool {
-        let State { registers, interpreter_frames, frames, salt, page, cache } = &mut *self.state;
+        let NativeState { registers, interpreter_frames, frames, salt, page, cache } = &mut *self.state;
         let (mut ip, mut depth) = (registers.ip, registers.sp().wrapping_sub(page.address));
         let Some(room) =
             self.output.room::<{ BATCH as usize }>().filter(|_| depth.is_multiple_of(8) && !ip.is_interrupted())
@@ -212,7 +194,7 @@ fn lookup(space: &Space, address: u64) -> Option<Rule> {
     if rule != Rule::MISSING {
         return Some(rule);
     }
-    entry(LEARNED.get_ptr_mut(learned_key(directory, offset))).copied()
+    entry(INFERRED_RULES.get_ptr_mut(inferred_key(directory, offset))).copied()
 }
 
 #[inline(always)]

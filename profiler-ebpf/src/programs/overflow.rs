@@ -12,13 +12,15 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, bpf_perf_event_data};
+use aya_ebpf::macros::map;
 use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{MAX_EVENTS, Overflow, Sample, end};
 
 use crate::helpers::{Repeat, copy, count, count_lost, interrupt_self, kernel_frames, now_ns, repeat, send};
 use crate::lifecycle;
-use crate::maps::{OVERFLOWS, PARKED, entry, opaque};
+use crate::maps::{PARKED, entry, opaque};
 use crate::sample::{Cause, program_for_each_event, walk_user_stack};
 use crate::scratch::{Output, Scratch};
 use crate::task::{Task, current_address, current_pid};
@@ -27,6 +29,9 @@ use crate::task::{Task, current_address, current_pid};
 const QUEUE_SLOTS: usize = 16;
 /// Should a CPU let user code run before it takes the interrupt, this much counts as the counter's skid.
 const LONGEST_SKID_NS: u64 = 20_000;
+
+#[map]
+static OVERFLOWS: PerCpuArray<Queue> = PerCpuArray::with_max_entries(1, 0);
 
 /// One CPU's samples that await their user stacks.
 #[repr(C)]

@@ -6,15 +6,21 @@
 //! innermost frames that are not from a file, and a few others in turn. Once a process is caught
 //! out, all of its frames are checked.
 
+use crate::state::CachedFrame;
+use crate::state::FRAME_CACHE_BITS;
+use crate::state::PythonState;
 use core::mem::offset_of;
 
-use sampler_ebpf::config::MAX_DEPTH;
-use sampler_ebpf::python::frames::{Item, Walk};
-use sampler_ebpf::python::layout::Interpreter;
-use sampler_ebpf::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
-use sampler_ebpf::python::{Fields, code};
-use sampler_ebpf::records::{Code, PythonEntry, Text, end, kind};
+use sampler_ebpf::records::{end, kind};
 use sampler_ebpf::tables::Process;
+use sampler_walker::MAX_DEPTH;
+use sampler_walker::python::Code;
+use sampler_walker::python::PythonEntry;
+use sampler_walker::python::Text;
+use sampler_walker::python::code;
+use sampler_walker::python::frames::Item;
+use sampler_walker::python::layout::Interpreter;
+use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
 
 use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
@@ -24,32 +30,8 @@ use crate::task::Task;
 const SPOT_CHECK_STRIDE: u64 = 64;
 const CHECKS_BEFORE_TRUST: u32 = 32;
 const GENERATED_FRAMES_CHECKED: u64 = 2;
-const CACHE_BITS: u32 = 11;
 /// Set beside the id of a sent code object whose file has an absolute path.
 const FROM_FILE: u64 = 1 << 63;
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct CachedFrame {
-    key: u64,
-    entry: PythonEntry,
-    checks: u32,
-    is_generated: u32,
-}
-
-#[repr(C)]
-pub struct State {
-    search: Search,
-    walk: Walk,
-    salt: u64,
-    next_state: u64,
-    depth: u64,
-    generated_frames: u64,
-    spare: Fields,
-    code: Code,
-    /// Two for each hash, the newer first, because a miss can cost five reads.
-    cache: [[CachedFrame; 2]; 1 << CACHE_BITS],
-}
 
 #[inline(never)]
 pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process) {
@@ -107,7 +89,7 @@ impl Repeat for Frames<'_> {
             Item::Frame(_) if state.depth >= config!(max_depth).into() => false,
             Item::Frame(hash) => {
                 let key = hash ^ state.salt;
-                let [newer, older] = &state.cache[(key >> (64 - CACHE_BITS)) as usize];
+                let [newer, older] = &state.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
                 let cached = if newer.key == key { newer } else { older };
                 let turn = (output.record.sample.time_ns >> 8).wrapping_add(state.depth);
                 let is_checked = state.depth == 0
@@ -167,7 +149,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     }
     let is_generated = u32::from(known & FROM_FILE == 0);
     scratch.python.generated_frames = scratch.python.generated_frames.wrapping_add(is_generated.into());
-    let [newer, older] = &mut scratch.python.cache[(key >> (64 - CACHE_BITS)) as usize];
+    let [newer, older] = &mut scratch.python.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
     if newer.key != key {
         core::mem::swap(newer, older);
     }
@@ -181,7 +163,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
 
 #[inline(never)]
 fn send_code(scratch: &mut Scratch, interpreter: &Interpreter) -> bool {
-    let State { code: record, walk, spare, .. } = &mut scratch.python;
+    let PythonState { code: record, walk, spare, .. } = &mut scratch.python;
     let sample = &scratch.output.record.sample;
     (record.kind, record.pid, record.time_ns, record.address) =
         (kind::CODE, sample.pid, sample.time_ns, walk.code_address);

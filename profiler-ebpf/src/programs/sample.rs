@@ -1,5 +1,7 @@
 //! Takes one sample: native frames, Python frames, kernel frames, and into the ring buffer.
 
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::bpf_perf_event_data;
@@ -8,7 +10,7 @@ use sampler_ebpf::records::{MAX_EVENTS, Sample, WAIT_EVENT, end, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::helpers::{count, count_lost, count_taken, current_cpu, kernel_frames, now_ns};
-use crate::maps::{PACING, SCRATCH, SPACES, config, entry, opaque};
+use crate::maps::{PERIODS, SPACES, config, entry, opaque};
 use crate::scratch::Scratch;
 use crate::task::{Task, current_pid, current_tid};
 use crate::{defer, lifecycle, native, python};
@@ -28,6 +30,11 @@ pub(crate) use program_for_each_event;
 
 program_for_each_event!(on_event: sample_0 0 sample_1 1 sample_2 2 sample_3 3 sample_4 4 sample_5 5 sample_6 6 sample_7 7);
 
+/// One entry for each CPU, and another where its walks can nest. A per-CPU map's values are limited
+/// to 32 KiB.
+#[map]
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
 /// Why a sample is taken.
 pub struct Cause {
     pub event: u8,
@@ -42,7 +49,7 @@ impl Cause {
     #[inline(always)]
     pub fn of_overflow(context: *mut bpf_perf_event_data, event: u8, pid: u32) -> Option<(Self, &'static mut Process)> {
         let slot = u32::from(event).wrapping_mul(config!(cpu_slots)).wrapping_add(current_cpu());
-        let pacing = entry(PACING.get_ptr_mut(slot))?;
+        let pacing = entry(PERIODS.get_ptr_mut(slot))?;
         pacing.overflows = pacing.overflows.wrapping_add(1);
         let process = lifecycle::sampled(pid, event)?;
         // SAFETY: the context is the kernel's.

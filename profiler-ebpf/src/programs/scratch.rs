@@ -1,21 +1,23 @@
 //! The working memory of one walk. The kernel never runs two perf programs at once on a CPU, and the
 //! other walks run with interrupts off, so two for each CPU are enough.
 
-use sampler_ebpf::config::MAX_DEPTH;
-use sampler_ebpf::records::{MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES, Sample, end};
+use sampler_ebpf::records::{Sample, end};
+use sampler_walker::MAX_DEPTH;
+use sampler_walker::MAX_KERNEL_FRAMES;
+use sampler_walker::MAX_NATIVE_FRAMES;
 
 use crate::helpers::send;
-use crate::maps::{HOST_POLLS, opaque};
-use crate::{defer, native, python};
+use crate::maps::{READER_POLLS, opaque};
+use crate::state::{CopyState, NativeState, PythonState};
 
 const USER_WORDS: usize = 2 * MAX_NATIVE_FRAMES as usize + 4 * MAX_DEPTH as usize;
 
 #[repr(C)]
 pub struct Scratch {
     pub output: Output,
-    pub native: native::State,
-    pub copy: defer::State,
-    pub python: python::State,
+    pub native: NativeState,
+    pub copy: CopyState,
+    pub python: PythonState,
 }
 
 /// The sample under construction.
@@ -67,7 +69,7 @@ impl Output {
         }
         record.sample.kernel_words = record.words[used..].first_chunk_mut().map_or(0, fill);
         let length = size_of::<Sample>() + 8 * (used + usize::from(record.sample.kernel_words));
-        let needs_rules = record.sample.native_end == end::DEFERRED && HOST_POLLS.get(0) == Some(&0);
+        let needs_rules = record.sample.native_end == end::DEFERRED && READER_POLLS.get(0) == Some(&0);
         send(record, length, core::mem::take(&mut self.is_urgent) != 0 || needs_rules)
     }
 }

@@ -7,14 +7,14 @@ use aya_ebpf::helpers::generated;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use bytemuck::Zeroable;
-use sampler_ebpf::mix;
 use sampler_ebpf::records::{Blocked, WAIT_EVENT, kind};
 use sampler_ebpf::tables::Process;
 use sampler_ebpf::waits::Wait;
+use sampler_walker::mix;
 
 use crate::helpers::{count, count_lost, count_taken, interrupt_self, now_ns, ring_used_bytes, send};
 use crate::lifecycle;
-use crate::maps::{PAUSED, RING, THINNING, WAITS, config, entry, opaque};
+use crate::maps::{PAUSED, RING, WAIT_SAMPLERS, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
 use crate::task::{Task, current_address, current_pid, current_tid, pid_of, tid_of};
 
@@ -33,7 +33,7 @@ fn end_wait(context: &RawTracePointContext) -> Option<()> {
     wait.end_ns = now_ns();
     // SAFETY: the helper has no preconditions.
     let random = unsafe { generated::bpf_get_prandom_u32() };
-    if wait.is_walked == 0 && !entry(THINNING.get_ptr_mut(0))?.walks_at_end(wait, random) {
+    if wait.is_walked == 0 && !entry(WAIT_SAMPLERS.get_ptr_mut(0))?.walks_at_end(wait, random) {
         wait.start_ns = 0;
     } else if wait.is_walked != 0 || !interrupt_self(context.as_ptr()) {
         report_end(wait);
@@ -112,7 +112,7 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     let now = now_ns();
     (wait.pid, wait.tid, wait.position) = (pid, current_tid(), position_of(task));
     (wait.end_ns, wait.stride, wait.is_walked, wait.start_ns) = (0, 1, 0, now);
-    if entry(THINNING.get_ptr_mut(0))?.walks_at_start(now) {
+    if entry(WAIT_SAMPLERS.get_ptr_mut(0))?.walks_at_start(now) {
         walk(context, wait, now, process);
     }
     Some(())

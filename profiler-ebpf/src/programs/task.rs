@@ -1,8 +1,10 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
-use sampler_ebpf::records::{MAX_KERNEL_FRAMES, UserContext};
-use sampler_ebpf::unwind::{CodeAddress, Registers};
+use sampler_walker::CodeAddress;
+use sampler_walker::MAX_KERNEL_FRAMES;
+use sampler_walker::cpu::Registers;
+use sampler_walker::cpu::UserContext;
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::protocol::{Greeting, Order, Reply, Request, Status};
+use super::protocol::{Greeting, Reply, Request, StartRequest, Status};
 use super::wire;
-use crate::format::read::read_bytes;
-use crate::profile::Profile;
+use sampler_formats::read::read_bytes;
+use sampler_profile::Profile;
 
 const DEFAULT_SOCKET: &str = "/run/sampler.sock";
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);
@@ -53,8 +53,8 @@ impl Client {
     }
 
     /// Returns once samples are flowing.
-    pub fn start(&mut self, order: Order) -> Result<Status> {
-        self.ask(&Request::Start(order.into()))
+    pub fn start(&mut self, start_request: StartRequest) -> Result<Status> {
+        self.ask(&Request::Start(start_request.into()))
     }
 
     pub fn list(&mut self) -> Result<Vec<Status>> {

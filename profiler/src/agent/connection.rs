@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::limits::LONGEST_REQUEST_BYTES;
 use super::peer::Peer;
-use super::protocol::{Code, Greeting, Order, PROTOCOL, Refusal, Reply, Request, Status};
+use super::protocol::{Code, Greeting, PROTOCOL, Refusal, Reply, Request, StartRequest, Status};
 use super::run::{Recording, Run};
 use super::server::{Audience, Server};
 use super::worker::{Assignment, Command};
@@ -79,7 +79,7 @@ impl Connection<'_> {
                 Reply { agent: Some(greeting), ..Reply::default() }
             }
             Request::List {} => Reply { runs: Some(self.server.runs().list(&self.peer)), ..Reply::default() },
-            Request::Start(order) => about(self.start(*order)?),
+            Request::Start(start_request) => about(self.start(*start_request)?),
             Request::Status { run } => about(self.find(run)?.progress().status.clone()),
             Request::Forget { run } => {
                 self.find(run)?;
@@ -112,21 +112,27 @@ impl Connection<'_> {
         Ok((about(status), recording.map(|recording| (run, recording))))
     }
 
-    fn start(&mut self, mut order: Order) -> Result<Status, Refusal> {
+    fn start(&mut self, mut start_request: StartRequest) -> Result<Status, Refusal> {
         let (server, peer, user) = (self.server, self.peer.clone(), self.peer.owner.user);
         server.runs().count_start(user, &server.limits)?;
         if !server.limits.ignores_yama {
             yama::check(&peer)?;
         }
-        let duration = server.limits.duration_of(&order)?;
-        let (pids, handles): (Vec<_>, Vec<_>) = peer.targets(&order)?.into_iter().unzip();
-        if order.description.is_empty() {
-            let names = order.pids.iter().zip(&pids).map(|(&id, &pid)| describe_process(id, pid));
-            order.description = names.collect::<Vec<_>>().join(", ");
+        let duration = server.limits.duration_of(&start_request)?;
+        let (pids, handles): (Vec<_>, Vec<_>) = peer.targets(&start_request)?.into_iter().unzip();
+        if start_request.description.is_empty() {
+            let names = start_request.pids.iter().zip(&pids).map(|(&id, &pid)| describe_process(id, pid));
+            start_request.description = names.collect::<Vec<_>>().join(", ");
         }
-        let (is_tied, targets) = (order.tied, pids.iter().map(|pid| pid.0).collect());
-        let assignment =
-            Assignment { order, peer, targets, duration, limits: server.limits, debug_dirs: server.debug_dirs.clone() };
+        let (is_tied, targets) = (start_request.tied, pids.iter().map(|pid| pid.0).collect());
+        let assignment = Assignment {
+            start_request,
+            peer,
+            targets,
+            duration,
+            limits: server.limits,
+            debug_dirs: server.debug_dirs.clone(),
+        };
         let (id, run) = {
             let mut runs = server.runs();
             let id = runs.admit(user, &server.limits)?;

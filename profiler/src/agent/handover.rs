@@ -18,7 +18,7 @@ use super::peer::Peer;
 use super::protocol::Status;
 use super::run::Run;
 use super::wire;
-use crate::files::Draft;
+use sampler_system::files::TemporaryFile;
 
 pub struct Handover(PathBuf);
 
@@ -50,11 +50,11 @@ impl Handover {
         let write = || {
             let folder = File::open(self.0.parent().unwrap_or(&self.0))?;
             umask(Mode::S_IRWXG | Mode::S_IRWXO);
-            let draft = Draft::new(folder.as_fd())?;
+            let temporary = TemporaryFile::new(folder.as_fd())?;
             // A folder's default ACL takes the place of the umask.
-            draft.file.set_permissions(Permissions::from_mode(0o600))?;
-            results.iter().try_for_each(|(heading, result)| wire::send(&draft.file, heading, result))?;
-            draft.publish(self.0.file_name().unwrap_or_default())
+            temporary.file.set_permissions(Permissions::from_mode(0o600))?;
+            results.iter().try_for_each(|(heading, result)| wire::send(&temporary.file, heading, result))?;
+            temporary.publish(self.0.file_name().unwrap_or_default())
         };
         write().with_context(|| format!("cannot keep the unfetched results in {}", self.0.display()))?;
         Ok(results.len())

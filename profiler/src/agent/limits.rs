@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::protocol::{Code, Order, Refusal};
-use crate::events::{Meaning, Pace, Sampling};
+use super::protocol::{Code, Refusal, StartRequest};
+use sampler_sources::events::{Interval, Meaning, Sampling};
 
 pub const LONGEST_REQUEST_BYTES: u64 = 64 << 10;
 pub const MOST_PIDS: usize = 64;
@@ -30,8 +30,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn duration_of(&self, order: &Order) -> Result<Duration, Refusal> {
-        let Some(seconds) = order.max_duration else { return Ok(DEFAULT_DURATION.min(self.longest_duration)) };
+    pub fn duration_of(&self, start_request: &StartRequest) -> Result<Duration, Refusal> {
+        let Some(seconds) = start_request.max_duration else { return Ok(DEFAULT_DURATION.min(self.longest_duration)) };
         Code::Malformed.unless(seconds > 0.0, "max_duration is not above zero; give a number of seconds")?;
         let longest = self.longest_duration.as_secs_f64();
         Code::Limit.unless(
@@ -53,9 +53,9 @@ impl Limits {
             // A software event is no interrupt, and costs other processes one lookup.
             _ => 1,
         };
-        let is_allowed = match sampling.pace {
-            Pace::Every(period) => period >= shortest,
-            Pace::PerSecond(hz) => hz <= highest,
+        let is_allowed = match sampling.interval {
+            Interval::Period(period) => period >= shortest,
+            Interval::Frequency(hz) => hz <= highest,
         };
         Code::Limit.unless(
             is_allowed,

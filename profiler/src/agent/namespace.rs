@@ -6,10 +6,10 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
-use crate::ids::Pid;
-use crate::profile::Profile;
-use crate::record::process_of;
-use crate::record::procfs::{self, Status};
+use sampler_profile::Profile;
+use sampler_sources::process_of;
+use sampler_system::ids::Pid;
+use sampler_system::procfs::{self, Status};
 
 /// The inode of one of a process's namespaces, such as `pid` or `user`.
 pub(super) fn namespace_of(pid: Pid, kind: &str) -> io::Result<u64> {

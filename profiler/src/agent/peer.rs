@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::limits;
 use super::namespace::{namespace_of, translate};
-use super::protocol::{Code, Order, Refusal};
-use crate::files::Caller;
-use crate::handle::Handle;
-use crate::ids::Pid;
-use crate::record::Owner;
-use crate::record::procfs::Status;
+use super::protocol::{Code, Refusal, StartRequest};
+use sampler_record::access::Owner;
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::pidfd::Pidfd;
+use sampler_system::procfs::Status;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Peer {
@@ -34,7 +34,7 @@ impl Peer {
         ensure!(pid.0 != 0, "the agent cannot see your PID namespace; run it in the host's");
         // Before Linux 6.5 the socket does not keep the process, so its ids are compared below.
         let handle = match getsockopt(stream, sockopt::PeerPidfd) {
-            Err(nix::Error::ENOPROTOOPT) => Handle::open(pid).context(GONE)?,
+            Err(nix::Error::ENOPROTOOPT) => Pidfd::open(pid).context(GONE)?,
             kept => kept.context(GONE)?.into(),
         };
         let (status, own) = (Status::of(pid).context(GONE)?, Status::of(Pid::own())?);
@@ -76,27 +76,27 @@ impl Peer {
     }
 
     /// The processes that an order names, each held so that its number cannot come to mean another.
-    pub fn targets(&self, order: &Order) -> Result<Vec<(Pid, Handle)>, Refusal> {
-        Code::Malformed.unless(order.launch == order.pids.is_empty(), "give either pids or launch")?;
+    pub fn targets(&self, start_request: &StartRequest) -> Result<Vec<(Pid, Pidfd)>, Refusal> {
+        Code::Malformed.unless(start_request.launch == start_request.pids.is_empty(), "give either pids or launch")?;
         Code::Limit.unless(
-            order.pids.len() <= limits::MOST_PIDS,
+            start_request.pids.len() <= limits::MOST_PIDS,
             format_args!("the agent's limit is {} pids for one run; name their parent", limits::MOST_PIDS),
         )?;
-        let namespace = order.pid_namespace.unwrap_or(self.pid_namespace);
+        let namespace = start_request.pid_namespace.unwrap_or(self.pid_namespace);
         Code::Denied.unless(
             namespace == self.pid_namespace || namespace_of(Pid::own(), "pid").ok() == Some(self.pid_namespace),
             "from a container, the agent records only in your own PID namespace; ask from the host",
         )?;
-        let named = order.pids.iter().map(|&id| translate(namespace, id));
+        let named = start_request.pids.iter().map(|&id| translate(namespace, id));
         let hold = |pid: Result<Pid>| {
             let pid = pid.map_err(|error| Code::Failed.because(error))?;
             let gone = || Code::Failed.because(format_args!("no such process: pid {pid} has ended"));
-            let handle = Handle::open(pid).map_err(|_| gone())?;
+            let handle = Pidfd::open(pid).map_err(|_| gone())?;
             if !self.is_privileged {
                 self.owner.check(pid).map_err(|error| Code::Denied.because(error))?;
             }
             if handle.has_ended() { Err(gone()) } else { Ok((pid, handle)) }
         };
-        named.chain(order.launch.then_some(Ok(Pid(self.pid)))).map(hold).collect()
+        named.chain(start_request.launch.then_some(Ok(Pid(self.pid)))).map(hold).collect()
     }
 }

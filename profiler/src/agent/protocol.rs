@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::events::{Mode, Preset};
+use sampler_record::Mode;
+use sampler_sources::events::Preset;
 
 /// Raised when a message or a field is added.
 pub const PROTOCOL: u32 = 1;
@@ -14,7 +15,7 @@ pub const PROTOCOL: u32 = 1;
 pub enum Request {
     Hello {},
     List {},
-    Start(Box<Order>),
+    Start(Box<StartRequest>),
     /// The caller has started the command that its order announced.
     Launched {
         run: u64,
@@ -46,7 +47,7 @@ pub enum Request {
 /// What to record. It holds no path and no command, and a field that is not known is refused.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Order {
+pub struct StartRequest {
     pub pids: Vec<u32>,
     /// The inode of the namespace that numbers `pids`, if it is not the caller's own.
     pub pid_namespace: Option<u64>,

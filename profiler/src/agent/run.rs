@@ -14,7 +14,7 @@ use super::peer::Peer;
 use super::protocol::{Code, Refusal, State, Status};
 use super::worker::{self, Assignment, Command, Report};
 use super::{limits, wire};
-use crate::handle::Handle;
+use sampler_system::pidfd::Pidfd;
 
 /// A worker reports many times a second while it records, but not while it looks up names.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
@@ -41,7 +41,7 @@ pub struct Progress {
     /// To the last command: nothing, or a recording.
     answer: Option<Option<Recording>>,
     /// Those that have not been seen to end.
-    targets: Vec<Handle>,
+    targets: Vec<Pidfd>,
     unneeded_since: Option<Instant>,
 }
 
@@ -62,16 +62,17 @@ impl Progress {
 
 impl Run {
     /// Returns at once. The state is `Starting` until samples flow or the worker fails.
-    pub fn start(id: u64, assignment: Assignment, targets: Vec<Handle>) -> io::Result<Arc<Self>> {
+    pub fn start(id: u64, assignment: Assignment, targets: Vec<Pidfd>) -> io::Result<Arc<Self>> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(LONGEST_SILENCE))?;
         ours.set_write_timeout(Some(LONGEST_SILENCE))?;
-        let (ours, order) = (Arc::new(ours), &assignment.order);
-        let (user, description, tags) = (assignment.peer.owner.user, order.description.clone(), order.tags.clone());
+        let (ours, start_request) = (Arc::new(ours), &assignment.start_request);
+        let (user, description, tags) =
+            (assignment.peer.owner.user, start_request.description.clone(), start_request.tags.clone());
         let status = Status { id, user, description, tags, ..Status::default() };
         let run = Arc::new(Self {
             starter: assignment.peer.clone(),
-            is_tied: order.tied,
+            is_tied: start_request.tied,
             turn: Mutex::default(),
             progress: Progress { status, worker: Some(ours.clone()), targets, ..Progress::default() }.into(),
             changed: Condvar::new(),

@@ -17,9 +17,9 @@ use super::limits::{CONNECTIONS_FOR_EACH_USER, CONNECTIONS_IN_ALL, Limits};
 use super::protocol::Code;
 use super::runs::Runs;
 use super::worker::Command;
-use crate::format::text::counted;
-use crate::readiness::{is_readable, wait_for_any};
 use crate::ui::Messages;
+use sampler_formats::text::counted;
+use sampler_system::readiness::{is_readable, wait_for_any};
 
 const TIDY_EVERY: Duration = Duration::from_millis(250);
 /// How long a stopped agent waits for its workers and their callers. systemd kills it after 90 s.

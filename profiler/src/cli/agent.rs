@@ -14,9 +14,8 @@ use super::setup::{debug_folders, raise_descriptor_limit};
 use super::watch::Watch;
 use super::{Failure, values};
 use crate::agent::{Audience, Handover, Limits, Server, Socket, socket_path, worker};
-use crate::record::Recorder;
-use crate::record::kernel::kernel_offsets;
 use crate::ui::Messages;
+use sampler_sources::ebpf::kernel::kernel_offsets;
 
 /// The option that makes it the recorder of one run, on the socket that is its standard input.
 pub const ONE_RUN: &str = "one-run";
@@ -86,7 +85,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         ignores_yama: arguments.ignore_yama,
     };
     let debug_dirs = debug_folders(&arguments.debug_dir)?;
-    Recorder::check_host().and_then(|()| kernel_offsets())?;
+    sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
     raise_descriptor_limit()?;
     let (watch, messages) = (Watch::new(&[])?, Messages { quiet: arguments.quiet });
     if let Some(id) = arguments.one_run {

@@ -15,8 +15,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
 
 use super::Failure;
-use crate::files::Caller;
 use crate::windows::push::CREDENTIAL_VARIABLES;
+use sampler_system::files::Caller;
 
 pub struct Launch {
     /// Under sudo this may not be what the user's own `PATH` finds, so it is shown.
@@ -100,7 +100,7 @@ impl Launch {
     fn command(&self, user: Option<Caller>, inheritance: Inheritance) -> Command {
         let mut command = Command::new(&self.executable);
         command.arg0(&self.words[0]).args(&self.words[1..]);
-        crate::capabilities::withhold_from(&mut command);
+        sampler_system::capabilities::withhold_from(&mut command);
         CREDENTIAL_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {
             command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);

@@ -5,17 +5,17 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::session::Session;
-use crate::format::text::counted;
-use crate::namer::Namer;
-use crate::profile::Profile;
 use crate::ui::Messages;
 use crate::windows::Windows;
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_record::symbolizing::SymbolizerThread;
 
 /// One in the works and one waiting. With no room, a window runs on to the next cut.
 const WINDOWS_IN_HAND: usize = 2;
 
 pub struct Cutter {
-    namer: Namer<Windows>,
+    symbolizer: SymbolizerThread<Windows>,
     length: Duration,
     /// Since the recording's start.
     next_cut: Duration,
@@ -24,8 +24,8 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn start(length: Duration, windows: Windows) -> Result<Self> {
-        let namer = Namer::start(WINDOWS_IN_HAND, windows, Windows::add)?;
-        Ok(Self { namer, length, next_cut: length, missed_cuts: 0 })
+        let symbolizer = SymbolizerThread::start(WINDOWS_IN_HAND, windows, Windows::add)?;
+        Ok(Self { symbolizer, length, next_cut: length, missed_cuts: 0 })
     }
 
     /// Gives the time until the next cut.
@@ -33,7 +33,7 @@ impl Cutter {
         let elapsed = session.elapsed();
         if elapsed >= self.next_cut {
             let due = 1 + ((elapsed - self.next_cut).as_nanos() / self.length.as_nanos()) as u32;
-            self.missed_cuts += u64::from(due) - u64::from(self.namer.offer(|| session.cut())?);
+            self.missed_cuts += u64::from(due) - u64::from(self.symbolizer.offer(|| session.cut())?);
             self.next_cut += due * self.length;
         }
         Ok(self.next_cut.saturating_sub(session.elapsed()))
@@ -41,7 +41,7 @@ impl Cutter {
 
     /// Adds the last window, if it could be had, and gives the totals.
     pub fn finish(self, last: Result<Profile>, messages: Messages) -> Result<()> {
-        let mut windows = self.namer.finish()?;
+        let mut windows = self.symbolizer.finish()?;
         let added = last.map(|last| windows.add(last));
         if self.missed_cuts > 0 {
             messages.warn(format_args!(

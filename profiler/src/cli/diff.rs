@@ -1,5 +1,6 @@
 //! `sampler diff`.
 
+use sampler_formats::FileFormat;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,12 +11,12 @@ use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::{Outputs, check_format_option, for_a_stream};
 use super::{Failure, values, view};
-use crate::compare::{self, Comparison, Outcome, Per, Settings};
-use crate::files::Caller;
-use crate::format::diff::{DIFF_ENDINGS, DiffFormat, DiffReport};
-use crate::format::read::name_of;
-use crate::profile::{Event, Profile, Tag, unify_paths};
 use crate::ui::Messages;
+use sampler_formats::diff::{DiffFormat, DiffReport};
+use sampler_formats::read::name_of;
+use sampler_profile::compare::{self, Comparison, Outcome, Per, Settings};
+use sampler_profile::{Event, Profile, Tag, unify_paths};
+use sampler_system::files::Caller;
 
 const REGRESSION: u8 = 3;
 const INCONCLUSIVE: u8 = 4;
@@ -42,7 +43,7 @@ pub struct Arguments {
     #[arg(short, long = "output", help_heading = "Output", value_name = "FILE")]
     output: Vec<PathBuf>,
     /// The format of the one output, or of standard output
-    #[arg(long, help_heading = "Output", value_enum)]
+    #[arg(long, help_heading = "Output", value_parser = values::choice::<DiffFormat>())]
     format: Option<DiffFormat>,
     /// Print only warnings and errors, and no table beside other outputs
     #[arg(short, long, help_heading = "Output")]
@@ -57,7 +58,7 @@ pub struct Arguments {
 #[command(next_help_heading = "Comparing", mut_args = view::hide_those_of_one_profile)]
 pub struct Options {
     /// What to compare [default: run for commands and folded stacks, entry for Python regions, second for attached recordings]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = values::choice::<Per>())]
     per: Option<Per>,
     /// Divide by the requests or items done in each run
     #[arg(long, value_name = "BASE,NEW", conflicts_with = "per", value_parser = work)]
@@ -115,16 +116,18 @@ impl Options {
             Ok(profiles)
         };
         let (mut base, mut new) = (read(sides[0])?, read(sides[1])?);
+        let options = self.view.clone().into_options()?;
+        base.iter_mut().chain(&mut new).for_each(|profile| profile.add_label_frames(&options.by));
         unify_paths(new.iter_mut().chain(&mut base));
         let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
         let (filters, &Self { per, work, fail_above, .. }) = (self.view.filters(), self);
         let settings = Settings { per, work, names, filters, fail_above, further_looks };
-        Ok(compare::compare([&base, &new], &self.view.clone().into_options()?, settings)?)
+        Ok(compare::compare([&base, &new], &options, settings)?)
     }
 
     /// For recordings in wall mode, whatever event the main comparison shows.
     pub fn compare_waits(&self, sides: [&[Profile]; 2]) -> Result<Comparison, Failure> {
-        let options = crate::profile::view::Options { show: None, ..self.view.clone().into_options()? };
+        let options = sampler_profile::view::Options { show: None, ..self.view.clone().into_options()? };
         Ok(compare::compare(sides, &options, Settings { per: self.per, work: self.work, ..Settings::default() })?)
     }
 
@@ -178,7 +181,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 pub fn open(paths: &[PathBuf], format: Option<DiffFormat>, messages: Messages) -> Result<Outputs<DiffFormat>, Failure> {
     let wanted = paths.iter().map(|path| Ok((path.clone(), format.map_or_else(|| format_of(path), Ok)?)));
     let wanted = wanted.collect::<Result<_, Failure>>()?;
-    let outputs = Outputs::open_among(DIFF_ENDINGS, wanted, Caller::from_environment().as_ref())?;
+    let outputs = Outputs::open_unchecked(wanted, Caller::from_environment().as_ref())?;
     if (outputs.is_empty() || !messages.quiet) && !outputs.use_standard_output() {
         return outputs.and("-".into(), DiffFormat::Txt);
     }
@@ -187,5 +190,5 @@ pub fn open(paths: &[PathBuf], format: Option<DiffFormat>, messages: Messages) -
 
 fn format_of(path: &Path) -> Result<DiffFormat, Failure> {
     let by_name = DiffFormat::of(path).or(path.starts_with("/dev").then_some(DiffFormat::Txt));
-    by_name.map_or_else(|| for_a_stream(path, DiffFormat::Txt, DIFF_ENDINGS), Ok)
+    by_name.map_or_else(|| for_a_stream(path, DiffFormat::Txt), Ok)
 }

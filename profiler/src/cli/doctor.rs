@@ -8,20 +8,22 @@ use super::Failure;
 use super::print::print;
 use super::session::find_agent;
 use crate::agent::socket_path;
-use crate::binary::go::GoTable;
-use crate::binary::{Contents, Elf, Module};
-use crate::events::{has_hardware_counters, max_sample_rate, online_cpus};
-use crate::format::text::printable;
-use crate::ids::Pid;
-use crate::intern::Interner;
-use crate::record::kernel::{
-    Kernel, Scope, Uses, can_load_programs, check_release, check_user_copies, kernel_offsets, shortfalls,
-};
-use crate::record::process_of;
-use crate::record::procfs::LiveMemory;
-use crate::record::target::{Modules, Process, Roots};
-use crate::symbols::{DebugFiles, Search};
-use crate::unwind::CallFrameIndex;
+use sampler_formats::text::printable;
+use sampler_profile::intern::Interner;
+use sampler_record::access::{Live, ThreadMemory};
+use sampler_record::processes::{Modules, Process};
+use sampler_record::runtime::JitRuntime;
+use sampler_sources::ebpf::kernel::{Kernel, Scope, Uses, check_release, check_user_copies, kernel_offsets};
+use sampler_sources::events::{has_hardware_counters, max_sample_rate, online_cpus};
+use sampler_sources::process_of;
+use sampler_symbolize::binary::go::GoTable;
+use sampler_symbolize::binary::{Contents, Elf, Module};
+use sampler_symbolize::symbols::{DebugFiles, Search};
+use sampler_symbolize::unwind::CallFrameIndex;
+use sampler_system::ids::Pid;
+use sampler_system::privileges::can_load_programs;
+use sampler_system::privileges::shortfalls;
+use std::rc::Rc;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,14 +47,16 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     if let Some(pid) = pid {
         checks.extend(process_checks(pid).unwrap_or_else(|error| vec![("target".to_owned(), failed(&error))]));
     }
-    for (name, (verdict, text)) in &checks {
-        let verdict = match verdict {
-            Verdict::Ok => "ok",
-            Verdict::Warn => "warn",
-            Verdict::Fail => "FAIL",
-        };
-        print(|out| writeln!(out, "{verdict:<4} {}: {}", printable(name), printable(text)))?;
-    }
+    print(|out| {
+        checks.iter().try_for_each(|(name, (verdict, text))| {
+            let verdict = match verdict {
+                Verdict::Ok => "ok",
+                Verdict::Warn => "warn",
+                Verdict::Fail => "FAIL",
+            };
+            writeln!(out, "{verdict:<4} {}: {}", printable(name), printable(text))
+        })
+    })?;
     Ok(if checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail) {
         ExitCode::FAILURE
     } else {
@@ -137,12 +141,16 @@ fn access() -> Result<String> {
 }
 
 fn process_checks(pid: Pid) -> Result<Vec<(String, Finding)>> {
-    let (mut modules, mut process) = (Modules::default(), Process::new(pid, 0));
+    let (mut modules, mut process) = (Modules::new(Rc::new(Live::default())), Process::new(pid, 0));
     process
-        .scan(0, &mut modules, &mut Roots::default())
+        .scan(0, &mut modules)
         .with_context(|| format!("cannot read the mappings of pid {pid}; run it with sudo, or grant CAP_SYS_PTRACE"))?;
     process.follow_generated_code(0, &mut modules);
-    process.image.moved_code.prove_all(&mut process.image.space, &modules, LiveMemory(pid.main_thread()));
+    process.image.moved_code.prove_all(
+        &mut process.image.space,
+        &modules,
+        ThreadMemory(&*modules.access, pid.main_thread()),
+    );
     // The vsyscall page lies in the kernel's half, and is no generated code.
     let mapped: Interner<_> = process
         .image
@@ -174,7 +182,10 @@ fn check_module(module: &Module) -> Finding {
             if sources.has_files() {
                 (Verdict::Ok, format!("{kind}, named by its JIT map or jitdump"))
             } else {
-                (Verdict::Warn, format!("{kind} with no names; {}", sources.runtime.how_to_name()))
+                (
+                    Verdict::Warn,
+                    format!("{kind} with no names; {}", sources.how_to_name.unwrap_or(JitRuntime::UNKNOWN.how_to_name)),
+                )
             }
         }
         Contents::Unreadable(reason) => {

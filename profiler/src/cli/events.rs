@@ -9,9 +9,11 @@ use serde::Serialize;
 
 use super::Failure;
 use super::print::print;
-use crate::events::{CpuId, Encoding, Entry, Event, Kind, Machine, Preset, UnknownName, catalog, resolve};
-use crate::format::text::printable;
 use crate::ui::Messages;
+use sampler_formats::text::printable;
+use sampler_sources::events::{
+    CpuId, Encoding, Entry, Event, Kind, Machine, NoPmu, Preset, UnknownName, catalog, resolve,
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "NAME")]
     names: Vec<String>,
     /// Show the events that this preset picks
-    #[arg(long, value_name = "P")]
+    #[arg(long, value_name = "P", value_parser = super::values::choice::<Preset>())]
     preset: Option<Preset>,
     /// Print JSON; each NAME must then be an event
     #[arg(long)]
@@ -62,11 +64,11 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let machine = Machine::described(arguments.cpuid, arguments.sysfs.as_deref())?;
     let messages = Messages { quiet: false };
-    let refusal = |error: anyhow::Error| match machine.missing_pmu() {
-        Some(reason) if arguments.sysfs.is_none() && format!("{error:#}").contains(reason) => {
-            anyhow!("{error:#}; to see encodings all the same, give --cpuid, such as AuthenticAMD-25-1-1")
+    let refusal = |error: anyhow::Error| {
+        if arguments.sysfs.is_none() && error.is::<NoPmu>() {
+            return anyhow!("{error:#}; to see encodings all the same, give --cpuid, such as AuthenticAMD-25-1-1");
         }
-        _ => error,
+        error
     };
     let preset = arguments.preset.map(|preset| preset.events(&machine).map_err(refusal));
     let mut events = preset.transpose()?.unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The options of continuous profiling, and the places that come of them.
 
+use sampler_formats::FileFormat;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,12 +11,12 @@ use super::effects::Output;
 use super::fresh_names::fit_for_a_name;
 use super::setup::Setup;
 use super::{Failure, outputs, values};
-use crate::files::{Caller, Folder, state_folder};
-use crate::format::Format;
-use crate::profile::view::Options;
 use crate::ui::Messages;
-use crate::windows::push::{self, Containers, Credentials, Endpoint, Labels, Pusher, Server, Spool};
+use crate::windows::push::{self, Credentials, Endpoint, Pusher, SeriesLabels, Server, Spool};
 use crate::windows::{Archive, Windows};
+use sampler_formats::Format;
+use sampler_profile::view::Options;
+use sampler_system::files::{Caller, Folder, state_folder};
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 const DEFAULT_SPOOL_BYTES: u64 = 100 << 20;
@@ -65,7 +66,7 @@ struct Push {
     endpoint: Endpoint,
     tenant: Option<String>,
     server: Server,
-    labels: Labels,
+    labels: SeriesLabels,
     spool: Option<PathBuf>,
     spool_bytes: u64,
 }
@@ -99,7 +100,7 @@ impl Arguments {
         let usage = |error: anyhow::Error| Failure::usage(format_args!("{error:#}"));
         let endpoint = Endpoint::parse(&url).map_err(|error| Failure::usage(format_args!("--push: {error}")))?;
         let service = self.service.as_deref().unwrap_or(&setup.subject);
-        let labels = Labels::new(service, &setup.settings.run.host, &setup.settings.run.tags).map_err(usage)?;
+        let labels = SeriesLabels::new(service, &setup.options.facts().host, &setup.options.tags).map_err(usage)?;
         if self.push_ca.is_some() && !endpoint.is_encrypted {
             return Err(Failure::usage("--push-ca has no use without TLS; give --push an https URL"));
         }
@@ -119,7 +120,7 @@ fn named_folder(outputs: &outputs::Arguments) -> Result<Option<PathBuf>, Failure
         path.metadata().map_or_else(|_| path.as_os_str() == "-" || Format::of(path).is_some(), |found| !found.is_dir())
     };
     let fault = match outputs.output.as_slice() {
-        _ if outputs.format.is_some_and(|format| format != Format::Pprof) => "it takes no --format".to_owned(),
+        _ if outputs.format.is_some_and(|format| format != Format::PPROF) => "it takes no --format".to_owned(),
         [_, _, ..] => "give --output once".to_owned(),
         [path] if is_file(path) => format!("give --output a folder in place of {}", path.display()),
         paths => return Ok(paths.first().cloned()),
@@ -157,7 +158,7 @@ impl Every {
             let path =
                 path.ok_or_else(|| Failure::usage("this user has no home folder for the spool; give --spool DIR"))?;
             let spool = Spool::open(folder(path, true), spool_bytes, &endpoint, tenant.as_deref(), &labels.service)?;
-            Ok::<_, Failure>(Pusher::start(server, spool, labels, Containers::of(&setup.settings.target), messages)?)
+            Ok::<_, Failure>(Pusher::start(server, spool, labels, messages)?)
         };
         let windows = Windows::new(archive, self.push.map(start).transpose()?, options, messages);
         Ok(Cutter::start(self.length, windows)?)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use crate::format::text::printable;
+use sampler_formats::text::printable;
 
 /// Why the command failed. It displays as one line that names the cause and the remedy.
 #[derive(Debug)]

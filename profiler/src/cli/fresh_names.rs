@@ -1,9 +1,9 @@
 //! Names for outputs that the user did not name.
 
+use sampler_formats::FileFormat;
 use std::path::PathBuf;
 
-use super::outputs::ending_of;
-use crate::format::{ENDINGS, Format};
+use sampler_formats::Format;
 
 pub fn fit_for_a_name(subject: &str) -> String {
     subject
@@ -15,7 +15,7 @@ pub fn fit_for_a_name(subject: &str) -> String {
 
 /// In the current folder. They differ only in their endings.
 pub fn fresh_files(subject: &str, formats: &[Format]) -> Vec<(PathBuf, Format)> {
-    let endings: Vec<_> = formats.iter().map(|&format| ending_of(format, ENDINGS)).collect();
+    let endings: Vec<_> = formats.iter().map(|&format| format.ending()).collect();
     let stem = free_stem(subject, &endings);
     endings.iter().zip(formats).map(|(ending, &format)| (format!("{stem}{ending}").into(), format)).collect()
 }

@@ -89,7 +89,7 @@ enum Action {
 ///
 /// It takes over the process's signals and standard streams, as a `main` function does.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Failure> {
-    crate::linking::keep_to_built_in_name_services();
+    sampler_system::linking::keep_to_built_in_name_services();
     let words: Vec<_> = arguments.into_iter().collect();
     let arguments = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,

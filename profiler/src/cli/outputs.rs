@@ -1,6 +1,8 @@
 //! Which files to write, in which formats.
 
-use std::cell::LazyCell;
+use super::values;
+use sampler_formats::FileFormat;
+use sampler_formats::write_recording;
 use std::io::{self, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
@@ -8,10 +10,10 @@ use anyhow::anyhow;
 
 use super::Failure;
 use super::fresh_names::fresh_files;
-use crate::files::{Caller, Destination, save_elsewhere};
-use crate::format::{ENDINGS, Format};
-use crate::profile::view::{Options, View};
 use crate::ui::Messages;
+use sampler_formats::Format;
+use sampler_profile::view::View;
+use sampler_system::files::{Caller, Destination, save_elsewhere};
 
 #[derive(clap::Args)]
 #[group(id = "outputs")]
@@ -21,13 +23,12 @@ pub struct Arguments {
     #[arg(short, long = "output", value_name = "FILE")]
     pub output: Vec<PathBuf>,
     /// The format of the one output, whatever its name
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = values::choice::<Format>())]
     pub format: Option<Format>,
 }
 
-pub struct Outputs<F: 'static = Format> {
+pub struct Outputs<F = Format> {
     list: Vec<(PathBuf, F, Destination)>,
-    endings: &'static [(&'static str, F)],
     caller: Option<Caller>,
     /// The format that holds a whole recording whatever the view, if there is one to keep.
     whole: Option<F>,
@@ -40,7 +41,7 @@ impl Arguments {
         let format_of = |path| {
             self.format
                 .or_else(|| Format::of(path))
-                .map_or_else(|| for_a_stream(path, Format::Folded, ENDINGS), Ok)
+                .map_or_else(|| for_a_stream(path, Format::FOLDED), Ok)
                 .map_err(|failure| Failure::usage(format_args!("{failure}, or give --format")))
         };
         self.output.iter().map(|path| Ok((path.clone(), format_of(path)?))).collect()
@@ -48,23 +49,23 @@ impl Arguments {
 
     /// Standard output if it is free and not a terminal, and else new files named after `subject`.
     pub fn defaults_for(&self, subject: &str, is_stdout_free: bool) -> Vec<(PathBuf, Format)> {
-        let format = self.format.unwrap_or(Format::Folded);
+        let format = self.format.unwrap_or(Format::FOLDED);
         if is_stdout_free && !stdout().is_terminal() {
             return vec![("-".into(), format)];
         }
-        let formats = if format == Format::Pprof { &[format][..] } else { &[format, Format::Pprof] };
+        let formats = if format == Format::PPROF { &[format][..] } else { &[format, Format::PPROF] };
         fresh_files(subject, formats)
     }
 }
 
 /// For a name with no known ending, which only a stream may have.
-pub fn for_a_stream<F>(path: &Path, format: F, endings: &[(&str, F)]) -> Result<F, Failure> {
+pub fn for_a_stream<F: FileFormat>(path: &Path, format: F) -> Result<F, Failure> {
     let is_stream = path.as_os_str() == "-"
         || path.starts_with("/dev/fd")
         || path.metadata().is_ok_and(|file| !file.is_file())
         || path.parent() == Some(Path::new("/dev"));
     is_stream.then_some(format).ok_or_else(|| {
-        let endings: Vec<_> = endings.iter().map(|(ending, _)| *ending).collect();
+        let endings: Vec<_> = F::ALL.iter().flat_map(|format| format.endings()).copied().collect();
         Failure::usage(format_args!(
             "cannot tell the format of {} from its name; end it in one of {}",
             path.display(),
@@ -82,43 +83,36 @@ pub fn check_format_option(is_given: bool, outputs: &[PathBuf]) -> Result<(), Fa
     Ok(())
 }
 
-pub fn ending_of<F: PartialEq>(format: F, endings: &[(&'static str, F)]) -> &'static str {
-    endings.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending)
-}
-
 impl Outputs {
     pub fn open(wanted: Vec<(PathBuf, Format)>, caller: Option<&Caller>) -> Result<Self, Failure> {
         for (path, format) in &wanted {
             format.check().map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
         }
-        Self::open_among(ENDINGS, wanted, caller)
+        Self::open_unchecked(wanted, caller)
     }
 
     pub fn keeping_everything(self) -> Self {
-        Self { whole: Some(Format::Pprof), ..self }
+        Self { whole: Some(Format::PPROF), ..self }
     }
 
     pub fn need_timeline(&self) -> bool {
-        self.list.iter().any(|(_, format, _)| format.needs_timeline())
+        self.list.iter().any(|(_, format, _)| format.needs_timeline)
     }
 
     pub fn write(self, view: &View<'_>, messages: Messages) -> Result<(), Failure> {
-        let (whole, plain) = (self.whole, Options::default());
-        let unfiltered = LazyCell::new(|| View::new(view.profile, &plain));
+        let whole = self.whole;
         self.write_each(
-            |format, out| format.write(if whole == Some(format) { &unfiltered } else { view }, out),
+            |format, out| {
+                if whole == Some(format) { write_recording(view.unsplit, out) } else { format.write(view, out) }
+            },
             messages,
         )
     }
 }
 
-impl<F: Copy + PartialEq> Outputs<F> {
-    pub fn open_among(
-        endings: &'static [(&'static str, F)],
-        wanted: Vec<(PathBuf, F)>,
-        caller: Option<&Caller>,
-    ) -> Result<Self, Failure> {
-        let none = Self { list: Vec::new(), endings, caller: caller.cloned(), whole: None };
+impl<F: FileFormat> Outputs<F> {
+    pub fn open_unchecked(wanted: Vec<(PathBuf, F)>, caller: Option<&Caller>) -> Result<Self, Failure> {
+        let none = Self { list: Vec::new(), caller: caller.cloned(), whole: None };
         wanted.into_iter().try_fold(none, |outputs, (path, format)| outputs.and(path, format))
     }
 
@@ -159,8 +153,7 @@ impl<F: Copy + PartialEq> Outputs<F> {
         if failed.is_empty() {
             return Ok(());
         }
-        let rescue =
-            |format| save_elsewhere(ending_of(format, self.endings), self.caller.as_ref(), |out| write(format, out));
+        let rescue = |format: F| save_elsewhere(format.ending(), self.caller.as_ref(), |out| write(format, out));
         // Room may be short, and the rest can be made from this one.
         let recording = recording.or_else(|| rescue(self.whole?));
         let mut sentences = Vec::new();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::files::Destination;
+use sampler_system::files::Destination;
 
 /// A failed write is an error, but a reader that stops early is none.
 pub fn print(contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

@@ -15,10 +15,10 @@ use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, every, outputs, setup, values, view};
-use crate::files::Caller;
-use crate::ids::Pid;
-use crate::profile::view::View;
 use crate::ui::{Messages, Progress};
+use sampler_profile::Split;
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -69,8 +69,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     let descriptor_limits = raise_descriptor_limit()?;
     let mut watch = Watch::new(&[])?;
-    watch.add_target(&setup.settings.target)?;
-    let description = setup.order.description.clone();
+    watch.add_target(&setup.options.target)?;
+    let description = setup.options.description.clone();
     setup.keep_timeline(every.as_ref().map_or(outputs.need_timeline(), Every::needs_timeline));
     let mut cutter = every.map(|every| every.start(&setup, caller.as_ref(), options.clone(), messages)).transpose()?;
     let mut recorder = Session::start(setup, arguments.duration)?;
@@ -100,7 +100,8 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     } else {
         let mut profile = last?;
         profile.run.is_whole_command = is_whole_command;
-        let view = View::new(&profile, &options);
+        let split = Split::new(&profile, &options);
+        let view = split.view(&options);
         // The summary may be held up by a slow terminal, so the files come first.
         let written = outputs.write(&view, messages);
         messages.summary(&view);

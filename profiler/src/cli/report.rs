@@ -1,5 +1,6 @@
 //! `sampler report`.
 
+use sampler_profile::Split;
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,12 +11,12 @@ use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
-use crate::files::Caller;
-use crate::format::Format;
-use crate::profile::Tag;
-use crate::profile::graph::exact;
-use crate::profile::view::View;
 use crate::ui::Messages;
+use sampler_formats::Format;
+use sampler_profile::Tag;
+use sampler_profile::graph::exact;
+use sampler_profile::view::View;
+use sampler_system::files::Caller;
 
 const TOP_ON_A_TERMINAL: usize = 30;
 
@@ -63,13 +64,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut wanted = arguments.outputs.named()?;
     let mut is_cut_to_fit = false;
     if wanted.is_empty() {
-        let format = arguments.outputs.format.unwrap_or(Format::Txt);
-        is_cut_to_fit = format == Format::Txt && options.top.is_none() && stdout().is_terminal();
+        let format = arguments.outputs.format.unwrap_or(Format::TEXT);
+        is_cut_to_fit = format == Format::TEXT && options.top.is_none() && stdout().is_terminal();
         options.top = options.top.or(is_cut_to_fit.then_some(TOP_ON_A_TERMINAL));
         wanted.push(("-".into(), format));
     }
     let (paths, formats): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
-    let shown = |&format| if format == Format::Txt && arguments.tree { Output::Tree } else { Output::File(format) };
+    let shown = |&format| if format == Format::TEXT && arguments.tree { Output::Tree } else { Output::File(format) };
     effects::check(&given, &formats.iter().map(shown).collect::<Vec<_>>(), messages)?;
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?;
 
@@ -81,11 +82,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         messages.status(format_args!("Merged {count} profiles"));
     }
     view::check_shown(&options, &profile.events)?;
-    let view = View::new(&profile, &options);
+    let split = Split::new(&profile, &options);
+    let view = split.view(&options);
     if profile.call_graph.is_some() && exact::graph(&view).is_none() {
         messages.note("this profile holds callers and no stacks, so filtered figures are an estimate");
     } else if profile.call_graph.is_some()
-        && (arguments.tree || view.splits_functions() || formats.iter().any(|format| format.shows_stacks()))
+        && (arguments.tree || view.splits_functions() || formats.iter().any(|format| format.shows_stacks))
     {
         messages.note("this profile holds callers and no stacks, so its stacks are an estimate");
     }
@@ -96,6 +98,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     // The process is about to end, and freeing each stack would take a twentieth of its time.
     std::mem::forget(view);
+    std::mem::forget(split);
     std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
 }
@@ -103,13 +106,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 /// Says why a report will have less in it than was asked for.
 fn explain_gaps(view: &View<'_>, is_traced: bool, messages: Messages) {
     let (profile, options) = (view.profile, view.options);
-    if profile.tallies.is_empty() && is_traced {
+    if profile.aggregates.is_empty() && is_traced {
         messages.warn("the profile has no traced calls or spans; leave out --traced to see its samples");
-    } else if profile.tallies.is_empty() {
+    } else if profile.aggregates.is_empty() {
         messages.warn("the profile is empty");
-    } else if profile.tallies.iter().all(|tally| view.frames_of(tally).is_none()) {
-        messages.warn("no sample passes the filters; loosen --focus or --ignore");
     }
+    messages.explain_filters(view);
     let has_details = || view.stacks.keys().any(|stack| stack.frames.iter().any(|frame| frame.detail != 0));
     let lacking = [
         ("lines", options.lines && !has_details()),

@@ -10,12 +10,12 @@ use super::outputs::Outputs;
 use super::print::print;
 use super::session::check_for_agent;
 use super::{Failure, outputs, setup, values, view};
-use crate::agent::protocol::{Order, Request, Status};
+use crate::agent::protocol::{Request, StartRequest, Status};
 use crate::agent::{Client, socket_path};
-use crate::files::Caller;
-use crate::format::text::printable;
-use crate::profile::view::View;
 use crate::ui::Messages;
+use sampler_formats::text::printable;
+use sampler_profile::Split;
+use sampler_system::files::Caller;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -33,7 +33,7 @@ enum Action {
     #[command(mut_args = hide_what_the_agent_refuses)]
     Start {
         #[command(flatten)]
-        setup: setup::Arguments,
+        setup: Box<setup::Arguments>,
         /// End it after this long [default: 600 s]
         #[arg(short, long, help_heading = "Sampling", value_name = "T", value_parser = values::duration)]
         duration: Option<Duration>,
@@ -45,7 +45,7 @@ enum Action {
     /// End a run, and keep its result
     Stop(Known),
     /// Write a run's result, or what it has so far
-    Fetch(Fetch),
+    Fetch(Box<Fetch>),
     /// End a run, and drop its result
     Forget(Known),
 }
@@ -87,7 +87,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         Some(Action::Pause(Known { id })) => drop(agent.ask(&Request::Pause { run: id })?),
         Some(Action::Resume(Known { id })) => drop(agent.ask(&Request::Resume { run: id })?),
         Some(Action::Stop(Known { id })) => drop(agent.ask(&Request::Stop { run: id })?),
-        Some(Action::Fetch(arguments)) => fetch(&mut agent, arguments)?,
+        Some(Action::Fetch(arguments)) => fetch(&mut agent, *arguments)?,
         Some(Action::Forget(Known { id })) => agent.forget(id)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -109,7 +109,10 @@ fn start(agent: &mut Client, setup: &setup::Arguments, duration: Option<Duration
     let messages = Messages { quiet: false };
     let setup = setup.prepare(None, messages)?;
     check_for_agent(&setup)?;
-    let status = agent.start(Order { max_duration: duration.map(|duration| duration.as_secs_f64()), ..setup.order })?;
+    let status = agent.start(StartRequest {
+        max_duration: duration.map(|duration| duration.as_secs_f64()),
+        ..StartRequest::from(&setup.options)
+    })?;
     status.notes.iter().for_each(|note| messages.note(note));
     Ok(print(|out| writeln!(out, "{}", status.id)).with_context(|| format!("run {} has started", status.id))?)
 }
@@ -125,7 +128,8 @@ fn fetch(agent: &mut Client, Fetch { run: Known { id }, quiet, outputs, view }: 
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref())?.keeping_everything();
     let profile = agent.profile(&Request::Fetch { run: id })?;
     view::check_shown(&options, &profile.events)?;
-    let view = View::new(&profile, &options);
+    let split = Split::new(&profile, &options);
+    let view = split.view(&options);
     let written = outputs.write(&view, messages);
     messages.summary(&view);
     written

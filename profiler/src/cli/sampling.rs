@@ -1,8 +1,9 @@
 //! The options that choose what to sample, and how often.
 
 use super::values;
-use crate::agent::protocol::Order;
-use crate::events::{Mode, Preset, Rate};
+use sampler_record::Mode;
+use sampler_sources::events::{Preset, Rate};
+use sampler_sources::{RecordOptions, Target};
 
 #[derive(clap::Args)]
 #[group(id = "sampling")]
@@ -12,11 +13,11 @@ pub struct Arguments {
     #[arg(short, long, value_name = "E")]
     event: Vec<String>,
     /// This CPU's hardware events for one question (repeatable); needs a PMU
-    #[arg(long, value_enum, value_delimiter = ',')]
+    #[arg(long, value_parser = values::choice::<Preset>(), value_delimiter = ',')]
     preset: Vec<Preset>,
     /// Which time to measure
-    #[arg(long, value_enum, default_value_t)]
-    mode: Mode,
+    #[arg(long, value_parser = values::choice::<Mode>(), default_value = "cpu")]
+    pub mode: Mode,
     /// One sample every N events (1e7) or every so much CPU time (1ms) [default: 1e7 for cycles, else 299 Hz]
     #[arg(short, long, visible_short_alias = 'c', value_name = "N", allow_negative_numbers = true, value_parser = values::interval)]
     interval: Option<Rate>,
@@ -24,8 +25,8 @@ pub struct Arguments {
     #[arg(short = 'F', long, value_name = "HZ", allow_negative_numbers = true, conflicts_with = "interval", value_parser = values::frequency)]
     frequency: Option<Rate>,
     /// The rate where neither of those is given. Unlike them, it is lowered to fit the kernel's cap.
-    #[arg(long, hide = true, value_name = "HZ")]
-    pub default_frequency: Option<f64>,
+    #[arg(long, hide = true, value_name = "HZ", value_parser = values::frequency)]
+    pub default_frequency: Option<Rate>,
 }
 
 impl Arguments {
@@ -40,11 +41,14 @@ impl Arguments {
         ]
     }
 
-    pub fn order(&self) -> Order {
-        let mut order =
-            Order { events: self.event.clone(), presets: self.preset.clone(), mode: self.mode, ..Order::default() };
-        order.default_frequency = self.default_frequency;
-        order.set_rate(self.frequency.or(self.interval));
-        order
+    pub fn options(&self, target: Target) -> RecordOptions {
+        RecordOptions {
+            events: self.event.clone(),
+            presets: self.preset.clone(),
+            mode: self.mode,
+            rate: self.frequency.or(self.interval),
+            default_rate: self.default_frequency,
+            ..RecordOptions::new(target)
+        }
     }
 }

@@ -6,18 +6,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::setup::Setup;
-use crate::agent::protocol::{Code, Ending, Order, Refusal, Request, Status};
+use crate::agent::protocol::{Code, Ending, Refusal, Request, StartRequest, Status};
 use crate::agent::{Client, socket_path};
-use crate::namer::{Pending, SharedNames};
-use crate::profile::Profile;
-use crate::readiness::wait_for_any;
-use crate::record::kernel::{can_load_programs, no_privilege};
-use crate::record::{Recorder, Target};
+use sampler_profile::Profile;
+use sampler_record::Recorder;
+use sampler_record::symbolizing::{Pending, SharedSymbolizer};
+use sampler_sources::Target;
+use sampler_system::privileges::can_load_programs;
+use sampler_system::privileges::no_privilege;
+use sampler_system::readiness::wait_for_any;
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
 pub enum Session {
-    Direct(Box<Recorder>, SharedNames),
+    Direct(Box<Recorder>, SharedSymbolizer),
     Remote(Box<Remote>),
 }
 
@@ -40,7 +42,7 @@ pub fn find_agent() -> Result<Client> {
 /// Refuses what only a recorder of our own can do.
 pub fn check_for_agent(setup: &Setup) -> Result<()> {
     ensure!(
-        !matches!(setup.settings.target, Target::All | Target::Cgroup(_)),
+        !matches!(setup.options.target, Target::All | Target::Cgroup(_)),
         "the agent records only your own processes, so not --all or --cgroup; give --pid, or use sudo"
     );
     ensure!(
@@ -53,7 +55,7 @@ pub fn check_for_agent(setup: &Setup) -> Result<()> {
 /// `None` if this process is to record by itself.
 fn agent_for(setup: &Setup) -> Result<Option<Client>> {
     if can_load_programs() {
-        return Recorder::check_host().map(|()| None);
+        return sampler_sources::ebpf::check_host().map(|()| None);
     }
     let agent = find_agent()?;
     check_for_agent(setup).map(|()| Some(agent))
@@ -68,11 +70,15 @@ impl Session {
     /// Returns once samples are flowing. It is for the caller to stop after `duration`.
     pub fn start(setup: Setup, duration: Option<Duration>) -> Result<Self> {
         let Some(mut agent) = agent_for(&setup)? else {
-            let names = SharedNames::new(setup.debug_dirs);
-            return Ok(Self::Direct(Recorder::start(setup.settings)?.into(), names));
+            let names = SharedSymbolizer::new(setup.debug_dirs);
+            return Ok(Self::Direct(sampler_sources::start(&setup.options, setup.plan)?.into(), names));
         };
         let max_duration = duration.map_or(agent.greeting.max_duration, |duration| duration.as_secs_f64());
-        let status = agent.start(Order { tied: true, max_duration: Some(max_duration), ..setup.order })?;
+        let status = agent.start(StartRequest {
+            tied: true,
+            max_duration: Some(max_duration),
+            ..StartRequest::from(&setup.options)
+        })?;
         let (started, is_open_ended) = (Instant::now(), duration.is_none());
         Ok(Self::Remote(Remote { agent, status, started, next_status: started, is_open_ended }.into()))
     }
@@ -84,7 +90,7 @@ impl Session {
 
     pub fn notes(&self) -> &[String] {
         match self {
-            Self::Direct(recorder, _) => recorder.notes(),
+            Self::Direct(recorder, _) => &recorder.notes,
             Self::Remote(remote) => &remote.status.notes,
         }
     }

@@ -1,23 +1,27 @@
-//! The options of every command that records, and the recorder's settings that come of them.
+//! The options of every command that records, and what is to be recorded by them.
 
+use sampler_sources::RecordOptions;
+use sampler_sources::events::Plan;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::value_parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use sampler_ebpf::config::MAX_DEPTH;
+use sampler_walker::MAX_DEPTH;
 
 use super::command::Launch;
 use super::{Failure, sampling};
-use crate::agent::protocol::Order;
-use crate::agent::{DEFAULT_DEPTH, describe_process};
+use crate::agent::describe_process;
 use crate::command_line;
-use crate::events::Mode;
-use crate::files::Caller;
-use crate::ids::Pid;
-use crate::profile::{Event, Tag};
-use crate::record::{Settings, Target, events_of, process_of, procfs};
 use crate::ui::Messages;
+use sampler_profile::{Event, Tag};
+use sampler_record::Mode;
+use sampler_sources::DEFAULT_DEPTH;
+use sampler_sources::Target;
+use sampler_sources::process_of;
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -63,38 +67,33 @@ pub struct Method {
     debug_dir: Vec<PathBuf>,
 }
 
-/// What to record, in the agent's terms and in the recorder's.
+/// What to record, checked against this machine.
 pub struct Setup {
-    pub order: Order,
-    pub settings: Settings,
+    pub options: RecordOptions,
+    pub plan: Plan,
     pub debug_dirs: Vec<PathBuf>,
     /// For the names of default outputs.
     pub subject: String,
 }
 
 impl Setup {
-    pub fn new(mut order: Order, target: Target, debug_dirs: &[PathBuf]) -> Result<Self, Failure> {
-        match &target {
-            Target::Processes(pids) => order.pids = pids.iter().map(|pid| pid.0).collect(),
-            Target::Command(_) => order.launch = true,
-            Target::Cgroup(_) | Target::All => {}
-        }
+    pub fn new(options: RecordOptions, debug_dirs: &[PathBuf]) -> Result<Self, Failure> {
         let debug_dirs = debug_folders(debug_dirs)?;
-        let settings = order.settings(target).map_err(|error| Failure::usage(format_args!("{error:#}")))?;
-        Ok(Self { order, settings, debug_dirs, subject: String::new() })
+        let plan = options.plan().map_err(|error| Failure::usage(format_args!("{error:#}")))?;
+        Ok(Self { options, plan, debug_dirs, subject: String::new() })
     }
 
     pub fn events(&self) -> Vec<Event> {
-        events_of(&self.settings.plan)
+        self.plan.events().of_profile()
     }
 
     /// `tag` if one was given, for [`super::effects::check`].
     pub fn given(&self) -> Option<&'static str> {
-        (!self.order.tags.is_empty()).then_some("tag")
+        (!self.options.tags.is_empty()).then_some("tag")
     }
 
     pub fn keep_timeline(&mut self, is_needed: bool) {
-        (self.order.no_timeline, self.settings.keeps_timeline) = (!is_needed, is_needed);
+        self.options.keeps_timeline = is_needed;
     }
 }
 
@@ -102,8 +101,8 @@ impl Arguments {
     pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
         let target = if launch.is_some() { Target::Command(Pid::own()) } else { self.running_target(messages)? };
         let (subject, description) = describe(&target, launch);
-        let order = Order { no_inherit: self.no_inherit, ..self.method.order(description) };
-        Ok(Setup { subject, ..Setup::new(order, target, &self.method.debug_dir)? })
+        let options = RecordOptions { with_descendants: !self.no_inherit, ..self.method.options(target, description) };
+        Ok(Setup { subject, ..Setup::new(options, &self.method.debug_dir)? })
     }
 
     fn running_target(&self, messages: Messages) -> Result<Target, Failure> {
@@ -129,24 +128,26 @@ impl Arguments {
 impl Method {
     /// For a command that this process is about to start.
     pub fn prepare(&self, description: String) -> Result<Setup, Failure> {
-        Setup::new(self.order(description), Target::Command(Pid::own()), &self.debug_dir)
+        Setup::new(self.options(Target::Command(Pid::own()), description), &self.debug_dir)
     }
 
     /// As `prepare`, but in wall mode, with no other event.
     pub fn prepare_for_waits(&self, description: String) -> Result<Setup, Failure> {
-        let Order { max_depth, default_frequency, description, .. } = self.order(description);
-        let order = Order { mode: Mode::Wall, max_depth, default_frequency, description, ..Order::default() };
-        Setup::new(order, Target::Command(Pid::own()), &self.debug_dir)
+        let RecordOptions { target, max_depth, default_rate, description, .. } =
+            self.options(Target::Command(Pid::own()), description);
+        let options =
+            RecordOptions { mode: Mode::Wall, max_depth, default_rate, description, ..RecordOptions::new(target) };
+        Setup::new(options, &self.debug_dir)
     }
 
-    pub fn order(&self, description: String) -> Order {
-        Order {
+    pub fn options(&self, target: Target, description: String) -> RecordOptions {
+        RecordOptions {
             description,
-            tags: self.tag.iter().map(Tag::to_string).collect(),
+            tags: self.tag.clone(),
             command_line: command_line::own(self.keep_arguments),
-            max_depth: Some(self.max_depth),
+            max_depth: self.max_depth,
             per_task: self.per_task,
-            ..self.sampling.order()
+            ..self.sampling.options(target)
         }
     }
 

@@ -1,5 +1,6 @@
 //! `sampler top`. One thread records, one looks up names, and one draws, so none waits for another.
 
+use sampler_profile::Split;
 use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -18,13 +19,13 @@ use super::session::Session;
 use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
-use crate::files::Caller;
-use crate::format::Format;
-use crate::namer::Namer;
-use crate::profile::view::View;
-use crate::readiness::is_readable;
 use crate::ui::Messages;
 use crate::ui::top::{Screen, Update, interact};
+use sampler_formats::Format;
+use sampler_profile::view::View;
+use sampler_record::symbolizing::SymbolizerThread;
+use sampler_system::files::Caller;
+use sampler_system::readiness::is_readable;
 
 /// These would end the process with the terminal still taken over.
 const OTHER_FATAL_SIGNALS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
@@ -55,7 +56,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         return Err(Failure::usage("--format does nothing in the live table; leave it out, or give --output too"));
     }
     // With no output named, `w` writes a recording.
-    let formats = wanted.iter().map(|&(_, format)| format).chain(wanted.is_empty().then_some(Format::Pprof));
+    let formats = wanted.iter().map(|&(_, format)| format).chain(wanted.is_empty().then_some(Format::PPROF));
     given.extend(setup.given());
     effects::check(
         &given,
@@ -73,12 +74,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     }
     raise_descriptor_limit()?;
     let mut watch = Watch::new(&OTHER_FATAL_SIGNALS)?;
-    watch.add_target(&setup.settings.target)?;
+    watch.add_target(&setup.options.target)?;
 
     // These start first, so as not to inherit the recorder's priority.
     let (updates, inbox) = channel();
-    let namer =
-        Namer::start(1, updates.clone(), |updates, profile| _ = updates.send(Update::Profile(Box::new(profile))))?;
+    let symbolizer = SymbolizerThread::start(1, updates.clone(), |updates, profile| {
+        _ = updates.send(Update::Profile(Box::new(profile)))
+    })?;
     let (user_quit, still_there) = pipe().context("cannot make a pipe")?;
     let (give_screen, take_screen) = channel();
     let (shown_options, subject) = (options.clone(), setup.subject.clone());
@@ -95,11 +97,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     recorder.notes().iter().for_each(|note| messages.note(note));
     let (screen, restorer) = Screen::take_over().context("cannot take over the terminal")?;
     let _ = give_screen.send(screen);
-    let outcome = feed(&mut recorder, &mut watch, &namer, &updates, &user_quit, arguments.refresh);
+    let outcome = feed(&mut recorder, &mut watch, &symbolizer, &updates, &user_quit, arguments.refresh);
     drop(restorer);
     if !outputs.is_empty() {
         let profile = recorder.finish()?;
-        outputs.write(&View::new(&profile, &options), messages)?;
+        outputs.write(&Split::new(profile, &options).view(&options), messages)?;
     }
     Ok(outcome.map(|()| ExitCode::SUCCESS)?)
 }
@@ -110,7 +112,7 @@ fn save(
     subject: &str,
     caller: Option<&Caller>,
 ) -> Result<String, Failure> {
-    let wanted = if wanted.is_empty() { fresh_files(subject, &[Format::Pprof]) } else { wanted.to_vec() };
+    let wanted = if wanted.is_empty() { fresh_files(subject, &[Format::PPROF]) } else { wanted.to_vec() };
     let paths: Vec<_> = wanted.iter().map(|(path, _)| path.display().to_string()).collect();
     Outputs::open(wanted, caller)?.keeping_everything().write(view, Messages { quiet: true })?;
     Ok(format!("Wrote {}", paths.join(", ")))
@@ -120,7 +122,7 @@ fn save(
 fn feed(
     recorder: &mut Session,
     watch: &mut Watch,
-    namer: &Namer<Sender<Update>>,
+    symbolizer: &SymbolizerThread<Sender<Update>>,
     updates: &Sender<Update>,
     user_quit: &PipeReader,
     refresh: Duration,
@@ -133,7 +135,7 @@ fn feed(
         if is_final || Instant::now() < next_refresh {
             continue;
         }
-        if !namer.offer(|| recorder.snapshot().map(Some))? {
+        if !symbolizer.offer(|| recorder.snapshot().map(Some))? {
             continue;
         }
         (next_refresh, is_final) = (Instant::now() + refresh, has_ended);

@@ -1,13 +1,15 @@
 //! The options that choose what to see of a profile.
 
+use super::values;
 use globset::{Glob, GlobSet};
 use regex::Regex;
+use sampler_profile::Choice;
 
 use super::Failure;
 use super::effects::Output;
-use crate::format::diff::DiffFormat;
-use crate::profile::Event;
-use crate::profile::view::{Frames, Options, Sort};
+use sampler_formats::diff::DiffFormat;
+use sampler_profile::Event;
+use sampler_profile::view::{Frames, Options, Sort};
 
 #[derive(Clone, clap::Args)]
 #[group(id = "view")]
@@ -17,7 +19,7 @@ pub struct Arguments {
     #[arg(long, value_name = "E")]
     show: Option<String>,
     /// Which frames to show [default: mixed]
-    #[arg(long, value_enum, value_name = "KIND")]
+    #[arg(long, value_parser = values::choice::<Frames>(), value_name = "KIND")]
     frames: Option<Frames>,
     /// Tell frames apart by source line
     #[arg(long)]
@@ -28,6 +30,12 @@ pub struct Arguments {
     /// Tell threads apart by name: as the second frame, or as a table's column
     #[arg(long)]
     threads: bool,
+    /// Keep only samples with this label: pid, tid, thread, process, span, container, or a pprof file's own (repeatable)
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+    /// Split by this label: each value gets a root frame, and a row in the totals (repeatable)
+    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    by: Vec<String>,
     /// Leave out kernel frames
     #[arg(long)]
     no_kernel: bool,
@@ -47,7 +55,7 @@ pub struct Arguments {
     #[arg(long, value_name = "GLOB")]
     exclude_files: Vec<Glob>,
     /// The order of totals [default: self]
-    #[arg(long, value_enum, value_name = "BY")]
+    #[arg(long, value_parser = values::choice::<Sort>(), value_name = "BY")]
     sort: Option<Sort>,
     /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, 15 in a comparison, otherwise all]
     #[arg(long, value_name = "N")]
@@ -58,6 +66,12 @@ pub struct Arguments {
     /// Also list what the functions that match call
     #[arg(long, value_name = "RE", value_parser = pattern)]
     callees: Option<Regex>,
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("give KEY=VALUE, such as thread=worker")?;
+    Ok((key.to_owned(), value.to_owned()))
 }
 
 pub fn pattern(text: &str) -> Result<Regex, String> {
@@ -88,6 +102,8 @@ impl Arguments {
             lines,
             addresses,
             threads,
+            labels,
+            by,
             no_kernel,
             focus,
             ignore,
@@ -105,6 +121,8 @@ impl Arguments {
             ("lines", *lines),
             ("addresses", *addresses),
             ("threads", *threads),
+            ("where", !labels.is_empty()),
+            ("by", !by.is_empty()),
             ("no-kernel", *no_kernel),
             ("focus", focus.is_some()),
             ("ignore", ignore.is_some()),
@@ -125,9 +143,9 @@ impl Arguments {
         let patterns = patterns.into_iter().filter_map(|(name, pattern)| Some((name, pattern.as_ref()?.as_str())));
         let globs = [("include-files", &self.include_files), ("exclude-files", &self.exclude_files)];
         let globs = globs.into_iter().flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.glob())));
-        let frames = self.frames.and_then(|frames| clap::ValueEnum::to_possible_value(&frames));
         (patterns.chain(globs).map(|(name, text)| format!("--{name} '{text}'")))
-            .chain(frames.map(|frames| format!("--frames {}", frames.get_name())))
+            .chain(self.labels.iter().map(|(key, value)| format!("--where '{key}={value}'")))
+            .chain(self.frames.map(|frames| format!("--frames {}", frames.name())))
             .chain(self.no_kernel.then(|| "--no-kernel".to_owned()))
             .collect()
     }
@@ -139,6 +157,8 @@ impl Arguments {
             lines,
             addresses,
             threads,
+            labels,
+            by,
             no_kernel,
             focus,
             ignore,
@@ -162,6 +182,8 @@ impl Arguments {
             lines,
             addresses,
             threads,
+            labels,
+            by,
             no_kernel,
             focus,
             ignore,

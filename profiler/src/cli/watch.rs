@@ -7,16 +7,16 @@ use nix::libc::SI_KERNEL;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use crate::handle::Handle;
-use crate::ids::Pid;
-use crate::readiness::wait_for_any;
-use crate::record::Target;
+use sampler_sources::Target;
+use sampler_system::ids::Pid;
+use sampler_system::pidfd::Pidfd;
+use sampler_system::readiness::wait_for_any;
 
 pub struct Watch {
     signals: SignalFd,
     pub earlier_signal_mask: SigSet,
     /// `None` when no process's end stops the recording.
-    running: Option<Vec<Handle>>,
+    running: Option<Vec<Pidfd>>,
     /// A signal that the command has not had, because it was sent to the profiler alone.
     unshared_signal: Option<Signal>,
 }
@@ -42,7 +42,7 @@ impl Watch {
 
     pub fn add_process(&mut self, pid: Pid) -> Result<()> {
         let running = self.running.get_or_insert_default();
-        match Handle::open(pid) {
+        match Pidfd::open(pid) {
             Ok(handle) => running.push(handle),
             Err(rustix::io::Errno::SRCH) => {}
             Err(error) => return Err(error).with_context(|| format!("cannot watch pid {pid}")),
@@ -85,7 +85,7 @@ impl Watch {
 
 /// As `nohup` leaves SIGHUP.
 fn is_ignored(signal: Signal) -> bool {
-    let ignored = crate::record::procfs::Status::of(Pid::own())
+    let ignored = sampler_system::procfs::Status::of(Pid::own())
         .ok()
         .and_then(|status| u64::from_str_radix(status.field("SigIgn")?, 16).ok());
     ignored.is_some_and(|mask| mask >> (signal as u32 - 1) & 1 == 1)

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use crate::binary::{Contents, Elf, Module};
-use crate::ids::FileAddress;
-use crate::symbols::{self, Resolved, Search};
-use crate::unwind::{MachineCode, Table, guesses};
+use sampler_symbolize::FileAddress;
+use sampler_symbolize::binary::{Contents, Elf, Module};
+use sampler_symbolize::symbols::{self, Resolved, Search};
+use sampler_symbolize::unwind::{MachineCode, Table, guesses};
 
 const SOURCE: &str = "#include <stdio.h>
     static inline int twice(int n) { return puts(\"\") + 2 * n; }
@@ -60,7 +60,7 @@ pub fn run(bytes: &[u8]) -> bool {
 
 /// Runs every reader, and gives the names found.
 pub fn read_everything(elf: Elf, addresses: &[FileAddress]) -> Vec<String> {
-    crate::python::detect(&elf, "library");
+    sampler_record::runtime::python::detect(&elf, "library");
     let mut table = Table::new(&elf);
     for &address in addresses.iter().step_by(16) {
         if let Some((chunk, _)) = table.locate(address) {

@@ -1,8 +1,8 @@
 //! The files that name generated code.
 
 use super::owned;
-use crate::ids::FileAddress;
-use crate::symbols::{JitEntry, JitHistory, jitdump, perf_map};
+use sampler_symbolize::FileAddress;
+use sampler_symbolize::symbols::{JitEntry, JitHistory, jitdump, perf_map};
 
 fn names_something(read: impl FnOnce(&mut dyn FnMut(JitEntry))) -> bool {
     let addresses = [0, 0x10, 0x20, 0x7f00_0000_1000, u64::MAX].map(FileAddress);

@@ -1,7 +1,7 @@
 //! An input as a target's memory.
 
 use bytemuck::Pod;
-use sampler_ebpf::memory::Memory;
+use sampler_walker::memory::Memory;
 
 /// The bytes repeat with this period, so that mutated pointers of any size still lead somewhere.
 pub const PERIOD: u64 = 1 << 16;

@@ -4,12 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use super::{owned, readers, sample};
-use crate::agent::protocol::{Order, Request};
+use crate::agent::protocol::{Request, StartRequest};
 use crate::agent::{Limits, wire};
-use crate::format::read::read_bytes;
-use crate::format::recording_bytes;
 use crate::marking::Collector;
-use crate::record::Target;
+use sampler_formats::read::read_bytes;
+use sampler_formats::recording_bytes;
+use sampler_sources::Target;
 
 const LIMITS: Limits = Limits {
     runs_for_each_user: 1,
@@ -22,12 +22,12 @@ const LIMITS: Limits = Limits {
     ignores_yama: false,
 };
 
-/// An order goes as far as the recorder's settings. Nothing is recorded.
+/// A request goes as far as its plan of events. Nothing is recorded.
 pub fn requests(mut input: &[u8]) -> bool {
     let mut is_good = false;
     while let Ok(line) = wire::read_line(&mut input, 1 << 10) {
         is_good |= match Request::parse(&line) {
-            Ok(Request::Start(order)) => is_allowed(&order),
+            Ok(Request::Start(start_request)) => is_allowed(&start_request),
             Ok(_) => true,
             Err(refusal) => wire::send(io::sink(), &refusal, &[]).map(|()| false).unwrap(),
         };
@@ -35,11 +35,12 @@ pub fn requests(mut input: &[u8]) -> bool {
     is_good
 }
 
-fn is_allowed(order: &Order) -> bool {
-    LIMITS.duration_of(order).is_ok()
-        && order
-            .settings(Target::Processes(Vec::new()))
-            .is_ok_and(|settings| settings.plan.samplings.iter().all(|sampling| LIMITS.check_rate(sampling).is_ok()))
+fn is_allowed(start_request: &StartRequest) -> bool {
+    LIMITS.duration_of(start_request).is_ok()
+        && start_request
+            .options(Target::Processes(Vec::new()))
+            .and_then(|options| options.plan())
+            .is_ok_and(|plan| plan.samplings.iter().all(|sampling| LIMITS.check_rate(sampling).is_ok()))
 }
 
 pub fn request_seeds() -> Vec<Vec<u8>> {
@@ -57,7 +58,7 @@ pub fn markers(input: &[u8]) -> bool {
     let mut collector = Collector::new(8, 2);
     input.split(|&byte| byte == b'\n').zip(0..).for_each(|(line, index)| collector.add_batch(line, 1, index < 3));
     let profile = sample::cut_to_regions(collector);
-    if profile.markers.is_empty() && profile.tallies.is_empty() {
+    if profile.markers.is_empty() && profile.aggregates.is_empty() {
         return false;
     }
     readers::write_one_way(read_bytes(recording_bytes(&profile).unwrap()).unwrap(), input);

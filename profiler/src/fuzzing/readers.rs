@@ -3,16 +3,16 @@
 use std::io::{self, Read};
 use std::sync::LazyLock;
 
-use clap::ValueEnum;
 use prost::Message;
 use regex::Regex;
+use sampler_profile::Choice;
 
 use super::{owned, sample};
-use crate::format::pprof_messages::{self, Extension};
-use crate::format::read::read_bytes;
-use crate::format::{Format, recording_bytes};
-use crate::profile::view::{Frames, Options, View};
-use crate::profile::{Profile, merge};
+use sampler_formats::pprof_messages::{self, Extension};
+use sampler_formats::read::read_bytes;
+use sampler_formats::{Format, recording_bytes};
+use sampler_profile::view::{Frames, Options, View};
+use sampler_profile::{Profile, merge};
 
 /// The format is told by the content, so the readers' targets differ only in their seeds.
 pub fn file(input: &[u8]) -> bool {
@@ -22,9 +22,9 @@ pub fn file(input: &[u8]) -> bool {
 /// The input's checksum picks the format and the view, so an input is still a file that `report` takes.
 pub fn write_one_way(mut profile: Profile, input: &[u8]) {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new("r").unwrap());
-    let mut choices = sampler_ebpf::mix(0, crc32fast::hash(input).into());
+    let mut choices = sampler_walker::mix(0, crc32fast::hash(input).into());
     let mut below = |limit: usize| {
-        choices = sampler_ebpf::mix(choices, 0x5eed);
+        choices = sampler_walker::mix(choices, 0x5eed);
         (choices >> 24) as usize % limit
     };
     if below(6) == 0 {
@@ -38,7 +38,7 @@ pub fn write_one_way(mut profile: Profile, input: &[u8]) {
         [12, 12, 12, 3, 3].map(|odds| (below(odds) == 0).then(|| PATTERN.clone()));
     let options = Options {
         show: Some(profile.events[below(profile.events.len())].name.clone()),
-        frames: Frames::value_variants().get(below(8)).copied().unwrap_or_default(),
+        frames: Frames::ALL.get(below(8)).copied().unwrap_or_default(),
         lines: below(3) == 0,
         addresses: below(4) == 0,
         threads: below(2) == 0,
@@ -52,9 +52,9 @@ pub fn write_one_way(mut profile: Profile, input: &[u8]) {
     };
     let view = View::new(&profile, &options);
     // A writer may refuse a profile. Drawing a call graph is Graphviz's work.
-    let _ = match Format::value_variants()[below(Format::value_variants().len())] {
-        Format::CallGraphSvg => Format::Txt,
-        Format::TraceGz => Format::Trace,
+    let _ = match Format::ALL[below(Format::ALL.len())] {
+        format if format == Format::CALL_GRAPH_SVG => Format::TEXT,
+        format if format == Format::TRACE_GZ => Format::TRACE,
         other => other,
     }
     .write(&view, &mut io::sink());
@@ -102,7 +102,7 @@ pub fn pprof_json_seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn folded_seeds() -> Vec<Vec<u8>> {
-    let ours = written(Format::Folded, &sample::recorded());
+    let ours = written(Format::FOLDED, &sample::recorded());
     let wide = "\u{feff}a;größe 2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let others = owned(&[
         "# note\na;b_[k];c_[j] 1.5\r\n\r\na;-;vfs_read 2e3\n",
@@ -117,11 +117,11 @@ pub fn pstats_seeds() -> Vec<Vec<u8>> {
     let figures = |calls: u8| [&[b'i', calls, 0, 0, 0][..], b"i\x02\0\0\0g", &[0x3f; 8], b"g", &[0x3f; 8]].concat();
     let key = b"{\xa9\x03\xfa\x04a.py\xe9\x03\0\0\0\xda\x01f)\x05";
     let with_references = [&key[..], &figures(1), b"{r\0\0\0\0)\x04", &figures(2), b"00"].concat();
-    vec![written(Format::Pstats, &sample::recorded()), written(Format::Pstats, &sample::traced()), with_references]
+    vec![written(Format::PSTATS, &sample::recorded()), written(Format::PSTATS, &sample::traced()), with_references]
 }
 
 pub fn callgrind_seeds() -> Vec<Vec<u8>> {
-    let ours = [sample::recorded(), sample::traced()].map(|profile| written(Format::Callgrind, &profile));
+    let ours = [sample::recorded(), sample::traced()].map(|profile| written(Format::CALLGRIND, &profile));
     let others = owned(&[
         "# callgrind format\nversion: 1\ncreator: callgrind-3.19.0\npid: 7\ncmd: ./a\npart: 1\npositions: instr line\n\
          event: Ir : Instructions\nevents: Ir Dr\nsummary: 99 9\n\nob=(1) /bin/a\nfl=(1) a.c\nfn=(1) main\n0x10 3 5 1\n\

@@ -1,9 +1,11 @@
 //! A small profile with one of everything, from which the writers make seeds.
 
 use crate::marking::{Collector, RegionProfile};
-use crate::profile::health::{EventHealth, Health, Shortfall, WaitHealth};
-use crate::profile::{
-    Builder, Event, Function, Language, Line, Location, Moment, Profile, Role, Stack, Tag, Tally, Thread,
+use sampler_profile::Mapping;
+use sampler_profile::health::{EventHealth, Health, Shortfall, WaitHealth};
+use sampler_profile::{
+    AggregatedSample, Builder, Event, Function, Language, Line, Location, Profile, Role, Stack, Tag, Thread,
+    TimedSample,
 };
 
 pub const END_NS: u64 = 90_000;
@@ -25,7 +27,13 @@ pub fn recorded() -> Profile {
     ];
     let locations = functions.map(|(name, file, module, language)| {
         let (name, file, module) = (name.into(), file.into(), module.into());
-        let function = builder.function(Function { name, file, module, language, ..Function::default() });
+        let function = builder.function(Function {
+            name,
+            file,
+            mapping: Mapping { path: module, ..Mapping::default() },
+            language,
+            ..Function::default()
+        });
         builder.location(Location { address: 16, lines: vec![Line { function, number: 3 }] })
     });
     let samples: [(&[u32], u32, &[usize]); 3] = [(&[0], 1, &[0, 1]), (&[1, 2], 1, &[0, 1, 0, 1, 2]), (&[0], 2, &[2])];
@@ -34,11 +42,12 @@ pub fn recorded() -> Profile {
         let locations = frames.iter().map(|&frame| locations[frame]).collect();
         let stack = builder.stack(Stack { locations, native_truncated: tid == 2, python_truncated: false });
         for &event in events {
-            let tally = builder.tally(Tally { event, thread, stack, samples: 1, weight: 20_000 });
-            rest.timeline.moments.push(Moment { time_ns: index * 20_000, tally, weight: 20_000 });
+            let aggregate =
+                builder.aggregate(AggregatedSample { event, thread, labels: None, stack, samples: 1, weight: 20_000 });
+            rest.timeline.timed_samples.push(TimedSample { time_ns: index * 20_000, aggregate, weight: 20_000 });
         }
     }
-    let events = [("cpu-clock", Role::CpuTime), ("off-cpu", Role::Elapsed), ("wall", Role::Elapsed)];
+    let events = [("cpu-clock", Role::CpuTime), ("off-cpu", Role::OffCpu), ("wall", Role::Wall)];
     rest.events = events.map(|(name, role)| Event::recorded(name, role)).into();
     (rest.run.tags, rest.run.duration_seconds) = (vec![Tag::parse("a=b").unwrap()], END_NS as f64 / 1e9);
     builder.finish(Profile { health: Some(health()), ..rest })

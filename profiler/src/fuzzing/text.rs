@@ -3,8 +3,9 @@
 use std::sync::LazyLock;
 
 use super::owned;
-use crate::events::{Machine, Mode, Plan, resolve};
-use crate::symbols::demangle;
+use sampler_record::Mode;
+use sampler_sources::events::{Machine, Plan, resolve};
+use sampler_symbolize::symbols::demangle;
 
 pub fn symbol(input: &[u8]) -> bool {
     demangle(input).as_bytes() != input

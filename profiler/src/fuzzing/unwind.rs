@@ -1,13 +1,15 @@
 //! The analysis of code that has no unwind data, and the step from a frame to its caller.
 
 use bytemuck::{Pod, Zeroable, bytes_of};
-use sampler_ebpf::memory::{PAGE_BYTES, PAGE_WORDS};
-use sampler_ebpf::rule::{Kind, RSP, Rule, Saved};
-use sampler_ebpf::unwind::{CodeAddress, Registers, frame_pointer_rule, step, step_within};
+use sampler_record::runtime::JIT_RUNTIMES;
+use sampler_walker::CodeAddress;
+use sampler_walker::cpu::{Kind, RSP, Rule, Saved};
+use sampler_walker::cpu::{Registers, frame_pointer_rule, step, step_within};
+use sampler_walker::memory::{PAGE_BYTES, PAGE_WORDS};
 
 use super::memory::Image;
-use crate::binary::Elf;
-use crate::unwind::{MachineCode, guesses, hotspot, rule_from_entry};
+use sampler_symbolize::binary::Elf;
+use sampler_symbolize::unwind::{MachineCode, guesses, rule_from_entry};
 
 /// The input is the code's address, the offset of the sampled instruction, and the code.
 pub fn analyze(input: &[u8]) -> bool {
@@ -20,8 +22,10 @@ pub fn analyze(input: &[u8]) -> bool {
     code.thunk_target(address);
     code.stub_slot(address);
     code.end_of_straight_run(address);
-    hotspot::resumes_interpreter(code, address);
-    hotspot::method_start(code, address);
+    for frames in JIT_RUNTIMES.iter().filter_map(|runtime| runtime.frames) {
+        frames.is_return_address(code, address);
+        frames.function_start(code, address);
+    }
     let [in_leaf, in_caller] = [false, true].map(|after_call| guesses(code, address, after_call, || Some(start)));
     in_leaf[0].proven || in_caller[0].proven
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::collector::{COROUTINE, Collector, MOST_ENTRIES, Place};
 use super::nesting::{Ended, Name, Open};
-use crate::profile::markers::{Shape, Times};
+use sampler_profile::markers::{Shape, Times};
 
 /// A coroutine's steps before the current one.
 #[derive(Clone, Copy)]

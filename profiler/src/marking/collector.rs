@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 
 use super::awaits::Suspended;
 use super::intervals::Intervals;
-use super::labels::{Labels, Opener, Origin};
 use super::nesting::{Ended, Name, Nesting, Open, Sums};
 use super::record::{Kind, Record, parse_batch};
-use crate::profile::coverage::{Coverage, Stretch};
-use crate::profile::markers::Shape;
+use super::span_history::{Opener, Origin, SpanHistory};
+use sampler_profile::coverage::{Coverage, Stretch};
+use sampler_profile::markers::Shape;
 
 pub(super) const SPAN: &str = "span";
 pub(super) const CALL: &str = "call";
@@ -53,7 +53,7 @@ pub struct Collector {
     /// Since the outermost open region began.
     entries: u64,
     region_changes: u64,
-    pub(super) labels: Labels,
+    pub(super) span_history: SpanHistory,
     /// The time of the main process's latest change to its regions or labels.
     pub(super) last_change_ns: Option<u64>,
     pub(super) main_pid: u32,
@@ -114,7 +114,7 @@ impl Collector {
 
     /// Grows with the memory that is held until the samples of the same time are counted.
     pub fn changes_so_far(&self) -> u64 {
-        self.region_changes + self.labels.changes_so_far
+        self.region_changes + self.span_history.changes_so_far
     }
 
     fn origin(&self, Place { pid, tid, .. }: Place, time_ns: u64) -> Origin {
@@ -158,9 +158,11 @@ impl Collector {
                 self.region_changes += 1;
             }
             Kind::RegionEnds => self.leave_regions(time_ns, Intervals::leave),
-            Kind::ThreadLeftOut | Kind::ThreadTakenIn => self.labels.leave_out(origin, kind == Kind::ThreadLeftOut),
+            Kind::ThreadLeftOut | Kind::ThreadTakenIn => {
+                self.span_history.leave_out(origin, kind == Kind::ThreadLeftOut)
+            }
             Kind::Switch => match <[Vec<u64>; 2]>::deserialize(extra) {
-                Ok([ids, doubtful]) => self.labels.switch(origin, &ids, &doubtful),
+                Ok([ids, doubtful]) => self.span_history.switch(origin, &ids, &doubtful),
                 Err(error) => self.note_fault(error),
             },
             Kind::SpanBegins | Kind::Call | Kind::Resumption if self.open_count >= MOST_ENTRIES => {
@@ -169,11 +171,11 @@ impl Collector {
             Kind::SpanBegins => {
                 let id = extra[0].as_u64().unwrap_or(0);
                 if id == 0 {
-                    self.labels.begin_span(origin, name.clone());
+                    self.span_history.begin_span(origin, name.clone());
                 } else {
                     let function = self.name(extra[1].as_str().unwrap_or_default());
                     let opener = Opener { function, line: extra[2].as_u64().unwrap_or(0) as u32 };
-                    self.labels.begin_task_span(pid, id, name.clone(), opener);
+                    self.span_history.begin_task_span(pid, id, name.clone(), opener);
                 }
                 self.begin(place, true, Open { id, is_new_call: true, ..open(arguments) });
             }
@@ -249,9 +251,9 @@ impl Collector {
         }
         let (origin, mut running) = (self.origin(place, time_ns), ended.times);
         if id != 0 {
-            running = self.labels.end_task_span(origin, id);
+            running = self.span_history.end_task_span(origin, id);
         } else if is_span {
-            self.labels.end_span(origin, name);
+            self.span_history.end_span(origin, name);
         }
         self.sums[usize::from(is_span)].add(&ended, running, ended.times);
         let mut open = Open { arguments: std::mem::take(&mut ended.open.arguments), ..ended.open.clone() };

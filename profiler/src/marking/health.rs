@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::collector::Collector;
-use crate::profile::health::Health;
-use crate::profile::{Profile, Run, merge, recount};
+use sampler_profile::health::Health;
+use sampler_profile::{Profile, Run, merge, recount};
 
 /// The facts and the health of all windows so far.
 #[derive(Clone, Default)]
@@ -14,7 +14,7 @@ pub struct Account {
     pub windows: usize,
     /// By a warning's text without its figures: the first such warning, and how many windows had one.
     warnings: IndexMap<String, (String, usize)>,
-    has_thinned_window: bool,
+    has_subsampled_window: bool,
 }
 
 impl Account {
@@ -33,7 +33,7 @@ impl Account {
             self.warnings.entry(key).or_insert_with(|| (warning.clone(), 0)).1 += 1;
         }
         self.windows += 1;
-        self.has_thinned_window |= window.timeline.overflowed;
+        self.has_subsampled_window |= window.timeline.overflowed;
     }
 
     pub fn run(&self) -> Run {
@@ -54,7 +54,7 @@ impl Account {
                 "no samples fell in a region; profile more work, or raise the frequency",
             ),
             (
-                self.has_thinned_window,
+                self.has_subsampled_window,
                 "the profiler fell behind, so some samples may count for the wrong region or span; lower the frequency",
             ),
             (

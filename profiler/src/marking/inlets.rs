@@ -9,9 +9,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use serde::Deserialize;
 
 use super::Collector;
-use crate::ids::Pid;
-use crate::readiness::is_readable;
-use crate::record::procfs;
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
+use sampler_system::readiness::is_readable;
 
 const LONGEST_LINE_BYTES: usize = 16 << 20;
 /// From one socket at a time, so that a flood of records holds up no samples.

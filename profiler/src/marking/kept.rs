@@ -5,9 +5,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nesting::Name;
 use super::pieces::Piece;
-use crate::profile::markers::SPAN_FILE;
-use crate::profile::thinning::TimelineBuilder;
-use crate::profile::{Builder, Event, Function, Language, LocationCopies, Moment, Profile, Stack, Tally, Thread};
+use sampler_profile::markers::SPAN_FILE;
+use sampler_profile::subsampling::TimelineBuilder;
+use sampler_profile::{
+    AggregatedSample, Builder, Event, Function, Language, LocationCopies, Profile, Stack, Thread, TimedSample,
+};
 
 /// As in one recording, later threads are told apart by name alone.
 const MOST_THREADS_WITH_IDS: usize = 4096;
@@ -50,23 +52,26 @@ impl Kept {
 }
 
 impl Copier<'_> {
-    pub fn add_piece(&mut self, Piece { from_ns, tally, spans, .. }: Piece) {
-        let index = self.add_tally(tally, spans);
-        self.to.timeline.add(tally.event as u8, Moment { time_ns: from_ns, tally: index, weight: tally.weight });
+    pub fn add_piece(&mut self, Piece { from_ns, aggregate, spans, .. }: Piece) {
+        let index = self.add_aggregate(aggregate, spans);
+        self.to
+            .timeline
+            .add(aggregate.event as u8, TimedSample { time_ns: from_ns, aggregate: index, weight: aggregate.weight });
     }
 
     /// Gives its new index, and leaves the timeline alone.
-    pub fn add_tally(&mut self, tally: Tally, spans: Vec<Name>) -> u32 {
+    pub fn add_aggregate(&mut self, aggregate: AggregatedSample, spans: Vec<Name>) -> u32 {
         let Self { from, to, locations, threads, stacks } = self;
-        let stack = *stacks.entry((tally.stack, spans)).or_insert_with_key(|(stack, spans)| {
+        let stack = *stacks.entry((aggregate.stack, spans)).or_insert_with_key(|(stack, spans)| {
             let (stack, builder) = (&from.stacks[*stack as usize], &mut to.builder);
             let mut frames: Vec<_> = spans.iter().map(|name| span_location(name, builder)).collect();
             frames.extend(stack.locations.iter().map(|&index| locations.of(index, builder)));
             builder.stack(Stack { locations: frames, ..*stack })
         });
-        let thread = tally.thread as usize;
+        let thread = aggregate.thread as usize;
         let thread = *threads[thread].get_or_insert_with(|| to.thread(&from.threads[thread]));
-        to.builder.tally(Tally { thread, stack, ..tally })
+        let labels = to.builder.labels(from.label_set(&aggregate));
+        to.builder.aggregate(AggregatedSample { thread, labels, stack, ..aggregate })
     }
 }
 

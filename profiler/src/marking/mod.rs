@@ -10,10 +10,10 @@ mod health;
 mod inlets;
 mod intervals;
 mod kept;
-mod labels;
 mod nesting;
 mod pieces;
 mod record;
+mod span_history;
 mod stored;
 
 pub use collector::Collector;

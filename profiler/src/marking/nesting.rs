@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Map, Value};
 
 use super::awaits::EarlierSteps;
-use crate::profile::markers::Times;
+use sampler_profile::markers::Times;
 
 pub type Name = Rc<str>;
 /// A callee, and its caller or `None` for all of them.

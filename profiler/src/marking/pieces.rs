@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::labels::{Labels, Opener};
 use super::nesting::Name;
-use crate::profile::graph::share;
-use crate::profile::{Moment, Profile, Role, Tally};
+use super::span_history::{Opener, SpanHistory};
+use sampler_profile::graph::share;
+use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
 
 /// A sample, or the part of a wait between two changes of its thread's spans.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub struct Piece {
     /// When a sample was taken, or a wait ended.
     pub until_ns: u64,
     pub is_wait: bool,
-    pub tally: Tally,
+    pub aggregate: AggregatedSample,
     /// Outermost first.
     pub spans: Vec<Name>,
 }
@@ -29,42 +29,45 @@ impl Piece {
 
 /// They add up to the window's tallies, also if its timeline was thinned.
 pub fn pieces_of(window: &Profile) -> Vec<Piece> {
-    let Profile { tallies, timeline, events, run, .. } = window;
+    let Profile { aggregates, timeline, events, run, .. } = window;
     // Wall time has both kinds of moment, each with a twin in an event of its own.
-    let identity = |moment: &Moment| {
-        let Tally { thread, stack, .. } = tallies[moment.tally as usize];
-        (moment.time_ns, moment.weight, thread, stack)
+    let identity = |timed_sample: &TimedSample| {
+        let AggregatedSample { thread, stack, .. } = aggregates[timed_sample.aggregate as usize];
+        (timed_sample.time_ns, timed_sample.weight, thread, stack)
     };
-    let event_of = |moment: &Moment| &events[tallies[moment.tally as usize].event as usize];
-    let waits = timeline.moments.iter().filter(|moment| event_of(moment).is_called("off-cpu"));
+    let event_of = |timed_sample: &TimedSample| &events[aggregates[timed_sample.aggregate as usize].event as usize];
+    let waits = timeline.timed_samples.iter().filter(|timed_sample| event_of(timed_sample).role == Role::OffCpu);
     let waits: FxHashSet<_> = waits.map(identity).collect();
     // By tally: what has not been given to a piece yet, and the number and weight of the moments to come.
-    let mut left: Vec<_> = tallies.iter().map(|&tally| (tally, 0, 0u64)).collect();
-    for moment in &timeline.moments {
-        let (_, count, weight) = &mut left[moment.tally as usize];
-        (*count, *weight) = (*count + 1, weight.saturating_add(moment.weight));
+    let mut left: Vec<_> = aggregates.iter().map(|&aggregate| (aggregate, 0, 0u64)).collect();
+    for timed_sample in &timeline.timed_samples {
+        let (_, count, weight) = &mut left[timed_sample.aggregate as usize];
+        (*count, *weight) = (*count + 1, weight.saturating_add(timed_sample.weight));
     }
-    let piece_of = |moment: &Moment| {
-        let (rest, count, weight) = &mut left[moment.tally as usize];
+    let piece_of = |timed_sample: &TimedSample| {
+        let (rest, count, weight) = &mut left[timed_sample.aggregate as usize];
         // Rounding down gives no sample to the first part of a wait that an earlier window has counted.
-        let tally =
-            Tally { samples: rest.samples / *count, weight: share(rest.weight, moment.weight, *weight), ..*rest };
-        (rest.samples, rest.weight) = (rest.samples - tally.samples, rest.weight - tally.weight);
-        (*count, *weight) = (*count - 1, weight.saturating_sub(moment.weight));
-        let (event, from_ns) = (event_of(moment), run.started_monotonic_ns + moment.time_ns);
-        let is_wait = event.role == Role::Elapsed && waits.contains(&identity(moment));
+        let aggregate = AggregatedSample {
+            samples: rest.samples / *count,
+            weight: share(rest.weight, timed_sample.weight, *weight),
+            ..*rest
+        };
+        (rest.samples, rest.weight) = (rest.samples - aggregate.samples, rest.weight - aggregate.weight);
+        (*count, *weight) = (*count - 1, weight.saturating_sub(timed_sample.weight));
+        let (event, from_ns) = (event_of(timed_sample), run.started_monotonic_ns + timed_sample.time_ns);
+        let is_wait = event.role.is_elapsed() && waits.contains(&identity(timed_sample));
         // A clock's sample was taken at the end of the time that it stands for.
-        let length_ns = if is_wait { tally.weight } else { moment.weight * u64::from(event.is_time()) };
-        Piece { from_ns, until_ns: from_ns + length_ns, is_wait, tally, spans: Vec::new() }
+        let length_ns = if is_wait { aggregate.weight } else { timed_sample.weight * u64::from(event.is_time()) };
+        Piece { from_ns, until_ns: from_ns + length_ns, is_wait, aggregate, spans: Vec::new() }
     };
-    let mut pieces: Vec<_> = timeline.moments.iter().map(piece_of).collect();
+    let mut pieces: Vec<_> = timeline.timed_samples.iter().map(piece_of).collect();
     let middle_ns = run.started_monotonic_ns + (run.duration_seconds * 0.5e9) as u64;
-    let untimed = left.into_iter().map(|left| left.0).filter(|tally| tally.weight > 0);
-    let untimed = untimed.map(|tally| Piece {
+    let untimed = left.into_iter().map(|left| left.0).filter(|aggregate| aggregate.weight > 0);
+    let untimed = untimed.map(|aggregate| Piece {
         from_ns: middle_ns,
         until_ns: middle_ns,
         is_wait: false,
-        tally,
+        aggregate,
         spans: Vec::new(),
     });
     pieces.extend(untimed);
@@ -73,10 +76,15 @@ pub fn pieces_of(window: &Profile) -> Vec<Piece> {
 
 /// Gives their spans to the pieces of the main process, or to those of the others, and drops those
 /// that were left out.
-pub fn labelled(pieces: Vec<Piece>, window: &Profile, labels: &Labels, is_main_process: bool) -> Vec<Piece> {
+pub fn with_spans(
+    pieces: Vec<Piece>,
+    window: &Profile,
+    span_history: &SpanHistory,
+    is_main_process: bool,
+) -> Vec<Piece> {
     let mut parts = Vec::with_capacity(pieces.len());
     for piece in pieces {
-        let history = labels.of(window.threads[piece.tally.thread as usize].tid);
+        let history = span_history.of(window.threads[piece.aggregate.thread as usize].tid);
         let Some(history) = history.filter(|history| history.is_main_process == is_main_process) else {
             parts.push(piece);
             continue;
@@ -85,13 +93,16 @@ pub fn labelled(pieces: Vec<Piece>, window: &Profile, labels: &Labels, is_main_p
         while let Some(mut part) = rest.take() {
             let (state, next_ns) = history.at(part.first_ns());
             if part.is_wait && next_ns < part.until_ns {
-                let samples = if state.is_left_out { part.tally.samples } else { 0 };
-                let tally = Tally { samples, weight: part.until_ns - next_ns, ..part.tally };
-                rest = Some(Piece { from_ns: next_ns, tally, spans: Vec::new(), ..part });
-                (part.until_ns, part.tally.weight) = (next_ns, next_ns - part.from_ns);
+                let samples = if state.is_left_out { part.aggregate.samples } else { 0 };
+                let aggregate = AggregatedSample { samples, weight: part.until_ns - next_ns, ..part.aggregate };
+                rest = Some(Piece { from_ns: next_ns, aggregate, spans: Vec::new(), ..part });
+                (part.until_ns, part.aggregate.weight) = (next_ns, next_ns - part.from_ns);
             }
             if !state.is_left_out {
-                parts.push(Piece { spans: state.spans(|opener| has_opener(window, part.tally.stack, opener)), ..part });
+                parts.push(Piece {
+                    spans: state.spans(|opener| has_opener(window, part.aggregate.stack, opener)),
+                    ..part
+                });
             }
         }
     }

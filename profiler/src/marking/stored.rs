@@ -2,9 +2,9 @@
 
 use super::collector::{CALL, COROUTINE, Collector, Entry, Place, SPAN};
 use super::nesting::{Figures, Name};
-use crate::intern::Interner;
-use crate::profile::Node;
-use crate::profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Times, Track};
+use sampler_profile::Node;
+use sampler_profile::intern::Interner;
+use sampler_profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Times, Track};
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.
@@ -58,7 +58,7 @@ impl Collector {
             tracks: places.iter().map(track).collect(),
             list,
             calls,
-            overflowed: self.overflowed || self.labels.overflowed || self.sums.iter().any(|sums| sums.overflowed),
+            overflowed: self.overflowed || self.span_history.overflowed || self.sums.iter().any(|sums| sums.overflowed),
         };
         // Sums of many decades would make the whole recording unreadable.
         if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }

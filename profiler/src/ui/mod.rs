@@ -3,15 +3,16 @@
 mod progress;
 pub mod top;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{BufWriter, Write, stderr};
 
 pub use progress::Progress;
 
-use crate::format::health;
-use crate::format::table::write_totals;
-use crate::format::text::printable;
-use crate::profile::view::View;
+use sampler_formats::health;
+use sampler_formats::table::write_totals;
+use sampler_formats::text::printable;
+use sampler_profile::view::View;
 
 const TOP_FUNCTIONS: usize = 10;
 const TOP_SHORTFALLS: usize = 3;
@@ -60,9 +61,39 @@ impl Messages {
                 warnings.len() - MOST_WARNINGS
             ));
         }
-        if !view.profile.tallies.is_empty() && view.profile.tallies.iter().all(|tally| view.frames_of(tally).is_none())
-        {
-            self.warn("no sample passes the filters; loosen --focus or --ignore");
+        self.explain_filters(view);
+    }
+
+    /// Warns of labels that the profile lacks, and of filters that leave nothing.
+    pub fn explain_filters(self, view: &View<'_>) {
+        let (profile, options) = (view.profile, view.options);
+        if profile.aggregates.is_empty() {
+            return;
+        }
+        let (keys, wanted) = (profile.label_keys(), options.labels.iter().map(|(key, _)| key));
+        if let Some(key) = wanted.chain(&options.by).find(|key| !keys.contains(key.as_str())) {
+            let remedy = if keys.is_empty() {
+                "it has no labels at all".to_owned()
+            } else {
+                format!("its labels are {}", some_of(keys))
+            };
+            self.warn(format_args!("no sample of the profile has a label called {key}; {remedy}"));
+        } else if let Some((key, value)) = options.labels.iter().find(|&label| {
+            !profile.aggregates.iter().any(|aggregate| profile.has_labels(aggregate, std::slice::from_ref(label)))
+        }) {
+            let values = profile.aggregates.iter().flat_map(|aggregate| profile.label_values(aggregate, key));
+            self.warn(format_args!(
+                "no sample has {key}={value}; the values of {key} are {}",
+                some_of(values.collect())
+            ));
+        } else if profile.aggregates.iter().all(|aggregate| view.frames_of(aggregate).is_none()) {
+            self.warn("no sample passes the filters; loosen --focus or --ignore, or --where");
         }
     }
+}
+
+fn some_of(all: BTreeSet<impl Display>) -> String {
+    const MOST_LISTED: usize = 10;
+    let listed = all.iter().take(MOST_LISTED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if all.len() > MOST_LISTED { format!("{listed} and {} more", all.len() - MOST_LISTED) } else { listed }
 }

@@ -6,10 +6,10 @@ use std::io::ErrorKind;
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 
-use crate::files::Folder;
-use crate::format::Format;
-use crate::profile::Profile;
-use crate::profile::view::{Options, View};
+use sampler_formats::Format;
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
+use sampler_system::files::Folder;
 
 const PREFIX: &str = "window-";
 /// In UTC, so that names still sort when the clocks go back.
@@ -38,7 +38,7 @@ impl Archive {
         let start = Timestamp::from_nanosecond(window.run.started_unix_ns.into())?;
         let (name, everything) = (format!("{PREFIX}{}{}", start.strftime(TIME), self.ending), Options::default());
         let view = View::new(window, &everything);
-        let written = self.folder.enter().and_then(|folder| folder.write(&name, |out| Format::Pprof.write(&view, out)));
+        let written = self.folder.enter().and_then(|folder| folder.write(&name, |out| Format::PPROF.write(&view, out)));
         written.map(|()| name).map_err(|error| {
             anyhow!(
                 "cannot write a window to {self}: {error}; recording goes on, but windows are lost until that is mended"

@@ -13,10 +13,10 @@ pub use self::archive::Archive;
 use self::push::Pusher;
 use self::summary::Summary;
 use self::warnings::Warnings;
-use crate::format::text::counted;
-use crate::profile::Profile;
-use crate::profile::view::{Options, View};
 use crate::ui::Messages;
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
 
 pub struct Windows {
     archive: Option<Archive>,
@@ -55,6 +55,8 @@ impl Windows {
     /// Gives the totals. It fails if a window is missing from the folder, or will never reach the server.
     pub fn close(self) -> Result<()> {
         let Self { archive, pusher, options, summary, messages, count, unwritten, .. } = self;
+        // The summary has applied these to each window.
+        let options = Options { labels: Vec::new(), by: Vec::new(), ..options };
         summary.into_profile().iter().for_each(|whole| messages.summary(&View::new(whole, &options)));
         if let Some(archive) = &archive {
             messages.status(format_args!("Wrote {} to {archive}", counted(count - unwritten, "window")));

@@ -5,8 +5,8 @@
 
 use std::cmp::Reverse;
 
-use crate::profile::view::Options;
-use crate::profile::{Builder, Function, LocationCopies, Profile, Stack, Tally, Thread, merge};
+use sampler_profile::view::Options;
+use sampler_profile::{AggregatedSample, Builder, Function, Language, LocationCopies, Profile, Stack, Thread, merge};
 
 /// Each may bring dozens of functions of its own, where programs come and go.
 const MOST_WHOLE_STACKS: usize = 4000;
@@ -15,8 +15,7 @@ const RARE: &str = "[rare stacks]";
 
 pub struct Summary {
     whole: Option<Profile>,
-    /// Whether the view tells a function's lines or addresses apart.
-    needs_places: bool,
+    options: Options,
     /// The warnings of idleness that every window so far has had.
     idleness: Option<Vec<String>>,
 }
@@ -28,7 +27,7 @@ pub fn tells_of_idleness(warning: &str) -> bool {
 
 impl Summary {
     pub fn new(options: &Options) -> Self {
-        Self { whole: None, needs_places: options.lines || options.addresses, idleness: None }
+        Self { whole: None, options: options.clone(), idleness: None }
     }
 
     pub fn add(&mut self, mut window: Profile) {
@@ -38,8 +37,13 @@ impl Summary {
         idleness.retain(|old| tells_of_idleness(old) && warnings.iter().any(|new| is_alike(old, new)));
 
         (window.timeline, window.run.sources) = Default::default();
+        // Labels are dropped to bound the memory, so what depends on them is done first.
+        window.add_label_frames(&self.options.by);
+        let passing = window.aggregates.iter().filter(|aggregate| window.has_labels(aggregate, &self.options.labels));
+        window.aggregates = passing.map(|aggregate| AggregatedSample { labels: None, ..*aggregate }).collect();
+        window.label_sets.clear();
         window.threads.fill(Thread::default());
-        if !self.needs_places {
+        if !(self.options.lines || self.options.addresses) {
             for location in &mut window.locations {
                 location.address = 0;
                 location.lines.iter_mut().for_each(|line| line.number = 0);
@@ -72,22 +76,28 @@ fn bounded(mut profile: Profile) -> Profile {
 /// All but the `most` heaviest stacks keep `frames_left` frames. What only they used is freed.
 fn shortened(profile: Profile, most: usize, frames_left: usize) -> Profile {
     let mut weights: Vec<_> = (0..profile.stacks.len()).map(|stack| (0u64, stack)).collect();
-    profile.tallies.iter().for_each(|tally| weights[tally.stack as usize].0 += tally.weight / 2);
+    profile.aggregates.iter().for_each(|aggregate| weights[aggregate.stack as usize].0 += aggregate.weight / 2);
     weights.sort_unstable_by_key(|&entry| Reverse(entry));
 
+    let is_label = |location: u32| {
+        let mut lines = profile.locations[location as usize].lines.iter();
+        lines.any(|line| profile.functions[line.function as usize].language == Language::Label)
+    };
     let mut builder = Builder::default();
     let rare = builder.frame(Function { name: RARE.to_owned(), ..Function::default() });
     let (mut copies, mut stacks) = (LocationCopies::new(&profile), vec![0; profile.stacks.len()]);
     for (rank, &(_, index)) in weights.iter().enumerate() {
         let stack = &profile.stacks[index];
-        let cut = if rank < most { 0 } else { stack.locations.len().saturating_sub(frames_left) };
-        let kept = stack.locations[cut..].iter().map(|&old| copies.of(old, &mut builder));
-        let locations = (cut > 0).then_some(rare).into_iter().chain(kept).collect();
+        let labels = stack.locations.iter().take_while(|&&location| is_label(location)).count();
+        let cut = if rank < most { 0 } else { stack.locations.len().saturating_sub(frames_left) }.max(labels);
+        let kept = stack.locations[..labels].iter().chain(&stack.locations[cut..]);
+        let mut locations: Vec<_> = kept.map(|&old| copies.of(old, &mut builder)).collect();
+        locations.splice(labels..labels, (cut > labels).then_some(rare));
         stacks[index] = builder.stack(Stack { locations, ..*stack });
     }
     let thread = builder.thread(Thread::default());
-    for tally in &profile.tallies {
-        builder.tally(Tally { thread, stack: stacks[tally.stack as usize], ..*tally });
+    for aggregate in &profile.aggregates {
+        builder.aggregate(AggregatedSample { thread, stack: stacks[aggregate.stack as usize], ..*aggregate });
     }
     builder.finish(profile)
 }
@@ -95,8 +105,8 @@ fn shortened(profile: Profile, most: usize, frames_left: usize) -> Profile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::health::Health;
-    use crate::profile::{Event, Role};
+    use sampler_profile::health::Health;
+    use sampler_profile::{Event, Role};
 
     /// One heavy stack, and many of functions that no other window has.
     fn window(number: usize) -> Profile {
@@ -107,7 +117,14 @@ mod tests {
             let locations =
                 ["main".to_owned(), name].map(|name| builder.frame(Function { name, ..Function::default() }));
             let stack = builder.stack(Stack { locations: locations.into(), ..Stack::default() });
-            builder.tally(Tally { event: 0, thread, stack, samples, weight: 10 * samples });
+            builder.aggregate(AggregatedSample {
+                event: 0,
+                thread,
+                labels: None,
+                stack,
+                samples,
+                weight: 10 * samples,
+            });
         }
         let events = vec![Event::recorded("cpu-clock", Role::CpuTime)];
         builder.finish(Profile { events, health: Some(Health::default()), ..Profile::default() })
@@ -119,8 +136,11 @@ mod tests {
         (0..4).for_each(|number| summary.add(window(number)));
         let whole = summary.into_profile().unwrap();
         assert!(whole.functions.len().max(whole.stacks.len()) <= 2 * MOST_WHOLE_STACKS + 3);
-        assert_eq!(whole.tallies.iter().map(|tally| tally.samples).sum::<u64>(), 4 * (MOST_WHOLE_STACKS as u64 + 1000));
-        let hot = whole.tallies.iter().find(|tally| tally.samples == 4000).unwrap();
+        assert_eq!(
+            whole.aggregates.iter().map(|aggregate| aggregate.samples).sum::<u64>(),
+            4 * (MOST_WHOLE_STACKS as u64 + 1000)
+        );
+        let hot = whole.aggregates.iter().find(|aggregate| aggregate.samples == 4000).unwrap();
         let name = |&at: &u32| whole.functions[whole.locations[at as usize].lines[0].function as usize].name.as_str();
         assert_eq!(whole.stacks[hot.stack as usize].locations.iter().map(name).collect::<Vec<_>>(), ["main", "hot"]);
     }

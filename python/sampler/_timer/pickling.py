@@ -1,4 +1,8 @@
-"""Pickles a statement's globals for a process that has another `__main__`."""
+"""Pickles a statement's globals for a process that has another `__main__`.
+
+cloudpickle does this too, but the package is installed beside running services, and so has no
+dependencies.
+"""
 
 from __future__ import annotations
 

@@ -37,7 +37,8 @@ fn report(scratch: &Scratch, arguments: &[&str]) -> String {
 
 /// Each row's build id and total.
 fn builds_of_work(scratch: &Scratch, recordings: &[&str]) -> Vec<(String, u64)> {
-    let totals: Value = serde_json::from_str(&report(scratch, &[recordings, &["--format", "json"]].concat())).unwrap();
+    let totals: Value =
+        serde_json::from_str(&report(scratch, &[recordings, &["--format", "totals.json"]].concat())).unwrap();
     let rows = totals["functions"].as_array().unwrap().iter().filter(|row| row["name"] == "work");
     rows.map(|row| (row["build_id"].as_str().unwrap().to_owned(), row["total"].as_u64().unwrap())).collect()
 }

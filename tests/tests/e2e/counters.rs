@@ -40,7 +40,10 @@ fn faults_at_a_fixed_period(scratch: &Scratch) {
     assert_known_faults(&recording.totals);
     let run = &recording.totals.run;
     assert_eq!((&*run.event, &*run.unit), ("page-faults", "samples"));
-    assert!(run.total.abs_diff(80_000 / 97) < 40 && run.health.expected.unwrap().abs_diff(run.total) < 40, "{run:#?}");
+    // The period varies by up to 15%, and so brief a run has only two or three. The weights make up for that.
+    assert!((run.total as f64 * 97.0 / 80_000.0 - 1.0).abs() < 0.15, "{run:#?}");
+    let faults: u64 = recording.totals.functions.iter().map(|function| function.events["page-faults"].own).sum();
+    assert!(faults.abs_diff(80_000) < 40 * 97 && run.health.expected.unwrap().abs_diff(run.total) < 40, "{run:#?}");
 }
 
 /// Each burst starts with short periods, so counting samples and not weights would favour the first.

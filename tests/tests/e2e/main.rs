@@ -26,6 +26,7 @@ mod hostile_names;
 mod html;
 mod install;
 mod jit;
+mod labels;
 mod languages;
 mod leaks;
 mod linkers;
@@ -82,6 +83,7 @@ fn main() -> ExitCode {
         ("html", html::tests()),
         ("install", install::tests()),
         ("jit", jit::tests()),
+        ("labels", labels::tests()),
         ("languages", languages::tests()),
         ("leaks", leaks::tests()),
         ("linkers", linkers::tests()),

@@ -53,7 +53,7 @@ fn each_link_leads_to_a_page_and_heading(_: &Scratch) {
 }
 
 fn each_source_file_that_is_named_exists(_: &Scratch) {
-    let folders = ["profiler/src", "profiler-ebpf/src", "tests/src", "tests/tests", "xtask/src"];
+    let folders = ["crates", "profiler/src", "profiler-ebpf/src", "tests/src", "tests/tests", "xtask/src"];
     let sources = folders.map(|folder| files_below(&tools::checkout().join(folder))).concat();
     let mut named = in_all_pages(r"`(?:ebpf:)?([a-z_/0-9-]+\.rs)`");
     named.retain(|(_, name)| !sources.iter().any(|path| path.ends_with(name)));

@@ -30,13 +30,13 @@ fn version_1_opens_whole(scratch: &Scratch) {
     stacks.assert_share("in the span", 90.0..=100.0, |stack| {
         stack.root() == "load (<span>)" && stack.has("spin (app.py)")
     });
-    let totals = report(scratch, &["--format", "json"]);
+    let totals = report(scratch, &["--format", "totals.json"]);
     assert_eq!(serde_json::from_str::<Value>(&totals).unwrap()["run"]["environment"], json!({"STAGE": "test"}));
     assert_eq!(named(&totals, "functions", "fibonacci")[0]["calls"], 9);
-    let load = &named(&report(scratch, &["--traced", "--format", "json"]), "functions", "load")[0];
+    let load = &named(&report(scratch, &["--traced", "--format", "totals.json"]), "functions", "load")[0];
     assert!(load["calls"] == 2 && load["total"].as_u64() > Some(200_000), "{load}");
 
-    let trace = report(scratch, &["--format", "trace"]);
+    let trace = report(scratch, &["--format", "trace.json"]);
     let arguments =
         |name| -> Vec<_> { named(&trace, "traceEvents", name).iter().map(|event| event["args"].clone()).collect() };
     assert_eq!(arguments("load"), [json!({"shard": 0}), json!({"shard": 1})]);
@@ -49,7 +49,7 @@ fn version_1_opens_whole(scratch: &Scratch) {
 fn regions_and_awaits_open_whole(scratch: &Scratch) {
     let recording = fixture("version-1-regions.pb.gz");
     let totals = |more: &[&str]| {
-        run(sampler(scratch).args(["report", &recording, "--format", "json"]).args(more)).expect_status(0).stdout
+        run(sampler(scratch).args(["report", &recording, "--format", "totals.json"]).args(more)).expect_status(0).stdout
     };
     let facts = |text: &str| serde_json::from_str::<Value>(text).unwrap()["run"].clone();
     let is_in = |value: &Value, range: std::ops::Range<f64>| range.contains(&value.as_f64().unwrap());
@@ -63,7 +63,7 @@ fn regions_and_awaits_open_whole(scratch: &Scratch) {
     }
 
     // One that did not store its sampled time counts with all of its duration.
-    let older = facts(&report(scratch, &["--format", "json"]));
+    let older = facts(&report(scratch, &["--format", "totals.json"]));
     let merged = facts(&totals(&[&fixture("version-1-markers.pb.gz")]));
     let sum = run["sampled_seconds"].as_f64().unwrap() + older["duration_seconds"].as_f64().unwrap();
     assert!(
@@ -75,10 +75,10 @@ fn regions_and_awaits_open_whole(scratch: &Scratch) {
 fn merging_adds_calls_and_lays_markers_end_to_end(scratch: &Scratch) {
     let again = fixture("version-1-markers.pb.gz");
     for view in [&[][..], &["--traced"]] {
-        let totals = report(scratch, &[&[&*again, "--format", "json"], view].concat());
+        let totals = report(scratch, &[&[&*again, "--format", "totals.json"], view].concat());
         assert_eq!(named(&totals, "functions", "fibonacci")[0]["calls"], 18);
     }
-    let spans = named(&report(scratch, &[&again, "--format", "trace"]), "traceEvents", "load");
+    let spans = named(&report(scratch, &[&again, "--format", "trace.json"]), "traceEvents", "load");
     let ends = |span: &Value| {
         span["ts"].as_u64().zip(span["dur"].as_u64()).map(|(start, length)| (start, start + length)).unwrap()
     };

@@ -39,7 +39,7 @@ fn report(scratch: &Scratch, arguments: &[&str]) -> String {
 
 /// Another program's profile has no health report, which `Totals` would insist on.
 fn foreign_totals(scratch: &Scratch, file: &str) -> (serde_json::Value, Vec<Function>) {
-    let mut totals = json(&report(scratch, &[file, "--format", "json"]));
+    let mut totals = json(&report(scratch, &[file, "--format", "totals.json"]));
     (totals["run"].take(), serde_json::from_value(totals["functions"].take()).unwrap())
 }
 
@@ -182,14 +182,14 @@ fn version_1_opens_whole(scratch: &Scratch) {
         report(scratch, &[&recording, "--show", event, "--frames", "all", "--lines", "--threads", "-o", "-"])
     });
     assert_eq!(stacks.concat(), read_text(fixture("version-1.folded")));
-    let run = &json(&report(scratch, &[&recording, "--format", "json"]))["run"];
+    let run = &json(&report(scratch, &[&recording, "--format", "totals.json"]))["run"];
     assert_holds(run, &json(&read_text(fixture("version-1.json"))));
 
     let text = report(scratch, &[&recording]);
     for fact in ["example-host", "--tag release=1", "AMD EPYC", "2026-12-25"] {
         assert!(text.contains(fact), "no {fact} in {text:.2000}");
     }
-    let trace = json(&report(scratch, &[&recording, "--format", "trace"]));
+    let trace = json(&report(scratch, &[&recording, "--format", "trace.json"]));
     assert_eq!(trace["otherData"]["layout"], "timeline");
 }
 
@@ -207,7 +207,7 @@ fn a_report_writes_only_what_passes_its_filters(scratch: &Scratch) {
     report(scratch, &[&[&recording, "-o", "part.pb.gz"][..], &filters].concat());
     // In nanoseconds, since whole microseconds are rounded differently in a part and in the whole.
     let weights = |arguments: &[&str]| -> BTreeMap<_, _> {
-        let totals = Totals::parse(&report(scratch, &[arguments, &["--format", "json"]].concat()));
+        let totals = Totals::parse(&report(scratch, &[arguments, &["--format", "totals.json"]].concat()));
         let functions = totals.functions.into_iter();
         functions.map(|row| ((row.name, row.file), (row.events["wall"].own, row.events["wall"].total))).collect()
     };

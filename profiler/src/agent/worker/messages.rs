@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Limits;
 use crate::agent::peer::Peer;
-use crate::agent::protocol::{Ending, Order, Refusal};
+use crate::agent::protocol::{Ending, Refusal, StartRequest};
 
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
-    pub order: Order,
+    pub start_request: StartRequest,
     pub peer: Peer,
     pub targets: Vec<u32>,
     pub duration: Duration,

@@ -3,6 +3,8 @@
 mod messages;
 mod outbox;
 
+use sampler_sources::RecordOptions;
+use sampler_sources::events::Plan;
 use std::io::{BufReader, stdin};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -16,11 +18,12 @@ pub(super) use self::messages::{Assignment, Command, Report};
 use self::outbox::Outbox;
 use super::protocol::{Code, Ending};
 use super::wire;
-use crate::handle::Handle;
-use crate::ids::Pid;
-use crate::namer::{Namer, SharedNames};
-use crate::readiness::is_readable;
-use crate::record::{Recorder, Settings, Target};
+use sampler_record::Recorder;
+use sampler_record::symbolizing::{SharedSymbolizer, SymbolizerThread};
+use sampler_sources::Target;
+use sampler_system::ids::Pid;
+use sampler_system::pidfd::Pidfd;
+use sampler_system::readiness::is_readable;
 
 /// The option of `sampler agent` that makes it a worker.
 pub const OPTION: &str = "worker";
@@ -45,15 +48,16 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn settings_of(Assignment { order, peer, targets, limits, .. }: &Assignment) -> Result<Settings> {
+fn options_of(Assignment { start_request, peer, targets, limits, .. }: &Assignment) -> Result<(RecordOptions, Plan)> {
     let (caller, pids) = (Pid(peer.pid), targets.iter().copied().map(Pid).collect::<Vec<_>>());
     let left_out = if pids.contains(&caller) { Vec::new() } else { vec![caller] };
-    let target = if order.launch { Target::Command(caller) } else { Target::Processes(pids) };
-    let settings = order.settings(target).map_err(|error| Code::Malformed.because(error))?;
+    let target = if start_request.launch { Target::Command(caller) } else { Target::Processes(pids) };
+    let options = start_request.options(target).map_err(|error| Code::Malformed.because(error))?;
+    let plan = options.plan().map_err(|error| Code::Malformed.because(error))?;
     if !peer.is_privileged {
-        settings.plan.samplings.iter().try_for_each(|sampling| limits.check_rate(sampling))?;
+        plan.samplings.iter().try_for_each(|sampling| limits.check_rate(sampling))?;
     }
-    Ok(Settings { owner: (!peer.is_privileged).then(|| peer.owner.clone()), left_out, ..settings })
+    Ok((RecordOptions { owner: (!peer.is_privileged).then(|| peer.owner.clone()), left_out, ..options }, plan))
 }
 
 fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &Arc<Outbox>) -> Result<()> {
@@ -63,16 +67,16 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
             .context("the agent cannot take your rights to files; give it CAP_SETUID and CAP_SETGID")?;
     }
     let pids: Vec<_> = assignment.targets.iter().copied().map(Pid).collect();
-    let mut living: Vec<_> = pids.iter().filter_map(|&pid| Handle::open(pid).ok()).collect();
-    let settings = settings_of(&assignment)?;
-    let names = SharedNames::new(assignment.debug_dirs);
-    let namer = Namer::start(SNAPSHOTS_IN_HAND, outbox.clone(), |outbox, profile| {
+    let mut living: Vec<_> = pids.iter().filter_map(|&pid| Pidfd::open(pid).ok()).collect();
+    let (options, plan) = options_of(&assignment)?;
+    let names = SharedSymbolizer::new(assignment.debug_dirs);
+    let symbolizer = SymbolizerThread::start(SNAPSHOTS_IN_HAND, outbox.clone(), |outbox, profile| {
         let _ = outbox.send_profile(profile, false).or_else(|error| outbox.send_failure(error));
     })?;
     let _ = setpriority_process(None, RECORDING_NICE);
-    let mut recorder = Recorder::start(settings)?;
+    let mut recorder = sampler_sources::start(&options, plan)?;
     let deadline = Instant::now() + assignment.duration;
-    outbox.send(&Report::Started { notes: recorder.notes().to_vec() }, &[])?;
+    outbox.send(&Report::Started { notes: recorder.notes.clone() }, &[])?;
 
     let (started, mut next_progress) = (Instant::now(), Instant::now());
     let progress = |recorder: &Recorder| Report::Progress {
@@ -85,7 +89,7 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
         match (living.is_empty(), left.is_zero()) {
             (true, _) => break (Ending::TargetEnded, None),
             (_, true) => {
-                let by_default = assignment.order.max_duration.is_none();
+                let by_default = assignment.start_request.max_duration.is_none();
                 break (Ending::MaxDuration, by_default.then_some("it reached the agent's default duration"));
             }
             _ => {}
@@ -110,7 +114,10 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
             Command::Resume => recorder.resume()?,
             Command::Read | Command::Cut => {
                 let snapshot = if command == Command::Cut { recorder.cut() } else { recorder.snapshot() }?;
-                ensure!(namer.offer(|| Ok(Some(names.pending(snapshot))))?, "too many requests; please report this");
+                ensure!(
+                    symbolizer.offer(|| Ok(Some(names.pending(snapshot))))?,
+                    "too many requests; please report this"
+                );
                 continue;
             }
         }
@@ -119,7 +126,7 @@ fn record(assignment: Assignment, mut commands: BufReader<UnixStream>, outbox: &
     recorder.end();
     outbox.send(&progress(&recorder), &[])?;
     outbox.send(&Report::Ended(ending), &[])?;
-    namer.finish()?;
+    symbolizer.finish()?;
     let _ = setpriority_process(None, 0);
     let mut profile = recorder.finish(&mut names.lock())?;
     cut_short_by.into_iter().for_each(|cause| profile.mark_cut_short(cause));

@@ -9,9 +9,9 @@ use super::Report;
 use crate::agent::namespace::InnerIds;
 use crate::agent::protocol::Code;
 use crate::agent::{limits, wire};
-use crate::format::recording_bytes;
-use crate::ids::Pid;
-use crate::profile::Profile;
+use sampler_formats::recording_bytes;
+use sampler_profile::Profile;
+use sampler_system::ids::Pid;
 
 pub struct Outbox {
     agent: Mutex<UnixStream>,

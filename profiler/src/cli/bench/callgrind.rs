@@ -11,9 +11,9 @@ use super::runner::Runner;
 use super::side::{SHELL, Side};
 use crate::cli::Failure;
 use crate::cli::command::Launch;
-use crate::files::Caller;
-use crate::format::read::read_file;
-use crate::profile::{Profile, Run, merge};
+use sampler_formats::read::read_file;
+use sampler_profile::{Profile, Run, merge};
+use sampler_system::files::Caller;
 
 const OPTIONS: [&str; 8] = [
     "--tool=callgrind",

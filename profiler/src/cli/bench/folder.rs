@@ -11,10 +11,10 @@ use anyhow::anyhow;
 use super::side::Side;
 use crate::cli::Failure;
 use crate::cli::fresh_names::fresh_folder;
-use crate::files::{Caller, Destination};
-use crate::format::Format;
-use crate::profile::Profile;
-use crate::profile::view::{Options, View};
+use sampler_formats::Format;
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
+use sampler_system::files::{Caller, Destination};
 
 const ENDING: &str = ".pb.gz";
 
@@ -72,7 +72,7 @@ impl Folder {
             if path.symlink_metadata().is_ok() {
                 return Err(io::Error::other("something else has made it meanwhile"));
             }
-            Destination::open(&path, None)?.write(|out| Format::Pprof.write(&view, out))
+            Destination::open(&path, None)?.write(|out| Format::PPROF.write(&view, out))
         })
         .map_err(|error| cannot_write(&path, &error))?;
         Ok(path)

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::getsid;
 
-use crate::ids::Pid;
-use crate::record::procfs::{self, Status};
+use sampler_system::ids::Pid;
+use sampler_system::procfs::{self, Status};
 
 const TAIL_BYTES: usize = 16 << 10;
 /// For what is about to end by itself, such as a `tee` that the command wrote to.

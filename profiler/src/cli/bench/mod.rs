@@ -9,6 +9,7 @@ mod runner;
 mod side;
 mod spread;
 
+use sampler_sources::events::Rate;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,10 +26,10 @@ use super::print::print;
 use super::session::Session;
 use super::setup::check_as_root;
 use super::{Failure, diff, setup};
-use crate::files::Caller;
-use crate::format::text::printable;
-use crate::profile::{Event, Role};
 use crate::ui::Messages;
+use sampler_formats::text::printable;
+use sampler_profile::{Event, Role};
+use sampler_system::files::Caller;
 
 /// Runs are short, so they need more samples a second than a recording does.
 const DEFAULT_HZ: f64 = 999.0;
@@ -152,7 +153,7 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         arguments.comparison.check(&[Event::recorded("Ir", Role::Instructions)])?;
         return Callgrind::find().map(Some);
     }
-    arguments.method.sampling.default_frequency = Some(DEFAULT_HZ);
+    arguments.method.sampling.default_frequency = Some(Rate::at_frequency(DEFAULT_HZ)?);
     let setup = arguments.method.prepare(String::new())?;
     arguments.comparison.check(&setup.events())?;
     Session::check_access(&setup).map_err(|error| {

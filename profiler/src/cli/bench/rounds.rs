@@ -1,5 +1,7 @@
 //! Makes the runs, in rounds in which each command has one.
 
+use sampler_sources::Target;
+use sampler_system::ids::Pid;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -10,9 +12,9 @@ use super::runner::Runner;
 use super::side::Side;
 use crate::cli::Failure;
 use crate::cli::inputs::Selection;
-use crate::compare::Comparison;
-use crate::events::Mode;
 use crate::ui::Messages;
+use sampler_profile::compare::Comparison;
+use sampler_record::Mode;
 
 const MOST_ROUNDS_FOR_WAITS: u32 = 3;
 
@@ -50,7 +52,7 @@ impl Rounds<'_> {
             comparison = Some(options.compare_files([&base.files, &new.files], &selection, looks.len() as u32 - 1)?);
         }
         if let Some(comparison) = comparison.as_mut().filter(|comparison| comparison.waits_more)
-            && self.arguments.method.order(String::new()).mode == Mode::Cpu
+            && self.arguments.method.sampling.mode == Mode::Cpu
         {
             messages.status("The added time is no CPU time, so recording the waits");
             comparison.waits = self.compare_waits(made.min(MOST_ROUNDS_FOR_WAITS)).map(Box::new);
@@ -75,7 +77,12 @@ impl Rounds<'_> {
             let side = &mut self.sides[side];
             let (title, description) = (side.title("run", number, planned), side.description.clone());
             let profile = match &self.callgrind {
-                Some(callgrind) => callgrind.count(runner, side, method.order(description).facts()?, &title)?,
+                Some(callgrind) => callgrind.count(
+                    runner,
+                    side,
+                    method.options(Target::Command(Pid::own()), description).facts(),
+                    &title,
+                )?,
                 None => runner.record(side, method.prepare(description)?, &title)?,
             };
             profile.warnings().iter().for_each(|warning| runner.warn_once(warning));

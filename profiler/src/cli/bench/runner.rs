@@ -17,12 +17,12 @@ use crate::cli::record::record_until_stopped;
 use crate::cli::session::Session;
 use crate::cli::setup::{Setup, raise_descriptor_limit};
 use crate::cli::watch::Watch;
-use crate::files::Caller;
-use crate::ids::Pid;
-use crate::profile::filtered::of_threads;
-use crate::profile::{Profile, Thread};
-use crate::readiness::wait_for_any;
 use crate::ui::{Messages, Progress};
+use sampler_profile::filtered::of_threads;
+use sampler_profile::{Profile, Thread};
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::readiness::wait_for_any;
 
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -135,8 +135,12 @@ impl Runner {
 }
 
 /// The shell only waits for the command, which would count twice in wall mode. A command of builtins has nothing else.
+/// Its children are still the shell until their exec, after which they have another name.
 fn without_shell(profile: Profile, pid: Pid) -> Profile {
-    let is_commands = |thread: &Thread| thread.pid != pid.0 || thread.process_name != "sh";
+    let is_named_as_shell = |thread: &Thread| thread.process_name == "sh";
+    let programs = profile.threads.iter().filter(|thread| !is_named_as_shell(thread)).map(|thread| thread.pid);
+    let shells: HashSet<_> = programs.chain([pid.0]).collect();
+    let is_commands = |thread: &Thread| !is_named_as_shell(thread) || !shells.contains(&thread.pid);
     if profile.threads.iter().any(is_commands) { of_threads(&profile, is_commands) } else { profile }
 }
 

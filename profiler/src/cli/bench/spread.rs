@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::format::text::counted;
-use crate::profile::Profile;
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
 
 #[derive(Default)]
 pub struct Spread {
@@ -39,7 +39,8 @@ impl Spread {
         let figures = if profile.health.is_some() {
             vec![(Measure::Elapsed, profile.run.duration_seconds), (Measure::Cpu, profile.run.cpu_seconds)]
         } else {
-            let counts = profile.tallies.iter().filter(|tally| tally.event == 0).map(|tally| tally.weight);
+            let counts =
+                profile.aggregates.iter().filter(|aggregate| aggregate.event == 0).map(|aggregate| aggregate.weight);
             vec![(Measure::Instructions, counts.sum::<u64>() as f64)]
         };
         if self.measures.is_empty() {

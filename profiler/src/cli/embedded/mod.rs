@@ -23,14 +23,15 @@ use self::windows::Windows;
 use super::session::Session;
 use super::setup::{Method, Setup, raise_descriptor_limit};
 use super::{Failure, outputs, values, view};
-use crate::agent::protocol::Order;
 use crate::agent::{describe_process, id_from_clock, wire};
 use crate::command_line::without_arguments;
-use crate::format::recording_bytes;
-use crate::ids::Pid;
 use crate::marking::{Collector, Command, Inlets};
-use crate::profile::Profile;
-use crate::record::{Target, procfs};
+use sampler_formats::recording_bytes;
+use sampler_profile::Profile;
+use sampler_sources::RecordOptions;
+use sampler_sources::Target;
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -68,12 +69,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let words = std::fs::read(procfs::path_of(pid).join("cmdline")).unwrap_or_default();
     let words = String::from_utf8_lossy(&words[..words.len().min(4096)]).into_owned();
     let words: Vec<_> = words.split_terminator('\0').map(str::to_owned).collect();
-    let order = Order {
-        no_clients: true,
+    let options = RecordOptions {
+        leaves_out_clients: true,
         command_line: if arguments.method.keep_arguments { words } else { without_arguments(&words) },
-        ..arguments.method.order(describe_process(pid.0, pid))
+        ..arguments.method.options(Target::Processes(vec![pid]), describe_process(pid.0, pid))
     };
-    let setup = Setup::new(order, Target::Processes(vec![pid]), &[])?;
+    let setup = Setup::new(options, &[])?;
     arguments.outputs.named()?;
     view::check_shown(&arguments.view.clone().into_options()?, &setup.events())?;
     if !arguments.check {

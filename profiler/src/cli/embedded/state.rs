@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::windows::Windows;
 use crate::cli::session::Session;
 use crate::marking::{Collector, Inlets};
-use crate::profile::Profile;
-use crate::readiness::{is_readable, wait_for_any};
-use crate::record::now_ns;
+use sampler_profile::Profile;
+use sampler_system::clock::now_ns;
+use sampler_system::readiness::{is_readable, wait_for_any};
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 

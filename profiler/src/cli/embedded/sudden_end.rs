@@ -11,13 +11,13 @@ use anyhow::{Context, Result};
 
 use crate::cli::Failure;
 use crate::cli::outputs::Outputs;
-use crate::files::Caller;
-use crate::handle::Handle;
-use crate::ids::Pid;
-use crate::profile::Profile;
-use crate::profile::view::View;
-use crate::readiness::wait_for_any;
 use crate::ui::Messages;
+use sampler_profile::Profile;
+use sampler_profile::Split;
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::pidfd::Pidfd;
+use sampler_system::readiness::wait_for_any;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -38,7 +38,7 @@ impl Arguments {
 
 /// Ends the stream when the process ends. A forked child may hold the other end open.
 pub fn hang_up_with(pid: Pid, stream: UnixStream) -> Result<()> {
-    let handle = Handle::open(pid).with_context(|| format!("cannot watch pid {pid}"))?;
+    let handle = Pidfd::open(pid).with_context(|| format!("cannot watch pid {pid}"))?;
     let watch = move || {
         while wait_for_any([handle.as_fd()], None).is_ok() && !handle.has_ended() {}
         stream.shutdown(Shutdown::Both)
@@ -51,7 +51,8 @@ pub fn write_outputs(profile: &Profile, arguments: &super::Arguments) -> Result<
     // The package gives its own standard error as this program's standard output.
     let _ = nix::unistd::dup2_stderr(stdout());
     let (wanted, options) = (arguments.outputs.named()?, arguments.view.clone().into_options()?);
-    let (view, messages) = (View::new(profile, &options), Messages { quiet: false });
+    let split = Split::new(profile, &options);
+    let (view, messages) = (split.view(&options), Messages { quiet: false });
     Messages { quiet: !wanted.is_empty() }.summary(&view);
     let outputs = Outputs::open(wanted, Caller::from_environment().as_ref());
     let written = outputs.and_then(|outputs| outputs.keeping_everything().write(&view, messages));

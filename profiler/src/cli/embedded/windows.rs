@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::cli::session::Session;
 use crate::marking::{Collector, RegionProfile};
-use crate::namer::Namer;
-use crate::profile::{Event, Profile};
+use sampler_profile::{Event, Profile};
+use sampler_record::symbolizing::SymbolizerThread;
 
 /// A quarter of what a timeline holds, since the agent tells its count late.
 const SAMPLES_IN_A_WINDOW: u64 = 1 << 16;
@@ -21,9 +21,9 @@ const MOST_WAITING: usize = 8;
 const RECORD_LAG: Duration = Duration::from_millis(250);
 
 pub struct Windows {
-    namer: Namer<Sender<Profile>>,
-    from_namer: Receiver<Profile>,
-    being_named: usize,
+    symbolizer: SymbolizerThread<Sender<Profile>>,
+    from_symbolizer: Receiver<Profile>,
+    being_symbolized: usize,
     /// Each with the time of its arrival.
     named: VecDeque<(Instant, Profile)>,
     /// The samples, and the changes, at the last cut.
@@ -34,11 +34,18 @@ pub struct Windows {
 impl Windows {
     /// Call it before the session starts, whose priority its thread would inherit.
     pub fn new(events: Vec<Event>) -> Result<Self> {
-        let (sender, from_namer) = channel();
+        let (sender, from_symbolizer) = channel();
         // The namer makes room only after it has sent a window.
-        let namer = Namer::start(MOST_WAITING + 1, sender, |sender, window| drop(sender.send(window)))?;
+        let symbolizer = SymbolizerThread::start(MOST_WAITING + 1, sender, |sender, window| drop(sender.send(window)))?;
         let counted = RegionProfile::new(events);
-        Ok(Self { namer, from_namer, being_named: 0, named: VecDeque::new(), counts_at_cut: (0, 0), counted })
+        Ok(Self {
+            symbolizer,
+            from_symbolizer,
+            being_symbolized: 0,
+            named: VecDeque::new(),
+            counts_at_cut: (0, 0),
+            counted,
+        })
     }
 
     /// Counts the windows that are ready, and cuts the next if it is full.
@@ -55,7 +62,8 @@ impl Windows {
             || changes >= self.counts_at_cut.1 + CHANGES_IN_A_WINDOW
         {
             self.counts_at_cut = (samples, changes);
-            self.namer.offer(|| session.cut().inspect(|window| self.being_named += usize::from(window.is_some())))?;
+            self.symbolizer
+                .offer(|| session.cut().inspect(|window| self.being_symbolized += usize::from(window.is_some())))?;
         }
         Ok(())
     }
@@ -67,12 +75,12 @@ impl Windows {
 
     /// Takes what the namer has finished, and waits until it holds at most `most` windows.
     fn receive(&mut self, most: usize) -> Result<()> {
-        while let Some(window) = if self.being_named > most {
-            Some(self.from_namer.recv().context("looking up names failed; please report this")?)
+        while let Some(window) = if self.being_symbolized > most {
+            Some(self.from_symbolizer.recv().context("looking up names failed; please report this")?)
         } else {
-            self.from_namer.try_recv().ok()
+            self.from_symbolizer.try_recv().ok()
         } {
-            self.being_named -= 1;
+            self.being_symbolized -= 1;
             self.named.push_back((Instant::now(), window));
         }
         Ok(())

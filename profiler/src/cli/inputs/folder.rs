@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 
 use super::survey::Survey;
-use crate::format::read::read_file;
-use crate::profile::Profile;
+use sampler_formats::read::read_file;
+use sampler_profile::Profile;
 
 /// The endings of what can be read, with those that keep the most of a run first.
 const READ: [&str; 7] = [".pb", ".pprof", ".folded", ".collapsed", ".pstats", ".prof", ".callgrind"];

@@ -13,9 +13,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::survey::{Entry, Survey};
 use super::Failure;
-use crate::format::read::{name_of, read_file};
-use crate::profile::{Profile, Tag, check_alike, finest_unit, merge_in_order, use_unit};
 use crate::ui::Messages;
+use sampler_formats::read::{name_of, read_file};
+use sampler_profile::{Profile, Tag, check_alike, finest_unit, merge_in_order, use_unit};
 
 const MOST_NAMED: usize = 5;
 

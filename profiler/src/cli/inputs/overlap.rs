@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
 
 use super::survey::{Entry, Survey};
-use crate::format::read::name_of;
+use sampler_formats::read::name_of;
 
 const MADE_FROM_OTHERS: &str = "made from runs that were read";
 

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::format::read::name_of;
-use crate::profile::{CallGraph, Profile, Run};
+use sampler_formats::read::name_of;
+use sampler_profile::{CallGraph, Profile, Run};
 
 /// Profiles are kept from the first reading up to about this size, and the rest are read again.
 const MOST_KEPT_BYTES: usize = 64 << 20;
@@ -65,8 +65,9 @@ impl<'a> Survey<'a> {
         let is_kept = self.kept_bytes < MOST_KEPT_BYTES || !can_be_read_again;
         self.kept_bytes += rough_size(&profile);
         let is_derived = !profile.made_from.is_empty();
-        let sums = (is_from_folder && profile.health.is_none() && !is_derived)
-            .then(|| (profile.checksum(), profile.tallies.iter().map(|tally| tally.weight).fold(0, u64::wrapping_add)));
+        let sums = (is_from_folder && profile.health.is_none() && !is_derived).then(|| {
+            (profile.checksum(), profile.aggregates.iter().map(|aggregate| aggregate.weight).fold(0, u64::wrapping_add))
+        });
         let run =
             Run { started_unix_ns: profile.run.started_unix_ns, tags: profile.run.tags.clone(), ..Run::default() };
         let call_graph = profile.call_graph.as_ref().map(|_| CallGraph::default());
@@ -87,6 +88,7 @@ impl<'a> Survey<'a> {
 
 fn rough_size(profile: &Profile) -> usize {
     let frames: usize = profile.stacks.iter().map(|stack| stack.locations.len()).sum();
-    let entries = profile.locations.len() + profile.stacks.len() + profile.tallies.len() + profile.markers.list.len();
-    4096 + 4 * frames + 256 * profile.functions.len() + 64 * entries + 24 * profile.timeline.moments.len()
+    let entries =
+        profile.locations.len() + profile.stacks.len() + profile.aggregates.len() + profile.markers.list.len();
+    4096 + 4 * frames + 256 * profile.functions.len() + 64 * entries + 24 * profile.timeline.timed_samples.len()
 }

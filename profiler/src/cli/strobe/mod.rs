@@ -16,10 +16,10 @@ use clap::value_parser;
 use self::results::Results;
 use super::{Failure, values};
 use crate::agent::Client;
-use crate::agent::protocol::{Order, Request};
-use crate::events::Rate;
-use crate::profile::Profile;
+use crate::agent::protocol::{Request, StartRequest};
 use crate::ui::Messages;
+use sampler_profile::Profile;
+use sampler_sources::events::Rate;
 
 const MESSAGES: Messages = Messages { quiet: false };
 const STATUS_EVERY: Duration = Duration::from_millis(100);
@@ -82,7 +82,7 @@ fn process(text: &str) -> Result<(Option<u64>, u32), &'static str> {
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let results = Results::find()?;
     match arguments.call {
-        Call::Run(order) => start(order, &results)?,
+        Call::Run(start_request) => start(start_request, &results)?,
         Call::GetRunStatus(Known { run_id }) => tell_status(run_id, &results)?,
         Call::StopRun(Known { run_id }) => {
             let profile = match results.read(run_id)? {
@@ -98,7 +98,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
 fn start(call: Start, results: &Results) -> Result<(), Failure> {
     results.check()?;
-    let mut order = Order {
+    let mut start_request = StartRequest {
         pids: vec![call.pid.1],
         pid_namespace: call.pid.0,
         no_clients: true,
@@ -107,15 +107,15 @@ fn start(call: Start, results: &Results) -> Result<(), Failure> {
         max_duration: call.duration_ms.map(|milliseconds| milliseconds as f64 / 1e3),
         tags: call.sample_tags.into_iter().filter(|tag| !tag.is_empty()).collect(),
         command_line: crate::command_line::own(false),
-        ..Order::default()
+        ..StartRequest::default()
     };
-    order.set_rate(call.sample_interval);
+    start_request.set_rate(call.sample_interval);
     let mut recorder = recorder::find_or_start()?;
     // A profile that ends early is of more use to a training job than a refusal.
     let longest = recorder.greeting.max_duration;
-    let is_shortened = order.max_duration.take_if(|&mut seconds| seconds > longest).is_some();
-    order.max_duration = order.max_duration.or(is_shortened.then_some(longest));
-    let status = recorder.start(order)?;
+    let is_shortened = start_request.max_duration.take_if(|&mut seconds| seconds > longest).is_some();
+    start_request.max_duration = start_request.max_duration.or(is_shortened.then_some(longest));
+    let status = recorder.start(start_request)?;
     MESSAGES.status(format_args!("INFO Run Id: {}", status.id));
     status.notes.iter().for_each(|note| MESSAGES.note(note));
     if is_shortened {

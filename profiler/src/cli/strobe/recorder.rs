@@ -16,8 +16,8 @@ use nix::unistd::geteuid;
 use crate::agent::{Client, id_from_clock};
 use crate::cli::agent::ONE_RUN;
 use crate::cli::session::find_agent;
-use crate::record::Recorder;
-use crate::record::kernel::{can_load_programs, kernel_offsets};
+use sampler_sources::ebpf::kernel::kernel_offsets;
+use sampler_system::privileges::can_load_programs;
 
 /// Only someone who calls by hand comes for a result after its process has ended.
 const KEEP_FOR: &str = "60s";
@@ -49,7 +49,7 @@ pub fn find_or_start() -> Result<Client> {
 
 fn start() -> Result<Client> {
     // It has no way to report these.
-    Recorder::check_host().and_then(|()| kernel_offsets())?;
+    sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
     let mut attempts = (id_from_clock()..).take(100).map(|id| Ok((id, UnixListener::bind_addr(&address_of(id)?)?)));
     let (id, listener) = attempts.find_map(io::Result::ok).context("cannot make a socket; raise `ulimit -n`")?;
     // It ends when nobody is connected and it has no run, so this comes first.

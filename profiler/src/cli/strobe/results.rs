@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 
 use crate::cli::Failure;
 use crate::cli::outputs::Outputs;
-use crate::files::{Caller, state_folder};
-use crate::format::Format;
-use crate::format::read::read_file;
-use crate::profile::Profile;
-use crate::profile::view::{Options, View};
 use crate::ui::Messages;
+use sampler_formats::Format;
+use sampler_formats::read::read_file;
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
+use sampler_system::files::{Caller, state_folder};
 
 const REMEDY: &str = "set SAMPLER_OUTPUT_DIR to a folder of yours";
 
@@ -44,7 +44,7 @@ impl Results {
                 .with_context(|| format!("{REMEDY}: cannot create {}", self.folder.display()))?;
         }
         // The recording is last, since it marks the run as saved.
-        let wanted = vec![(self.report(id), Format::Html), (self.recording(id), Format::Pprof)];
+        let wanted = vec![(self.report(id), Format::HTML), (self.recording(id), Format::PPROF)];
         Outputs::open(wanted, self.caller.as_ref())
             .map_err(|_| Failure::new(1, format_args!("cannot write in {}; {REMEDY}", self.folder.display())))
     }

@@ -11,8 +11,8 @@ use std::rc::Rc;
 use super::collector::Collector;
 use super::health::Account;
 use super::kept::Kept;
-use super::pieces::{Piece, has_opener, labelled, pieces_of};
-use crate::profile::{Event, Profile, Timeline};
+use super::pieces::{Piece, has_opener, pieces_of, with_spans};
+use sampler_profile::{Event, Profile, Timeline};
 
 /// The same as in the package's `_channel.py`.
 const HOLD_NS: u64 = 500_000_000;
@@ -45,7 +45,7 @@ impl RegionProfile {
     pub fn add_window(&mut self, window: Profile, collector: &mut Collector) {
         let end_ns = window.run.started_monotonic_ns + (window.run.duration_seconds * 1e9) as u64;
         self.take_in(window, collector);
-        collector.labels.forget_before(end_ns, false);
+        collector.span_history.forget_before(end_ns, false);
         // `Timer` sends its region only when that is over.
         let Some(last_ns) = collector.last_change_ns else { return };
         self.count_until(last_ns.saturating_sub(SLACK_NS), collector);
@@ -56,7 +56,7 @@ impl RegionProfile {
 
         let waiting = self.waiting.iter().flat_map(|(_, pieces)| pieces).map(Piece::first_ns);
         let needed_ns = waiting.chain(self.undecided.as_ref().map(|undecided| undecided.0)).fold(end_ns, u64::min);
-        collector.labels.forget_before(needed_ns, true);
+        collector.span_history.forget_before(needed_ns, true);
         collector.regions.coarsen_before(needed_ns);
     }
 
@@ -83,28 +83,29 @@ impl RegionProfile {
             markers: collector.markers(zero_ns),
             ..Profile::default()
         });
+        cut.label_spans();
         self.account.settle(&mut cut, &collector);
         cut
     }
 
     fn take_in(&mut self, mut window: Profile, collector: &Collector) {
         self.account.add(&window);
-        let pieces = labelled(pieces_of(&window), &window, &collector.labels, false);
+        let pieces = with_spans(pieces_of(&window), &window, &collector.span_history, false);
         window.timeline = Timeline::default();
         self.events.clone_from(&window.events);
         self.waiting.push((window.into(), pieces));
     }
 
-    fn count_until(&mut self, time_ns: u64, Collector { regions, labels, .. }: &Collector) {
+    fn count_until(&mut self, time_ns: u64, Collector { regions, span_history, .. }: &Collector) {
         for (window, pieces) in &mut self.waiting {
             let due = pieces.extract_if(.., |piece| piece.until_ns <= time_ns).collect();
             let mut copier = self.kept.copier(window);
-            for mut piece in labelled(due, window, labels, true) {
+            for mut piece in with_spans(due, window, span_history, true) {
                 if piece.is_wait {
-                    piece.tally.weight = regions.overlap(piece.from_ns, piece.until_ns);
+                    piece.aggregate.weight = regions.overlap(piece.from_ns, piece.until_ns);
                     piece.from_ns = regions.next_inside(piece.from_ns).unwrap_or(piece.from_ns);
                 }
-                if piece.tally.weight > 0 && (piece.is_wait || regions.contains(piece.until_ns)) {
+                if piece.aggregate.weight > 0 && (piece.is_wait || regions.contains(piece.until_ns)) {
                     copier.add_piece(piece);
                 }
             }
@@ -124,20 +125,21 @@ impl RegionProfile {
         self.waiting.iter_mut().for_each(|(_, pieces)| pieces.shrink_to_fit());
     }
 
-    fn decide(&mut self, Collector { regions, labels, .. }: &Collector) {
+    fn decide(&mut self, Collector { regions, span_history, .. }: &Collector) {
         let Some((time_ns, undecided)) = self.undecided.take().filter(|undecided| regions.contains(undecided.0)) else {
             return;
         };
         let sums = undecided.builder.finish(Profile::default());
         let mut copier = self.kept.copier(&sums);
-        let copies = sums.tallies.iter().map(|&tally| {
-            let history = labels.of(sums.threads[tally.thread as usize].tid).filter(|history| history.is_main_process);
+        let copies = sums.aggregates.iter().map(|&aggregate| {
+            let history =
+                span_history.of(sums.threads[aggregate.thread as usize].tid).filter(|history| history.is_main_process);
             let state = history.map(|history| history.at(time_ns).0).unwrap_or_default();
-            let spans = state.spans(|opener| has_opener(&sums, tally.stack, opener));
-            (!state.is_left_out).then(|| copier.add_tally(tally, spans))
+            let spans = state.spans(|opener| has_opener(&sums, aggregate.stack, opener));
+            (!state.is_left_out).then(|| copier.add_aggregate(aggregate, spans))
         });
         let copies: Vec<_> = copies.collect();
-        self.kept.timeline.append(undecided.timeline, |tally| copies[tally as usize]);
+        self.kept.timeline.append(undecided.timeline, |aggregate| copies[aggregate as usize]);
     }
 }
 

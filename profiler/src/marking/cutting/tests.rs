@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::profile::{Builder, Function, Moment, Role, Run, Stack, Tally, Thread};
+use sampler_profile::{AggregatedSample, Builder, Function, Role, Run, Stack, Thread, TimedSample};
 
 const SECOND: u64 = 1_000_000_000;
 const PERIOD_NS: u64 = 50_000;
@@ -14,18 +14,25 @@ fn events() -> Vec<Event> {
 
 /// One second in which each process is sampled in each period, half a period from its edges.
 fn window(second: u64) -> Profile {
-    let (mut builder, mut moments) = (Builder::default(), Vec::new());
+    let (mut builder, mut timed_samples) = (Builder::default(), Vec::new());
     for (name, tid) in [("main", MAIN), ("child", CHILD)] {
         let frame = builder.frame(Function { name: name.to_owned(), ..Function::default() });
         let stack = builder.stack(Stack { locations: vec![frame], ..Stack::default() });
         let thread = builder.thread(Thread { pid: tid, tid, ..Thread::default() });
         for index in 0..SECOND / PERIOD_NS {
-            let tally = builder.tally(Tally { event: 0, thread, stack, samples: 1, weight: PERIOD_NS / 2 });
-            moments.push(Moment { time_ns: index * PERIOD_NS, tally, weight: PERIOD_NS / 2 });
+            let aggregate = builder.aggregate(AggregatedSample {
+                event: 0,
+                thread,
+                labels: None,
+                stack,
+                samples: 1,
+                weight: PERIOD_NS / 2,
+            });
+            timed_samples.push(TimedSample { time_ns: index * PERIOD_NS, aggregate, weight: PERIOD_NS / 2 });
         }
     }
     let run = Run { started_monotonic_ns: second * SECOND, duration_seconds: 1.0, ..Run::default() };
-    let timeline = Timeline { moments, ..Timeline::default() };
+    let timeline = Timeline { timed_samples, ..Timeline::default() };
     builder.finish(Profile { run, events: events(), timeline, ..Profile::default() })
 }
 
@@ -40,11 +47,11 @@ fn milliseconds(profile: &Profile) -> BTreeMap<String, f64> {
     let name = |&location: &u32| {
         profile.functions[profile.locations[location as usize].lines[0].function as usize].name.as_str()
     };
-    let row = |tally: &Tally| {
-        let names = Vec::from_iter(profile.stacks[tally.stack as usize].locations.iter().map(name));
-        (names.join(";"), (tally.samples * PERIOD_NS) as f64 / 1e6)
+    let row = |aggregate: &AggregatedSample| {
+        let names = Vec::from_iter(profile.stacks[aggregate.stack as usize].locations.iter().map(name));
+        (names.join(";"), (aggregate.samples * PERIOD_NS) as f64 / 1e6)
     };
-    profile.tallies.iter().map(row).collect()
+    profile.aggregates.iter().map(row).collect()
 }
 
 #[test]
@@ -67,14 +74,14 @@ fn records_that_are_held_back_cost_no_sample_and_no_growing_memory() {
     let profile = cut.finish([window(30)].into_iter(), collector, 31 * SECOND);
     let expected = [("child", 21_878.0), ("job;child", 22.0), ("long;main", 11_200.0), ("main", 650.0)];
     assert_eq!(milliseconds(&profile), expected.map(|(stack, time)| (stack.to_owned(), time)).into());
-    assert!(profile.timeline.overflowed && profile.timeline.moments.len() <= 1 << 18);
+    assert!(profile.timeline.overflowed && profile.timeline.timed_samples.len() <= 1 << 18);
 }
 
 #[test]
-fn a_window_that_was_thinned_keeps_its_sums() {
-    let (mut collector, mut thinned) = (Collector::new(1, 0), window(1));
+fn a_window_that_was_subsampled_keeps_its_sums() {
+    let (mut collector, mut subsampled) = (Collector::new(1, 0), window(1));
     send(&mut collector, MAIN, &[("+", 1000, ""), ("-", 2000, "")]);
-    thinned.timeline.moments.truncate(7);
-    let profile = RegionProfile::new(events()).finish([thinned].into_iter(), collector, 2 * SECOND);
+    subsampled.timeline.timed_samples.truncate(7);
+    let profile = RegionProfile::new(events()).finish([subsampled].into_iter(), collector, 2 * SECOND);
     assert_eq!(Vec::from_iter(milliseconds(&profile).into_values()), [1000.0; 2]);
 }

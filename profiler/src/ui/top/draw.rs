@@ -1,16 +1,16 @@
 //! Draws the live table.
 
-use clap::ValueEnum;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table};
+use sampler_profile::{Choice, Split};
 
 use super::state::{Order, State};
-use crate::format::text::printable;
-use crate::profile::totals::percent;
-use crate::profile::{Language, Profile};
+use sampler_formats::text::printable;
+use sampler_profile::totals::percent;
+use sampler_profile::{Language, Profile};
 
 const KEYS: [(&str, &str); 8] = [
     ("q", "quit"),
@@ -36,11 +36,11 @@ pub fn draw(frame: &mut Frame<'_>, state: &mut State) {
 }
 
 fn heading(state: &State) -> Vec<Line<'static>> {
-    let Some(Profile { run, health: Some(health), events, .. }) = state.profile.as_deref() else {
+    let Some(Profile { run, health: Some(health), events, .. }) = state.profile.as_ref().map(Split::whole) else {
         return vec!["sampler top".bold().into(), "Waiting for the first samples".dim().into()];
     };
     let event = state.options.show.as_deref().unwrap_or(&events[0].name);
-    let frames = state.options.frames.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
+    let frames = state.options.frames.name();
     let mut title = Line::from(vec![
         "sampler top  ".bold(),
         printable(&format!("{}  {event}, {frames} frames  ", run.target)).into_owned().into(),
@@ -75,6 +75,7 @@ fn draw_table(frame: &mut Frame<'_>, area: Rect, state: &mut State) {
             Language::Python => Color::Blue,
             Language::Native => Color::Yellow,
             Language::Kernel => Color::Green,
+            Language::Label => Color::Gray,
         };
         let shares = [row.own_percent, row.total_percent, row.recent_percent];
         let sorted_by = shares[state.order as usize];

@@ -12,8 +12,8 @@ use ratatui::crossterm::event::{self, Event, KeyEventKind};
 pub use screen::Screen;
 
 use self::state::{Request, State};
-use crate::profile::Profile;
-use crate::profile::view::{Options, View};
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
 
 const LOOK_FOR_UPDATES: Duration = Duration::from_millis(50);
 

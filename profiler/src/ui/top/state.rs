@@ -2,11 +2,12 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
+use sampler_profile::Split;
 
 use super::Update;
 use super::table::{Row, callers_of, rows};
-use crate::profile::Profile;
-use crate::profile::view::{Frames, Options, Sort, View};
+use sampler_profile::Profile;
+use sampler_profile::view::{Frames, Options, Sort, View};
 
 const PAGE: isize = 15;
 
@@ -24,8 +25,8 @@ pub enum Order {
 
 pub struct State {
     pub options: Options,
-    pub profile: Option<Box<Profile>>,
-    earlier: Option<Box<Profile>>,
+    pub profile: Option<Split<Profile>>,
+    earlier: Option<Split<Profile>>,
     /// The newest profile, while the table is paused.
     held_back: Option<Box<Profile>>,
     all_rows: Vec<Row>,
@@ -66,7 +67,7 @@ impl State {
     }
 
     pub fn view(&self) -> Option<View<'_>> {
-        self.profile.as_ref().map(|profile| View::new(profile, &self.options))
+        self.profile.as_ref().map(|profile| profile.view(&self.options))
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
@@ -82,7 +83,7 @@ impl State {
             Update::TargetEnded => self.has_ended = true,
             Update::Profile(profile) if self.is_paused => self.held_back = Some(profile),
             Update::Profile(profile) => {
-                self.earlier = self.profile.replace(profile);
+                self.earlier = self.profile.replace(Split::new(*profile, &self.options));
                 self.rebuild();
             }
         }
@@ -90,7 +91,7 @@ impl State {
 
     fn rebuild(&mut self) {
         let selected = self.selected().filter(|_| self.has_moved).map(|row| row.key.clone());
-        let earlier = self.earlier.as_ref().map(|profile| View::new(profile, &self.options));
+        let earlier = self.earlier.as_ref().map(|profile| profile.view(&self.options));
         self.all_rows = self.view().map(|view| rows(&view, earlier.as_ref())).unwrap_or_default();
         let wanted = self.filter.to_lowercase();
         let matches = |row: &Row| [&row.label, &row.module].iter().any(|text| text.to_lowercase().contains(&wanted));

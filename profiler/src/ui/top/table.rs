@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::format::text::printable;
-use crate::profile::entries::{Entry, Grain};
-use crate::profile::totals::{Total, callers, percent, top_totals};
-use crate::profile::view::{Frame, View};
-use crate::profile::{Function, Language};
+use sampler_formats::text::printable;
+use sampler_profile::entries::{Entry, Grain};
+use sampler_profile::totals::{Total, callers, percent, top_totals};
+use sampler_profile::view::{Frame, View};
+use sampler_profile::{Function, Language};
 
 /// Indexes change from one profile to the next, so this is what a row is known by.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -51,12 +51,12 @@ pub fn rows(view: &View<'_>, earlier: Option<&View<'_>>) -> Vec<Row> {
     let whole = view.total();
     let new = whole.saturating_sub(earlier.map_or(0, View::total));
     let row = |Total { entry, own, total }| {
-        let (key, index, label) = (Key::of(view, entry), entry.frame.function, view.label(entry.frame));
+        let (key, index, label) = (Key::of(view, entry), entry.frame.function, view.display_name(entry.frame));
         let label = entry.thread.map_or_else(|| label.to_string(), |thread| format!("{thread}: {label}"));
         Row {
             index,
             label: printable(&label).into_owned(),
-            module: printable(&view.module_label(index)).into_owned(),
+            module: printable(&view.module_display_name(index)).into_owned(),
             own_percent: percent(own, whole),
             total_percent: percent(total, whole),
             recent_percent: percent(own.saturating_sub(before.get(&key).copied().unwrap_or(0)), new).min(100.0),
@@ -68,6 +68,7 @@ pub fn rows(view: &View<'_>, earlier: Option<&View<'_>>) -> Vec<Row> {
 
 /// Each caller's label, with its share of the whole.
 pub fn callers_of(view: &View<'_>, row: &Row) -> Vec<(String, f64)> {
-    let (whole, label) = (view.total(), |function| printable(&view.label(Frame { function, detail: 0 })).into_owned());
+    let (whole, label) =
+        (view.total(), |function| printable(&view.display_name(Frame { function, detail: 0 })).into_owned());
     callers(view, row.index).into_iter().map(|(caller, value)| (label(caller), percent(value, whole))).collect()
 }

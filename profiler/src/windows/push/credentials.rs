@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::fcntl::OFlag;
 
-use crate::files::open_to_read;
+use sampler_system::files::open_to_read;
 
 pub const VARIABLES: [&str; 3] = ["SAMPLER_PUSH_TOKEN", "SAMPLER_PUSH_USER", "SAMPLER_PUSH_PASSWORD"];
 const MOST_BYTES: u64 = 16 << 10;

@@ -2,14 +2,14 @@
 //!
 //! Pyroscope's parser knows no quoting, so what would end a value is replaced.
 
+use sampler_profile::labels::CONTAINER;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use crate::format::text::{excerpt, printable};
-use crate::profile::Tag;
+use sampler_formats::text::{excerpt, printable};
+use sampler_profile::Tag;
 
-pub(super) const CONTAINER: &str = "container";
 const HOST: &str = "host";
 /// The server sets these, and those that start with two underscores.
 const RESERVED: [&str; 2] = ["service_name", "pyroscope_spy"];
@@ -17,7 +17,7 @@ const RESERVED: [&str; 2] = ["service_name", "pyroscope_spy"];
 const MOST_TAGS: usize = 20;
 const MOST_BYTES: usize = 1024;
 
-pub struct Labels {
+pub struct SeriesLabels {
     pub service: String,
     pairs: BTreeMap<String, String>,
 }
@@ -47,7 +47,7 @@ fn value(text: &str) -> String {
     printable(text.trim()).replace([',', '{', '}'], "_")
 }
 
-impl Labels {
+impl SeriesLabels {
     /// A tag called `host` or `container` takes that label's place.
     pub fn new(service: &str, host: &str, tags: &[Tag]) -> Result<Self> {
         ensure!(tags.len() <= MOST_TAGS, "--push takes at most {MOST_TAGS} tags; give fewer");

@@ -3,7 +3,6 @@
 //! Every request goes through the spool, from which a thread of its own sends it. So whoever adds
 //! a window never waits for the network, and the end of the process loses nothing.
 
-mod containers;
 mod credentials;
 mod endpoint;
 mod labels;
@@ -16,25 +15,23 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-pub use self::containers::Containers;
 pub use self::credentials::{Credentials, VARIABLES as CREDENTIAL_VARIABLES};
 pub use self::endpoint::Endpoint;
-pub use self::labels::{Labels, service_name, tenant};
+pub use self::labels::{SeriesLabels, service_name, tenant};
 use self::sender::Sender;
 pub use self::server::{Server, read_authorities};
 pub use self::spool::Spool;
 use super::warnings::Warnings;
-use crate::format::text::counted;
-use crate::profile::Profile;
-use crate::profile::view::Options;
 use crate::ui::Messages;
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_profile::view::Options;
 
 /// How long the end of the run waits for the server.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 pub struct Pusher {
-    labels: Labels,
-    containers: Containers,
+    labels: SeriesLabels,
     spool: Spool,
     sender: Sender,
     endpoint: Endpoint,
@@ -46,21 +43,14 @@ pub struct Pusher {
 
 impl Pusher {
     /// It starts on what an earlier run left in the spool.
-    pub fn start(
-        server: Server,
-        spool: Spool,
-        labels: Labels,
-        containers: Containers,
-        messages: Messages,
-    ) -> Result<Self> {
+    pub fn start(server: Server, spool: Spool, labels: SeriesLabels, messages: Messages) -> Result<Self> {
         let (endpoint, warnings) = (server.endpoint.clone(), Warnings::new(messages));
         let sender = Sender::start(server, spool.clone(), messages)?;
-        Ok(Self { labels, containers, spool, sender, endpoint, warnings, messages, crowded_out: 0 })
+        Ok(Self { labels, spool, sender, endpoint, warnings, messages, crowded_out: 0 })
     }
 
     pub(super) fn add(&mut self, window: &Profile, options: &Options) {
-        self.containers.look_up(window);
-        for request in request::all_for(window, options, &self.labels, &self.containers) {
+        for request in request::all_for(window, options, &self.labels) {
             if let Err(error) = self.spool.add(request) {
                 let spool = &self.spool;
                 self.warnings.say_once(&format!(
@@ -78,12 +68,12 @@ impl Pusher {
     /// It fails if a profile will never reach the server.
     pub(super) fn close(self) -> Result<()> {
         let Self { sender, spool, endpoint, messages, crowded_out, .. } = self;
-        let tally = sender.finish(LAST_CHANCE);
-        messages.status(format_args!("Pushed {} to {endpoint}", counted(tally.pushed, "profile")));
+        let delivery = sender.finish(LAST_CHANCE);
+        messages.status(format_args!("Pushed {} to {endpoint}", counted(delivery.pushed, "profile")));
         let losses = [
-            (tally.invalid, format!("refused by the server, and set aside in {spool}")),
+            (delivery.invalid, format!("refused by the server, and set aside in {spool}")),
             (crowded_out + spool.write_those_in_memory(), "dropped for want of room in the spool".to_owned()),
-            (tally.damaged, "damaged in the spool".to_owned()),
+            (delivery.damaged, "damaged in the spool".to_owned()),
         ];
         let waiting = spool.names().len() as u64;
         if waiting > 0 {

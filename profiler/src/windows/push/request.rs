@@ -1,12 +1,13 @@
 //! Turns a window into requests of Pyroscope's ingest API.
 
+use sampler_profile::labels::{CONTAINER, Value};
+use sampler_profile::{AggregatedSample, Split};
 use serde::{Deserialize, Serialize};
 
-use super::containers::Containers;
-use super::labels::{CONTAINER, Labels, identifier};
-use crate::format::Plain;
-use crate::profile::view::{Options, View};
-use crate::profile::{Event, Profile, Role, Thread};
+use super::labels::{SeriesLabels, identifier};
+use sampler_formats::Plain;
+use sampler_profile::view::Options;
+use sampler_profile::{Event, Profile, Role};
 
 /// By default the server refuses a profile of over 16,000 samples, or a burst of over 2 MB.
 const MOST_SAMPLES: usize = 10_000;
@@ -27,18 +28,23 @@ pub struct Request {
 }
 
 /// Each event goes alone, since the server names a profile after just one of its sample types.
-pub fn all_for(window: &Profile, options: &Options, labels: &Labels, containers: &Containers) -> Vec<Request> {
-    let container_of = |thread: &Thread| containers.of_thread(thread).filter(|_| !labels.has_container());
-    let first = window.threads.first().and_then(container_of);
-    let shared = first.filter(|_| window.threads.iter().all(|thread| container_of(thread) == first));
+pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Vec<Request> {
+    let container_of = |aggregate: &AggregatedSample| {
+        let label =
+            window.label_set(aggregate).iter().find(|label| label.key == CONTAINER && !labels.has_container())?;
+        if let Value::Text(id) = &label.value { Some(id.as_str()) } else { None }
+    };
+    let first = window.aggregates.first().and_then(container_of);
+    let shared = first.filter(|_| window.aggregates.iter().all(|aggregate| container_of(aggregate) == first));
     // The server makes a series of each distinct label of the samples.
-    let label_of = |thread: &Thread| container_of(thread).filter(|_| shared.is_none()).map(|id| (CONTAINER, id));
+    let label_of =
+        |aggregate: &AggregatedSample| container_of(aggregate).filter(|_| shared.is_none()).map(|id| (CONTAINER, id));
     let end_ns = window.run.started_unix_ns + (window.run.duration_seconds * 1e9) as i64;
     let time_ns = window.run.started_unix_ns.max(end_ns - LONGEST_BACKDATING_NS);
     let from = time_ns / 1_000_000_000;
     let until = (end_ns / 1_000_000_000).max(from + 1);
 
-    let mut requests = Vec::new();
+    let (split, mut requests) = (Split::new(window, options), Vec::new());
     for (index, event) in window.events.iter().enumerate() {
         let (sample_type, unit, scale) = measure(window, index);
         let plain = Plain {
@@ -51,7 +57,7 @@ pub fn all_for(window: &Profile, options: &Options, labels: &Labels, containers:
             most_bytes: MOST_BYTES,
         };
         let options = Options { show: Some(event.name.clone()), ..options.clone() };
-        let bodies = plain.files(&View::new(window, &options)).into_iter();
+        let bodies = plain.files(&split.view(&options)).into_iter();
         requests.extend(bodies.map(|body| Request { name: labels.name_with(shared), from, until, body }));
     }
     requests
@@ -66,17 +72,17 @@ fn measure(window: &Profile, index: usize) -> (String, &str, f64) {
     if first(Role::CpuTime).or(first(Role::Cycles)) != Some(index) {
         return (identifier(&event.name), &event.unit, 1.0);
     }
-    let tallies = window.tallies.iter().filter(|tally| tally.event as usize == index);
-    let weight = tallies.map(|tally| tally.weight as f64).sum::<f64>().max(1.0);
+    let aggregates = window.aggregates.iter().filter(|aggregate| aggregate.event as usize == index);
+    let weight = aggregates.map(|aggregate| aggregate.weight as f64).sum::<f64>().max(1.0);
     ("cpu".to_owned(), Event::NANOSECONDS, if event.is_time() { 1.0 } else { window.run.cpu_seconds * 1e9 / weight })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::read::read_file;
-    use crate::profile::{Builder, Function, Run, Stack, Tally};
-    use crate::record::Target;
+    use sampler_formats::read::read_file;
+    use sampler_profile::Thread;
+    use sampler_profile::{AggregatedSample, Builder, Function, Run, Stack};
 
     #[test]
     fn a_large_window_of_cycles_becomes_parts_that_add_up_to_its_cpu_time() {
@@ -85,7 +91,14 @@ mod tests {
         for index in 0..25_000 {
             let locations = vec![builder.frame(Function { name: format!("f{index}"), ..Function::default() })];
             let stack = builder.stack(Stack { locations, ..Stack::default() });
-            builder.tally(Tally { event: 0, thread, stack, samples: 1, weight: 10_000_000 });
+            builder.aggregate(AggregatedSample {
+                event: 0,
+                thread,
+                labels: None,
+                stack,
+                samples: 1,
+                weight: 10_000_000,
+            });
         }
         let run = Run { cpu_seconds: 100.0, started_unix_ns: 1 << 60, ..Run::default() };
         let window = builder.finish(Profile {
@@ -93,17 +106,20 @@ mod tests {
             events: vec![Event::recorded("cycles", Role::Cycles)],
             ..Profile::default()
         });
-        let labels = Labels::new("app", "here", &[]).unwrap();
-        let requests = all_for(&window, &Options::default(), &labels, &Containers::of(&Target::All));
+        let labels = SeriesLabels::new("app", "here", &[]).unwrap();
+        let requests = all_for(&window, &Options::default(), &labels);
         let file = tempfile::NamedTempFile::new().unwrap();
         let read_back = |request: Request| {
             std::fs::write(&file, request.body).unwrap();
             read_file(file.path(), &mut Vec::new()).unwrap()
         };
         let parts: Vec<_> = requests.into_iter().map(read_back).collect();
-        assert_eq!(parts.iter().map(|part| part.tallies.len()).collect::<Vec<_>>(), [10_000, 10_000, 5000]);
+        assert_eq!(parts.iter().map(|part| part.aggregates.len()).collect::<Vec<_>>(), [10_000, 10_000, 5000]);
         assert!(parts.iter().all(|part| part.events[0].name == "cpu" && part.events[0].is_time()));
         assert!(parts.is_sorted_by(|left, right| left.run.started_unix_ns < right.run.started_unix_ns));
-        assert_eq!(parts.iter().flat_map(|part| &part.tallies).map(|tally| tally.weight).sum::<u64>(), 100_000_000_000);
+        assert_eq!(
+            parts.iter().flat_map(|part| &part.aggregates).map(|aggregate| aggregate.weight).sum::<u64>(),
+            100_000_000_000
+        );
     }
 }

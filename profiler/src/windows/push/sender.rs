@@ -25,7 +25,7 @@ const BETWEEN_COMPLAINTS: Duration = Duration::from_secs(3600);
 const FAILURES_IN_A_ROW: u32 = 3;
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Delivery {
     pub pushed: u64,
     pub invalid: u64,
     pub damaged: u64,
@@ -36,13 +36,13 @@ pub struct Sender {
     bell: SyncSender<()>,
     /// Closed when the thread ends.
     running: Receiver<()>,
-    tally: Arc<Mutex<Tally>>,
+    delivery: Arc<Mutex<Delivery>>,
 }
 
 struct Rounds {
     server: Server,
     spool: Spool,
-    tally: Arc<Mutex<Tally>>,
+    delivery: Arc<Mutex<Delivery>>,
     /// Those that are done with but could not be removed, and must not be sent again.
     stuck: FxHashSet<String>,
     /// How often the server answered each waiting profile with an error.
@@ -55,11 +55,11 @@ struct Rounds {
 
 impl Sender {
     pub fn start(server: Server, spool: Spool, messages: Messages) -> Result<Self> {
-        let ((bell, rings), (alive, running), tally) = (mpsc::sync_channel(1), mpsc::channel(), Arc::default());
+        let ((bell, rings), (alive, running), delivery) = (mpsc::sync_channel(1), mpsc::channel(), Arc::default());
         let rounds = Rounds {
             server,
             spool,
-            tally: Arc::clone(&tally),
+            delivery: Arc::clone(&delivery),
             stuck: FxHashSet::default(),
             failures: FxHashMap::default(),
             takes_new_profiles: false,
@@ -71,7 +71,7 @@ impl Sender {
             rounds.run(&rings);
         };
         thread::Builder::new().spawn(work).context("cannot start a thread")?;
-        Ok(Self { bell, running, tally })
+        Ok(Self { bell, running, delivery })
     }
 
     pub fn wake(&self) {
@@ -79,10 +79,10 @@ impl Sender {
     }
 
     /// A thread that still waits for the server after `patience` is left behind.
-    pub fn finish(self, patience: Duration) -> Tally {
+    pub fn finish(self, patience: Duration) -> Delivery {
         drop(self.bell);
         let _ = self.running.recv_timeout(patience);
-        self.tally.lock().map(|tally| *tally).unwrap_or_default()
+        self.delivery.lock().map(|delivery| *delivery).unwrap_or_default()
     }
 }
 
@@ -150,16 +150,16 @@ impl Rounds {
         let spool = self.spool.clone();
         let claim = spool.claim(name).map_err(Setback::of)?;
         let Some(claim) = claim.filter(|_| !self.stuck.contains(name)) else { return Ok(()) };
-        let count: fn(&mut Tally) = match claim.read().map(|request| (self.server.send(&request), request)) {
-            None => |tally| tally.damaged += 1,
-            Some((Outcome::Taken, _)) => |tally| tally.pushed += 1,
+        let count: fn(&mut Delivery) = match claim.read().map(|request| (self.server.send(&request), request)) {
+            None => |delivery| delivery.damaged += 1,
+            Some((Outcome::Taken, _)) => |delivery| delivery.pushed += 1,
             Some((Outcome::Failed(setback), _)) => return Err(setback),
             Some((Outcome::Invalid(reason), request)) => {
                 self.set_aside(name, &request, &reason)?;
-                |tally| tally.invalid += 1
+                |delivery| delivery.invalid += 1
             }
         };
-        self.tally.lock().iter_mut().for_each(|tally| count(tally));
+        self.delivery.lock().iter_mut().for_each(|delivery| count(delivery));
         if let Err(error) = claim.remove() {
             self.stuck.insert(name.to_owned());
             self.warnings.say_once(&format!(

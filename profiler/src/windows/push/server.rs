@@ -69,13 +69,15 @@ impl Server {
         credentials: Option<Credentials>,
         authorities: Option<RootCerts>,
     ) -> Self {
-        let mut config = crate::https::client_trusting(authorities.unwrap_or_else(crate::https::usual_authorities))
-            .user_agent(concat!("sampler/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            // Neither the credentials nor the profile go anywhere that the user did not name.
-            .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT));
+        let mut config = sampler_system::https::client_trusting(
+            authorities.unwrap_or_else(sampler_system::https::usual_authorities),
+        )
+        .user_agent(concat!("sampler/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        // Neither the credentials nor the profile go anywhere that the user did not name.
+        .max_redirects(0)
+        .timeout_connect(Some(CONNECT_TIMEOUT))
+        .timeout_global(Some(REQUEST_TIMEOUT));
         if endpoint.is_loopback {
             config = config.proxy(None);
         }

@@ -17,8 +17,8 @@ use ring::digest::{SHA256, digest};
 
 use super::endpoint::Endpoint;
 use super::request::Request;
-use crate::binary::hex;
-use crate::files::{Entered, Folder};
+use sampler_symbolize::binary::hex;
+use sampler_system::files::{Entered, Folder};
 
 const ENDING: &str = ".push";
 /// Of the body of a request that the server found invalid.

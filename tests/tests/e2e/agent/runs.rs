@@ -99,7 +99,8 @@ fn rates_are_for_the_time_that_was_sampled(scratch: &Scratch) {
     steer(&["fetch", &steady, "-o", "steady.pb.gz"]);
 
     let json = |words: &[&str]| -> Value {
-        serde_json::from_str(&user.sampler(&[words, &["--format", "json"]].concat()).expect_status(0).stdout).unwrap()
+        serde_json::from_str(&user.sampler(&[words, &["--format", "totals.json"]].concat()).expect_status(0).stdout)
+            .unwrap()
     };
     let seconds = |words: &[&str], key: &str| json(&[&["report"], words].concat())["run"][key].as_f64().unwrap();
     let sampled = seconds(&["paused.pb.gz"], "sampled_seconds");

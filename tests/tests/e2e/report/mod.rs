@@ -54,7 +54,7 @@ fn as_folded(scratch: &Scratch, arguments: &[&str]) -> String {
 
 #[track_caller]
 fn as_json(scratch: &Scratch, arguments: &[&str]) -> Value {
-    serde_json::from_str(&report(scratch, &[arguments, &["--format", "json"]].concat()).stdout).expect("JSON")
+    serde_json::from_str(&report(scratch, &[arguments, &["--format", "totals.json"]].concat()).stdout).expect("JSON")
 }
 
 /// Self and total, by name.

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
 
 fn bad_lines_are_named(scratch: &Scratch) {
     let packed = gzipped(scratch, CLEAN);
-    let cases: [(&[u8], &[&str]); 11] = [
+    let cases: [(&[u8], &[&str]); 12] = [
         (b"a;b 1\r\n\r\na;c\r\na;d 2\r\n", &["line 3", "no count", "a;c"]),
         (b"a;b\na;d 2\n", &["line 1", "no count"]),
         (b"a;b 1\na;c", &["line 2", "cut off"]),
@@ -24,7 +24,8 @@ fn bad_lines_are_named(scratch: &Scratch) {
         (b"a;b -3\n", &["line 1", "negative"]),
         (b"a;b 9223372036854775807\na;c 1\n", &["add up to more"]),
         (b"a;b 1\n\0\0\0\0", &["line 2", "zero byte"]),
-        (b"\xff\xfea\0 \x001\0\n\0b", &["line 2", "UTF-16", "cut off"]),
+        (b"\xff\xfea\0;\0b\0 \x001\0\n\0b", &["line 2", "cut off"]),
+        (b"a\0;\0b\0 \x001\0\n\0", &["line 1", "zero byte", "UTF-8"]),
         (b"Dear reader\n", &["line 1", "no count"]),
         (&packed[..packed.len() - 9], &["gzip", "cut off"]),
     ];

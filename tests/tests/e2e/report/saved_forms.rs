@@ -34,8 +34,6 @@ fn each_saved_form_reads_like_a_clean_file(scratch: &Scratch) {
         ("marks", format!("\u{feff}{top}\u{feff}{bottom}").into()),
         ("utf16-le", utf16("\u{feff}", u16::to_le_bytes)),
         ("utf16-be", utf16("\u{feff}", u16::to_be_bytes)),
-        ("utf16-unmarked", utf16("", u16::to_le_bytes)),
-        ("latin1", CLEAN.chars().map(|character| character as u8).collect()),
         ("blank-lines", format!("\n \n{}", CLEAN.replace('\n', "\n\t\n")).into()),
         ("comments", format!("# rate 99\n{top}  # more\n{bottom}").into()),
         ("titles", format!("Profile of the shop\nNightly run 12\n=====\n{CLEAN}").into()),
@@ -60,7 +58,8 @@ fn what_is_skipped_or_guessed_is_noted(scratch: &Scratch) {
     scratch.write("in", b"Nightly run 12\nmain;caf\xe9 3\n#main;old 9\n");
     let outcome = report(scratch, &["in"]);
     outcome.assert_message("note", &["in: line 1", "Nightly run 12", "title"]);
-    outcome.assert_message("note", &["in: line 2", "Latin-1"]);
+    outcome.assert_message("note", &["in: line 2", "not UTF-8", "save it as UTF-8"]);
+    assert!(outcome.stdout.contains("caf\u{fffd}"), "{outcome}");
     outcome.assert_message("note", &["comments", "line 3"]);
     scratch.write("clean", CLEAN);
     assert_eq!(report(scratch, &["clean"]).stderr, "");

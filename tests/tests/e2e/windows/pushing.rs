@@ -89,6 +89,12 @@ fn containers_are_told_apart(scratch: &Scratch) {
     let [alone, both] = &server.requests()[..] else { panic!("not one request for each run") };
     assert_eq!((&*alone.push().service, &*alone.push().labels["container"]), ("shop", "aaaaaaaaaaaa"));
     assert!(!both.push().labels.contains_key("container"));
+    let by_container = ["-d", "0.4", "--cgroup", text_of(&top.0), "--by", "container", "-o", "-"];
+    let stacks =
+        sampler_tests::Stacks::parse(&run(sampler_tests::sampler(scratch).args(by_container)).expect_status(0).stdout);
+    stacks
+        .select("one", |stack| stack.has("one_work"))
+        .assert_all("labelled", |stack| stack.has("[container=aaaaaaaaaaaa]"));
     let traces = both.shown_by_pprof(scratch, "-traces");
     for (work, id) in [("one_work", "aaaaaaaaaaaa"), ("two_work", "bbbbbbbbbbbb")] {
         let stacks: Vec<_> = traces.split("-----------+").filter(|stack| stack.contains(work)).collect();

@@ -1,0 +1,49 @@
+//! A comparison for a pull request.
+
+use std::io::{self, Write};
+
+use super::rows::{MOST_FINDINGS, TITLES, rows};
+use super::{DiffReport, words};
+use crate::display_names::clipped;
+
+/// In a code span, a name can be no link, mention or markup. Inside a table only `|` still acts.
+fn code(text: &str) -> String {
+    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    if longest_run == 0 { format!("`{text}`") } else { format!("{fence} {text} {fence}") }
+}
+
+/// For a sentence that may hold a name.
+fn plain(text: &str) -> String {
+    let escape = |character: char| match character {
+        // A backslash does not stop a mention, a reference to an issue, or a bare link.
+        '@' | '#' | '/' => format!("{character}\u{200b}"),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' => format!("\\{character}"),
+        _ => character.to_string(),
+    };
+    text.chars().map(escape).collect()
+}
+
+pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let comparison = report.comparison;
+    let name = |function: usize| code(&clipped(&comparison.functions[function].label));
+    write!(out, "### ")?;
+    let opening = words::headlines(comparison).into_iter().chain([words::basis(comparison)]);
+    opening.chain(words::waits(comparison)).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))?;
+    words::gate(comparison).iter().try_for_each(|gate| writeln!(out, "**{gate}**\n"))?;
+    for origin in comparison.origins.iter().take(MOST_FINDINGS) {
+        let through = origin.through.map(|callee| format!(", in its calls of {}", name(callee))).unwrap_or_default();
+        writeln!(out, "- {}: {}{through}  ", name(origin.function), words::effect(comparison, origin))?;
+        writeln!(out, "  {}\n", code(&words::path(comparison, origin)))?;
+    }
+    let rows = rows(report);
+    if !rows.is_empty() {
+        writeln!(out, "| function | {} |\n| --- |{}", TITLES.join(" | "), " ---: |".repeat(TITLES.len()))?;
+        for (cells, function) in rows {
+            writeln!(out, "| {} | {} |", code(&clipped(&function.label)).replace('|', "\\|"), cells.join(" | "))?;
+        }
+        writeln!(out)?;
+    }
+    let warnings = comparison.warnings.iter().map(|warning| format!("Warning: {}.", clipped(warning)));
+    words::sensitivity(comparison).into_iter().chain(warnings).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))
+}

@@ -1,0 +1,108 @@
+//! The flame graph as one SVG file.
+//!
+//! [`layout`] places blocks by their widths, and [`drawing`] draws them. Neither knows of profiles:
+//! this file says what the widths, colours and words of a single profile are, and [`comparison`]
+//! those of two sides.
+
+mod comparison;
+mod drawing;
+mod layout;
+mod palette;
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+
+pub(super) use self::comparison::write_comparison;
+use self::drawing::{Cut, Look, Page};
+use self::layout::{Block, Path, lay_out};
+use super::caption;
+use super::display_names::{DisplayNames, FrameNames, Kind, TRUNCATED};
+use crate::Format;
+use sampler_profile::totals::percent;
+use sampler_profile::view::View;
+
+impl Format {
+    pub const SVG: Self = Self {
+        options: &["show", "lines", "addresses", "threads", "by", "tag"],
+        shows_stacks: true,
+        ..Self::new("svg", "A flame graph, as a picture", &[".svg"], write)
+    };
+}
+
+fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut labels = DisplayNames::default();
+    let (all_labels, lengths) = label_stacks(view, &mut labels);
+    let mut rest = all_labels.as_slice();
+    let path = |(length, &width)| {
+        let labels: &[u32] = rest.split_off(..length).unwrap_or_default();
+        Path { labels, width }
+    };
+    let mut paths: Vec<_> = lengths.into_iter().zip(view.stacks.values()).map(path).collect();
+    let layout = lay_out(&mut paths, &labels.ranks());
+
+    let (health, whole) = (view.profile.health.as_ref(), view.total());
+    let is_estimate = view.profile.call_graph.is_some();
+    let page = Page {
+        title: caption::subject(view.profile),
+        facts: caption::facts(view),
+        remark: if is_estimate { Some(caption::ESTIMATE.to_owned()) } else { caption::health(view.profile) },
+        is_remark_a_warning: is_estimate || health.is_some_and(|health| !health.warnings.is_empty()),
+        notes: Vec::new(),
+        cut: Cut::default(),
+        legend: legend(&paths, &labels, whole),
+    };
+    let share = |value| format!("{} ({:.2}%)", caption::amount(view, value), percent(value, whole));
+    let look = |block: &Block| {
+        let ending_here = paths[block.paths.clone()].iter().take_while(|path| path.labels.len() == block.depth);
+        let own = ending_here.fold(0u64, |sum, path| sum.saturating_add(path.width));
+        let label = block.label.map(|label| labels.get(label));
+        Look {
+            name: label.map_or("all", |label| &label.text),
+            sign: "",
+            fill: label.map_or(palette::of_kind(Kind::Group), palette::of_label).into(),
+            details: share(block.width) + &if own > 0 { format!(", self {}", share(own)) } else { String::new() },
+        }
+    };
+    drawing::draw(&page, &layout, look, out)
+}
+
+/// The labels of all the view's stacks, one stack after the other, and how many each has.
+fn label_stacks(view: &View<'_>, labels: &mut DisplayNames) -> (Vec<u32>, Vec<usize>) {
+    let (mut frame_names, mut heads) = (FrameNames::new(view), FxHashMap::default());
+    let mut all = Vec::with_capacity(view.stacks.keys().map(|stack| stack.frames.len() + 3).sum());
+    let lengths = view.stacks.keys().map(|stack| {
+        let before = all.len();
+        let head = [
+            Some((stack.process, Kind::Group)).filter(|_| !stack.process.is_empty()),
+            stack.thread.map(|thread| (thread, Kind::Group)),
+        ];
+        for (text, kind) in head.into_iter().flatten() {
+            all.push(*heads.entry((text, kind)).or_insert_with(|| labels.add(text, kind)));
+        }
+        all.extend(stack.frames.iter().map(|&frame| frame_names.index_of(frame, labels)));
+        if stack.truncated {
+            let index = all.len() - stack.frames.len() + view.label_frames(&stack.frames);
+            all.insert(index, labels.add(TRUNCATED, Kind::Unknown));
+        }
+        all.len() - before
+    });
+    let lengths = lengths.collect();
+    (all, lengths)
+}
+
+/// The kinds that occur, each with the share of the stacks that end in it.
+fn legend(paths: &[Path<'_>], labels: &DisplayNames, whole: u64) -> Vec<(palette::Fill, String)> {
+    let mut own: FxHashMap<Kind, u64> = labels.iter().map(|label| (label.kind, 0)).collect();
+    for path in paths {
+        if let Some(&leaf) = path.labels.last() {
+            own.entry(labels.get(leaf).kind).and_modify(|sum| *sum = sum.saturating_add(path.width));
+        }
+    }
+    let entry = |(kind, name)| {
+        Some((palette::of_kind(kind).into(), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))))
+    };
+    let grey = if labels.iter().any(|label| label.text == TRUNCATED) { "unnamed or truncated" } else { "unnamed" };
+    let names = [(Kind::Python, "Python"), (Kind::Native, "native"), (Kind::Kernel, "kernel"), (Kind::Unknown, grey)];
+    names.into_iter().filter_map(entry).collect()
+}

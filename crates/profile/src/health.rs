@@ -1,0 +1,57 @@
+//! The account of every sample. The kernel counts those taken, and each must end up complete, truncated or lost.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Health {
+    /// What the targets' use of the event should have given.
+    pub expected: u64,
+    pub taken: u64,
+    pub complete: u64,
+    pub truncated: u64,
+    pub lost: u64,
+    pub walked_in_kernel: u64,
+    #[serde(rename = "finished_on_host")]
+    pub unwound_in_user_space: u64,
+    /// How often the kernel paused sampling because it was too frequent.
+    pub throttled: u64,
+    /// The same counts for each event that was sampled.
+    pub events: Vec<EventHealth>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waits: Option<WaitHealth>,
+    pub truncations: Vec<Shortfall>,
+    /// Samples with a frame that has no name.
+    pub unnamed: Vec<Shortfall>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventHealth {
+    pub name: String,
+    pub expected: u64,
+    pub taken: u64,
+    pub lost: u64,
+    pub throttled: u64,
+    /// Below 100 when it took turns with other events on the CPU's counters.
+    pub running_percent: f64,
+    /// What its weights were multiplied by, to make up for the time that it did not run.
+    pub scale: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitHealth {
+    /// The times that a target's thread left a CPU.
+    pub seen: u64,
+    /// Waits whose time is missing.
+    pub lost: u64,
+}
+
+/// Samples that fall short for one reason in one module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shortfall {
+    pub reason: String,
+    pub module: String,
+    pub samples: u64,
+    pub remedy: String,
+}

@@ -1,0 +1,221 @@
+//! Counts samples by stack, before anything has a name. Memory grows with distinct stacks only.
+
+mod sightings;
+pub mod threads;
+
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use sampler_profile::TimedSample;
+use sampler_profile::intern::{Interner, intern};
+use sampler_profile::subsampling::TimelineBuilder;
+use sampler_symbolize::FileAddress;
+use sampler_walker::python::PythonEntry;
+use sampler_walker::{NativeFrame, mix};
+
+pub use self::sightings::{SightingId, Sightings};
+use self::threads::RawThread;
+use crate::address_space::{Mapping, ModuleId};
+use crate::health::Truncation;
+use crate::processes::Process;
+use crate::runtime::python::{self, PythonFrame, PythonFunctions, PythonProcess};
+use crate::source::{Sample, SampleKind};
+
+/// A frame, in terms that hold in any process.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum RawFrame {
+    /// `address` is for lookups: one less than a return address.
+    Native {
+        module: ModuleId,
+        address: FileAddress,
+        is_return: bool,
+        sighting: SightingId,
+    },
+    Kernel(FileAddress),
+    Python(PythonFrame),
+    /// Code that the Python interpreter generated to run a Python frame.
+    Interpreter(python::Stub),
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct RawStack {
+    /// Indexes into [`Stacks::raw_frames`], leaf first.
+    pub raw_frames: Vec<u32>,
+    pub native_truncation: Option<(Truncation, Option<ModuleId>)>,
+    pub python_truncation: Option<(Truncation, Option<ModuleId>)>,
+    /// It was taken inside the scheduler, whose own frames are the same in every wait.
+    pub is_wait: bool,
+}
+
+/// An index into [`Stacks::counts`].
+#[derive(Clone, Copy, Default)]
+pub struct AggregateId(pub u32);
+
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub samples: u64,
+    pub weight: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Stacks {
+    pub raw_frames: Interner<RawFrame>,
+    pub sightings: Sightings,
+    pub python_functions: PythonFunctions,
+    pub stacks: Interner<RawStack>,
+    pub threads: Interner<RawThread>,
+    /// By event, thread and stack.
+    pub counts: IndexMap<(SampleKind, u32, u32), Count, FxBuildHasher>,
+    /// `None` if no output needs it.
+    pub timeline: Option<TimelineBuilder>,
+    /// Buffers that are reused from sample to sample.
+    current: RawStack,
+    mappings: Vec<Mapping>,
+    /// The last native place seen for each hash of its address, which spares most frames the set.
+    recent: Vec<Option<(RawFrame, u32)>>,
+}
+
+/// A native walk, wherever it was done.
+pub struct NativeStack<'a> {
+    pub frames: &'a [NativeFrame],
+    pub truncation: Option<Truncation>,
+}
+
+impl Stacks {
+    /// Counts a sample, as yet with no weight.
+    pub fn add(&mut self, sample: &Sample<'_>, native: &NativeStack<'_>, process: &mut Process) -> AggregateId {
+        self.current.is_wait = sample.kind() == SampleKind::Wait;
+        self.current.raw_frames.clear();
+        for (index, &address) in sample.kernel.iter().enumerate() {
+            let raw_frame = RawFrame::Kernel(FileAddress(address.wrapping_sub(u64::from(index > 0))));
+            self.current.raw_frames.push(intern(&mut self.raw_frames, &raw_frame));
+        }
+        let truncation = self.find_mappings(sample, native, process);
+        let frames = &native.frames[..self.mappings.len()];
+        self.current.native_truncation =
+            truncation.map(|reason| (reason, self.mappings.last().map(|mapping| mapping.module)));
+
+        let python = &mut process.image.python;
+        let spliced = python.splice(sample, frames, truncation.is_none());
+        self.current.python_truncation =
+            spliced.truncation.map(|reason| (reason, python.mapping().map(|mapping| mapping.module)));
+        let mut placed = spliced.placed.iter().peekable();
+        for (index, frame) in frames.iter().enumerate() {
+            while let Some(placed) = placed.next_if(|placed| placed.runner <= index) {
+                self.push_python(placed.frame, python);
+            }
+            let mapping = self.mappings[index];
+            if let Some(stub) = python.stub_at(index, frames, &self.mappings, &spliced) {
+                self.current.raw_frames.push(intern(&mut self.raw_frames, &RawFrame::Interpreter(stub)));
+                continue;
+            }
+            let (address, mut sighting) = (mapping.file_address(frame.ip.for_lookup()), SightingId::default());
+            if mapping.is_generated {
+                let unchanged_since_ns = process.image.generated.unchanged_since_ns;
+                sighting = self.sightings.note(mapping.module, address, sample.time_ns, unchanged_since_ns);
+            }
+            self.push_native(mapping.module, address, !frame.ip.is_interrupted(), sighting);
+        }
+        placed.for_each(|placed| self.push_python(placed.frame, python));
+
+        let thread = RawThread {
+            process_name: if sample.tid == sample.pid.main_thread() { sample.thread_name } else { process.name },
+            kernel_name: sample.thread_name,
+            python_name: python.thread_name(sample.tid),
+            pid: sample.pid.0,
+            tid: sample.tid.0,
+            container: process.container.clone(),
+        };
+        let thread = threads::add(&mut self.threads, thread);
+        let entry = self.counts.entry((sample.kind(), thread, intern(&mut self.stacks, &self.current)));
+        let id = AggregateId(entry.index() as u32);
+        entry.or_default().samples += 1;
+        id
+    }
+
+    pub fn add_weight(&mut self, aggregate: AggregateId, weight: u64, time_ns: u64) {
+        let Some((&(kind, ..), count)) = self.counts.get_index_mut(aggregate.0 as usize) else { return };
+        count.weight += weight;
+        // The timeline subsamples each number by itself.
+        let event = if let SampleKind::Event(index) = kind { index } else { u8::MAX };
+        self.timeline
+            .iter_mut()
+            .for_each(|timeline| timeline.add(event, TimedSample { time_ns, aggregate: aggregate.0, weight }));
+    }
+
+    /// Makes a tally like one of `earlier`'s, with nothing counted yet.
+    pub fn carry_over(&mut self, earlier: &Self, aggregate: AggregateId) -> AggregateId {
+        let Some((&(event, thread, stack), _)) = earlier.counts.get_index(aggregate.0 as usize) else {
+            return aggregate;
+        };
+        let mut stack = earlier.stacks[stack as usize].clone();
+        for index in &mut stack.raw_frames {
+            let mut raw_frame = earlier.raw_frames[*index as usize];
+            if let RawFrame::Python(PythonFrame { function, .. }) = &mut raw_frame {
+                let known = &earlier.python_functions.list[*function as usize];
+                *function = self.python_functions.add(&known.code, &known.origin, known.is_compiled);
+            }
+            if let RawFrame::Native { sighting, .. } = &mut raw_frame {
+                *sighting = self.sightings.carry_over(&earlier.sightings, *sighting);
+            }
+            *index = intern(&mut self.raw_frames, &raw_frame);
+        }
+        let thread = intern(&mut self.threads, &earlier.threads[thread as usize]);
+        let entry = self.counts.entry((event, thread, intern(&mut self.stacks, &stack)));
+        let id = AggregateId(entry.index() as u32);
+        entry.or_default();
+        id
+    }
+
+    /// Those that a stack has a frame in, or blames.
+    pub fn modules(&self) -> FxHashSet<ModuleId> {
+        let in_frames = self
+            .raw_frames
+            .iter()
+            .filter_map(|raw_frame| if let RawFrame::Native { module, .. } = raw_frame { Some(*module) } else { None });
+        let truncations = self.stacks.iter().flat_map(|stack| [stack.native_truncation, stack.python_truncation]);
+        in_frames.chain(truncations.filter_map(|truncation| truncation?.1)).collect()
+    }
+
+    /// Fills `self.mappings` for as many frames as can be trusted.
+    fn find_mappings(
+        &mut self,
+        sample: &Sample<'_>,
+        native: &NativeStack<'_>,
+        process: &Process,
+    ) -> Option<Truncation> {
+        self.mappings.clear();
+        for frame in native.frames {
+            let same_as_last = self.mappings.last().filter(|mapping| mapping.holds(frame.ip));
+            let Some(&mapping) = same_as_last.or_else(|| process.image.space.find(frame.ip)) else {
+                return Some(Truncation::UnknownCode);
+            };
+            self.mappings.push(mapping);
+            // The source left such a frame by the rules of the code that was there before.
+            if self.mappings.len() <= sample.native.len() && mapping.since_ns > sample.mappings_as_of_ns {
+                return Some(Truncation::CodeReplaced);
+            }
+        }
+        native.truncation
+    }
+
+    fn push_python(&mut self, entry: PythonEntry, python: &mut PythonProcess) {
+        let add = |frame| intern(&mut self.raw_frames, &RawFrame::Python(frame));
+        match python.frame_index(entry, &mut self.python_functions, add) {
+            Ok(index) => self.current.raw_frames.extend(index),
+            Err(reason) => {
+                self.current.python_truncation = Some((reason, python.mapping().map(|mapping| mapping.module)))
+            }
+        }
+    }
+
+    fn push_native(&mut self, module: ModuleId, address: FileAddress, is_return: bool, sighting: SightingId) {
+        const SLOTS: usize = 1 << 11;
+        let raw_frame = RawFrame::Native { module, address, is_return, sighting };
+        self.recent.resize(SLOTS, None);
+        let slot = &mut self.recent[mix(0, address.0) as usize % SLOTS];
+        slot.take_if(|(known, _)| *known != raw_frame);
+        self.current
+            .raw_frames
+            .push(slot.get_or_insert_with(|| (raw_frame, intern(&mut self.raw_frames, &raw_frame))).1);
+    }
+}

@@ -1,0 +1,67 @@
+//! The events of a recording's profile, and which of them each sample counts for.
+
+use sampler_profile::{Event, Role};
+
+use crate::source::SampleKind;
+
+/// Which time a recording measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    #[default]
+    Cpu,
+    OffCpu,
+    Wall,
+}
+
+sampler_profile::choices!(Mode {
+    Cpu => ("cpu", "Time on a CPU"),
+    OffCpu => ("off-cpu", "Time blocked, or waiting for a CPU"),
+    Wall => ("wall", "Both"),
+});
+
+/// A clock or counter that a source samples on.
+#[derive(Clone)]
+pub struct SampledEvent {
+    pub name: String,
+    pub role: Role,
+    /// Whether its samples name the instruction that caused the event, which the interrupt comes after.
+    pub is_precise: bool,
+}
+
+/// What a source samples.
+#[derive(Clone)]
+pub struct Events {
+    pub mode: Mode,
+    /// In wall mode the first is the CPU clock.
+    pub sampled: Vec<SampledEvent>,
+}
+
+pub(crate) const OFF_CPU: &str = "off-cpu";
+
+impl Events {
+    /// The profile's events: the mode's own, and then the sampled ones.
+    pub fn of_profile(&self) -> Vec<Event> {
+        self.columns().map(|(event, _)| event).collect()
+    }
+
+    /// The indexes of the profile's events that a sample of this kind counts for.
+    pub(crate) fn counted_for(&self, kind: SampleKind) -> Vec<u32> {
+        self.columns().zip(0..).filter(|((_, kinds), _)| kinds.contains(&kind)).map(|(_, index)| index).collect()
+    }
+
+    /// Each of the profile's events, with the kinds of sample that it adds up.
+    fn columns(&self) -> impl Iterator<Item = (Event, Vec<SampleKind>)> {
+        let wall = (Event::recorded("wall", Role::Wall), vec![SampleKind::Wait, SampleKind::Event(0)]);
+        let off_cpu = (Event::recorded(OFF_CPU, Role::OffCpu), vec![SampleKind::Wait]);
+        let own = match self.mode {
+            Mode::Cpu => vec![],
+            Mode::OffCpu => vec![off_cpu],
+            Mode::Wall => vec![wall, off_cpu],
+        };
+        let sampled = self.sampled.iter().zip(0..);
+        own.into_iter().chain(
+            sampled.map(|(event, index)| (Event::recorded(&event.name, event.role), vec![SampleKind::Event(index)])),
+        )
+    }
+}

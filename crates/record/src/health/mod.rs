@@ -1,0 +1,49 @@
+//! Accounts for every sample of a window: how many there should have been, and why some fall short.
+
+mod reasons;
+mod warnings;
+
+use sampler_profile::health::{EventHealth, Health, WaitHealth};
+
+pub use self::reasons::{Truncation, Unsymbolized};
+use self::warnings::{event_warnings, run_warnings};
+use crate::Sink;
+use crate::events::OFF_CPU;
+use crate::source::SourceHealth;
+
+/// All but the counts of whole and truncated stacks, which need names.
+pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> Health {
+    let SourceHealth { mut events, waits, is_per_thread, warnings } = source;
+    if sink.times_waits() {
+        let (name, taken) = (OFF_CPU.to_owned(), waits.taken_samples.saturating_add_signed(sink.counts.more_waits));
+        events.push(EventHealth {
+            name,
+            expected: taken,
+            taken,
+            lost: waits.lost_samples,
+            throttled: 0,
+            running_percent: 100.0,
+            scale: 1.0,
+        });
+    }
+    let sum = |field: fn(&EventHealth) -> u64| events.iter().map(field).sum();
+    let mut health = Health {
+        expected: sum(|event| event.expected),
+        taken: sum(|event| event.taken),
+        lost: sum(|event| event.lost),
+        throttled: sum(|event| event.throttled),
+        walked_in_kernel: sink.counts.walked_by_source,
+        unwound_in_user_space: sink.counts.unwound_in_user_space,
+        events,
+        waits: sink.times_waits().then_some(WaitHealth { seen: waits.seen, lost: waits.lost }),
+        ..Health::default()
+    };
+    let threads = if is_per_thread { sink.processes.count_threads() } else { 0 };
+    let sampled = sink.events.sampled.iter().zip(&health.events);
+    health.warnings = sampled
+        .flat_map(|(sampled, event)| event_warnings(event, sampled.role, sink, threads, was_paused))
+        .chain(warnings)
+        .chain(run_warnings(&health, sink, was_paused))
+        .collect();
+    health
+}

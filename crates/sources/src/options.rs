@@ -1,0 +1,110 @@
+//! What to record, and how.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use nix::sys::utsname::{UtsName, uname};
+use sampler_profile::{Run, Tag};
+use sampler_record::Mode;
+use sampler_record::access::{Owner, Refusal};
+use sampler_system::ids::Pid;
+use sampler_system::procfs::{self, Status};
+
+use crate::events::{Machine, Plan, Preset, Rate, cpuinfo, resolve};
+
+pub const DEFAULT_DEPTH: u32 = 1024;
+
+#[derive(Clone)]
+pub enum Target {
+    Processes(Vec<Pid>),
+    /// Whatever this launcher starts before `Recorder::command_started`.
+    Command(Pid),
+    Cgroup(PathBuf),
+    All,
+}
+
+#[derive(Clone)]
+pub struct RecordOptions {
+    pub target: Target,
+    pub with_descendants: bool,
+    /// Only what this user may trace is recorded. The target must be processes or a command.
+    pub owner: Option<Owner>,
+    /// Descendants that are not followed, with all below them.
+    pub left_out: Vec<Pid>,
+    /// Whether the same goes for descendants that run our own programs.
+    pub leaves_out_clients: bool,
+
+    /// As the user spelled them.
+    pub events: Vec<String>,
+    pub presets: Vec<Preset>,
+    pub mode: Mode,
+    pub rate: Option<Rate>,
+    /// For where the user gave no rate. Unlike theirs, it is lowered to fit the kernel's cap.
+    pub default_rate: Option<Rate>,
+    pub per_task: bool,
+    pub max_depth: u32,
+    pub keeps_timeline: bool,
+
+    /// These three are only stored with the recording.
+    pub description: String,
+    pub tags: Vec<Tag>,
+    pub command_line: Vec<String>,
+}
+
+impl RecordOptions {
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            with_descendants: true,
+            owner: None,
+            left_out: Vec::new(),
+            leaves_out_clients: false,
+            events: Vec::new(),
+            presets: Vec::new(),
+            mode: Mode::default(),
+            rate: None,
+            default_rate: None,
+            per_task: false,
+            max_depth: DEFAULT_DEPTH,
+            keeps_timeline: true,
+            description: String::new(),
+            tags: Vec::new(),
+            command_line: Vec::new(),
+        }
+    }
+
+    /// Resolves the events for this machine. Any error is a mistake in the options.
+    pub fn plan(&self) -> Result<Plan> {
+        let machine = Machine::this();
+        let named = self.events.iter().map(|text| resolve(text, &machine));
+        let presets = self.presets.iter().map(|preset| preset.events(&machine));
+        let events = named.chain(presets).collect::<Result<Vec<_>>>()?.concat();
+        Plan::new(events, self.mode, self.rate, self.default_rate, &machine)
+    }
+
+    /// What a recording says of itself, but for the times.
+    pub fn facts(&self) -> Run {
+        let system = uname().ok();
+        let field = |get: fn(&UtsName) -> &OsStr| system.iter().map(|system| get(system).to_string_lossy()).collect();
+        Run {
+            target: self.description.clone(),
+            tags: self.tags.clone(),
+            command_line: self.command_line.clone(),
+            host: field(UtsName::nodename),
+            kernel: field(UtsName::release),
+            cpu: cpuinfo("model name").unwrap_or_default(),
+            recorder: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
+            ..Run::default()
+        }
+    }
+}
+
+/// The process that `id` names, which may be one of its threads.
+pub fn process_of(id: u32) -> Result<Pid> {
+    procfs::check_namespace()?;
+    match Status::of(Pid(id)).ok().and_then(|status| status.last_number("Tgid")) {
+        Some(pid) => Ok(Pid(pid)),
+        None => Err(Refusal::Ended.explain(Pid(id))),
+    }
+}

@@ -1,0 +1,8 @@
+//! All that depends on the CPU: its registers, the form of an unwind rule, and the step that applies one.
+
+// The eBPF target has no CPU of its own, so its build names the one that the programs will run on.
+#[cfg(any(target_arch = "x86_64", bpf_target_arch = "x86_64"))]
+mod x86_64;
+
+#[cfg(any(target_arch = "x86_64", bpf_target_arch = "x86_64"))]
+pub use x86_64::*;

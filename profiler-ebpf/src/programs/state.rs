@@ -1,0 +1,71 @@
+//! What each walk keeps between its steps. It lives in a map, since an eBPF stack has only 512 bytes.
+
+use sampler_walker::cpu::{Registers, Rule};
+use sampler_walker::memory::PAGE_WORDS;
+use sampler_walker::python::frames::Walk;
+use sampler_walker::python::threads::Search;
+use sampler_walker::python::{Code, Fields, PythonEntry};
+
+pub const RULE_CACHE_BITS: u32 = 12;
+pub const FRAME_CACHE_BITS: u32 = 11;
+
+#[repr(C)]
+pub struct NativeState {
+    pub registers: Registers,
+    pub interpreter_frames: u64,
+    pub frames: u64,
+    /// Makes a cache key from an address, differently for each generation of mappings.
+    pub salt: u64,
+    pub page: StackPage,
+    pub cache: [CachedRule; 1 << RULE_CACHE_BITS],
+}
+
+#[repr(C)]
+pub struct CachedRule {
+    pub key: u64,
+    pub rule: Rule,
+}
+
+/// The stack, one page at a time: a read from the process costs as much as five whole frames.
+#[repr(C)]
+pub struct StackPage {
+    pub address: u64,
+    pub words: [u64; PAGE_WORDS],
+}
+
+#[repr(C)]
+pub struct CopyState {
+    /// The sampled stack pointer.
+    pub sp: u64,
+    /// Whether the walk stopped for want of a rule, which leaves its registers intact.
+    pub can_resume: u64,
+    /// The stack pointer that the host starts from.
+    pub from: u64,
+    pub page: u64,
+    pub stride: u64,
+    /// Within a known stack, a page that was never touched is a hole and not the end.
+    pub skip_holes: u64,
+}
+
+#[repr(C)]
+pub struct PythonState {
+    pub search: Search,
+    pub walk: Walk,
+    pub salt: u64,
+    pub next_state: u64,
+    pub depth: u64,
+    pub generated_frames: u64,
+    pub spare: Fields,
+    pub code: Code,
+    /// Two for each hash, the newer first, because a miss can cost five reads.
+    pub cache: [[CachedFrame; 2]; 1 << FRAME_CACHE_BITS],
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct CachedFrame {
+    pub key: u64,
+    pub entry: PythonEntry,
+    pub checks: u32,
+    pub is_generated: u32,
+}
