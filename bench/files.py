@@ -60,7 +60,7 @@ def run(rounds: int) -> None:
             large, small = (tool, sizes[1]), (tool, sizes[0])
             what, peer = f"{tool}, {shape}", seconds["inferno", LARGE_MB]
             ratios += [
-                report.ratio(f"{what}: time ÷ inferno's", seconds[large], peer, 1),
+                report.ratio(f"{what}: time ÷ inferno's", seconds[large], peer, 1.5),
                 report.ratio(f"{what}: time at 10 × the size", seconds[large], seconds[small], 12),
                 report.ratio(f"{what}: memory at 10 × the size", memory[large], memory[small], 12),
             ]

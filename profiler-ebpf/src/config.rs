@@ -1,12 +1,12 @@
-//! What the host tells the programs before they load. The verifier sees these as constants.
+//! What the recorder tells the programs before they load. The verifier sees these as constants.
 
 use bytemuck::{Pod, Zeroable};
 
 /// Which processes are targets.
 pub mod scope {
-    /// Those that the host listed.
+    /// Those that the recorder listed.
     pub const LISTED: u32 = 0;
-    /// Those that the host listed, and every process that they fork.
+    /// Those that the recorder listed, and every process that they fork.
     pub const DESCENDANTS: u32 = 1;
     pub const CGROUP: u32 = 2;
     pub const ALL: u32 = 3;

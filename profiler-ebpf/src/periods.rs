@@ -1,4 +1,4 @@
-//! Turns an event's overflows into weighted samples, while the host varies the event's period.
+//! Turns an event's overflows into weighted samples, while the recorder varies the event's period.
 //! `ebpf/jitter.rs` in `sampler-sources` explains why.
 
 use bytemuck::{Pod, Zeroable};
@@ -18,7 +18,7 @@ pub struct PeriodState {
     /// What the targets have used of the next sample's period.
     progress: u64,
     pub weight_scale: u64,
-    /// In any process, since the host wrote this.
+    /// In any process, since the recorder wrote this.
     pub overflows: u64,
     /// Of the targets, since then.
     pub samples: u64,

@@ -25,7 +25,7 @@ pub mod end {
     /// There is nothing to walk: no Python, or no user stack, as inside `execve` and `exit`.
     pub const ABSENT: u8 = 1;
     pub const TOO_DEEP: u8 = 2;
-    /// The host is to walk the stack, from the registers and the pages sent before the sample.
+    /// The recorder is to walk the stack, from the registers and the pages sent before the sample.
     pub const DEFERRED: u8 = 3;
     /// As `DEFERRED`, but the ring buffer had no room for the whole stack.
     pub const DEFERRED_IN_PART: u8 = 4;
@@ -40,7 +40,7 @@ pub const MAX_EVENTS: usize = 8;
 /// What [`Sample::event`] holds for a wait. In [`Counters`], waits likewise come after the events.
 pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
 
-/// The most of one stack that is copied for the host: 1 MiB.
+/// The most of one stack that is copied for the recorder: 1 MiB.
 pub const MAX_STACK_PAGES: u64 = 256;
 
 /// Followed by `NativeFrame`s; when deferred, by the registers to go on from; by `PythonEntry`s;
@@ -152,7 +152,7 @@ pub struct KernelSample {
     pub frames: [u64; MAX_KERNEL_FRAMES],
 }
 
-/// A thread in a wait that was not walked, for the host to walk while it stays blocked.
+/// A thread in a wait that was not walked, for the recorder to walk while it stays blocked.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Blocked {

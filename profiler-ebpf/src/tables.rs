@@ -1,4 +1,4 @@
-//! The maps that the host fills and the kernel's walker reads.
+//! The maps that the recorder fills and the kernel's walker reads.
 //!
 //! An address leads to a [`Space`], to one of its [`Mapping`]s, to that file's directory of
 //! chunks, to a row, to a rule. Directories and rows are 32-bit words in one array:
@@ -38,11 +38,11 @@ pub struct Process {
     pub recycles_code: u32,
 }
 
-/// What the host knows of a process's address space. A child inherits its parent's.
+/// What the recorder knows of a process's address space. A child inherits its parent's.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Space {
-    /// The host had applied every change up to this time.
+    /// The recorder had applied every change up to this time.
     pub as_of_ns: u64,
     /// Names this list of mappings. Never 0.
     pub generation: u32,
@@ -69,40 +69,8 @@ impl Mapping {
     pub const FRAME_POINTERS: u32 = 0;
 }
 
-/// The key of a rule that the host worked out for an address with no unwind data.
+/// The key of a rule that the recorder worked out for an address with no unwind data.
 #[inline(always)]
 pub fn inferred_key(directory: u32, offset: u64) -> u64 {
     u64::from(directory) << 32 | (offset & 0xffff_ffff)
-}
-
-/// The last index below `count` for which `at_or_before` holds, or 0. `count` is at most
-/// 2^`BITS`: the fixed number of rounds is what lets the verifier accept the loop.
-///
-/// `zero` must be 0. If the verifier cannot know that, it forgets the index after each round.
-/// Otherwise Linux 6.1 follows every one of the 2^`BITS` outcomes.
-#[inline(always)]
-pub fn last_at_or_before<const BITS: u32>(count: u32, zero: u32, mut at_or_before: impl FnMut(u32) -> bool) -> u32 {
-    let mut found = zero;
-    for bit in (0..BITS).rev() {
-        let candidate = found.wrapping_add(1 << bit);
-        if candidate < count && at_or_before(candidate) {
-            found = candidate;
-        }
-        found ^= zero;
-    }
-    found
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_search_finds_every_index() {
-        for count in 1..=16 {
-            for wanted in 0..count {
-                assert_eq!(last_at_or_before::<4>(count, 0, |index| index <= wanted), wanted);
-            }
-        }
-    }
 }

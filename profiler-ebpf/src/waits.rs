@@ -23,7 +23,7 @@ const FOR_SHORT_WAITS: Limit = Limit { window_ns: 1 << 24, walks: 32, least_spac
 /// About 30,000 a second. It takes hundreds of threads on a CPU, all waking without rest, to reach it.
 const FOR_LONG_WAITS: Limit = Limit { window_ns: 1 << 30, walks: 1 << 15, least_spacing_ns: 2 * LONG_NS };
 
-/// A thread's current or last wait. It is sent to the host when it ends, if it counts.
+/// A thread's current or last wait. It is sent to the recorder when it ends, if it counts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Wait {
@@ -39,7 +39,7 @@ pub struct Wait {
     pub stride: u64,
     /// A hash of the place in user code at which the thread waits.
     pub position: u64,
-    /// The start of the last wait that the host was asked to walk.
+    /// The start of the last wait that the recorder was asked to walk.
     pub reported_ns: u64,
     pub thread_name: [u8; 16],
 }

@@ -1,4 +1,4 @@
-//! Numbers the frames of a view by how they read, so that stacks compare as lists of integers.
+//! The names by which frames are shown. Each distinct one gets an index, so that stacks compare as lists of integers.
 
 use rustc_hash::FxHashMap;
 
@@ -7,7 +7,7 @@ use sampler_profile::Language;
 use sampler_profile::intern::{Interner, ranks};
 use sampler_profile::view::{Frame, View};
 
-/// Pictures and traces repeat a label wherever its frame appears.
+/// Pictures and traces repeat a name wherever its frame appears.
 const LONGEST_NAME_CHARS: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
 
@@ -42,11 +42,11 @@ impl DisplayNames {
         self.0.insert_full(DisplayName { text: clipped(text), kind }).0 as u32
     }
 
-    pub fn get(&self, label: u32) -> &DisplayName {
-        &self.0[label as usize]
+    pub fn get(&self, display_name: u32) -> &DisplayName {
+        &self.0[display_name as usize]
     }
 
-    /// By label, its place in the order of their text.
+    /// By name, its index in the order of their text.
     pub fn ranks(&self) -> Vec<u32> {
         ranks(&self.0)
     }
@@ -64,7 +64,7 @@ pub fn clipped(text: &str) -> String {
     }
 }
 
-/// Remembers the label of each frame of one view. Several views may share one [`DisplayNames`].
+/// Remembers the name of each frame of one view. Several views may share one [`DisplayNames`].
 pub struct FrameNames<'a> {
     view: &'a View<'a>,
     /// By function, which spares most frames a hash.
@@ -77,7 +77,7 @@ impl<'a> FrameNames<'a> {
         Self { view, plain: vec![UNSEEN; view.profile.functions.len()], detailed: FxHashMap::default() }
     }
 
-    pub fn index_of(&mut self, frame: Frame, labels: &mut DisplayNames) -> u32 {
+    pub fn index_of(&mut self, frame: Frame, display_names: &mut DisplayNames) -> u32 {
         let known = match frame.detail {
             0 => &mut self.plain[frame.function as usize],
             _ => self.detailed.entry(frame).or_insert(UNSEEN),
@@ -91,7 +91,7 @@ impl<'a> FrameNames<'a> {
                 Language::Native if function.name.starts_with('[') && function.name.ends_with(']') => Kind::Unknown,
                 Language::Native => Kind::Native,
             };
-            *known = labels.add(&self.view.display_name(frame), kind);
+            *known = display_names.add(&self.view.display_name(frame), kind);
         }
         *known
     }

@@ -24,7 +24,7 @@ pub fn write(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<
     )?;
     writeln!(
         out,
-        "  {} walked in the kernel, {} finished on the host; throttled {} times",
+        "  {} walked in the kernel, {} unwound in user space; throttled {} times",
         health.walked_in_kernel, health.unwound_in_user_space, health.throttled
     )?;
     for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= 1.005) {

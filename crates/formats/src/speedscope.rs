@@ -113,12 +113,12 @@ fn title(track: &Track<'_>) -> String {
 }
 
 fn frames<'a>(view: &View<'_>, tracks: &'a Tracks<'_>) -> Vec<Frame<'a>> {
-    let described = tracks.labels.iter().zip(0..).map(|(label, index)| {
+    let described = tracks.display_names.iter().zip(0..).map(|(display_name, index)| {
         let frame = tracks.frames.get(&index);
         let file = frame.map(|frame| &view.function(frame.function).file).filter(|file| !file.is_empty());
-        let has_line = view.options.lines && label.kind != Kind::Kernel;
+        let has_line = view.options.lines && display_name.kind != Kind::Kernel;
         Frame {
-            name: &label.text,
+            name: &display_name.text,
             file: file.map(|file| clipped(file)),
             line: frame.map(|frame| frame.detail).filter(|&line| has_line && line != 0),
         }

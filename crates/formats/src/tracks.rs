@@ -9,7 +9,7 @@ use super::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED,
 use sampler_profile::view::{Frame, View};
 use sampler_profile::{AggregatedSample, Thread};
 
-/// Labels from the root; at least one.
+/// Names from the root; at least one.
 pub type Path = Rc<[u32]>;
 
 pub struct Sample {
@@ -47,16 +47,16 @@ impl Track<'_> {
 
 pub struct Tracks<'a> {
     view: &'a View<'a>,
-    pub labels: DisplayNames,
-    /// By label, the first frame that had it.
+    pub display_names: DisplayNames,
+    /// By name, the first frame that had it.
     pub frames: FxHashMap<u32, Frame>,
-    /// By tally; `None` if it is of another event, or filtered out.
+    /// By aggregate; `None` if it is of another event, or filtered out.
     paths: Vec<Option<Path>>,
 }
 
 impl<'a> Tracks<'a> {
     pub fn new(view: &'a View<'a>) -> Self {
-        let (mut labels, mut frame_names, mut frames) =
+        let (mut display_names, mut frame_names, mut frames) =
             (DisplayNames::default(), FrameNames::new(view), FxHashMap::default());
         let mut by_stack: Vec<Option<Path>> = vec![None; view.profile.stacks.len()];
         let path_of = |aggregate: &AggregatedSample| {
@@ -64,25 +64,25 @@ impl<'a> Tracks<'a> {
             let path = by_stack[aggregate.stack as usize].get_or_insert_with(|| {
                 let mut path = Vec::new();
                 for &frame in shown {
-                    let label = frame_names.index_of(frame, &mut labels);
-                    frames.entry(label).or_insert(frame);
-                    path.push(label);
+                    let display_name = frame_names.index_of(frame, &mut display_names);
+                    frames.entry(display_name).or_insert(frame);
+                    path.push(display_name);
                 }
                 if view.is_truncated(aggregate) {
-                    path.insert(view.label_frames(shown), labels.add(TRUNCATED, Kind::Unknown));
+                    path.insert(view.label_frames(shown), display_names.add(TRUNCATED, Kind::Unknown));
                 }
                 if path.is_empty() {
-                    path.push(labels.add(NO_FRAMES, Kind::Unknown));
+                    path.push(display_names.add(NO_FRAMES, Kind::Unknown));
                 }
                 path.into()
             });
             Some(path.clone())
         };
         let paths = view.profile.aggregates.iter().map(path_of).collect();
-        Self { view, labels, frames, paths }
+        Self { view, display_names, frames, paths }
     }
 
-    /// Each thread's distinct stacks, in the order of their labels.
+    /// Each thread's distinct stacks, in the order of their names.
     pub fn added_up(&self) -> Vec<Track<'a>> {
         let aggregates = self.view.profile.aggregates.iter().zip(&self.paths).filter(|(_, path)| path.is_some());
         let mut tracks =
@@ -93,7 +93,7 @@ impl<'a> Tracks<'a> {
             track.samples.sort_by(|left, right| {
                 let [left, right] = [left, right].map(|sample| sample.path.as_deref().unwrap_or_default());
                 match left.iter().zip(right).find(|(left, right)| left != right) {
-                    Some((&left, &right)) => self.labels.get(left).cmp(self.labels.get(right)),
+                    Some((&left, &right)) => self.display_names.get(left).cmp(self.display_names.get(right)),
                     None => left.len().cmp(&right.len()),
                 }
             });
@@ -106,7 +106,7 @@ impl<'a> Tracks<'a> {
         tracks
     }
 
-    /// `None` if the timeline lacks samples. Unless it was thinned, the weights add up to the tallies'.
+    /// `None` if the timeline lacks samples. Unless it was subsampled, the weights add up to the aggregates'.
     pub fn in_order_of_time(&self) -> Option<Vec<Track<'a>>> {
         let (aggregates, timeline) = (&self.view.profile.aggregates, &self.view.profile.timeline);
         let timed_samples = || {
@@ -116,7 +116,7 @@ impl<'a> Tracks<'a> {
                 .filter(|timed_sample| self.view.is_of_event(&aggregates[timed_sample.aggregate as usize]))
         };
         timed_samples().next()?;
-        // By tally, the moments yet to come and the weight that is left for them.
+        // By aggregate, the timed samples yet to come and the weight that is left for them.
         let mut left: Vec<(u64, u64)> = vec![(0, 0); aggregates.len()];
         for timed_sample in timed_samples() {
             let (count, weight) = &mut left[timed_sample.aggregate as usize];

@@ -18,25 +18,25 @@ struct Branch<'a> {
 }
 
 enum Holds<'a> {
-    /// Those that share their first `depth + 1` labels.
+    /// Those that share their first `depth + 1` names.
     Rows(&'a [(Vec<u32>, u64)]),
     /// So many branches that are each too small to show.
     SmallBranches(usize),
 }
 
 pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -> io::Result<()> {
-    let Rows { labels, rows } = Rows::new(view, |text| printable(text).into_owned());
+    let Rows { display_names, rows } = Rows::new(view, |text| printable(text).into_owned());
     let whole = view.total();
     let is_small = |branch: &Branch<'_>| percent(branch.total, whole) < cutoff_percent;
     let width = whole.to_string().len().max(9);
     writeln!(out, "{:>width$} {:>6} {:>width$} {:>6}  call tree", "self", "%", "total", "%")?;
     let mut pending = children(&rows, 0, is_small);
     while let Some(Branch { holds, depth, total }) = pending.pop() {
-        let (own, label) = match holds {
+        let (own, display_name) = match holds {
             Holds::Rows(rows) => {
                 pending.extend(children(rows, depth + 1, is_small));
                 let (first, value) = &rows[0];
-                (Some(if first.len() == depth + 1 { *value } else { 0 }), labels[first[depth] as usize].clone())
+                (Some(if first.len() == depth + 1 { *value } else { 0 }), display_names[first[depth] as usize].clone())
             }
             Holds::SmallBranches(count) => (None, format!("({count} more, each below {cutoff_percent}%)")),
         };
@@ -46,7 +46,7 @@ pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -
         }
         let indent = "  ".repeat(depth % MOST_INDENTS);
         let level = if depth < MOST_INDENTS { String::new() } else { format!("[{depth}] ") };
-        writeln!(out, " {total:>width$} {:>6.1}  {indent}{level}{label}", percent(total, whole))?;
+        writeln!(out, " {total:>width$} {:>6.1}  {indent}{level}{display_name}", percent(total, whole))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use super::graph::exact;
 use super::view::View;
 use super::{Profile, Role};
 
-/// With fewer samples on either side, chance alone moves a ratio by more than a quarter.
+/// With fewer samples on either side, sampling noise moves a ratio by more than a quarter.
 pub const FEWEST_SAMPLES: u64 = 30;
 
 #[derive(Clone, Copy, Default)]

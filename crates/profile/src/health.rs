@@ -33,7 +33,7 @@ pub struct EventHealth {
     pub taken: u64,
     pub lost: u64,
     pub throttled: u64,
-    /// Below 100 when it took turns with other events on the CPU's counters.
+    /// Below 100 when the kernel multiplexed it with other events on the CPU's counters.
     pub running_percent: f64,
     /// What its weights were multiplied by, to make up for the time that it did not run.
     pub scale: f64,

@@ -1,4 +1,4 @@
-//! Gives each distinct value a small number.
+//! Interning: gives each distinct value a small index.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -17,7 +17,7 @@ where
     set.get_index_of(value).unwrap_or_else(|| set.insert_full(value.to_owned()).0) as u32
 }
 
-/// By index, the place that each value would have if they were sorted.
+/// By index, the index that each value would have if they were sorted.
 pub fn ranks<T: Ord>(set: &Interner<T>) -> Vec<u32> {
     let mut sorted: Vec<(&T, usize)> = set.iter().zip(0..).collect();
     sorted.sort_unstable();

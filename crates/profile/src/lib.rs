@@ -169,9 +169,9 @@ pub struct AggregatedSample {
 pub struct Timeline {
     /// In order of time. Empty for a profile from another tool.
     pub timed_samples: Vec<TimedSample>,
-    /// It was thinned to fit, so a moment may stand for several samples.
+    /// It was subsampled to fit, so a timed sample may stand for several samples.
     pub overflowed: bool,
-    /// If it was thinned, it still has every sample from before this time.
+    /// If it was subsampled, it still has every sample from before this time.
     pub whole_until_ns: u64,
 }
 

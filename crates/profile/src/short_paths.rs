@@ -5,22 +5,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// Each takes a pass over all paths, so past this many the whole path is shown.
 const MOST_PARENTS: usize = 32;
 
-/// The label of each path: a Python library's path within its library folder, any other file's
+/// The name of each path: a Python library's path within its library folder, any other file's
 /// name, and then as many parent folders as it takes to tell it from the rest.
-/// With `keeps_relative`, relative paths count as labels already, as those of a folded file are.
+/// With `keeps_relative`, relative paths count as names already, as those of a folded file are.
 pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>, keeps_relative: bool) -> FxHashMap<&'a str, &'a str> {
-    let first_label = |path: &'a str| if keeps_relative && !path.starts_with('/') { path } else { shortest(path) };
-    let mut labels: FxHashMap<_, _> = paths.map(|path| (path, first_label(path))).collect();
+    let first_guess = |path: &'a str| if keeps_relative && !path.starts_with('/') { path } else { shortest(path) };
+    let mut short_paths: FxHashMap<_, _> = paths.map(|path| (path, first_guess(path))).collect();
     let mut parents = 0;
     loop {
         parents += 1;
         let mut seen = FxHashSet::default();
-        let shared: FxHashSet<&str> = labels.values().copied().filter(|label| !seen.insert(*label)).collect();
+        let shared: FxHashSet<&str> =
+            short_paths.values().copied().filter(|short_path| !seen.insert(*short_path)).collect();
         if shared.is_empty() {
-            return labels;
+            return short_paths;
         }
-        for (path, label) in labels.iter_mut().filter(|(_, label)| shared.contains(**label)) {
-            *label = if parents > MOST_PARENTS { path } else { with_parent(path, label) };
+        for (path, short_path) in short_paths.iter_mut().filter(|(_, short_path)| shared.contains(**short_path)) {
+            *short_path = if parents > MOST_PARENTS { path } else { with_parent(path, short_path) };
         }
     }
 }
@@ -41,8 +42,8 @@ fn shortest(path: &str) -> &str {
     }
 }
 
-fn with_parent<'a>(path: &'a str, label: &str) -> &'a str {
-    let folders = &path[..path.len() - label.len()];
+fn with_parent<'a>(path: &'a str, short_path: &str) -> &'a str {
+    let folders = &path[..path.len() - short_path.len()];
     &path[folders.strip_suffix('/').and_then(|folders| folders.rfind('/')).map_or(0, |slash| slash + 1)..]
 }
 
@@ -51,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn labels_are_short_and_distinct() {
+    fn paths_are_short_and_distinct() {
         let cases = [
             ("/srv/app.py", "app.py"),
             ("/srv/shop/util.py", "shop/util.py"),

@@ -1,10 +1,10 @@
-//! Builds a timeline in bounded memory, and keeps the sum of every tally exact.
+//! Builds a timeline in bounded memory, and keeps the sum of every aggregate exact.
 //!
-//! A full timeline is thinned: successive samples of one tally are joined into one moment, up to a
-//! weight that rises until they fit. That moment has the time of one of them, picked at random in
-//! proportion to its weight. So a range of time has the exact weight of each tally that lies wholly
-//! inside or outside it, and is off by about one moment at each edge for the others. The first
-//! quarter of the room is never thinned, so that a run's start can be left out exactly.
+//! A full timeline is subsampled: successive samples of one aggregate are joined into one timed sample, up to a
+//! weight that rises until they fit. That timed sample has the time of one of them, picked at random in
+//! proportion to its weight. So a range of time has the exact weight of each aggregate that lies wholly
+//! inside or outside it, and is off by about one timed sample at each edge for the others. The first
+//! quarter of the room is never subsampled, so that a run's start can be left out exactly.
 
 use super::Role;
 use rustc_hash::FxHashMap;
@@ -12,7 +12,7 @@ use sampler_walker::mix;
 
 use super::{Event, TimedSample, Timeline};
 
-/// Or two for each tally that was thinned, if that is more.
+/// Or two for each aggregate that was subsampled, if that is more.
 pub const MOST_TIMED_SAMPLES: usize = 1 << 18;
 
 #[derive(Clone)]
@@ -21,9 +21,9 @@ pub struct TimelineBuilder {
     timed_samples: Vec<(u8, TimedSample)>,
     subsampled_from_ns: Option<u64>,
     capacity: usize,
-    /// By event, the most that a joined moment may weigh.
+    /// By event, the most that a joined timed sample may weigh.
     weight_limits: FxHashMap<u8, u64>,
-    /// By tally, the index of its latest moment in the thinned part.
+    /// By aggregate, the index of its latest timed sample in the subsampled part.
     latest: FxHashMap<u32, u32>,
     random: u64,
 }
@@ -35,7 +35,7 @@ impl Default for TimelineBuilder {
 }
 
 impl TimelineBuilder {
-    /// In wall mode each sample has a moment in two events, and there is room for both.
+    /// In wall mode each sample has a timed sample in two events, and there is room for both.
     pub fn for_events(events: &[Event]) -> Self {
         let capacity = MOST_TIMED_SAMPLES * if events.iter().any(|event| event.role == Role::Wall) { 2 } else { 1 };
         let (weight_limits, latest) = Default::default();
@@ -46,12 +46,12 @@ impl TimelineBuilder {
         self.timed_samples.iter().map(|(_, timed_sample)| *timed_sample)
     }
 
-    /// `None` until it overflows. Every sample from before this time has a moment of its own.
+    /// `None` until it overflows. Every sample from before this time has a timed sample of its own.
     pub fn subsampled_from_ns(&self) -> Option<u64> {
         self.subsampled_from_ns
     }
 
-    /// For moments that were thinned before they came here.
+    /// For timed samples that were subsampled before they came here.
     pub fn note_subsampled_from(&mut self, time_ns: Option<u64>) {
         self.subsampled_from_ns = self.subsampled_from_ns.into_iter().chain(time_ns).min();
     }
@@ -63,7 +63,7 @@ impl TimelineBuilder {
         self.push_or_join(event, timed_sample);
     }
 
-    /// Takes the moments of another timeline for whose tally `new_aggregate` gives one.
+    /// Takes the timed samples of another timeline for whose aggregate `new_aggregate` gives one.
     pub fn append(&mut self, other: Self, new_aggregate: impl Fn(u32) -> Option<u32>) {
         self.note_subsampled_from(other.subsampled_from_ns);
         for (event, timed_sample) in other.timed_samples {
@@ -97,7 +97,7 @@ impl TimelineBuilder {
         let mut times: Vec<_> = self.timed_samples().map(|timed_sample| timed_sample.time_ns).collect();
         self.note_subsampled_from(Some(*times.select_nth_unstable(self.capacity / 4).1));
         self.join_again();
-        // The whole part and one moment for each tally take at most three quarters of the room.
+        // The whole part and one timed sample for each aggregate take at most three quarters of the room.
         while self.timed_samples.len() > self.room() / 8 * 7
             && let Some((event, usual_weight)) = self.most_repeated_event()
         {
@@ -107,7 +107,7 @@ impl TimelineBuilder {
         }
     }
 
-    /// The event with the most moments that a higher limit would join, and their median weight.
+    /// The event with the most timed samples that a higher limit would join, and their median weight.
     fn most_repeated_event(&self) -> Option<(u8, u64)> {
         let mut weights = FxHashMap::<u8, Vec<u64>>::default();
         for ((event, timed_sample), index) in self.timed_samples.iter().zip(0..) {
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_start_the_heavy_samples_and_each_tallys_sum() {
-        // Beside two steady tallies, 20 rare ones have 13 samples each.
+        // Beside two steady aggregates, 20 rare ones have 13 samples each.
         let timeline = built(1_000_000, |time| match time % 50_000 {
             0 => (1, 2, 1 << 20),
             1..=13 => (0, 3 + (time / 50_000) as u32, 10),

@@ -97,13 +97,13 @@ pub struct View<'a> {
     pub unsplit: &'a Profile,
     pub options: &'a Options,
     pub event: &'a Event,
-    /// Its place in the profile's events.
+    /// Its index in the profile's events.
     pub event_index: u32,
     /// Each distinct stack of that event, and its value in [`View::unit`].
     pub stacks: IndexMap<ViewStack<'a>, u64, FxBuildHasher>,
     /// The weight, in the event's own unit, that a value of 1 stands for.
     pub weight_of_one: f64,
-    /// The value of each of that event's tallies, in order, filtered out or not.
+    /// The value of each of that event's aggregates, in order, filtered out or not.
     pub aggregate_values: Vec<u64>,
     /// What is shown of each of the profile's stacks, unless it is filtered out.
     shown: Vec<Option<Rc<[Frame]>>>,

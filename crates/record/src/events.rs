@@ -17,7 +17,7 @@ pub enum Mode {
 sampler_profile::choices!(Mode {
     Cpu => ("cpu", "Time on a CPU"),
     OffCpu => ("off-cpu", "Time blocked, or waiting for a CPU"),
-    Wall => ("wall", "Both"),
+    Wall => ("wall", "Time on a CPU and off it"),
 });
 
 /// A clock or counter that a source samples on.

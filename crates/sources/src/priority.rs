@@ -6,7 +6,7 @@
 use nix::libc;
 use rustix::process::{getpriority_process, setpriority_process};
 
-/// Threads for each CPU.
+/// The numbers of runnable threads, and of all threads, for each CPU from which the machine counts as crowded.
 const CROWD: f64 = 8.0;
 const HERD: f64 = 256.0;
 
@@ -21,14 +21,14 @@ impl RaisedPriority {
         })
     }
 
-    /// When waits are timed, a herd of blocked threads is a crowd too: it may wake at any moment, and
+    /// When waits are timed, many blocked threads count too. They may all wake at any moment, and
     /// fill the ring before the reader has had its turn.
     pub fn follow_load(&self, times_waits: bool) {
         let load = Load::for_each_cpu();
         set_real_time(load.runnable > CROWD || (times_waits && load.threads > HERD));
     }
 
-    /// Looking up names is real work, which should not displace the targets. But in a crowd, a
+    /// Symbolizing takes CPU time, which should not displace the targets. But in a crowd, a
     /// fair share would make it take minutes.
     pub fn lower(self) {
         set_real_time(false);

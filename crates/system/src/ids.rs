@@ -1,4 +1,4 @@
-//! Numbers that must not be mixed up.
+//! Types for process and thread ids, so that the two cannot be mixed up.
 
 use std::fmt;
 

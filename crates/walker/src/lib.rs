@@ -8,6 +8,7 @@ pub mod cpu;
 mod frame;
 pub mod memory;
 pub mod python;
+pub mod search;
 
 pub use frame::{CodeAddress, NativeFrame, Stop};
 

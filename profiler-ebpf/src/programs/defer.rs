@@ -1,4 +1,4 @@
-//! Sends the registers and a copy of the stack, for the host to walk.
+//! Sends the registers and a copy of the stack, for the recorder to walk.
 
 use bytemuck::cast;
 use sampler_ebpf::records::{MAX_STACK_PAGES, StackPage, end, kind};
@@ -15,16 +15,16 @@ use crate::task::Task;
 const RED_ZONE_BYTES: u64 = 128;
 /// How much to copy of a stack whose extent is not known, such as a coroutine's: 256 KiB.
 const UNBOUNDED_STACK_PAGES: u64 = 64;
-/// Once the kernel has walked this much of a stack, the host goes on from there.
+/// Once the kernel has walked this much of a stack, the recorder goes on from there.
 const RESUME_BYTES: u64 = 128 << 10;
 
 #[inline(never)]
 pub fn send_stack(scratch: &mut Scratch) {
     let task = Task::current();
     let registers = &mut scratch.native.registers;
-    // Starting over lets the host get past a wrong rule, but a deep stack might never fit the copy.
+    // Starting over lets the recorder get past a wrong rule, but a deep stack might never fit the copy.
     if scratch.copy.can_resume != 0 && registers.sp().wrapping_sub(scratch.copy.sp) > RESUME_BYTES {
-        // The frame that had no rule is the host's first.
+        // The frame that had no rule is the recorder's first.
         scratch.output.used_words = scratch.output.used_words.wrapping_sub(2);
     } else {
         task.user_registers(registers);

@@ -1,4 +1,4 @@
-//! Reports the CPU time of targets that end, from which the host knows how many samples to expect.
+//! Reports the CPU time of targets that end, from which the recorder knows how many samples to expect.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::macros::map;
@@ -57,7 +57,7 @@ pub fn sched_process_exit(_: RawTracePointContext) -> u32 {
     0
 }
 
-/// Runs for every task of the host, and not in that task.
+/// Runs for every task of the recorder, and not in that task.
 #[raw_tracepoint]
 pub fn sched_process_free(context: RawTracePointContext) -> u32 {
     let task: u64 = context.arg(0);

@@ -55,7 +55,7 @@ fn is_owners(task: u64) -> bool {
     differences == 0
 }
 
-/// A script has its own name, but its interpreter's file.
+/// Both the name and the executable must match, since a script can have our name but runs its interpreter.
 #[inline(never)]
 fn is_client(task: u64) -> bool {
     if !is_client_name(task.wrapping_add(config!(offsets.task_name).into())) {

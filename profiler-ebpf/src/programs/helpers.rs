@@ -109,7 +109,7 @@ pub fn ring_used_bytes() -> u64 {
     RING.query(BPF_RB_AVAIL_DATA.into())
 }
 
-/// Sends the first `length` bytes of `record`. The host sleeps on unless the record is `urgent`
+/// Sends the first `length` bytes of `record`. The recorder sleeps on unless the record is `urgent`
 /// or the ring is filling up, because a wake-up costs more than a sample.
 #[inline(always)]
 pub fn send<T>(record: &T, length: usize, urgent: bool) -> bool {

@@ -1,4 +1,4 @@
-//! Lets the host ask for one kernel address's name. Listing all of `/proc/kallsyms` would take
+//! Lets the recorder ask for one kernel address's name. Listing all of `/proc/kallsyms` would take
 //! the kernel a tenth of a second.
 
 use aya_ebpf::helpers::generated;
@@ -10,7 +10,7 @@ use crate::maps::{KERNEL_NAME, entry};
 #[unsafe(link_section = ".rodata")]
 static SYMBOL_FORMAT: [u8; 4] = *b"%ps\0";
 
-/// Never attached: the host runs it with the address as its argument.
+/// Never attached: the recorder runs it with the address as its argument.
 #[raw_tracepoint]
 pub fn name_kernel_address(context: RawTracePointContext) -> u32 {
     let address: u64 = context.arg(0);

@@ -1,4 +1,4 @@
-//! The maps and constants. The host sets the size of those declared with one entry.
+//! The maps and constants. The recorder sets the size of those declared with one entry.
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::macros::map;
@@ -73,7 +73,7 @@ pub static RULES: Array<Rule> = Array::with_max_entries(MAX_RULES, BPF_F_MMAPABL
 pub static INFERRED_RULES: HashMap<u64, Rule> = HashMap::with_max_entries(MAX_INFERRED_RULES, 0);
 
 pub const SENT_CODE_SETS: u32 = 1 << 14;
-/// The ids of the code objects that the host has, two for each hash.
+/// The ids of the code objects that the recorder has, two for each hash.
 #[map]
 pub static SENT_CODE: Array<[u64; 2]> = Array::with_max_entries(SENT_CODE_SETS, 0);
 
@@ -87,13 +87,13 @@ pub static THREAD_STATES: Array<[u64; 2]> = Array::with_max_entries(THREAD_STATE
 pub static WAITS: HashMap<u64, Wait> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static WAIT_SAMPLERS: PerCpuArray<WaitSampler> = PerCpuArray::with_max_entries(1, 0);
-/// While it is not zero, the host looks at the ring often, and a deferred sample need not wake it.
+/// While it is not zero, the recorder looks at the ring often, and a deferred sample need not wake it.
 #[map]
 pub static READER_POLLS: Array<u64> = Array::with_max_entries(1, 0);
 /// While it is not zero, no wait begins.
 #[map]
 pub static PAUSED: Array<u64> = Array::with_max_entries(1, 0);
-/// Part of every code object's id. The host changes it when it wants to forget the old ones.
+/// Part of every code object's id. The recorder changes it when it wants to forget the old ones.
 #[map]
 pub static CODE_EPOCH: Array<u64> = Array::with_max_entries(1, 0);
 

@@ -5,9 +5,7 @@ use crate::state::RULE_CACHE_BITS;
 use crate::state::StackPage;
 use bytemuck::{Pod, cast};
 use sampler_ebpf::records::end;
-use sampler_ebpf::tables::{
-    BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key, last_at_or_before,
-};
+use sampler_ebpf::tables::{BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key};
 use sampler_walker::CHUNK_SHIFT;
 use sampler_walker::CodeAddress;
 use sampler_walker::MAX_NATIVE_FRAMES;
@@ -16,6 +14,7 @@ use sampler_walker::cpu::{Kind, RSP, Rule};
 use sampler_walker::cpu::{frame_pointer_rule, step, step_within};
 use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
 use sampler_walker::mix;
+use sampler_walker::search::last_at_or_before;
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
@@ -133,7 +132,7 @@ impl Repeat for Frames<'_> {
             let rule = find_rule(self.space, address);
             // A plain rule has no use for `extra`, so there it counts the interpreter's frames.
             cached.rule = if rule.kind() == Kind::Offset { rule.with_extra(in_interpreter) } else { rule };
-            // A miss is not kept, because the host is about to supply the rule.
+            // A miss is not kept, because the recorder is about to supply the rule.
             cached.key = if rule == Rule::MISSING { 0 } else { key };
         }
         let mut rule = opaque(&cached.rule);

@@ -8,7 +8,7 @@
 //! So the NMI only queues the kernel's frames and has its CPU interrupt itself. That interrupt comes
 //! before the thread runs another user instruction, at a point where all is in order, and walks the
 //! user stack. A thread that leaves its CPU first has its sample parked until it is back, or until
-//! the host has walked it.
+//! the recorder has walked it.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, bpf_perf_event_data};

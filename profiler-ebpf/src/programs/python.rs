@@ -1,4 +1,4 @@
-//! Drives the Python walk, and sends each code object to the host when it is first seen.
+//! Drives the Python walk, and sends each code object to the recorder when it is first seen.
 //!
 //! A read from the process costs several times the rest of a frame, so a frame with the same code
 //! address, instruction and globals as one seen often before is taken to be the same. Only
@@ -50,7 +50,7 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
         return;
     }
     *last_state = [owner, search.found[0].state];
-    // The host reads a thread's name from the process, and the thread may be about to end.
+    // The recorder reads a thread's name from the process, and the thread may be about to end.
     scratch.output.is_urgent = u64::from(hint == 0);
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut UserMemory);
     scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
@@ -141,7 +141,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     let mut known = if sent[0] & !FROM_FILE == id { sent[0] } else { sent[1] };
     if known & !FROM_FILE != id {
         if !send_code(scratch, interpreter) {
-            // The host will find the id unknown, and mark the sample.
+            // The recorder will find the id unknown, and mark the sample.
             return scratch.output.push(id, position as u64);
         }
         known = if scratch.python.code.file.bytes[0] == b'/' { id | FROM_FILE } else { id };
@@ -170,7 +170,7 @@ fn send_code(scratch: &mut Scratch, interpreter: &Interpreter) -> bool {
     code::describe(&interpreter.layout, &walk.code, record, spare, &mut UserMemory);
     walk.read_context(&interpreter.layout, &mut record.context, &mut UserMemory);
     let length = offset_of!(Code, line_table).wrapping_add(record.line_table_length as usize);
-    // While the process still lives, the host must read what is missing, and what names generated code.
+    // While the process still lives, the recorder must read what is missing, and what names generated code.
     send(record, length, record.whole == 0 || may_be_generated(&record.file))
 }
 

@@ -25,7 +25,7 @@ pub struct Scratch {
 pub struct Output {
     /// Those of the user stack.
     pub used_words: u64,
-    /// Not zero if the host must read this sample at once.
+    /// Not zero if the recorder must read this sample at once.
     pub is_urgent: u64,
     pub record: Record,
 }

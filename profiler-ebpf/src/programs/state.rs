@@ -39,7 +39,7 @@ pub struct CopyState {
     pub sp: u64,
     /// Whether the walk stopped for want of a rule, which leaves its registers intact.
     pub can_resume: u64,
-    /// The stack pointer that the host starts from.
+    /// The stack pointer that the recorder starts from.
     pub from: u64,
     pub page: u64,
     pub stride: u64,

@@ -1,5 +1,5 @@
 //! Times each wait of a target's thread, walks those that `waits.rs` chooses, and finds the threads that
-//! the host is to walk because they have not come back yet.
+//! the recorder is to walk because they have not come back yet.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
@@ -136,7 +136,7 @@ pub struct Iteration {
     task: *const u8,
 }
 
-/// Runs for every thread of the host, whenever the host asks.
+/// Runs for every thread of the recorder, whenever the recorder asks.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 pub extern "C" fn find_blocked(iteration: &Iteration) -> u32 {

@@ -82,7 +82,7 @@ impl Client {
 const NO_AGENT: &str = "what answers on that socket is no sampler agent; check SAMPLER_SOCKET";
 
 fn exchange(stream: &mut BufReader<UnixStream>, request: &Request) -> Result<Reply> {
-    // An agent that hangs up has said why.
+    // If the agent has hung up, it has sent its reason first, so the reply is read in any case.
     let _ = wire::send(stream.get_ref(), request, &[]);
     let mut reply: Reply = wire::receive(stream).map_err(lost)?;
     reply.error.take().map_or(Ok(reply), |refusal| Err(refusal.into()))

@@ -1,6 +1,6 @@
 //! A service that records for users who may not load eBPF programs, and its client.
 //!
-//! The agent itself only keeps the books. Each run has a worker process, which opens files with its
+//! The agent itself only tracks the runs and their limits. Each run has a worker process, which opens files with its
 //! caller's rights, so a target that hangs or crashes a parser costs that one run.
 
 mod client;

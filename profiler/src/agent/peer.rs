@@ -59,7 +59,7 @@ impl Peer {
         })
     }
 
-    /// Whose rights to files it has.
+    /// The user whose rights to files the worker takes.
     pub fn as_caller(&self) -> Caller {
         let groups = self.groups.iter().copied().map(Gid::from_raw).collect();
         Caller { user: self.owner.user.into(), group: self.owner.group.into(), groups, account: None }
@@ -75,7 +75,7 @@ impl Peer {
                 && own.capabilities & other.capabilities == other.capabilities)
     }
 
-    /// The processes that an order names, each held so that its number cannot come to mean another.
+    /// The processes that a request names, each held so that its number cannot come to mean another.
     pub fn targets(&self, start_request: &StartRequest) -> Result<Vec<(Pid, Pidfd)>, Refusal> {
         Code::Malformed.unless(start_request.launch == start_request.pids.is_empty(), "give either pids or launch")?;
         Code::Limit.unless(

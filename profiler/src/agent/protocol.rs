@@ -16,7 +16,7 @@ pub enum Request {
     Hello {},
     List {},
     Start(Box<StartRequest>),
-    /// The caller has started the command that its order announced.
+    /// The caller has started the command that its request announced.
     Launched {
         run: u64,
     },
@@ -35,7 +35,7 @@ pub enum Request {
     Fetch {
         run: u64,
     },
-    /// As `Fetch`, and the run goes on from nothing.
+    /// As `Fetch`, and the run then counts from zero again.
     Cut {
         run: u64,
     },
@@ -97,7 +97,7 @@ pub struct Reply {
 pub struct Greeting {
     pub protocol: u32,
     pub version: String,
-    /// The most that an order may ask for, in seconds.
+    /// The most that a request may ask for, in seconds.
     pub max_duration: f64,
 }
 
@@ -124,7 +124,7 @@ pub enum State {
     Starting,
     Running,
     Paused,
-    /// Sampling has ended, and names are being looked up.
+    /// Sampling has ended, and the stacks are being symbolized.
     Processing,
     Finished,
     Failed,

@@ -38,7 +38,7 @@ pub struct Progress {
     pub is_fetched: bool,
     /// `None` once the worker is gone.
     worker: Option<Arc<UnixStream>>,
-    /// To the last command: nothing, or a recording.
+    /// The worker's answer to the last command, which is a recording or just an acknowledgement.
     answer: Option<Option<Recording>>,
     /// Those that have not been seen to end.
     targets: Vec<Pidfd>,
@@ -90,7 +90,7 @@ impl Run {
         Ok(run)
     }
 
-    /// One of an earlier agent's.
+    /// A finished run that an earlier agent handed over.
     pub fn finished(starter: Peer, status: Status, result: Vec<u8>) -> Arc<Self> {
         let progress = Progress { status, result: Some(result.into()), ..Progress::default() }.into();
         Arc::new(Self { starter, is_tied: false, turn: Mutex::default(), progress, changed: Condvar::new() })

@@ -16,7 +16,7 @@ pub struct Runs {
     by_id: BTreeMap<u64, Arc<Run>>,
     /// Forgotten, but still counted until their workers are gone.
     abandoned: Vec<Arc<Run>>,
-    /// When and by which user, in the last minute.
+    /// The time and the user of each start in the last minute.
     starts: VecDeque<(Instant, u32)>,
     last_id: u64,
     /// The agent is about to end.

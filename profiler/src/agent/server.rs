@@ -31,7 +31,7 @@ const SHUTDOWN_CHECKS_EVERY: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
     Everyone,
-    /// Only its equals, for a run with this id. It ends when that is forgotten.
+    /// Privileged callers only, for the run with this id. The agent ends when that run is forgotten.
     OneRun(u64),
 }
 
@@ -121,7 +121,7 @@ impl Server {
             match listener.accept() {
                 Ok((stream, _)) => self.seat(stream),
                 Err(error) if error.kind() != ErrorKind::WouldBlock => {
-                    // Out of descriptors, most likely. The caller stays in the queue.
+                    // Out of descriptors, most likely. The connection stays in the listen queue, and is accepted later.
                     thread::sleep(TIDY_EVERY);
                 }
                 Err(_)

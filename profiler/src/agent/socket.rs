@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::stat::{Mode, umask};
 
-/// Its file is removed with it.
+/// The socket's file is removed when this is dropped.
 pub struct Socket {
     pub listener: UnixListener,
     path: PathBuf,

@@ -35,22 +35,22 @@ pub struct Arguments {
     #[arg(short, long)]
     quiet: bool,
 
-    /// Runs at once, for each user
+    /// The most runs that each user may have at once
     #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = 8, value_parser = count())]
     max_runs: usize,
-    /// Runs at once, for all users together
+    /// The most runs that all users together may have at once
     #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = 64, value_parser = count())]
     max_total_runs: usize,
-    /// Starts in a minute, for each user
+    /// The most runs that each user may start in a minute
     #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = 300, value_parser = count())]
     max_starts: usize,
-    /// Samples a second of one event
+    /// The highest rate that a user may ask for, in samples a second of one event
     #[arg(long, help_heading = "Limits", value_name = "HZ", default_value_t = 5000, value_parser = count())]
     max_frequency: usize,
     /// The longest run that a caller may ask for
     #[arg(long, help_heading = "Limits", value_name = "T", default_value = "24h", value_parser = values::duration)]
     max_duration: Duration,
-    /// Results that are kept, for each user
+    /// The most finished runs that are kept for each user
     #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = 32, value_parser = count())]
     max_results: usize,
     /// How long a result is kept, once it has been fetched or its processes have ended

@@ -11,7 +11,7 @@ use sampler_formats::text::counted;
 use sampler_profile::Profile;
 use sampler_record::symbolizing::SymbolizerThread;
 
-/// One in the works and one waiting. With no room, a window runs on to the next cut.
+/// One window is symbolized while one waits. If both are taken, the current window lasts until the next cut.
 const WINDOWS_IN_HAND: usize = 2;
 
 pub struct Cutter {

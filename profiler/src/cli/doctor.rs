@@ -98,7 +98,7 @@ fn host_checks() -> Vec<(String, Finding)> {
             } else {
                 finding(
                     Verdict::Warn,
-                    "no hardware counters, so cpu-clock stands in for cycles; in a guest, enable the virtual PMU",
+                    "no hardware counters, so cpu-clock stands in for cycles; in a virtual machine, enable the virtual PMU",
                 )
             },
         ),
@@ -123,7 +123,7 @@ fn host_checks() -> Vec<(String, Finding)> {
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
 }
 
-/// Those for counters too, which need no PMU to load.
+/// Also loads the programs for hardware counters, which load without a PMU.
 fn load_programs() -> Result<()> {
     let (cpus, uses) = (online_cpus()?, Uses { software_events: true, hardware_events: true, waits: false });
     let (mut kernel, _ring, _tables) = Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, uses)?;

@@ -34,10 +34,10 @@ pub struct Arguments {
     /// Send each window to this Grafana Pyroscope server
     #[arg(long, value_name = "URL", requires = "every")]
     push: Option<String>,
-    /// The service's name there [default: the target's]
+    /// The service's name in Pyroscope [default: the target's name]
     #[arg(long, value_name = "NAME", requires = "push", value_parser = push::service_name)]
     service: Option<String>,
-    /// The tenant there, sent as X-Scope-OrgID
+    /// The tenant in Pyroscope, sent as X-Scope-OrgID
     #[arg(long, value_name = "ID", requires = "push", value_parser = push::tenant)]
     tenant: Option<String>,
     /// A file that holds TOKEN or USER:PASSWORD [default: SAMPLER_PUSH_TOKEN, or SAMPLER_PUSH_USER and SAMPLER_PUSH_PASSWORD]
@@ -49,7 +49,7 @@ pub struct Arguments {
     /// Where profiles wait for the server [default: sampler/spool in $XDG_STATE_HOME or ~/.local/state]
     #[arg(long, value_name = "DIR", requires = "push")]
     spool: Option<PathBuf>,
-    /// The most that may wait there [default: 100M]
+    /// The largest size of the spool [default: 100M]
     #[arg(long, value_name = "SIZE", requires = "push", value_parser = values::size)]
     spool_size: Option<u64>,
 }

@@ -65,11 +65,11 @@ enum Action {
     Bench(Box<bench::Arguments>),
     /// List the events that this CPU can sample, or show how a name is encoded
     Events(events::Arguments),
-    /// Say what got slower or faster between runs, and whether it is more than noise
+    /// Compare runs: what got slower or faster, and whether that is more than noise
     Diff(Box<diff::Arguments>),
     /// Show a live table of the busiest functions
     Top(Box<top::Arguments>),
-    /// Check what this host allows, and say how to mend what it does not
+    /// Check whether this machine can be profiled, and say how to fix what is missing
     Doctor(doctor::Arguments),
     /// Let ordinary users record their own processes
     Agent(agent::Arguments),

@@ -154,7 +154,7 @@ impl<F: FileFormat> Outputs<F> {
             return Ok(());
         }
         let rescue = |format: F| save_elsewhere(format.ending(), self.caller.as_ref(), |out| write(format, out));
-        // Room may be short, and the rest can be made from this one.
+        // The recording is rescued first, since space may be short and the other outputs can be made from it.
         let recording = recording.or_else(|| rescue(self.whole?));
         let mut sentences = Vec::new();
         for (path, format, error) in failed {

@@ -52,7 +52,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Known {
-    /// As `sampler runs start` printed it
+    /// The run's id, as `sampler runs start` printed it
     id: u64,
 }
 

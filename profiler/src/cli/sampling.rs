@@ -12,10 +12,10 @@ pub struct Arguments {
     /// What to sample, as perf spells it (repeatable); `sampler events` lists them [default: cycles; cpu-clock without a PMU]
     #[arg(short, long, value_name = "E")]
     event: Vec<String>,
-    /// This CPU's hardware events for one question (repeatable); needs a PMU
+    /// A set of hardware events, chosen for this CPU (repeatable); needs a PMU
     #[arg(long, value_parser = values::choice::<Preset>(), value_delimiter = ',')]
     preset: Vec<Preset>,
-    /// Which time to measure
+    /// Which time to measure: on the CPU, off it, or both
     #[arg(long, value_parser = values::choice::<Mode>(), default_value = "cpu")]
     pub mode: Mode,
     /// One sample every N events (1e7) or every so much CPU time (1ms) [default: 1e7 for cycles, else 299 Hz]

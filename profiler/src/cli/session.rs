@@ -135,7 +135,7 @@ impl Session {
         })
     }
 
-    /// As `snapshot`, and the recording goes on from nothing. `None` if the agent has just ended
+    /// As `snapshot`, and the recording then counts from zero again. `None` if the agent has just ended
     /// the run, so that `finish` has the rest.
     pub fn cut(&mut self) -> Result<Option<Pending>> {
         Ok(match self {

@@ -1,4 +1,4 @@
-//! `sampler top`. One thread records, one looks up names, and one draws, so none waits for another.
+//! `sampler top`. One thread records, one symbolizes, and one draws, so none waits for another.
 
 use sampler_profile::Split;
 use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};

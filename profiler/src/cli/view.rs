@@ -15,19 +15,19 @@ use sampler_profile::view::{Frames, Options, Sort};
 #[group(id = "view")]
 #[command(next_help_heading = "View")]
 pub struct Arguments {
-    /// The event to show where there is room for one [default: the first]
+    /// The event to show in outputs that hold only one, such as folded stacks [default: the first]
     #[arg(long, value_name = "E")]
     show: Option<String>,
     /// Which frames to show [default: mixed]
     #[arg(long, value_parser = values::choice::<Frames>(), value_name = "KIND")]
     frames: Option<Frames>,
-    /// Tell frames apart by source line
+    /// Count each source line separately
     #[arg(long)]
     lines: bool,
     /// Show each native frame as FILE+ADDRESS, in place of its name
     #[arg(long, conflicts_with = "lines")]
     addresses: bool,
-    /// Tell threads apart by name: as the second frame, or as a table's column
+    /// Count each thread name separately: as the second frame of stacks, or as a column of tables
     #[arg(long)]
     threads: bool,
     /// Keep only samples with this label: pid, tid, thread, process, span, container, or a pprof file's own (repeatable)
@@ -54,7 +54,7 @@ pub struct Arguments {
     /// Leave out frames from source files or libraries that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude_files: Vec<Glob>,
-    /// The order of totals [default: self]
+    /// Sort the totals by this cost [default: self]
     #[arg(long, value_parser = values::choice::<Sort>(), value_name = "BY")]
     sort: Option<Sort>,
     /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, 15 in a comparison, otherwise all]

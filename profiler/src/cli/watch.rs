@@ -83,7 +83,7 @@ impl Watch {
     }
 }
 
-/// As `nohup` leaves SIGHUP.
+/// Whether the signal was ignored when we were started, as SIGHUP is under `nohup`.
 fn is_ignored(signal: Signal) -> bool {
     let ignored = sampler_system::procfs::Status::of(Pid::own())
         .ok()

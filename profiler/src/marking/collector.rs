@@ -92,7 +92,7 @@ impl Collector {
         self.fault.get_or_insert_with(|| format!("some markers were unreadable ({cause}); please report this"));
     }
 
-    /// Only the main process has a say in the regions.
+    /// Only the main process can begin or end a region.
     pub fn add_batch(&mut self, line: &[u8], pid: u32, is_main: bool) {
         match parse_batch(line) {
             Ok(batch) => batch.into_iter().for_each(|record| self.add(record, pid, is_main)),

@@ -42,7 +42,7 @@ impl Account {
 
     pub fn settle(self, cut: &mut Profile, collector: &Collector) {
         let Some(mut health) = self.sum.and_then(|sum| sum.health) else { return };
-        // That one window had no samples or no waits says nothing of the run.
+        // One idle window is no reason to warn about the whole run.
         let warnings =
             self.warnings.into_values().filter(|(text, count)| *count == self.windows || !text.starts_with("no "));
         health.warnings = warnings.map(|(text, _)| text).collect();

@@ -49,7 +49,7 @@ impl Inlet {
         let mut chunk = [0; CHUNK_BYTES];
         let Ok(length @ 1..) = self.stream.read(&mut chunk) else { return false };
         for part in chunk[..length].split_inclusive(|&byte| byte == b'\n') {
-            // What is left of a longer line is no JSON, and so is reported.
+            // The rest of an overlong line does not parse as JSON, and is then reported as damaged.
             self.rest.extend(if self.rest.len() < LONGEST_LINE_BYTES { part } else { &[] });
             if part.ends_with(b"\n") {
                 take_line(&self.rest);

@@ -1,5 +1,5 @@
 //! Adds up samples from many windows, with spans as their root frames. The sums are exact, and only
-//! the timeline beside them is thinned.
+//! the timeline beside them is subsampled.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -27,10 +27,10 @@ impl Piece {
     }
 }
 
-/// They add up to the window's tallies, also if its timeline was thinned.
+/// They add up to the window's aggregates, also if its timeline was subsampled.
 pub fn pieces_of(window: &Profile) -> Vec<Piece> {
     let Profile { aggregates, timeline, events, run, .. } = window;
-    // Wall time has both kinds of moment, each with a twin in an event of its own.
+    // Wall time has both kinds of timed sample, each with a twin in an event of its own.
     let identity = |timed_sample: &TimedSample| {
         let AggregatedSample { thread, stack, .. } = aggregates[timed_sample.aggregate as usize];
         (timed_sample.time_ns, timed_sample.weight, thread, stack)
@@ -38,7 +38,7 @@ pub fn pieces_of(window: &Profile) -> Vec<Piece> {
     let event_of = |timed_sample: &TimedSample| &events[aggregates[timed_sample.aggregate as usize].event as usize];
     let waits = timeline.timed_samples.iter().filter(|timed_sample| event_of(timed_sample).role == Role::OffCpu);
     let waits: FxHashSet<_> = waits.map(identity).collect();
-    // By tally: what has not been given to a piece yet, and the number and weight of the moments to come.
+    // By aggregate: what has not been given to a piece yet, and the number and weight of the timed samples to come.
     let mut left: Vec<_> = aggregates.iter().map(|&aggregate| (aggregate, 0, 0u64)).collect();
     for timed_sample in &timeline.timed_samples {
         let (_, count, weight) = &mut left[timed_sample.aggregate as usize];

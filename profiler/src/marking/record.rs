@@ -87,7 +87,7 @@ pub fn parse_batch(line: &[u8]) -> serde_json::Result<Vec<Record>> {
     serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_lone_surrogates(line)))
 }
 
-/// Python has these for the bytes of a file's name that are not UTF-8.
+/// Python uses lone surrogates for the bytes of a file's name that are not UTF-8.
 fn without_lone_surrogates(line: &[u8]) -> Vec<u8> {
     static ESCAPES: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?-u)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").ok());

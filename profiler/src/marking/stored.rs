@@ -60,7 +60,7 @@ impl Collector {
             calls,
             overflowed: self.overflowed || self.span_history.overflowed || self.sums.iter().any(|sums| sums.overflowed),
         };
-        // Sums of many decades would make the whole recording unreadable.
+        // A reader refuses sums that could overflow, so absurd times from a target are dropped here.
         if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }
     }
 }

@@ -52,7 +52,7 @@ impl Archive {
         let pruned = self.folder.enter().and_then(|folder| {
             let others = folder.list(|name| name != newest && self.is_window(name))?;
             let removals = others.iter().rev().skip(keep - 1).map(|(name, _)| folder.remove(name));
-            // One that cannot be removed must not keep the rest.
+            // A file that cannot be removed must not stop the removal of the others.
             removals
                 .filter_map(Result::err)
                 .filter(|error| error.kind() != ErrorKind::NotFound)

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::ui::Messages;
 
-/// Warnings name the targets' files, of which there is no end.
+/// Warnings name the targets' files, so there can be any number of distinct ones.
 const MOST_REMEMBERED: usize = 1000;
 
 pub struct Warnings {

@@ -15,7 +15,7 @@ use sampler_profile::{AggregatedSample, Builder, Language, Line, Location, Profi
 
 /// The kernel's limit on the name of a process.
 const LONGEST_PROCESS_NAME: usize = 15;
-/// Nothing calls these.
+/// The functions that only ever start a stack.
 const ROOTS: [&str; 8] =
     [TRUNCATED, "_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone3", "runtime.goexit"];
 /// Where a walk by frame pointers, or one of the kernel's stack alone, often ends.

@@ -8,11 +8,11 @@ use crate::text::printable;
 use sampler_profile::view::View;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let Rows { labels, rows } = Rows::new(view, escape);
+    let Rows { display_names, rows } = Rows::new(view, escape);
     let mut line = String::new();
     for (row, value) in rows {
         line.clear();
-        row.iter().for_each(|&label| line.extend([&labels[label as usize], ";"]));
+        row.iter().for_each(|&display_name| line.extend([&display_names[display_name as usize], ";"]));
         line.pop();
         writeln!(out, "{line} {value}")?;
     }

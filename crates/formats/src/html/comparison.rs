@@ -15,7 +15,7 @@ pub(super) struct Data {
     nodes: Nodes,
 }
 
-/// A column each.
+/// Stored as one array for each field, which compresses better than an array of objects.
 #[derive(Serialize)]
 struct Nodes {
     /// How far back the parent is. It is mostly 1, which packs well.

@@ -27,7 +27,7 @@ pub(super) struct Data {
     fewest_samples: u64,
     threads: Vec<Value>,
     functions: Vec<Value>,
-    /// The function, and the label unless it is the function's.
+    /// The function, and the name unless it is the function's.
     frames: Vec<(i64, Option<String>)>,
     paths: Paths,
     modes: Vec<Mode>,
@@ -40,11 +40,11 @@ pub(super) struct Data {
 #[derive(Serialize)]
 struct Mode {
     name: String,
-    /// By tally.
+    /// By aggregate.
     paths: Vec<i64>,
 }
 
-/// A column each.
+/// Stored as one array for each field, which compresses better than an array of objects.
 #[derive(Serialize)]
 struct Aggregates {
     event: Vec<u32>,
@@ -55,11 +55,11 @@ struct Aggregates {
     value: Vec<u64>,
 }
 
-/// A column each.
+/// Stored as one array for each field, which compresses better than an array of objects.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TimedSamples {
-    /// Since the moment before.
+    /// Since the timed sample before.
     step_microseconds: Vec<u64>,
     aggregate: Vec<usize>,
     weight: Vec<u64>,
@@ -130,7 +130,7 @@ fn kinds_of_frames(view: &View<'_>) -> Vec<Frames> {
     Frames::ALL.iter().copied().filter(is_offered).collect()
 }
 
-/// The events, and the value of each of the profile's tallies.
+/// The events, and the value of each of the profile's aggregates.
 fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
     let profile = view.profile;
     let mut values = vec![0; profile.aggregates.len()];
@@ -178,7 +178,7 @@ fn describe_frame(view: &View<'_>, stacks: &Stacks, frame: Option<Frame>) -> (i6
     (function, (frame.detail != 0).then(|| printable(&view.display_name(frame)).into_owned()))
 }
 
-/// Those of the tallies in `kept`, which is in order.
+/// Those of the aggregates in `kept`, which is in order.
 fn timed_samples(profile: &Profile, kept: &[usize]) -> TimedSamples {
     let (mut timed_samples, mut last_microseconds) = (TimedSamples::default(), 0);
     for timed_sample in &profile.timeline.timed_samples {

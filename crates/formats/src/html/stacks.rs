@@ -20,7 +20,7 @@ pub(super) struct Stacks {
     paths: Interner<(Option<u32>, u32)>,
 }
 
-/// A column each.
+/// Stored as one array for each field, which compresses better than an array of objects.
 #[derive(Serialize)]
 pub(super) struct Paths {
     /// How far back the path without its last frame is, or 0. It is mostly 1, which packs well.
@@ -29,7 +29,7 @@ pub(super) struct Paths {
 }
 
 impl Stacks {
-    /// The path of each tally's stack, or [`NONE`] if it has no frames.
+    /// The path of each aggregate's stack, or [`NONE`] if it has no frames.
     pub fn add(&mut self, view: &View<'_>, aggregates: &[&AggregatedSample]) -> Vec<i64> {
         let mut known = vec![None; view.profile.stacks.len()];
         aggregates

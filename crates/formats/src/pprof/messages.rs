@@ -155,7 +155,7 @@ pub struct Extension {
     pub function_build_ids: Vec<i64>,
     #[prost(bytes = "vec", tag = "6")]
     pub sample_flags: Vec<u8>,
-    /// For each moment: the time since the one before, its sample, its event and its weight.
+    /// For each timed sample: the time since the one before, its sample, its event and its weight.
     #[prost(uint64, repeated, tag = "7")]
     pub timed_delays_ns: Vec<u64>,
     #[prost(uint32, repeated, tag = "8")]

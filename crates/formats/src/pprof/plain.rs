@@ -45,8 +45,8 @@ struct Part<'a> {
 impl<'a> Plain<'_, 'a> {
     /// A view with no samples gives no file.
     pub fn files(&self, view: &View<'_>) -> Vec<Vec<u8>> {
-        let mut labels = DisplayNames::default();
-        let (rows, period) = self.rows(view, &mut labels);
+        let mut display_names = DisplayNames::default();
+        let (rows, period) = self.rows(view, &mut display_names);
         let mut parts: Vec<Part<'_>> = Vec::new();
         for ((label, mut frames), weight) in rows {
             if parts.last().is_none_or(|part| part.rows.len() >= self.most_samples || part.bytes >= self.most_bytes) {
@@ -56,7 +56,7 @@ impl<'a> Plain<'_, 'a> {
             for frame in &mut frames {
                 let (index, is_new) = part.frames.insert_full(*frame);
                 part.bytes +=
-                    BYTES_FOR_A_FRAME + if is_new { OVERHEAD_BYTES + labels.get(*frame).text.len() } else { 0 };
+                    BYTES_FOR_A_FRAME + if is_new { OVERHEAD_BYTES + display_names.get(*frame).text.len() } else { 0 };
                 *frame = index as u32;
             }
             part.bytes += OVERHEAD_BYTES;
@@ -69,7 +69,7 @@ impl<'a> Plain<'_, 'a> {
                 time_nanos: self.time_ns + index * 1_000_000,
                 duration_nanos: (run.sampled_seconds() * 1e9) as i64,
                 period,
-                ..self.message(part, &labels)
+                ..self.message(part, &display_names)
             };
             let mut packer = GzEncoder::new(Vec::new(), Compression::default());
             packer.write_all(&file.encode_to_vec()).and_then(|()| packer.finish()).expect("a Vec takes every write")
@@ -78,23 +78,24 @@ impl<'a> Plain<'_, 'a> {
     }
 
     /// Also gives the mean value of a sample.
-    fn rows(&self, view: &View<'_>, labels: &mut DisplayNames) -> (IndexMap<Row<'a>, u64, FxBuildHasher>, i64) {
+    fn rows(&self, view: &View<'_>, display_names: &mut DisplayNames) -> (IndexMap<Row<'a>, u64, FxBuildHasher>, i64) {
         let (mut frame_names, mut rows, mut samples) = (FrameNames::new(view), IndexMap::<_, u64, _>::default(), 0);
         for aggregate in
             view.profile.aggregates.iter().filter(|aggregate| view.is_of_event(aggregate) && aggregate.weight > 0)
         {
             let Some(shown) = view.frames_of(aggregate) else { continue };
             let thread = &view.profile.threads[aggregate.thread as usize];
-            let mut frames: Vec<_> = shown.iter().rev().map(|&frame| frame_names.index_of(frame, labels)).collect();
+            let mut frames: Vec<_> =
+                shown.iter().rev().map(|&frame| frame_names.index_of(frame, display_names)).collect();
             if view.is_truncated(aggregate) {
-                frames.insert(shown.len() - view.label_frames(shown), labels.add(TRUNCATED, Kind::Group));
+                frames.insert(shown.len() - view.label_frames(shown), display_names.add(TRUNCATED, Kind::Group));
             }
             if shown.is_empty() {
-                frames.insert(0, labels.add(NO_FRAMES, Kind::Group));
+                frames.insert(0, display_names.add(NO_FRAMES, Kind::Group));
             }
             let above = [(view.options.threads, &thread.name), (true, &thread.process_name)];
             let above = above.into_iter().filter(|(applies, text)| *applies && !text.is_empty());
-            frames.extend(above.map(|(_, text)| labels.add(text, Kind::Group)));
+            frames.extend(above.map(|(_, text)| display_names.add(text, Kind::Group)));
             *rows.entry(((self.label_of)(aggregate), frames)).or_default() += aggregate.weight;
             samples += aggregate.samples;
         }
@@ -106,7 +107,7 @@ impl<'a> Plain<'_, 'a> {
         (weight as f64 * self.scale).round() as i64
     }
 
-    fn message(&self, part: Part<'_>, labels: &DisplayNames) -> messages::Profile {
+    fn message(&self, part: Part<'_>, display_names: &DisplayNames) -> messages::Profile {
         let mut strings = Interner::from_iter([String::new()]);
         let mut text = |text: &str| i64::from(intern(&mut strings, text));
         let kind = ValueType { name: text(self.sample_type), unit: text(self.unit) };
@@ -117,7 +118,7 @@ impl<'a> Plain<'_, 'a> {
             ..messages::Profile::default()
         };
         for (&frame, id) in part.frames.iter().zip(1..) {
-            file.functions.push(Function { id, name: text(&labels.get(frame).text), system_name: 0, file: 0 });
+            file.functions.push(Function { id, name: text(&display_names.get(frame).text), system_name: 0, file: 0 });
             file.locations.push(Location { id, mapping: 1, address: 0, lines: vec![Line { function: id, number: 0 }] });
         }
         for ((label, frames), weight) in part.rows {
@@ -125,7 +126,7 @@ impl<'a> Plain<'_, 'a> {
             file.samples.push(Sample {
                 locations: frames.into_iter().map(|frame| u64::from(frame) + 1).collect(),
                 values: vec![self.scaled(weight)],
-                labels: label.into_iter().collect(),
+                display_names: label.into_iter().collect(),
             });
         }
         messages::Profile { strings: strings.into_iter().map(String::into_bytes).collect(), ..file }

@@ -268,7 +268,7 @@ impl Reader<'_> {
         Ok(indexes)
     }
 
-    /// Gives the tallies of those samples that the timeline names.
+    /// Gives the aggregates of those samples that the timeline names.
     fn aggregates(&mut self, bytes: &[u8], columns: &[(Column, u64)], locations: &Locations) -> Result<Aggregates> {
         let in_timeline: FxHashSet<_> = self.extension.iter().flat_map(|ours| &ours.timed_sample_indexes).collect();
         let (mut aggregates, mut sample) = (Aggregates::default(), messages::Sample::default());

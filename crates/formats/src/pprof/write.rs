@@ -146,7 +146,7 @@ fn add_code(profile: &Profile, file: &mut messages::Profile, extension: &mut Ext
     }));
 }
 
-/// One sample for each thread, label set and stack. Gives each tally's.
+/// One sample for each thread, label set and stack. Gives each aggregate's.
 fn add_samples(
     profile: &Profile,
     columns: &[Column],

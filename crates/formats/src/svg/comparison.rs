@@ -25,18 +25,19 @@ pub(crate) fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> 
     let room = |node: &Node| node.own[0].max(node.own[1]);
     let whole: f64 = tree.iter().map(room).sum();
     let ends = (0..tree.len()).filter(|&node| room(&tree[node]) > 0.0);
-    // Nodes serve as the layout's labels, which keeps two functions of one name apart.
+    // Nodes serve as the layout's names, which keeps two functions of one name apart.
     let lineages: Vec<_> =
         ends.map(|node| (comparison.lineage(node), (room(&tree[node]) / whole * PARTS) as u64)).collect();
-    let mut paths: Vec<_> = lineages.iter().map(|(labels, width)| Path { labels, width: *width }).collect();
+    let mut paths: Vec<_> =
+        lineages.iter().map(|(display_names, width)| Path { display_names, width: *width }).collect();
     let layout = lay_out(&mut paths, &ranks(comparison));
 
-    let names: Vec<_> = comparison.functions.iter().map(|function| clipped(&function.label)).collect();
+    let names: Vec<_> = comparison.functions.iter().map(|function| clipped(&function.display_name)).collect();
     let look = |block: &Block| {
-        let node = &tree[block.label.unwrap_or(0) as usize];
+        let node = &tree[block.display_name.unwrap_or(0) as usize];
         let [base, new] = node.total;
         Look {
-            name: block.label.map_or("all", |_| &names[node.function]),
+            name: block.display_name.map_or("all", |_| &names[node.function]),
             sign: sign(node.verdict),
             fill: fill(node.verdict, (new - base).abs() / base.max(new)),
             details: details(comparison, node),
@@ -45,10 +46,10 @@ pub(crate) fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> 
     drawing::draw(&page(comparison, cut(tree, &layout)), &layout, look, out)
 }
 
-/// By node, its function's place in the order of their labels.
+/// By node, its function's index in the order of their names.
 fn ranks(Comparison { functions, tree, .. }: &Comparison) -> Vec<u32> {
     let mut order: Vec<_> = (0..functions.len()).collect();
-    order.sort_by_key(|&function| &functions[function].label);
+    order.sort_by_key(|&function| &functions[function].display_name);
     let mut ranks = vec![0; functions.len()];
     order.into_iter().zip(0..).for_each(|(function, rank)| ranks[function] = rank);
     tree.iter().map(|node| ranks.get(node.function).copied().unwrap_or(0)).collect()
@@ -56,7 +57,8 @@ fn ranks(Comparison { functions, tree, .. }: &Comparison) -> Vec<u32> {
 
 /// The changes are the point, so a grey tower is cut sooner than in one profile, and a coloured one is not.
 fn cut(tree: &[Node], layout: &Layout) -> Cut {
-    let is_coloured = |block: &&Block| block.label.is_some_and(|node| tree[node as usize].verdict != Verdict::Unclear);
+    let is_coloured =
+        |block: &&Block| block.display_name.is_some_and(|node| tree[node as usize].verdict != Verdict::Unclear);
     let notable = layout.blocks.iter().filter(|block| block.width as f64 >= 0.005 * PARTS).filter(is_coloured);
     let fewest_rows = notable.map(|block| block.depth + 1).fold(Cut::default().fewest_rows, usize::max);
     Cut { fewest_rows, thin_share: 0.1 }

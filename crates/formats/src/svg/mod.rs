@@ -31,15 +31,15 @@ impl Format {
 }
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut labels = DisplayNames::default();
-    let (all_labels, lengths) = label_stacks(view, &mut labels);
-    let mut rest = all_labels.as_slice();
+    let mut display_names = DisplayNames::default();
+    let (all_names, lengths) = name_stacks(view, &mut display_names);
+    let mut rest = all_names.as_slice();
     let path = |(length, &width)| {
-        let labels: &[u32] = rest.split_off(..length).unwrap_or_default();
-        Path { labels, width }
+        let display_names: &[u32] = rest.split_off(..length).unwrap_or_default();
+        Path { display_names, width }
     };
     let mut paths: Vec<_> = lengths.into_iter().zip(view.stacks.values()).map(path).collect();
-    let layout = lay_out(&mut paths, &labels.ranks());
+    let layout = lay_out(&mut paths, &display_names.ranks());
 
     let (health, whole) = (view.profile.health.as_ref(), view.total());
     let is_estimate = view.profile.call_graph.is_some();
@@ -50,25 +50,25 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         is_remark_a_warning: is_estimate || health.is_some_and(|health| !health.warnings.is_empty()),
         notes: Vec::new(),
         cut: Cut::default(),
-        legend: legend(&paths, &labels, whole),
+        legend: legend(&paths, &display_names, whole),
     };
     let share = |value| format!("{} ({:.2}%)", caption::amount(view, value), percent(value, whole));
     let look = |block: &Block| {
-        let ending_here = paths[block.paths.clone()].iter().take_while(|path| path.labels.len() == block.depth);
+        let ending_here = paths[block.paths.clone()].iter().take_while(|path| path.display_names.len() == block.depth);
         let own = ending_here.fold(0u64, |sum, path| sum.saturating_add(path.width));
-        let label = block.label.map(|label| labels.get(label));
+        let display_name = block.display_name.map(|display_name| display_names.get(display_name));
         Look {
-            name: label.map_or("all", |label| &label.text),
+            name: display_name.map_or("all", |display_name| &display_name.text),
             sign: "",
-            fill: label.map_or(palette::of_kind(Kind::Group), palette::of_label).into(),
+            fill: display_name.map_or(palette::of_kind(Kind::Group), palette::of_name).into(),
             details: share(block.width) + &if own > 0 { format!(", self {}", share(own)) } else { String::new() },
         }
     };
     drawing::draw(&page, &layout, look, out)
 }
 
-/// The labels of all the view's stacks, one stack after the other, and how many each has.
-fn label_stacks(view: &View<'_>, labels: &mut DisplayNames) -> (Vec<u32>, Vec<usize>) {
+/// The names of all the view's stacks, one stack after the other, and how many each has.
+fn name_stacks(view: &View<'_>, display_names: &mut DisplayNames) -> (Vec<u32>, Vec<usize>) {
     let (mut frame_names, mut heads) = (FrameNames::new(view), FxHashMap::default());
     let mut all = Vec::with_capacity(view.stacks.keys().map(|stack| stack.frames.len() + 3).sum());
     let lengths = view.stacks.keys().map(|stack| {
@@ -78,12 +78,12 @@ fn label_stacks(view: &View<'_>, labels: &mut DisplayNames) -> (Vec<u32>, Vec<us
             stack.thread.map(|thread| (thread, Kind::Group)),
         ];
         for (text, kind) in head.into_iter().flatten() {
-            all.push(*heads.entry((text, kind)).or_insert_with(|| labels.add(text, kind)));
+            all.push(*heads.entry((text, kind)).or_insert_with(|| display_names.add(text, kind)));
         }
-        all.extend(stack.frames.iter().map(|&frame| frame_names.index_of(frame, labels)));
+        all.extend(stack.frames.iter().map(|&frame| frame_names.index_of(frame, display_names)));
         if stack.truncated {
             let index = all.len() - stack.frames.len() + view.label_frames(&stack.frames);
-            all.insert(index, labels.add(TRUNCATED, Kind::Unknown));
+            all.insert(index, display_names.add(TRUNCATED, Kind::Unknown));
         }
         all.len() - before
     });
@@ -92,17 +92,21 @@ fn label_stacks(view: &View<'_>, labels: &mut DisplayNames) -> (Vec<u32>, Vec<us
 }
 
 /// The kinds that occur, each with the share of the stacks that end in it.
-fn legend(paths: &[Path<'_>], labels: &DisplayNames, whole: u64) -> Vec<(palette::Fill, String)> {
-    let mut own: FxHashMap<Kind, u64> = labels.iter().map(|label| (label.kind, 0)).collect();
+fn legend(paths: &[Path<'_>], display_names: &DisplayNames, whole: u64) -> Vec<(palette::Fill, String)> {
+    let mut own: FxHashMap<Kind, u64> = display_names.iter().map(|display_name| (display_name.kind, 0)).collect();
     for path in paths {
-        if let Some(&leaf) = path.labels.last() {
-            own.entry(labels.get(leaf).kind).and_modify(|sum| *sum = sum.saturating_add(path.width));
+        if let Some(&leaf) = path.display_names.last() {
+            own.entry(display_names.get(leaf).kind).and_modify(|sum| *sum = sum.saturating_add(path.width));
         }
     }
     let entry = |(kind, name)| {
         Some((palette::of_kind(kind).into(), format!("{name} {:.0}%", percent(*own.get(&kind)?, whole))))
     };
-    let grey = if labels.iter().any(|label| label.text == TRUNCATED) { "unnamed or truncated" } else { "unnamed" };
+    let grey = if display_names.iter().any(|display_name| display_name.text == TRUNCATED) {
+        "unnamed or truncated"
+    } else {
+        "unnamed"
+    };
     let names = [(Kind::Python, "Python"), (Kind::Native, "native"), (Kind::Kernel, "kernel"), (Kind::Unknown, grey)];
     names.into_iter().filter_map(entry).collect()
 }

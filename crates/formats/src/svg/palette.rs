@@ -69,6 +69,6 @@ pub fn of_kind(kind: Kind) -> Colour {
 }
 
 /// A name has the same shade in every graph.
-pub fn of_label(label: &DisplayName) -> Colour {
-    shade(label.kind, f64::from(crc32fast::hash(label.text.as_bytes())) / f64::from(u32::MAX))
+pub fn of_name(display_name: &DisplayName) -> Colour {
+    shade(display_name.kind, f64::from(crc32fast::hash(display_name.text.as_bytes())) / f64::from(u32::MAX))
 }

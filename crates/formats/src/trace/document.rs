@@ -12,7 +12,7 @@ use crate::display_names::{DisplayNames, Kind};
 
 pub struct Trace<'a> {
     pub markers: Placed<'a>,
-    pub labels: DisplayNames,
+    pub display_names: DisplayNames,
     pub processes: Vec<Process>,
     pub about: About,
 }
@@ -32,7 +32,7 @@ pub struct Thread {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
-    pub label: u32,
+    pub display_name: u32,
     pub start_us: u64,
     pub length_us: u64,
     /// Of the samples in it, in the event's own unit.
@@ -101,9 +101,17 @@ impl Trace<'_> {
     }
 
     fn event_of(&self, slice: &Slice, pid: u32, tid: u32) -> Event<'_> {
-        let label = self.labels.get(slice.label);
+        let display_name = self.display_names.get(slice.display_name);
         let args = (!self.about.is_length_the_weight).then_some(Weighed { weight: slice.weight });
-        Event::Slice { name: &label.text, cat: label.kind, pid, tid, ts: slice.start_us, dur: slice.length_us, args }
+        Event::Slice {
+            name: &display_name.text,
+            cat: display_name.kind,
+            pid,
+            tid,
+            ts: slice.start_us,
+            dur: slice.length_us,
+            args,
+        }
     }
 
     /// One event a line, for `grep` and `diff`.

@@ -52,7 +52,7 @@ impl Format {
 const MOST_SLICES: usize = 10_000_000;
 /// The kernel's ids are all below this.
 const FIRST_INVENTED_ID: u32 = 1 << 22;
-/// In wall mode a thread is always accounted for, so a gap of a few periods is the clock's chance.
+/// In wall mode a thread is always accounted for, so a gap of a few periods is only sampling noise.
 const WALL_SLACK_PERIODS: u64 = 5;
 /// Keeps an aggregate's times well within Perfetto's 63 bits of nanoseconds.
 const LONGEST_AGGREGATE_US: f64 = 1e15;
@@ -69,7 +69,7 @@ fn write_gzipped(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 
 fn build<'a>(view: &View<'a>) -> io::Result<Trace<'a>> {
     let mut all = Tracks::new(view);
-    let left_out = all.labels.add("[frames left out]", Kind::Unknown);
+    let left_out = all.display_names.add("[frames left out]", Kind::Unknown);
     let mut notes = vec![caption::facts(view)];
     notes.extend(caption::health(view.profile));
     notes.extend(view.profile.call_graph.as_ref().map(|_| caption::ESTIMATE.to_owned()));
@@ -110,7 +110,7 @@ fn build<'a>(view: &View<'a>) -> io::Result<Trace<'a>> {
     let (subject, event, unit) = (caption::subject(view.profile), clipped(&view.event.name), clipped(&view.event.unit));
     Ok(Trace {
         markers: place_markers(view.profile, &mut processes),
-        labels: all.labels,
+        display_names: all.display_names,
         processes,
         about: About { subject, event, unit, layout, notes, is_length_the_weight },
     })

@@ -1,7 +1,7 @@
 //! Gives each of a thread's samples a stretch of time that overlaps no other.
 //!
 //! A sample's own stretch is only an estimate: clocks jitter, a clock's period may reach back into
-//! a wait, and a thinned wait stands for several. So a stretch of time keeps its length, and moves:
+//! a wait, and a subsampled wait stands for several. So a stretch of time keeps its length, and moves:
 //! later if it would overlap the one before, and earlier to close a gap too small to mean anything.
 //! A gap is measured from the sample's true time, so closing many does not add up to a drift.
 

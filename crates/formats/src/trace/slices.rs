@@ -7,7 +7,7 @@ use super::placing::Stretch;
 const DEEPEST: usize = 500;
 const KEPT_AT_EACH_END: usize = DEEPEST / 2 - 1;
 
-/// A deeper stack has the label `left_out` in place of its middle. `None` if it takes over `most`.
+/// A deeper stack has the name `left_out` in place of its middle. `None` if it takes over `most`.
 pub fn join(stretches: &[Stretch<'_>], left_out: u32, most: usize) -> Option<Vec<Slice>> {
     let mut slices: Vec<Slice> = Vec::new();
     // The indexes of the slices that the last stretch was part of, root first.
@@ -21,11 +21,15 @@ pub fn join(stretches: &[Stretch<'_>], left_out: u32, most: usize) -> Option<Vec
             shortened.extend(&path[path.len() - KEPT_AT_EACH_END..]);
             path = &shortened;
         }
-        let shared = open.iter().zip(path).take_while(|&(&index, &label)| slices[index].label == label).count();
+        let shared = open
+            .iter()
+            .zip(path)
+            .take_while(|&(&index, &display_name)| slices[index].display_name == display_name)
+            .count();
         open.truncate(if start_us == last_end_us { shared } else { 0 });
-        for &label in &path[open.len()..] {
+        for &display_name in &path[open.len()..] {
             open.push(slices.len());
-            slices.push(Slice { label, start_us, length_us: 0, weight: 0 });
+            slices.push(Slice { display_name, start_us, length_us: 0, weight: 0 });
         }
         for &index in &open {
             let slice = &mut slices[index];

@@ -110,7 +110,7 @@ pub struct Change {
     pub new: f64,
     /// The change beyond the drift, by which it is judged.
     pub excess: f64,
-    /// For the part of the change that is the code's.
+    /// The confidence interval of the change, net of the machine's drift.
     pub interval: [f64; 2],
     /// `excess` in standard errors.
     pub score: f64,

@@ -75,7 +75,8 @@ pub fn check_events(views: &[View<'_>], per: Per) -> Result<()> {
 }
 
 impl Costs {
-    /// For each function, the part of its self and of its total cost that is in stacks with a marked function, on each side.
+    /// For each function, the part of its self and of its total cost that is in stacks with a marked function, on
+    /// each side.
     pub fn in_stacks_with(&self, is_marked: &[bool]) -> Vec<[[f64; 2]; 2]> {
         let mut parts = vec![[[0.0; 2]; 2]; is_marked.len()];
         for (frames, means) in
@@ -138,7 +139,7 @@ impl Costs {
                 means[stack][side] += cost / runs[side] as f64;
             }
             if view.profile.call_graph.is_some() {
-                // Its stacks are an estimate, and its totals are not.
+                // A call graph's stacks are estimated, but its totals are exact, so those are used.
                 for (series, total) in costs.total.iter_mut().zip(exact_totals(view, ids, matched.functions.len())) {
                     series[side][run] = total as f64 * value_cost;
                 }

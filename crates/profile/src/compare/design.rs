@@ -34,7 +34,7 @@ impl Design {
     }
 
     /// Of the logarithms of the sides' values. `None` unless the runs are interleaved, since only then
-    /// does their spread cover the machine's moods.
+    /// does their spread include the changes of the machine's speed.
     pub fn difference_of(&self, values: &Series) -> Option<Difference> {
         if !self.is_interleaved || values.iter().flatten().any(|&value| value <= 0.0) {
             return None;

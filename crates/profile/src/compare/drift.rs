@@ -66,11 +66,11 @@ impl Move {
     }
 }
 
-/// Of two functions either may be the change, and `of_two` picks the other.
+/// With only two functions, either may be the one that changed. `of_two` picks the one that shows the drift.
 fn typical(moves: &[Move], of_two: fn(f64, f64) -> f64) -> Option<f64> {
     let centre = match moves {
         [first, second] => of_two(first.log, second.log),
-        // No one function may outweigh the rest.
+        // Weights are capped, so that no single function decides the median.
         _ => weighted_median(
             moves.iter().map(|one| (one.log, if moves.len() < 5 { 1.0 } else { one.error.recip() })).collect(),
         )?,
@@ -105,7 +105,7 @@ impl Drift {
         let (bound, evidence) = bound(&costs.whole, design);
         let [low, high] = bound.map(f64::ln);
         let log = if evidence == Evidence::Unbounded {
-            // Where it cannot be told, a slowdown is the safer reading.
+            // If it is unclear which of the two changed, assume that one got slower, since a gate must not miss that.
             typical(&all, f64::min).or(Some(0.0))
         } else {
             typical(&all, smaller_move).and_then(|log| {

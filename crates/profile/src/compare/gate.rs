@@ -10,7 +10,7 @@ const SURE_WITNESS_SHARE: f64 = 0.75;
 pub enum Outcome {
     /// The measured change is at most the limit.
     Passed,
-    /// It is above, and may be noise.
+    /// The measured change is above the limit, and may be noise.
     Inconclusive,
     Failed,
 }

@@ -144,7 +144,7 @@ fn telling_depths<'a>(views: &[View<'a>]) -> FxHashMap<&'a str, usize> {
     depths
 }
 
-/// Those that are not the same builds in all runs. Without build ids, those that have little of
+/// The libraries that are not the same build in all runs. Without build ids, those that have little of
 /// their unnamed code at the same addresses.
 fn rebuilt_libraries<'a>(views: &[View<'a>]) -> FxHashSet<&'a str> {
     let has_ids =

@@ -67,7 +67,7 @@ pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) ->
     let matched = matching::match_functions(&views, runs[0]);
     let design = Design::of(views.split_at(runs[0]).into(), per);
     let costs_of = |views| Costs::new(views, runs[0], &matched, per, &factors);
-    // The functions that a filter leaves are the last to ask about the machine.
+    // The drift is estimated without the filters, which tend to leave only the functions that changed.
     let all_costs = costs_of(&views);
     let noise = Noise::fit(&all_costs, &design);
     let costs = filtered.as_deref().map_or(all_costs, costs_of);
@@ -124,7 +124,7 @@ fn views_of<'a>(sides: [&'a [Profile]; 2], options: &'a Options) -> Vec<View<'a>
 }
 
 /// The origins, then what is flagged by its self cost, then the rest by the evidence on theirs.
-/// Also gives each function's place in that order.
+/// Also gives each function's index in that order.
 fn ranked(identities: Vec<Identity>, verdicts: &Verdicts, origins: &[Origin]) -> (Vec<Function>, Vec<usize>) {
     let mut places = vec![0; identities.len()];
     let mut origin_places = vec![usize::MAX; identities.len()];

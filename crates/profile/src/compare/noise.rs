@@ -10,7 +10,7 @@ use crate::Function;
 const ENOUGH_SAMPLES: f64 = 20.0;
 /// The runs' own evidence on a function's spread is weighed against this many degrees of freedom.
 const PRIOR_FREEDOM: f64 = 12.0;
-/// Stands for a normal distribution.
+/// With this many degrees of freedom, Student's distribution is the normal one.
 const ENDLESS_FREEDOM: f64 = 1e4;
 /// What is left of a function's own noise however many runs take turns, as a fraction of its cost.
 const INTERLEAVED_BIAS: f64 = 0.01;
@@ -71,7 +71,8 @@ impl Evidence {
         2.0 * upper_tail(self.score.abs(), self.degrees_of_freedom)
     }
 
-    /// For the part of the change that is the code's. Its low end is a ratio, so no cost falls below nothing.
+    /// The confidence interval of the change, net of the machine's drift. Its low end is a ratio, so no cost falls
+    /// below nothing.
     pub fn interval(&self, errors: f64) -> [f64; 2] {
         let ([x, y], [slowest, fastest], margin) =
             (self.means, [self.machine[1], self.machine[0]], errors * self.error);
@@ -160,7 +161,7 @@ impl Noise {
     /// Each run's squared distance from its side's mean, with that mean and the side.
     fn residuals<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = (f64, f64, usize)> + 'a {
         let (power, error) = self.power(series);
-        // Fitting the power uses up as much as one run's worth of the distances.
+        // Fitting the exponent costs one degree of freedom.
         let degrees_of_freedom = self.degrees_of_freedom_of_runs().max(2.0);
         let unbias = degrees_of_freedom / (degrees_of_freedom - 1.0 + (error / POWER_SPREAD).powi(2));
         [0, 1].into_iter().flat_map(move |side| {
@@ -172,7 +173,7 @@ impl Noise {
         })
     }
 
-    /// From the functions that have enough samples for chance not to drown it.
+    /// Estimated from the functions that have enough samples for it to show above the counting noise.
     fn jitter_between_runs(&self, costs: &Costs) -> Option<f64> {
         let large =
             costs.own.iter().filter(|series| (0..2).all(|side| mean(&series[side]) >= 100.0 * self.sample_costs[side]));
@@ -206,7 +207,7 @@ impl Noise {
     }
 
     /// Functions follow the machine's speed unequally, so any ratio from 1 to beyond the drift may
-    /// be the machine. Runs that take turns share its moods, which leaves far less room.
+    /// be the machine. Interleaved runs see the same speed on both sides, so their range is far smaller.
     fn reach_of_machine(&self) -> [f64; 2] {
         let Drift { ratio, bound, witness_share, .. } = self.drift;
         let ends = match (witness_share > 0.0 || !self.drift.is_bounded(), self.is_interleaved) {
@@ -277,7 +278,7 @@ impl Noise {
         self.is_interleaved || !self.drift.is_bounded() || reaches(1.0) && reaches(self.drift.ratio)
     }
 
-    /// Whether runs can outvote one that was unlucky.
+    /// Whether there are enough runs for one outlier not to decide.
     pub fn has_spare_runs(&self) -> bool {
         self.runs[0].min(self.runs[1]) >= 3.0
     }

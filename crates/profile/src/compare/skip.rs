@@ -19,7 +19,7 @@ pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
     if *overflowed && start_ns > *whole_until_ns {
         profile.health.iter_mut().for_each(|health| health.warnings.push(APPROXIMATE.to_owned()));
     }
-    // By tally, the number and the weight of the moments that stay.
+    // By aggregate, the number and the weight of the timed samples that stay.
     let mut late = vec![(0, 0u64); profile.aggregates.len()];
     for timed_sample in timed_samples {
         let early_ns = start_ns.saturating_sub(timed_sample.time_ns);
@@ -30,7 +30,7 @@ pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
         (*count, *sum) = (*count + u64::from(weight > 0), sum.saturating_add(weight));
     }
     for (aggregate, (count, weight)) in profile.aggregates.iter_mut().zip(late) {
-        // A thinned moment does not say how many samples it stands for.
+        // After subsampling, the timeline does not say how many samples each entry stands for.
         let samples = if *overflowed { share(aggregate.samples, weight, aggregate.weight).max(count) } else { count };
         (aggregate.samples, aggregate.weight) = (samples, weight);
     }

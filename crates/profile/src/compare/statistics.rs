@@ -6,7 +6,7 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len().max(1) as f64
 }
 
-/// Of one value, and so 0 for a single one.
+/// The sample variance, or 0 for a single value.
 pub fn variance(values: &[f64]) -> f64 {
     let centre = mean(values);
     values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len().max(2) - 1) as f64
@@ -27,12 +27,12 @@ fn student(degrees_of_freedom: f64) -> Option<StudentsT> {
     StudentsT::new(0.0, 1.0, degrees_of_freedom).ok()
 }
 
-/// The chance of a score above this one.
+/// The one-sided p-value of a t statistic.
 pub fn upper_tail(score: f64, degrees_of_freedom: f64) -> f64 {
     student(degrees_of_freedom).filter(|_| !score.is_nan()).map_or(1.0, |student| student.sf(score.clamp(-1e9, 1e9)))
 }
 
-/// The score that has this chance of being exceeded.
+/// The t statistic whose one-sided p-value is `significance`.
 pub fn critical_score(significance: f64, degrees_of_freedom: f64) -> f64 {
     student(degrees_of_freedom).map_or(f64::INFINITY, |student| -student.inverse_cdf(significance))
 }
@@ -56,7 +56,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Welch's, for unequal variances.
+    /// By Welch's t-test, which allows unequal variances.
     pub fn unpaired(base: &[f64], new: &[f64]) -> Self {
         let [(a, count_a), (b, count_b)] =
             [base, new].map(|side| (variance(side) / side.len() as f64, side.len() as f64));
@@ -76,7 +76,7 @@ impl Difference {
         }
     }
 
-    /// Half the width of the interval that has this chance of missing the true difference.
+    /// Half the width of the confidence interval at this significance level.
     pub fn margin(&self, significance: f64) -> f64 {
         critical_score(significance / 2.0, self.degrees_of_freedom) * self.error
     }

@@ -9,7 +9,7 @@ use super::{Change, Per, Verdict};
 use crate::Run;
 use crate::view::View;
 
-/// The chance that an interval misses, over all looks at the runs. It is low because the gate rests on it.
+/// The significance level of the intervals, over all looks at the runs. It is low because the gate rests on it.
 const MISSES: f64 = 0.01;
 /// Starting a process, and noticing its end, can take this much longer in one run than in the next.
 const ELAPSED_SLACK_SECONDS: f64 = 0.02;

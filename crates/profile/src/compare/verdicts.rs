@@ -88,7 +88,7 @@ impl Verdicts {
     /// Keeps the table from contradicting the headline and the findings.
     pub fn agree_with(&mut self, total: &Change, origins: &[Origin]) {
         for [_, inclusive] in &mut self.changes {
-            // A function such as `main` is the total by another name.
+            // A function such as `main` has all of the cost, so it gets the verdict of the total.
             if inclusive.base >= 0.98 * total.base && inclusive.new >= 0.98 * total.new && !self.is_exact {
                 let interval =
                     total.interval.map(|end| (end + inclusive.amount() - total.amount()).max(-inclusive.base));
@@ -126,7 +126,7 @@ impl Verdicts {
     pub fn runs_to_settle(&self, noise: &Noise, change: &Change, runs_now: usize) -> Option<usize> {
         let is_large = change.excess.abs() >= self.base_whole * noise.drift.ratio * FLOOR_WHEN_INTERLEAVED;
         let mut counts = (runs_now + usize::from(noise.is_interleaved)).max(3)..=MOST_RUNS_TO_SUGGEST;
-        // The candidate that stands out most has had some luck.
+        // The largest of many noisy changes overstates itself, so it is discounted.
         let likely = [change.base, change.new - 0.2 * change.excess];
         counts.find(|&runs| is_large && self.would_pass(&noise.with_interleaved_runs(runs), likely))
     }

@@ -58,7 +58,7 @@ pub fn of(view: &View<'_>, event: u32) -> CallGraph {
 /// A function or an edge counts once a sample however deep it recurses, and its calls are samples.
 fn from_stacks(view: &View<'_>, event: u32) -> CallGraph {
     let root = root_of(view.profile);
-    // Each figure is kept with the last tally that it counted.
+    // Each figure is kept with the last aggregate that it counted.
     let mut nodes = IndexMap::<u32, (Node, usize), FxBuildHasher>::default();
     let mut edges = IndexMap::<(u32, u32), (Node, usize), FxBuildHasher>::default();
     let fresh = |function| (Node::empty(event, function), usize::MAX);

@@ -9,7 +9,7 @@ use crate::{Edge, Node};
 pub struct Shape {
     /// By node: the part of its figures that no caller in the graph accounts for.
     pub entries: Vec<Option<Node>>,
-    /// By edge: its caller's and callee's places among the nodes, unless it closes a cycle.
+    /// By edge: its caller's and callee's indexes among the nodes, unless it closes a cycle.
     pub forward: Vec<Option<(usize, usize)>>,
 }
 

@@ -9,7 +9,7 @@ const MOST_LISTED: usize = 4;
 /// Each window may bring the same warning with other figures.
 const MOST_WARNINGS: usize = 1000;
 
-/// Of the runs so far.
+/// The merged facts of the runs so far.
 #[derive(Default)]
 pub struct Facts {
     run: Option<Run>,
@@ -20,7 +20,7 @@ pub struct Facts {
     runs_with_health: usize,
 }
 
-/// Those that list each run's value.
+/// The fields that, after merging, list each run's value.
 fn listed_texts(run: &mut Run) -> [&mut String; 5] {
     [&mut run.target, &mut run.host, &mut run.cpu, &mut run.kernel, &mut run.recorder]
 }

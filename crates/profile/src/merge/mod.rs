@@ -81,7 +81,7 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
     merged.check_totals().map(|()| merged)
 }
 
-/// Stores equal parts once, and orders the tallies as reading a recording does. Views round a running
+/// Stores equal parts once, and orders the aggregates as reading a recording does. Views round a running
 /// sum, so a profile shows the same figures as its own file only in this form.
 pub fn tidied(mut profile: Profile) -> Profile {
     let (mut builder, events) = (Builder::default(), Vec::from_iter(0..profile.events.len() as u32));
@@ -148,7 +148,7 @@ fn places_of(events: &[Event], among: &[Event]) -> Option<Vec<u32>> {
     Some(places)
 }
 
-/// Gives the new indexes of the profile's functions and tallies.
+/// Gives the new indexes of the profile's functions and aggregates.
 fn add_parts(
     profile: &mut Profile,
     events: &[u32],

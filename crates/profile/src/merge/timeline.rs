@@ -13,7 +13,7 @@ impl Axis {
         Self { timeline: TimelineBuilder::for_events(events), end_ns: 0 }
     }
 
-    /// `merged` gives the event and the tally that one of the run's tallies has in the merged profile.
+    /// `merged` gives the event and the aggregate that one of the run's aggregates has in the merged profile.
     pub fn append(&mut self, timeline: &Timeline, duration_seconds: f64, merged: impl Fn(usize) -> (u8, u32)) {
         let start_ns = self.end_ns;
         self.end_ns = start_ns.saturating_add((duration_seconds * 1e9) as u64);

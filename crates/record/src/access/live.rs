@@ -16,7 +16,7 @@ use sampler_system::{clock, container};
 use super::opening::{Roots, open_mapped};
 use super::{Owner, TargetAccess};
 
-/// The default one allows everything.
+/// By default there is no owner, and every target may be read.
 #[derive(Default)]
 pub struct Live {
     roots: RefCell<Roots>,

@@ -70,7 +70,7 @@ pub struct Stacks {
     /// Buffers that are reused from sample to sample.
     current: RawStack,
     mappings: Vec<Mapping>,
-    /// The last native place seen for each hash of its address, which spares most frames the set.
+    /// The last native raw frame seen for each hash of its address, so that most frames need no lookup in `raw_frames`.
     recent: Vec<Option<(RawFrame, u32)>>,
 }
 
@@ -142,7 +142,7 @@ impl Stacks {
             .for_each(|timeline| timeline.add(event, TimedSample { time_ns, aggregate: aggregate.0, weight }));
     }
 
-    /// Makes a tally like one of `earlier`'s, with nothing counted yet.
+    /// Makes an aggregate like one of `earlier`'s, with nothing counted yet.
     pub fn carry_over(&mut self, earlier: &Self, aggregate: AggregateId) -> AggregateId {
         let Some((&(event, thread, stack), _)) = earlier.counts.get_index(aggregate.0 as usize) else {
             return aggregate;
@@ -166,7 +166,7 @@ impl Stacks {
         id
     }
 
-    /// Those that a stack has a frame in, or blames.
+    /// The modules that some stack has a frame in, or names as the cause of its truncation.
     pub fn modules(&self) -> FxHashSet<ModuleId> {
         let in_frames = self
             .raw_frames

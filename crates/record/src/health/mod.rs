@@ -11,7 +11,7 @@ use crate::Sink;
 use crate::events::OFF_CPU;
 use crate::source::SourceHealth;
 
-/// All but the counts of whole and truncated stacks, which need names.
+/// The window's health, except for the counts of whole and truncated stacks. Symbolizing adds those.
 pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> Health {
     let SourceHealth { mut events, waits, is_per_thread, warnings } = source;
     if sink.times_waits() {

@@ -9,7 +9,7 @@ fn those_that_apply<const N: usize>(warnings: [(bool, String); N]) -> impl Itera
     warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
 }
 
-/// Chance alone moves a count by about its square root.
+/// A count's sampling noise is about its square root.
 fn is_far_from(expected: u64, taken: u64) -> bool {
     taken.abs_diff(expected) as f64 > 0.1 * expected as f64 + 4.0 * (expected as f64).sqrt()
 }

@@ -46,7 +46,8 @@ impl Processes {
         }
     }
 
-    /// Stops counting a process's time. It stays known until it ends, since earlier samples and waits of it may yet come.
+    /// Stops counting a process's time. It stays known until it ends, since earlier samples and waits of it may yet
+    /// come.
     pub(super) fn let_go(&mut self, pid: Pid, time_ns: u64, cpu_time_ns: u64) {
         let Some(process) = self.by_pid.get_mut(&pid).filter(|process| process.left_ns.is_none()) else { return };
         // The record is exact for one thread, and the clock only a little late for several.

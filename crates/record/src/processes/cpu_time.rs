@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::source::ThreadEnd;
 
-/// One process's.
+/// One process's CPU clock.
 #[derive(Default)]
 pub(super) struct Clock {
-    /// Its time up to here has been counted, or passed over.
+    /// The CPU time up to this reading has been counted, or lay in a pause.
     pub settled_ns: u64,
-    /// The least that its threads that have ended used.
+    /// A lower bound on the CPU time of its threads that have ended.
     ended_ns: u64,
     last_stretches: LastStretches,
 }
@@ -49,7 +49,7 @@ impl Clock {
     }
 }
 
-/// All processes', in the current window.
+/// The CPU time of all targets in the current window.
 #[derive(Default)]
 pub struct CpuTime {
     total_ns: u64,

@@ -29,17 +29,17 @@ pub struct Processes {
     by_pid: FxHashMap<Pid, Process>,
     follows_children: bool,
     launcher: Option<Pid>,
-    /// Those of which the mirror's copy may be out of date, and whether it surely is.
+    /// The processes whose copy in the mirror may be out of date, and whether it surely is.
     stale: FxHashMap<Pid, bool>,
-    /// Those whose main thread has exited, and since when they are known to be gone.
+    /// The processes whose main thread has exited, and since when they are known to be gone.
     leaving: FxHashMap<Pid, Option<u64>>,
-    /// Those whose mappings were read again because a sample lay outside them, in this sweep.
+    /// The processes whose mappings were read again because a sample lay outside them, in this sweep.
     rescanned: FxHashSet<Pid>,
-    /// Those that have mapped anonymous code, and when to see whether `mremap` has put it elsewhere.
+    /// The processes that have mapped anonymous code, and when to see whether `mremap` has put it elsewhere.
     may_remap: FxHashMap<Pid, u64>,
     last_exec_ns: u64,
     pub lost_events: bool,
-    /// In this window.
+    /// How many have ended in this window.
     ended_threads: u64,
 }
 

@@ -22,7 +22,7 @@ use sampler_symbolize::unwind::CallFrameIndex;
 const WINDOW_BYTES: u64 = 256 << 10;
 /// What a changed byte costs outside any known function. Compilers align functions to this.
 const BLOCK_BYTES: u64 = 16;
-/// A shorter run of equal bytes may be chance.
+/// A shorter run of equal bytes may be a coincidence.
 const SHORTEST_PROOF_BYTES: u64 = 32;
 const MOST_PIECES_PER_WINDOW: usize = 64;
 const FIRST_RETRY_NS: u64 = 1_000_000;

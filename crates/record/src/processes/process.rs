@@ -23,18 +23,18 @@ pub type Name = [u8; 16];
 pub struct Process {
     pub pid: Pid,
     pub name: Name,
-    /// Events from before this time are already part of the picture.
+    /// Events from before this time are ignored, since the state was read later than that.
     pub known_since_ns: u64,
     pub image: Image,
     pub container: Option<Arc<str>>,
     pub(super) mirrored: Option<Mirrored>,
     pub(crate) root: Option<Arc<Root>>,
     pub(super) clock: Clock,
-    /// Since when it is no target, and nor is what it starts. Its CPU time no longer counts.
+    /// When it stopped being a target, together with all that it starts later. Its CPU time no longer counts.
     pub(super) left_ns: Option<u64>,
 }
 
-/// What exec replaces.
+/// The state of a process that exec replaces.
 #[derive(Default)]
 pub struct Image {
     pub space: Space,
@@ -43,7 +43,7 @@ pub struct Image {
     pub has_generated_code: bool,
     pub generated: GeneratedCode,
     pub frameless: Frameless,
-    /// How many more of its generated frames had a frame pointer than not.
+    /// A score that rises when its generated code is seen to keep frame pointers, and falls faster when it does not.
     pub frame_pointer_votes: i32,
     /// How often its mappings were read again because it had mapped anonymous code.
     pub(super) rereads: u32,

@@ -24,7 +24,7 @@ pub struct Recorder {
     pub notes: Vec<String>,
     started_ns: u64,
     window: Window,
-    /// Those of the windows before.
+    /// The number of samples in earlier windows.
     earlier_samples: u64,
     is_paused: bool,
     kernel_names: FxHashMap<FileAddress, Resolved>,

@@ -9,7 +9,7 @@ use crate::source::Wait;
 
 #[derive(Default)]
 pub struct WaitLedger {
-    /// By thread, the start of its walked wait and the tally that its time will go to.
+    /// By thread, the start of its walked wait and the aggregate that its time will go to.
     walked: FxHashMap<Tid, (u64, AggregateId)>,
     /// Time before this has been counted, or lay in a pause.
     since_ns: u64,

@@ -30,7 +30,8 @@ pub struct Sample<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Cause {
-    /// `index` is into [`Events::sampled`](crate::Events::sampled). `ip` is the instruction that a precise event blames.
+    /// `index` is into [`Events::sampled`](crate::Events::sampled). `ip` is the instruction that a precise event
+    /// blames.
     Event { index: u8, weight: u64, ip: u64 },
     /// Its weight comes with the end of the wait.
     Wait { start_ns: u64 },
@@ -138,7 +139,8 @@ pub enum Change {
         parent: Pid,
     },
     MainThreadExited,
-    /// Its CPU time is as of its last tick or switch. `earlier_threads_ns` is that of the threads that are already gone.
+    /// Its CPU time is as of its last tick or switch. `earlier_threads_ns` is that of the threads that are already
+    /// gone.
     ThreadExited {
         cpu_time_ns: u64,
         earlier_threads_ns: u64,

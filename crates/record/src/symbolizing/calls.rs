@@ -12,11 +12,12 @@ use sampler_profile::{Function, Location};
 use sampler_symbolize::symbols::{Layer, Resolved, SourceFrame};
 
 pub(super) struct Calls<'a> {
-    /// By place, its native frames.
+    /// By raw frame, its native frames.
     frames: Vec<&'a [SourceFrame]>,
-    /// By place, whether it can need a correction. Few do.
+    /// By raw frame, whether it can need a correction. Few do.
     is_special: Vec<bool>,
-    /// The corrected locations: by the place, the name that its caller has for it, and whether its last frame is left out.
+    /// The corrected locations: by the raw frame, the name that its caller has for it, and whether its last frame is
+    /// left out.
     corrected: FxHashMap<(u32, Option<&'a str>, bool), u32>,
 }
 
@@ -36,7 +37,7 @@ impl<'a> Calls<'a> {
         Self { frames, is_special, corrected: FxHashMap::default() }
     }
 
-    /// `stack` holds locations, root first. A place's location has the place's own index.
+    /// `stack` holds locations, root first. A raw frame's location has the raw frame's own index.
     pub fn correct(&mut self, stack: &mut Vec<u32>, locations: &mut Vec<Location>, functions: &mut Interner<Function>) {
         if !stack.iter().any(|&raw_frame| self.is_special.get(raw_frame as usize) == Some(&true)) {
             return;

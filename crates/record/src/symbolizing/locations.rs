@@ -18,7 +18,7 @@ pub const KERNEL: &str = "[kernel]";
 /// A module, or `None` for the kernel.
 pub type Home = Option<ModuleId>;
 
-/// A place's frames, and why it has no name if it has none.
+/// A raw frame's frames, and why it has no name if it has none.
 pub fn locate(
     raw_frame: &RawFrame,
     snapshot: &Snapshot,
@@ -80,7 +80,7 @@ pub fn locate(
     (Location { address: if home.is_some() { address.0.wrapping_add(is_return.into()) } else { 0 }, lines }, gap)
 }
 
-/// A stack's places, leaf first, with the Python frames of Nuitka's functions moved beside their native ones.
+/// A stack's raw frames, leaf first, with the Python frames of Nuitka's functions moved beside their native ones.
 pub fn with_compiled_frames_placed<'a>(
     raw_frames: &'a [u32],
     snapshot: &Snapshot,

@@ -1,4 +1,4 @@
-//! Gives a profile its events, threads, tallies and timeline.
+//! Gives a profile its events, threads, aggregates and timeline.
 
 use super::snapshot::Snapshot;
 use crate::aggregation::threads;

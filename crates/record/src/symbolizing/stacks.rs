@@ -89,7 +89,7 @@ pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &m
 
 /// The kernel frame above an interrupt's entry is where it resumes, and no return address. At a function's
 /// first instruction, the byte before belongs to another. Gives such frames a location of their own, by
-/// the places of the entry and of the frame.
+/// the raw frames of the entry and of the frame.
 fn interrupted_kernel_frames(
     snapshot: &Snapshot,
     symbolizer: &Symbolizer,

@@ -25,7 +25,7 @@ const WORKER_STACK_BYTES: usize = 256 << 20;
 pub struct SampledModule {
     pub module: Arc<Module>,
     pub is_interpreter: bool,
-    /// For when a sample lands in it.
+    /// Warnings about the module, which are given only if a sample lands in it.
     warnings: Vec<String>,
 }
 
@@ -75,7 +75,7 @@ impl Symbolizer {
         Self { search, known: FxHashMap::default(), window_ns: 0 }
     }
 
-    /// For a place that was given to [`Symbolizer::resolve`].
+    /// For a raw frame that was given to [`Symbolizer::resolve`].
     pub(super) fn get(&self, module: ModuleId, address: FileAddress, sighting: SightingId) -> &Resolved {
         &self.known[&module].addresses[&(address, sighting)]
     }

@@ -1,4 +1,4 @@
-//! Looks up names on a thread of its own, so that the recording never waits for them.
+//! Symbolizes snapshots on a thread of its own, so that the recording never waits for that.
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
@@ -11,9 +11,9 @@ use super::{Snapshot, Symbolizer};
 use sampler_profile::Profile;
 use sampler_symbolize::symbols::Search;
 
-const FAILED: &str = "looking up names failed; please report this";
+const FAILED: &str = "symbolizing failed; please report this";
 
-/// What has been looked up so far in one recording.
+/// One recording's symbolizer, with its cache of the addresses that it has resolved.
 #[derive(Clone)]
 pub struct SharedSymbolizer(Arc<Mutex<Symbolizer>>);
 
@@ -31,7 +31,7 @@ impl SharedSymbolizer {
     }
 }
 
-/// A profile whose names may still have to be looked up, which any thread can do.
+/// A profile that may still have to be symbolized, which any thread can do.
 pub enum Pending {
     Unnamed(Box<Snapshot>, SharedSymbolizer),
     Named(Box<Profile>),
@@ -49,7 +49,7 @@ impl Pending {
 /// Turns snapshots into profiles, and gives each to a `T`.
 pub struct SymbolizerThread<T> {
     snapshots: Sender<Pending>,
-    /// One for each snapshot that it can still take.
+    /// Holds a token for each snapshot that the thread can still accept.
     room: Receiver<()>,
     thread: thread::JoinHandle<T>,
 }

@@ -136,7 +136,7 @@ impl Attach<'_> {
     }
 }
 
-/// A script has its own name, but its interpreter's file.
+/// Both the name and the executable must match, since a script can have our name but runs its interpreter.
 fn is_client(pid: Pid) -> bool {
     let is_ours = |name: &[u8]| CLIENT_NAMES.iter().any(|ours| ours.as_bytes() == name);
     is_ours(&procfs::name(pid))

@@ -53,7 +53,7 @@ struct Stretch {
 }
 
 impl Jitter {
-    /// Gives each event its first period. The triggers must not be enabled yet.
+    /// Gives each event its first period. The events must not be enabled yet.
     pub fn new(kernel: &mut Kernel, samplings: &[Sampling], perf_events: &mut [PerfEvent]) -> Result<Self> {
         let (cap, started) = (max_sample_rate().unwrap_or(u64::MAX), Instant::now());
         let (mut states, cpu_slots) = (kernel.take_period_states()?, kernel.cpu_slots as usize);

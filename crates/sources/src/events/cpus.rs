@@ -22,7 +22,7 @@ pub fn cpuinfo(name: &str) -> Option<String> {
     })
 }
 
-/// Whether cycles can be sampled. A guest often has no PMU, or one that can only count.
+/// Whether cycles can be sampled. A virtual machine often has no PMU, or one that can only count.
 pub fn has_hardware_counters() -> bool {
     let is_listed = |pmu| Path::new("/sys/bus/event_source/devices").join(pmu).join("events/cpu-cycles").exists();
     match Builder::new(Hardware::CPU_CYCLES).sample_period(1 << 30).build() {

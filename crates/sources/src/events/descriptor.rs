@@ -69,7 +69,7 @@ impl Descriptor {
         })
     }
 
-    /// Opens an event that only counts, and never takes turns with others.
+    /// Opens a pinned event, which only counts and is never multiplexed.
     pub fn pinned(encoding: &Encoding, scope: EventScope) -> io::Result<Self> {
         Ok(Self::Bare(builder_for(encoding, scope).pinned(true).build()?))
     }

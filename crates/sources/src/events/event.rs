@@ -37,7 +37,7 @@ pub struct Event {
     pub in_kernel: bool,
     /// One for each PMU to open it on. A hybrid CPU has two.
     pub encodings: Vec<Encoding>,
-    /// Where it falls short of what was asked for.
+    /// Notes for the user on how the event differs from what was asked for.
     pub notices: Vec<String>,
 }
 

@@ -12,7 +12,7 @@ use super::pmu::{CORE_PMUS, Pmu, SOFTWARE};
 
 const DEVICES: &str = "bus/event_source/devices";
 
-/// It reads nothing until it is asked.
+/// Its facts are read lazily, so making one costs nothing.
 pub struct Machine {
     cpuid: OnceLock<CpuId>,
     /// The folder of PMUs. Without one, the vendor's standard PMUs stand in.
@@ -58,13 +58,13 @@ impl Machine {
     pub fn missing_pmu(&self) -> Option<&'static str> {
         self.cores().is_empty().then(|| match self.is_this {
             true if is_guest() => {
-                "this guest has no PMU (no hardware counters); use a software event such as cpu-clock, or enable the virtual PMU in the hypervisor"
+                "this virtual machine has no PMU (no hardware counters); use a software event such as cpu-clock, or enable the virtual PMU in the hypervisor"
             }
             true => {
                 "the kernel offers no PMU (no hardware counters) for this CPU; use a software event such as cpu-clock, or a newer kernel"
             }
             false => {
-                "that sysfs has no PMU (no hardware counters), as in many guests; use a software event such as cpu-clock, or --cpuid without --sysfs"
+                "that sysfs has no PMU (no hardware counters), as in many virtual machines; use a software event such as cpu-clock, or --cpuid without --sysfs"
             }
         })
     }

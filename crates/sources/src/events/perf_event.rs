@@ -32,7 +32,7 @@ struct Opened {
     descriptor: Descriptor,
     throttled_since_ns: Option<u64>,
     interval: Interval,
-    /// The event's count when it got that pace, and the overflows that were due before.
+    /// The event's count when it got that interval, and the overflows that were due before.
     count_at_change: u64,
     earlier_overflows: u64,
 }
@@ -47,7 +47,7 @@ pub struct Count {
 }
 
 impl Count {
-    /// Below 1 when it had to take turns with other events.
+    /// Below 1 when the kernel multiplexed it with other events.
     pub fn running_share(self) -> f64 {
         if self.enabled_ns == 0 { 1.0 } else { (self.running_ns as f64 / self.enabled_ns as f64).min(1.0) }
     }
@@ -101,7 +101,7 @@ impl PerfEvent {
         Ok(Self { opened, on_other_cores, precise_ip, throttles: 0, window_start, closed, last_reading, zero })
     }
 
-    /// Goes on with the descriptors of `next`, which is the same event at another pace.
+    /// Goes on with the descriptors of `next`, which is the same event at another interval.
     pub fn replace_with(&mut self, next: Self) -> io::Result<()> {
         self.disable();
         self.closed = self.total();

@@ -30,7 +30,7 @@ pub fn settle_precision(
         (0, "only hardware events have levels of precision".to_owned())
     } else if pmu.is_core() && machine.cpuid().vendor() != Vendor::Amd {
         match pmu.max_precise.unwrap_or(HIGHEST_LEVEL).min(HIGHEST_LEVEL) {
-            0 => (0, format!("{} offers no PEBS here, as in many guests", pmu.name)),
+            0 => (0, format!("{} offers no PEBS here, as in many virtual machines", pmu.name)),
             level => (level, format!("PEBS on {} goes no higher", pmu.name)),
         }
     } else {
@@ -68,7 +68,7 @@ fn move_to_ibs(
         (TYPE_RAW, RETIRED_OPS) => IBS_COUNTS_OPS,
         _ => return Err("AMD's IBS samples only cycles and micro-ops (r0c1)"),
     };
-    let ibs = machine.pmu(IBS_OP).ok_or("there is no IBS here, as in most guests")?;
+    let ibs = machine.pmu(IBS_OP).ok_or("there is no IBS here, as in most virtual machines")?;
     if is_filtered && !ibs.has_term(IBS_FILTER) {
         return Err("IBS cannot tell user from kernel on this kernel");
     }

@@ -17,9 +17,9 @@ pub enum Preset {
 
 sampler_profile::choices!(Preset {
     Ipc => ("ipc", "Cycles and instructions"),
-    Cache => ("cache", "Those, and misses at each level of cache"),
-    Branch => ("branch", "Those, and branches with their mispredictions"),
-    Tlb => ("tlb", "Those, and data and instruction TLB misses"),
+    Cache => ("cache", "Cycles, instructions, and misses at each level of cache"),
+    Branch => ("branch", "Cycles, instructions, branches and their mispredictions"),
+    Tlb => ("tlb", "Cycles, instructions, and data and instruction TLB misses"),
 });
 
 /// The names for one column, best first.

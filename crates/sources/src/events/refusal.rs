@@ -55,7 +55,9 @@ pub(super) fn unusable_pmu(name: &str, terms: &[Term], machine: &Machine) -> Opt
         return Some(cannot_sample(&format!("the PMU {name}")));
     }
     if [IBS_OP, IBS_FETCH].contains(&name) {
-        return Some(anyhow!("there is no IBS here: only AMD CPUs have it, and few guests; use cycles or cpu-clock"));
+        return Some(anyhow!(
+            "there is no IBS here: only AMD CPUs have it, and few virtual machines; use cycles or cpu-clock"
+        ));
     }
     let is_core = CORE_PMUS.contains(&name);
     if !is_core && !terms.iter().any(|term| ["event", "config"].contains(&term.key.as_str())) {
@@ -145,7 +147,7 @@ pub fn explain_refusal(event: &Event, encoding: &Encoding, error: &io::Error, ma
         ),
         (Errno::ENOENT, _) => "this kernel does not have it; choose another from `sampler events`".to_owned(),
         (Errno::EOPNOTSUPP, _) => {
-            format!("{pmu} can count it here but cannot sample it, as in some guests; use cpu-clock")
+            format!("{pmu} can count it here but cannot sample it, as in some virtual machines; use cpu-clock")
         }
         (Errno::EBUSY | Errno::ENOSPC, _) => format!("another program holds the counters of {pmu}; end it first"),
         (Errno::ENODATA, _) => "it works only in a group with a helper event; choose another event".to_owned(),

@@ -45,7 +45,7 @@ pub struct Sampling {
 pub struct Plan {
     pub mode: Mode,
     pub samplings: Vec<Sampling>,
-    /// Where it is not what the user might expect.
+    /// Notes for the user on choices that they might not expect.
     pub notes: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Makes up for the samples that throttling and multiplexing hid.
+//! Scales an event's weights, to correct for the time in which it was throttled or multiplexed.
 
 /// One event's weight, and what throttling is thought to have hidden.
 #[derive(Default)]
@@ -16,7 +16,7 @@ impl Weights {
         self.seen += u128::from(weight);
     }
 
-    /// Takes a CPU to have gone on, while its event was paused, as it did in between.
+    /// Assumes that a CPU did the same work while its event was throttled as in between.
     pub fn allow_for(&mut self, pauses: &[(u32, f64)]) {
         for &(cpu, share) in pauses {
             let share = share.min(0.99);

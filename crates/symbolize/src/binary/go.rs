@@ -83,7 +83,7 @@ impl<'a> GoTable<'a> {
         let starts_in_time = |index: u32| {
             (index as usize) < self.count && self.entry(index as usize).is_some_and(|entry| entry <= range.start)
         };
-        let first = sampler_ebpf::tables::last_at_or_before::<31>(u32::MAX, 0, starts_in_time) as usize;
+        let first = sampler_walker::search::last_at_or_before::<31>(u32::MAX, 0, starts_in_time) as usize;
         (first..self.count)
             .map_while(|index| self.function(index))
             .take_while(move |function| function.range.start < range.end)

@@ -16,7 +16,8 @@ pub struct Module {
 #[expect(clippy::large_enum_variant, reason = "nearly every module is an ELF file")]
 pub enum Contents {
     Elf(Elf),
-    /// Code that one process made while running, or mapped from a file that is not ELF. Its addresses are runtime addresses.
+    /// Code that one process made while running, or mapped from a file that is not ELF. Its addresses are runtime
+    /// addresses.
     Generated(Generated),
     /// A file that could not be opened or parsed, and why. Its addresses are file offsets.
     Unreadable(String),

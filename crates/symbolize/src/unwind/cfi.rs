@@ -7,8 +7,8 @@ use gimli::{
     BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
     UnwindContext, UnwindSection,
 };
-use sampler_ebpf::tables::last_at_or_before;
 use sampler_walker::cpu::Rule;
+use sampler_walker::search::last_at_or_before;
 
 use super::cpu::rule_of;
 use crate::FileAddress;

@@ -42,7 +42,7 @@ impl Caller {
         result
     }
 
-    /// For good, in this thread and in those that it starts.
+    /// Takes the caller's rights permanently, in this thread and in those that it starts.
     pub fn take_file_rights(&self) -> io::Result<()> {
         set_thread_groups(&self.groups)?;
         // These calls report no error, not even for want of `CAP_SETUID`.

@@ -65,7 +65,7 @@ impl Folder {
         Ok(here)
     }
 
-    /// Root hands a folder over only where the owner cannot write, and so cannot swap it for another.
+    /// Root makes and `chown`s a folder only where the owner cannot write, and so cannot swap it in between.
     fn make(&self, parent: &OwnedFd, name: &OsStr, owner: Option<&Caller>) -> io::Result<()> {
         let mode = Mode::from_bits_truncate(if self.is_private { 0o700 } else { 0o777 });
         match (Caller::with_rights_of(owner, || Ok(mkdirat(parent, name, mode)))?, owner) {

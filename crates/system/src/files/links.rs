@@ -11,7 +11,7 @@ use nix::sys::stat::Mode;
 
 use super::Caller;
 
-/// As in the kernel.
+/// The kernel's own limit on the links in one path.
 const MOST_LINKS: usize = 40;
 
 /// Whether a link stopped an open that was to follow none.
@@ -47,7 +47,7 @@ pub fn open_to_read(path: &Path, flags: OFlag) -> io::Result<File> {
 /// Under sudo each link must be the caller's or root's. Anyone else's could aim a write at the
 /// caller's own files.
 pub fn resolve_for_writing(path: &Path, caller: Option<&Caller>) -> io::Result<PathBuf> {
-    // This leaves the kernel its say on links in shared folders.
+    // The kernel's `protected_symlinks` rule still applies: if it refuses the path, so do we.
     let refusal = fs::metadata(path).err().filter(|error| error.kind() != ErrorKind::NotFound);
     let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
     loop {

@@ -1,4 +1,4 @@
-//! A file that gets its name only once it is whole, so that not even SIGKILL leaves a part behind.
+//! A temporary file that gets its name only once it is whole, so that not even SIGKILL leaves a part behind.
 
 use std::ffi::OsStr;
 use std::fs::File;

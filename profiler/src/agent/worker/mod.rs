@@ -28,16 +28,16 @@ use sampler_system::readiness::is_readable;
 /// The option of `sampler agent` that makes it a worker.
 pub const OPTION: &str = "worker";
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
-/// Enough to keep up with a busy target, whose owner must not be able to buy real time with it.
+/// Enough to keep up with a busy target, without letting the target's owner cause work at real-time priority.
 const RECORDING_NICE: i32 = -10;
-/// The agent asks for one at a time, but may ask again before the naming thread is back from the last.
+/// The agent asks for one at a time, but may ask again before the symbolizer thread is back from the last.
 const SNAPSHOTS_IN_HAND: usize = 2;
 
 /// The stopping signals stay blocked, as in the agent. systemd and Ctrl-C signal every process of the agent's, and
 /// a worker must live to hand over its recording.
 pub fn run() -> Result<()> {
     let _ = nix::sys::prctl::set_name(c"sampler");
-    // When memory runs out, one run should go and not the agent.
+    // When memory runs out, the kernel should kill one run's worker and not the agent.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let agent = UnixStream::from(stdin().as_fd().try_clone_to_owned()?);
     let mut commands = BufReader::new(agent.try_clone()?);

@@ -1,4 +1,4 @@
-//! The way to the agent, which a worker's recording thread and naming thread share.
+//! The way to the agent, which a worker's recording thread and symbolizer thread share.
 
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
@@ -23,7 +23,7 @@ impl Outbox {
         Self { agent: agent.into(), inner_ids: InnerIds::of(caller).into() }
     }
 
-    /// The naming thread may be sending a large recording, and sampling must not wait for it.
+    /// The symbolizer thread may be sending a large recording, and sampling must not wait for it.
     pub fn send_if_free(&self, report: &Report) -> Result<()> {
         Ok(self.agent.try_lock().map_or(Ok(()), |agent| wire::send(&*agent, report, &[]))?)
     }

@@ -15,7 +15,7 @@ pub struct Budget {
     /// With --fail-above, add runs until the gate can decide, up to this many of each command [default: 30]
     #[arg(long, value_name = "N", requires = "fail_above", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..))]
     max_runs: Option<u32>,
-    /// And add none after this long [default: 10m]
+    /// With --fail-above, add no more runs after this long [default: 10m]
     #[arg(long, value_name = "T", requires = "fail_above", value_parser = values::duration)]
     max_time: Option<Duration>,
 }

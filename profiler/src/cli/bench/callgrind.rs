@@ -21,7 +21,7 @@ const OPTIONS: [&str; 8] = [
     "--vgdb=no",
     "--trace-children=yes",
     "--separate-callers=128",
-    // Threads then take their turns in order.
+    // With this option valgrind schedules threads in a fixed order, so the counts repeat.
     "--fair-sched=try",
     // A child starts with a copy of its parent's counts, unless they have just been written out.
     "--dump-before=fork",

@@ -93,7 +93,7 @@ impl Rounds<'_> {
     }
 
     /// These are runs of their own, so that timing the waits does not weigh on the measured ones.
-    /// A failure here must not cost the verdict, which is already made.
+    /// The verdict is already made, so a failure here only gives a warning.
     fn compare_waits(&mut self, count: u32) -> Option<Comparison> {
         let mut profiles = [Vec::new(), Vec::new()];
         let recorded = turns(0..count, 2).try_for_each(|(number, index)| {

@@ -1,4 +1,4 @@
-//! Takes a session's samples in windows that are too short for their timelines to be thinned.
+//! Takes a session's samples in windows that are too short for their timelines to be subsampled.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -11,11 +11,11 @@ use crate::marking::{Collector, RegionProfile};
 use sampler_profile::{Event, Profile};
 use sampler_record::symbolizing::SymbolizerThread;
 
-/// A quarter of what a timeline holds, since the agent tells its count late.
+/// A quarter of what a timeline holds, to leave room for the delay in the agent's count of samples.
 const SAMPLES_IN_A_WINDOW: u64 = 1 << 16;
 /// Changes of regions and spans are stored until their window is counted.
 const CHANGES_IN_A_WINDOW: u64 = 1 << 19;
-/// Of the windows that are being named, and of those that are named.
+/// The limit on windows that wait to be symbolized, and on those that wait to be counted.
 const MOST_WAITING: usize = 8;
 /// By this time after a window, the records that were sent during it have been read.
 const RECORD_LAG: Duration = Duration::from_millis(250);
@@ -35,7 +35,7 @@ impl Windows {
     /// Call it before the session starts, whose priority its thread would inherit.
     pub fn new(events: Vec<Event>) -> Result<Self> {
         let (sender, from_symbolizer) = channel();
-        // The namer makes room only after it has sent a window.
+        // The symbolizer makes room only after it has sent a window.
         let symbolizer = SymbolizerThread::start(MOST_WAITING + 1, sender, |sender, window| drop(sender.send(window)))?;
         let counted = RegionProfile::new(events);
         Ok(Self {
@@ -73,10 +73,10 @@ impl Windows {
         self.receive(0)
     }
 
-    /// Takes what the namer has finished, and waits until it holds at most `most` windows.
+    /// Takes what the symbolizer has finished, and waits until it holds at most `most` windows.
     fn receive(&mut self, most: usize) -> Result<()> {
         while let Some(window) = if self.being_symbolized > most {
-            Some(self.from_symbolizer.recv().context("looking up names failed; please report this")?)
+            Some(self.from_symbolizer.recv().context("symbolizing failed; please report this")?)
         } else {
             self.from_symbolizer.try_recv().ok()
         } {

@@ -56,7 +56,7 @@ fn is_surely_a_profile(profile: &Profile) -> bool {
     profile.call_graph.is_some() || profile.stacks.iter().any(|stack| stack.locations.len() > 1)
 }
 
-/// The file's name without its ending, and that ending's place in [`READ`].
+/// The file's name without its ending, and that ending's index in [`READ`].
 fn split_ending(path: &Path) -> (String, usize) {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let name = name.strip_suffix(".gz").unwrap_or(&name);

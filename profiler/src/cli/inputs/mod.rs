@@ -66,7 +66,7 @@ impl Selection<'_> {
         let mut survey = self.survey(paths)?;
         let has_others = survey.entries.iter().any(|entry| !entry.is_output);
         overlap::skip_sums(&mut survey);
-        // An earlier output of the same command may be replaced, and so may a file that could be no input.
+        // An output may replace an earlier output of the same command, or a file that cannot be merged with the inputs.
         let model = survey.entries.iter().find(|entry| !entry.is_output).map(|entry| entry.outline.clone());
         survey.skip_where("an output of this command", |_, entry| {
             let is_unlike = model.as_ref().is_some_and(|model| check_alike(model, &entry.outline).is_err());

@@ -68,7 +68,7 @@ struct Start {
 
 #[derive(clap::Args)]
 struct Known {
-    /// As `run` printed it
+    /// The run's id, as `run` printed it
     #[arg(long, value_name = "N")]
     run_id: u64,
 }
@@ -111,7 +111,7 @@ fn start(call: Start, results: &Results) -> Result<(), Failure> {
     };
     start_request.set_rate(call.sample_interval);
     let mut recorder = recorder::find_or_start()?;
-    // A profile that ends early is of more use to a training job than a refusal.
+    // A duration above the agent's limit is shortened, since a shorter profile is more useful than an error.
     let longest = recorder.greeting.max_duration;
     let is_shortened = start_request.max_duration.take_if(|&mut seconds| seconds > longest).is_some();
     start_request.max_duration = start_request.max_duration.or(is_shortened.then_some(longest));

@@ -28,7 +28,7 @@ fn address_of(id: u64) -> io::Result<SocketAddr> {
 }
 
 pub fn find(id: u64) -> Result<Client> {
-    // Anyone can take an abstract name.
+    // Any process can bind an abstract socket's name, so the peer's identity is checked.
     let is_own = |stream: &UnixStream| {
         getsockopt(stream, sockopt::PeerCredentials).is_ok_and(|listener| listener.uid() == geteuid().as_raw())
     };
@@ -48,7 +48,7 @@ pub fn find_or_start() -> Result<Client> {
 }
 
 fn start() -> Result<Client> {
-    // It has no way to report these.
+    // The detached recorder has no way to report these errors, so they are checked here.
     sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
     let mut attempts = (id_from_clock()..).take(100).map(|id| Ok((id, UnixListener::bind_addr(&address_of(id)?)?)));
     let (id, listener) = attempts.find_map(io::Result::ok).context("cannot make a socket; raise `ulimit -n`")?;

@@ -32,7 +32,7 @@ pub struct Delivery {
 }
 
 pub struct Sender {
-    /// Closing it asks for a last round.
+    /// Closing the channel asks the thread to try each waiting request once more.
     bell: SyncSender<()>,
     /// Closed when the thread ends.
     running: Receiver<()>,

@@ -105,7 +105,7 @@ impl Server {
         }
         let (head, body) = post.send(&request.body)?.into_parts();
         let mut answer = Vec::new();
-        // The status has settled it, even if the rest never comes.
+        // The status code decides the outcome, even if the body never arrives.
         let _ = body.into_reader().take(MOST_ANSWER_BYTES).read_to_end(&mut answer);
         let answer = String::from_utf8_lossy(&answer);
         let answer = secret.map_or_else(|| answer.to_string(), |secret| secret.hide_in(&answer));

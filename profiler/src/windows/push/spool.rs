@@ -120,7 +120,7 @@ impl Spool {
             if bytes <= self.most_bytes {
                 break;
             }
-            // One that cannot be claimed has been sent, or is on its way.
+            // A request that cannot be locked has been sent, or another run is sending it.
             if let Ok(Some(claim)) = self.claim(name) {
                 dropped += u64::from(claim.remove().is_ok() && name.ends_with(ENDING));
             }
@@ -139,7 +139,7 @@ impl Spool {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        // Where there are no locks, one run alone still works.
+        // On a file system without locks, a single run can still use the spool.
         let is_free = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         Ok((is_free && file.metadata()?.nlink() > 0).then_some(Claim { spool: self, name, file: Some((folder, file)) }))
     }

@@ -37,8 +37,11 @@ fn assert_work_is_shown(scratch: &Scratch, executable: &str, home: &str) {
     building.assert_share("in the collector", around(percent, 8.0), |stack| stack.has("[garbage collector]"));
     building.assert_share("its self time", percent / 2.0..=100.0, |stack| stack.leaf() == "[garbage collector]");
 
-    let searching = recording.stacks.select("in search", |stack| stack.is_below("search"));
-    searching.assert_share("in the unnamed matcher", 80.0..=100.0, |stack| stack.leaf().starts_with("[python"));
+    // The matcher calls libc's memcpy, whose share depends on the CPU.
+    let searching = recording.stacks.select("in search", |stack| {
+        stack.is_below("search") && !stack.leaf().contains("memcpy") && !stack.leaf().contains("memmove")
+    });
+    searching.assert_share("in the unnamed matcher", 90.0..=100.0, |stack| stack.leaf().starts_with("[python"));
 }
 
 fn perf_trampolines(scratch: &Scratch, python: &Python) {

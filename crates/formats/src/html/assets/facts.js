@@ -64,7 +64,7 @@ function healthFacts(health) {
   return [
     ["Samples", counts({ taken, complete, truncated, lost })],
     ...health.events.map(ofEvent),
-    ["Walked", counts({ "in the kernel": health.walked_in_kernel, "on the host": health.finished_on_host })],
+    ["Walked", counts({ "in the kernel": health.walked_in_kernel, "in user space": health.finished_on_host })],
     ["Throttled", plural(health.throttled, "time")],
     ["Waits", waits && counts(waits)],
     ...health.truncations.map(shortfall("Truncated")),

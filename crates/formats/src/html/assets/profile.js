@@ -40,7 +40,7 @@ class Profile {
     }
   }
 
-  /** Calls `visit(tally, start, length, weight)` for each moment. Only a time has a length. */
+  /** Calls `visit(aggregate, start, length, weight)` for each timed sample. Only a time has a length. */
   forEachTimedSample(visit) {
     const { time, aggregate, weight } = this.timedSamples;
     for (let index = 0; index < time.length; index++) {
@@ -50,14 +50,14 @@ class Profile {
   }
 }
 
-/** The samples that pass the switches. `value`, `weight`, `samples` and `path` are by tally. */
+/** The samples that pass the switches. `value`, `weight`, `samples` and `path` are by aggregate. */
 class Selection {
   constructor(profile, { event, mode, thread, range }) {
     const { aggregates } = profile;
     Object.assign(this, { profile, eventIndex: event, event: profile.events[event], path: profile.modes[mode].paths });
     for (const field of ["value", "weight", "samples"]) this[field] = Float64Array.from(aggregates[field]);
     if (range) this.keepRange(range);
-    /** The tallies of the event that is shown. */
+    /** The aggregates of the event that is shown. */
     this.shown = [];
     this.total = 0;
     aggregates.event.forEach((itsEvent, aggregate) => {
@@ -85,7 +85,7 @@ class Selection {
     });
   }
 
-  /** The frames of a tally's stack, leaf first, written over `frames`. */
+  /** The frames of an aggregate's stack, leaf first, written over `frames`. */
   framesOf(aggregate, frames) {
     const { pathParent, pathFrame } = this.profile;
     let depth = 0;

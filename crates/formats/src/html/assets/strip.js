@@ -26,7 +26,7 @@ class Strip {
     this.draw();
   }
 
-  /** For each kind, the weight in each bar. A bar is wide enough to hold several moments. */
+  /** For each kind, the weight in each bar. A bar is wide enough to hold several timed samples. */
   measure() {
     const { profile, selection, state } = this;
     const isShown = (aggregate) =>

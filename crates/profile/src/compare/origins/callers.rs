@@ -37,7 +37,8 @@ impl Search<'_> {
         Some(Blame { function: frames[caller], scope: Scope::Through(self.callee(frames, caller)?) })
     }
 
-    /// Whether its measured cost went the way of the change. One that got no costlier is never called slower.
+    /// Whether its measured cost moved in the change's direction. A function that got no costlier is never called
+    /// slower.
     fn has_moved(&self, function: u32) -> bool {
         let [base, new] = self.growth(Blame { function, scope: Scope::All }).means;
         (new > base) == self.is_rise

@@ -13,10 +13,10 @@ use super::noise::Noise;
 use super::verdicts::Verdicts;
 use super::{Change, Origin, Verdict};
 
-/// "Most" of a change.
+/// The share of a change that counts as most of it.
 const MOST: f64 = 0.6;
 const MOST_CANDIDATES: usize = 200;
-/// That one function passes the blame to.
+/// The most callers that one function's change is attributed to.
 const MOST_CALLERS: usize = 20;
 
 /// The flagged functions with their changes: first for their self cost, then those nearest the leaves.

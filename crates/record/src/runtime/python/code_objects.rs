@@ -11,9 +11,9 @@ use super::CodeObject;
 #[derive(Default)]
 pub struct CodeObjects {
     pub current: FxHashMap<u64, CodeObject>,
-    /// Those of the epoch before, for the samples that were on their way when it ended.
+    /// The code objects of the epoch before, for the samples that were on their way when it ended.
     earlier: FxHashMap<u64, CodeObject>,
-    /// Spares most processes a look-up for each frame.
+    /// False for most processes, which then need no lookup for each frame.
     may_have_compiled: bool,
 }
 
@@ -32,7 +32,7 @@ impl CodeObjects {
         self.may_have_compiled && self.get(frame.value).is_some_and(|code| code.is_compiled(frame.position))
     }
 
-    /// Whether it has many more than the last window can have used.
+    /// Whether it holds many more code objects than the last window can have used.
     pub(super) fn is_mostly_unused(&self, most_used: usize) -> bool {
         const FEW: usize = 1024;
         self.current.len() > FEW + 2 * most_used

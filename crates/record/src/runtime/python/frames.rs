@@ -1,4 +1,4 @@
-//! Turns a sample's Python entries into frames, each in its place among the native ones.
+//! Turns a sample's Python entries into frames, each in its index among the native ones.
 
 use std::sync::Arc;
 

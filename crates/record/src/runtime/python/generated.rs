@@ -45,7 +45,7 @@ pub fn identify(code: &mut CodeObject, record: &Code, objects: &mut Objects<'_, 
     true
 }
 
-/// Code from `eval` is often freed before the host looks at it.
+/// Code from `eval` is often freed before the recorder looks at it.
 fn is_still_there(objects: &mut Objects<'_, impl Memory>, code: &CodeObject, address: Object) -> Option<bool> {
     let layout = &objects.runtime.layout;
     let (name, table) =

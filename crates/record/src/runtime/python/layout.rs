@@ -19,7 +19,7 @@ pub(super) struct Version {
     pub debug_offsets: Option<DebugOffsets>,
 }
 
-/// Byte offsets into the objects that only the host reads, named as those of [`Layout`] are.
+/// Byte offsets into the objects that only the recorder reads, named as those of [`Layout`] are.
 #[derive(Clone, Copy)]
 pub(super) struct ObjectLayout {
     pub interpreter_modules: u32,

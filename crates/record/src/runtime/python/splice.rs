@@ -8,7 +8,7 @@ use sampler_walker::NativeFrame;
 use sampler_walker::python::PythonEntry;
 use sampler_walker::python::layout::link;
 
-/// A Python frame and its place among the native ones.
+/// A Python frame and its index among the native ones.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Placed {
     pub frame: PythonEntry,
@@ -61,7 +61,8 @@ pub fn place(
             for group in state.split_inclusive(|entry| entry.position == PythonEntry::ANCHOR) {
                 let found = group.last().filter(|entry| !is_frame(entry)).and_then(&mut runner_of);
                 on_this_stack |= found.is_some();
-                // Without an anchor, as when the depth limit cut the group, the next evaluation frame is the best guess.
+                // Without an anchor, as when the depth limit cut the group, the next evaluation frame is the best
+                // guess.
                 let next = || (last_runner + usize::from(on_this_stack)..native.len()).find(|&index| evaluates(index));
                 last_runner = found.or_else(next).unwrap_or(if reached_root { last_runner } else { native.len() });
                 placed.extend(group.iter().filter(is_frame).map(|&frame| Placed { frame, runner: last_runner }));

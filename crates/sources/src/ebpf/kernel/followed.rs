@@ -14,7 +14,7 @@ type ProcessBytes = [u8; size_of::<Process>()];
 
 pub struct Followed(HashMap<MapData, u32, ProcessBytes>);
 
-/// Why a process is followed.
+/// The reason for which a process is a target.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     Listed,
@@ -28,7 +28,7 @@ impl Followed {
         Ok(Self(map.try_into()?))
     }
 
-    /// Another handle to the same list.
+    /// A second descriptor of the same map.
     pub fn share(&self) -> Result<Self> {
         Self::new(Map::HashMap(MapData::from_fd(self.0.map().fd().as_fd().try_clone_to_owned()?)?))
     }

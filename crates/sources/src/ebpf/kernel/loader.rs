@@ -25,7 +25,7 @@ use super::{Followed, Scope, SharedArray};
 /// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
 
-/// The host takes them within a tenth of a second, and only a small share of samples is parked.
+/// The recorder takes them within a tenth of a second, and only a small share of samples is parked.
 const PARKED_FOR_EACH_CPU: u32 = 64;
 const TRACEPOINTS: [&str; 5] =
     ["sched_process_fork", "sched_process_exec", "sched_process_exit", "sched_process_free", "vm_unmapped_area"];

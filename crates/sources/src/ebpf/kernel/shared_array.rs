@@ -1,4 +1,4 @@
-//! An eBPF array that the host writes through memory, with no system call.
+//! An eBPF array that the recorder writes through memory, with no system call.
 #![allow(unsafe_code, reason = "mmap")]
 
 use std::marker::PhantomData;

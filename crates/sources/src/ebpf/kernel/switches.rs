@@ -50,7 +50,7 @@ impl Kernel {
         self.set("PAUSED", is_paused.into())
     }
 
-    /// Has the kernel send a record for each blocked thread that the host is to walk.
+    /// Has the kernel send a record for each blocked thread that the recorder is to walk.
     pub fn find_blocked(&mut self) -> Result<()> {
         let finder = self.program::<Iter>(FINDER)?;
         let link = finder.attach()?;

@@ -1,7 +1,7 @@
 //! Packs one row of call frame information into a [`Rule`].
 //!
 //! DWARF allows any expression. The few that compilers and the C library emit are recognised,
-//! and the rest become [`Rule::MISSING`], which sends the walk to the host's code analysis.
+//! and the rest become [`Rule::MISSING`], which has the recorder analyse the code instead.
 
 use gimli::constants::{
     DW_OP_and, DW_OP_breg0, DW_OP_breg6, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_ge, DW_OP_lit0, DW_OP_lit3,

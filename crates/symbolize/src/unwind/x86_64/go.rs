@@ -28,7 +28,7 @@ pub(in crate::unwind) fn rules(elf: &Elf, function: &GoFunction<'_>) -> Function
     let is_handler = function.name == b"runtime.sigtramp";
     let rule = |frame_size: i64| match frame_size {
         _ if function.is_top_frame && !is_handler => Rule::ROOT,
-        // A new thread starts in the middle, with no caller, which only the host can tell.
+        // A new thread starts in the middle, with no caller, which only the recorder can tell.
         _ if function.name == CLONE => Rule::MISSING,
         0 => Rule::new(Kind::Offset, RSP, 8),
         _ if function.switches_stack && fresh.is_none() => Rule::FRAME_POINTER,
