@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from playwright.sync_api import Page, sync_playwright
+
 from report import number, ratio, ratios, spread, table
 from running import SAMPLER, output_of
 

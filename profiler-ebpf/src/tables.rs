@@ -8,7 +8,6 @@
 //! - A row is an offset within the chunk (high half) and an index into the rules (low half).
 
 use bytemuck::{Pod, Zeroable};
-
 use sampler_walker::python::layout::Interpreter;
 
 pub const BLOCK_WORDS: usize = 1024;

@@ -120,8 +120,9 @@ impl WaitSampler {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use sampler_walker::mix;
+
+    use super::*;
 
     /// Runs 20 s of a cycle of lengths and repeats, with a wait ending every `gap_ns`. Gives each step's
     /// estimate as a share of the truth, and the walks a second.

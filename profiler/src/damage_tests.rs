@@ -1,10 +1,10 @@
 //! Seeded damage to a real library must never make a reader panic, overflow or run on.
 
+use sampler_symbolize::FileAddress;
+use sampler_symbolize::binary::Elf;
 use sampler_walker::mix;
 
 use crate::fuzzing::elf::{library, read_everything};
-use sampler_symbolize::FileAddress;
-use sampler_symbolize::binary::Elf;
 
 #[test]
 fn no_damage_upsets_a_reader() {

@@ -1,12 +1,10 @@
 //! Building the Python package's wheel, and testing it in clean virtual environments.
 
-use std::env;
 use std::ffi::OsString;
-use std::fs;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::thread;
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 

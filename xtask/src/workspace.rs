@@ -1,9 +1,8 @@
 //! The checkout: its folders, its cargo builds and its generated files.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

@@ -1,9 +1,10 @@
 //! The words that say what a picture or a trace shows, and how far to trust it.
 
-use super::display_names::clipped;
 use sampler_profile::totals::percent;
 use sampler_profile::view::View;
 use sampler_profile::{Profile, Run};
+
+use super::display_names::clipped;
 
 pub const ESTIMATE: &str = "Estimate: the file held callers and callees, not stacks";
 

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::extra_columns::ExtraColumns;
-use super::text::printable;
-use crate::Format;
 use sampler_profile::entries::{Entry, Grain};
 use sampler_profile::totals::{percent, top_totals};
 use sampler_profile::view::View;
+
+use super::extra_columns::ExtraColumns;
+use super::text::printable;
+use crate::Format;
 
 impl Format {
     pub const CSV: Self = Self {

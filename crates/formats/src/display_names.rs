@@ -1,11 +1,11 @@
 //! The names by which frames are shown. Each distinct one gets an index, so that stacks compare as lists of integers.
 
 use rustc_hash::FxHashMap;
-
-use super::text::printable;
 use sampler_profile::Language;
 use sampler_profile::intern::{Interner, ranks};
 use sampler_profile::view::{Frame, View};
+
+use super::text::printable;
 
 /// Pictures and traces repeat a name wherever its frame appears.
 const LONGEST_NAME_CHARS: usize = 1000;

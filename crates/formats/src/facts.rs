@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use super::caption::{region_entries, sampled_time};
-use super::text::printable;
 use sampler_profile::Tag;
 use sampler_profile::view::View;
+
+use super::caption::{region_entries, sampled_time};
+use super::text::printable;
 
 const MOST_PROCESSES: usize = 8;
 

@@ -3,9 +3,9 @@
 use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use sampler_profile::Function;
 
 use super::text::printable;
-use sampler_profile::Function;
 
 /// Each function's name. Those that share a name, and whose indexes have one `scope`, get their file
 /// or library after it in brackets, and failing that a number.

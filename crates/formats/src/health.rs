@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::text::printable;
 use sampler_profile::Profile;
 use sampler_profile::health::{EventHealth, WaitHealth};
 use sampler_profile::totals::percent;
+
+use super::text::printable;
 
 /// With at most `most` causes of each kind of shortfall.
 pub fn write(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<()> {

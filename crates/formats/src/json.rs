@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use serde::Serialize;
-
-use crate::Format;
 use sampler_profile::Language;
 use sampler_profile::columns::Columns;
 use sampler_profile::entries::{Entry, Grain};
@@ -15,6 +12,9 @@ use sampler_profile::health::Health;
 use sampler_profile::markers::Seconds;
 use sampler_profile::totals::{Total, all_totals, totals};
 use sampler_profile::view::View;
+use serde::Serialize;
+
+use crate::Format;
 
 impl Format {
     pub const TOTALS_JSON: Self = Self {

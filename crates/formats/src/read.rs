@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use sampler_profile::{Choice, Profile};
 
 use super::format::Reader;
 use super::input::{decode, foreign, unpack};
 use super::{Format, folded};
-use sampler_profile::{Choice, Profile};
 
 /// `-` is standard input. `notes` gets what the user should know of how the file was read.
 pub fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {

@@ -1,10 +1,10 @@
 //! A view's stacks as sorted rows of names, from which folded stacks and the call tree are written.
 
 use rustc_hash::FxHashMap;
-
-use super::display_names::TRUNCATED;
 use sampler_profile::intern::{Interner, ranks};
 use sampler_profile::view::View;
+
+use super::display_names::TRUNCATED;
 
 pub struct Rows {
     /// In order, so that their indexes compare as they do.

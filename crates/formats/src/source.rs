@@ -7,14 +7,14 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::input::decode;
-use super::table::describe;
-use super::text::printable;
 use sampler_profile::totals::percent;
 use sampler_profile::view::{Options, View};
 use sampler_profile::{LARGEST_SOURCE_BYTES, Sources};
 use sampler_system::files::Caller;
+
+use super::input::decode;
+use super::table::describe;
+use super::text::printable;
 
 const LONGEST_SHOWN_CHARACTERS: usize = 200;
 /// Lines shown on each side of one that has a cost.

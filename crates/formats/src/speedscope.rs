@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
+use sampler_profile::view::View;
 use serde::Serialize;
 
 use super::caption;
 use super::display_names::{Kind, clipped};
 use super::tracks::{Track, Tracks};
 use crate::Format;
-use sampler_profile::view::View;
 
 impl Format {
     pub const SPEEDSCOPE: Self = Self {

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use sampler_profile::entries::Grain;
+use sampler_profile::totals::{calls, first_totals, percent};
+use sampler_profile::view::{Frame, Sort, View};
 
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
 use super::{facts, health, source, tree};
 use crate::Format;
-use sampler_profile::entries::Grain;
-use sampler_profile::totals::{calls, first_totals, percent};
-use sampler_profile::view::{Frame, Sort, View};
 
 impl Format {
     pub const TEXT: Self = Self {

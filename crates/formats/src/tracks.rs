@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-
-use super::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED, clipped};
 use sampler_profile::view::{Frame, View};
 use sampler_profile::{AggregatedSample, Thread};
+
+use super::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED, clipped};
 
 /// Names from the root; at least one.
 pub type Path = Rc<[u32]>;

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::rows::Rows;
-use super::text::printable;
 use sampler_profile::totals::percent;
 use sampler_profile::view::View;
+
+use super::rows::Rows;
+use super::text::printable;
 
 /// Deeper than this, the indentation starts again and the depth is given as a number.
 const MOST_INDENTS: usize = 50;

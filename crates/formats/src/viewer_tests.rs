@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use regex::Regex;
-use sampler_walker::mix;
-use serde_json::Value;
-
-use super::Format;
 use sampler_profile::view::{Options, View};
 use sampler_profile::{
     AggregatedSample, Builder, CallGraph, Event, Function, Profile, Role, Stack, Thread, TimedSample,
 };
+use sampler_walker::mix;
+use serde_json::Value;
+
+use super::Format;
 
 /// Weights by the frames of a stack, joined by `;`.
 type Sums = BTreeMap<String, u64>;

@@ -6,11 +6,10 @@
 //! inside or outside it, and is off by about one timed sample at each edge for the others. The first
 //! quarter of the room is never subsampled, so that a run's start can be left out exactly.
 
-use super::Role;
 use rustc_hash::FxHashMap;
 use sampler_walker::mix;
 
-use super::{Event, TimedSample, Timeline};
+use super::{Event, Role, TimedSample, Timeline};
 
 /// Or two for each aggregate that was subsampled, if that is more.
 pub const MOST_TIMED_SAMPLES: usize = 1 << 18;

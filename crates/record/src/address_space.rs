@@ -1,8 +1,7 @@
 //! One process's executable mappings.
 
-use sampler_walker::CodeAddress;
-
 use sampler_symbolize::FileAddress;
+use sampler_walker::CodeAddress;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ModuleId(pub u32);

@@ -1,10 +1,9 @@
 //! Sends the registers and a copy of the stack, for the recorder to walk.
 
+use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use bytemuck::cast;
 use sampler_ebpf::records::{MAX_STACK_PAGES, StackPage, end, kind};
 use sampler_walker::memory::{Memory, PAGE_BYTES};
-
-use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 
 use crate::helpers::{Repeat, UserMemory, repeat, ring_used_bytes};
 use crate::maps::{RING, config, opaque};

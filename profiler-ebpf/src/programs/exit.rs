@@ -1,8 +1,7 @@
 //! Reports the CPU time of targets that end, from which the recorder knows how many samples to expect.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_ebpf::macros::map;
-use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{Freed, ThreadExit, kind};

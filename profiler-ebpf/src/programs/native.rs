@@ -1,24 +1,17 @@
 //! The native walk. It either reaches the root or the depth limit, or leaves the sample deferred.
 
-use crate::state::NativeState;
-use crate::state::RULE_CACHE_BITS;
-use crate::state::StackPage;
 use bytemuck::{Pod, cast};
 use sampler_ebpf::records::end;
 use sampler_ebpf::tables::{BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key};
-use sampler_walker::CHUNK_SHIFT;
-use sampler_walker::CodeAddress;
-use sampler_walker::MAX_NATIVE_FRAMES;
-use sampler_walker::Stop;
-use sampler_walker::cpu::{Kind, RSP, Rule};
-use sampler_walker::cpu::{frame_pointer_rule, step, step_within};
+use sampler_walker::cpu::{Kind, RSP, Rule, frame_pointer_rule, step, step_within};
 use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
-use sampler_walker::mix;
 use sampler_walker::search::last_at_or_before;
+use sampler_walker::{CHUNK_SHIFT, CodeAddress, MAX_NATIVE_FRAMES, Stop, mix};
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::{Output, Scratch};
+use crate::state::{NativeState, RULE_CACHE_BITS, StackPage};
 
 /// The most usual frames in one round of the loop, which itself costs as much as several.
 const BATCH: u64 = 8;

@@ -12,8 +12,7 @@
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_NOEXIST, bpf_perf_event_data};
-use aya_ebpf::macros::map;
-use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{MAX_EVENTS, Overflow, Sample, end};

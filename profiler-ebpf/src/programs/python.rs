@@ -6,25 +6,20 @@
 //! innermost frames that are not from a file, and a few others in turn. Once a process is caught
 //! out, all of its frames are checked.
 
-use crate::state::CachedFrame;
-use crate::state::FRAME_CACHE_BITS;
-use crate::state::PythonState;
 use core::mem::offset_of;
 
 use sampler_ebpf::records::{end, kind};
 use sampler_ebpf::tables::Process;
 use sampler_walker::MAX_DEPTH;
-use sampler_walker::python::Code;
-use sampler_walker::python::PythonEntry;
-use sampler_walker::python::Text;
-use sampler_walker::python::code;
 use sampler_walker::python::frames::Item;
 use sampler_walker::python::layout::Interpreter;
 use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
+use sampler_walker::python::{Code, PythonEntry, Text, code};
 
 use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
 use crate::scratch::Scratch;
+use crate::state::{CachedFrame, FRAME_CACHE_BITS, PythonState};
 use crate::task::Task;
 
 const SPOT_CHECK_STRIDE: u64 = 64;

@@ -1,11 +1,11 @@
 //! Takes one sample: native frames, Python frames, kernel frames, and into the ring buffer.
 
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::Array;
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::bpf_perf_event_data;
 use aya_ebpf::helpers::generated;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use sampler_ebpf::records::{MAX_EVENTS, Sample, WAIT_EVENT, end, kind};
 use sampler_ebpf::tables::Process;
 

@@ -2,9 +2,7 @@
 //! other walks run with interrupts off, so two for each CPU are enough.
 
 use sampler_ebpf::records::{Sample, end};
-use sampler_walker::MAX_DEPTH;
-use sampler_walker::MAX_KERNEL_FRAMES;
-use sampler_walker::MAX_NATIVE_FRAMES;
+use sampler_walker::{MAX_DEPTH, MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES};
 
 use crate::helpers::send;
 use crate::maps::{READER_POLLS, opaque};

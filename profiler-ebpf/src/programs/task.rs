@@ -1,10 +1,8 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
-use sampler_walker::CodeAddress;
-use sampler_walker::MAX_KERNEL_FRAMES;
-use sampler_walker::cpu::Registers;
-use sampler_walker::cpu::UserContext;
+use sampler_walker::cpu::{Registers, UserContext};
+use sampler_walker::{CodeAddress, MAX_KERNEL_FRAMES};
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sampler_formats::read::read_bytes;
+use sampler_profile::Profile;
 
 use super::protocol::{Greeting, Reply, Request, StartRequest, Status};
 use super::wire;
-use sampler_formats::read::read_bytes;
-use sampler_profile::Profile;
 
 const DEFAULT_SOCKET: &str = "/run/sampler.sock";
 const GREETING_PATIENCE: Duration = Duration::from_secs(10);

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 use nix::sys::stat::{Mode, umask};
+use sampler_system::files::TemporaryFile;
 use serde::{Deserialize, Serialize};
 
 use super::peer::Peer;
 use super::protocol::Status;
 use super::run::Run;
 use super::wire;
-use sampler_system::files::TemporaryFile;
 
 pub struct Handover(PathBuf);
 

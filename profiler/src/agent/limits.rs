@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use sampler_sources::events::{Interval, Meaning, Sampling};
 use serde::{Deserialize, Serialize};
 
 use super::protocol::{Code, Refusal, StartRequest};
-use sampler_sources::events::{Interval, Meaning, Sampling};
 
 pub const LONGEST_REQUEST_BYTES: u64 = 64 << 10;
 pub const MOST_PIDS: usize = 64;

@@ -5,7 +5,6 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
-
 use sampler_profile::Profile;
 use sampler_sources::process_of;
 use sampler_system::ids::Pid;

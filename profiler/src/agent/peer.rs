@@ -5,16 +5,16 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{Gid, geteuid};
-use serde::{Deserialize, Serialize};
-
-use super::limits;
-use super::namespace::{namespace_of, translate};
-use super::protocol::{Code, Refusal, StartRequest};
 use sampler_record::access::Owner;
 use sampler_system::files::Caller;
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;
 use sampler_system::procfs::Status;
+use serde::{Deserialize, Serialize};
+
+use super::limits;
+use super::namespace::{namespace_of, translate};
+use super::protocol::{Code, Refusal, StartRequest};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Peer {

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use sampler_record::Mode;
 use sampler_sources::events::Preset;
+use serde::{Deserialize, Serialize};
 
 /// Raised when a message or a field is added.
 pub const PROTOCOL: u32 = 1;

@@ -10,11 +10,12 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use sampler_system::pidfd::Pidfd;
+
 use super::peer::Peer;
 use super::protocol::{Code, Refusal, State, Status};
 use super::worker::{self, Assignment, Command, Report};
 use super::{limits, wire};
-use sampler_system::pidfd::Pidfd;
 
 /// A worker reports many times a second while it records, but not while it looks up names.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sys::socket::{getsockopt, sockopt};
+use sampler_formats::text::counted;
+use sampler_system::readiness::{is_readable, wait_for_any};
 
 use super::connection;
 use super::handover::Handover;
@@ -18,8 +20,6 @@ use super::protocol::Code;
 use super::runs::Runs;
 use super::worker::Command;
 use crate::ui::Messages;
-use sampler_formats::text::counted;
-use sampler_system::readiness::{is_readable, wait_for_any};
 
 const TIDY_EVERY: Duration = Duration::from_millis(250);
 /// How long a stopped agent waits for its workers and their callers. systemd kills it after 90 s.

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
+use sampler_sources::ebpf::kernel::kernel_offsets;
 
 use super::setup::{debug_folders, raise_descriptor_limit};
 use super::watch::Watch;
 use super::{Failure, values};
 use crate::agent::{Audience, Handover, Limits, Server, Socket, socket_path, worker};
 use crate::ui::Messages;
-use sampler_sources::ebpf::kernel::kernel_offsets;
 
 /// The option that makes it the recorder of one run, on the socket that is its standard input.
 pub const ONE_RUN: &str = "one-run";

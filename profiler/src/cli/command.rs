@@ -13,10 +13,10 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
+use sampler_system::files::Caller;
 
 use super::Failure;
 use crate::windows::push::CREDENTIAL_VARIABLES;
-use sampler_system::files::Caller;
 
 pub struct Launch {
     /// Under sudo this may not be what the user's own `PATH` finds, so it is shown.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_record::symbolizing::SymbolizerThread;
 
 use super::session::Session;
 use crate::ui::Messages;
 use crate::windows::Windows;
-use sampler_formats::text::counted;
-use sampler_profile::Profile;
-use sampler_record::symbolizing::SymbolizerThread;
 
 /// One window is symbolized while one waits. If both are taken, the current window lasts until the next cut.
 const WINDOWS_IN_HAND: usize = 2;

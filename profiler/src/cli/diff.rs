@@ -1,22 +1,22 @@
 //! `sampler diff`.
 
-use sampler_formats::FileFormat;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use sampler_formats::FileFormat;
+use sampler_formats::diff::{DiffFormat, DiffReport};
+use sampler_formats::read::name_of;
+use sampler_profile::compare::{self, Comparison, Outcome, Per, Settings};
+use sampler_profile::{Event, Profile, Tag, unify_paths};
+use sampler_system::files::Caller;
 
 use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::{Outputs, check_format_option, for_a_stream};
 use super::{Failure, values, view};
 use crate::ui::Messages;
-use sampler_formats::diff::{DiffFormat, DiffReport};
-use sampler_formats::read::name_of;
-use sampler_profile::compare::{self, Comparison, Outcome, Per, Settings};
-use sampler_profile::{Event, Profile, Tag, unify_paths};
-use sampler_system::files::Caller;
 
 const REGRESSION: u8 = 3;
 const INCONCLUSIVE: u8 = 4;

@@ -1,13 +1,9 @@
 //! `sampler doctor`: one line for each thing that a recording depends on.
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
-
-use super::Failure;
-use super::print::print;
-use super::session::find_agent;
-use crate::agent::socket_path;
 use sampler_formats::text::printable;
 use sampler_profile::intern::Interner;
 use sampler_record::access::{Live, ThreadMemory};
@@ -21,9 +17,12 @@ use sampler_symbolize::binary::{Contents, Elf, Module};
 use sampler_symbolize::symbols::{DebugFiles, Search};
 use sampler_symbolize::unwind::CallFrameIndex;
 use sampler_system::ids::Pid;
-use sampler_system::privileges::can_load_programs;
-use sampler_system::privileges::shortfalls;
-use std::rc::Rc;
+use sampler_system::privileges::{can_load_programs, shortfalls};
+
+use super::Failure;
+use super::print::print;
+use super::session::find_agent;
+use crate::agent::socket_path;
 
 #[derive(clap::Args)]
 pub struct Arguments {

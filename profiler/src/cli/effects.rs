@@ -1,11 +1,11 @@
 //! Which options have an effect on which outputs. One that would have none is refused.
 
+use sampler_formats::diff::DiffFormat;
+use sampler_formats::{FileFormat, Format};
+use sampler_profile::Choice;
+
 use super::Failure;
 use crate::ui::Messages;
-use sampler_formats::FileFormat;
-use sampler_formats::Format;
-use sampler_formats::diff::DiffFormat;
-use sampler_profile::Choice;
 
 /// What chooses stacks and frames.
 const FILTERS: [&str; 8] =

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
+use sampler_formats::text::printable;
+use sampler_sources::events::{
+    CpuId, Encoding, Entry, Event, Kind, Machine, NoPmu, Preset, UnknownName, catalog, resolve,
+};
 use serde::Serialize;
 
 use super::Failure;
 use super::print::print;
 use crate::ui::Messages;
-use sampler_formats::text::printable;
-use sampler_sources::events::{
-    CpuId, Encoding, Entry, Event, Kind, Machine, NoPmu, Preset, UnknownName, catalog, resolve,
-};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,10 +1,12 @@
 //! The options of continuous profiling, and the places that come of them.
 
-use sampler_formats::FileFormat;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
+use sampler_formats::{FileFormat, Format};
+use sampler_profile::view::Options;
+use sampler_system::files::{Caller, Folder, state_folder};
 
 use super::cutter::Cutter;
 use super::effects::Output;
@@ -14,9 +16,6 @@ use super::{Failure, outputs, values};
 use crate::ui::Messages;
 use crate::windows::push::{self, Credentials, Endpoint, Pusher, SeriesLabels, Server, Spool};
 use crate::windows::{Archive, Windows};
-use sampler_formats::Format;
-use sampler_profile::view::Options;
-use sampler_system::files::{Caller, Folder, state_folder};
 
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 const DEFAULT_SPOOL_BYTES: u64 = 100 << 20;

@@ -1,9 +1,8 @@
 //! Names for outputs that the user did not name.
 
-use sampler_formats::FileFormat;
 use std::path::PathBuf;
 
-use sampler_formats::Format;
+use sampler_formats::{FileFormat, Format};
 
 pub fn fit_for_a_name(subject: &str) -> String {
     subject

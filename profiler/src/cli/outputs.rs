@@ -1,19 +1,16 @@
 //! Which files to write, in which formats.
 
-use super::values;
-use sampler_formats::FileFormat;
-use sampler_formats::write_recording;
 use std::io::{self, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
-
-use super::Failure;
-use super::fresh_names::fresh_files;
-use crate::ui::Messages;
-use sampler_formats::Format;
+use sampler_formats::{FileFormat, Format, write_recording};
 use sampler_profile::view::View;
 use sampler_system::files::{Caller, Destination, save_elsewhere};
+
+use super::fresh_names::fresh_files;
+use super::{Failure, values};
+use crate::ui::Messages;
 
 #[derive(clap::Args)]
 #[group(id = "outputs")]

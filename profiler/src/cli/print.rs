@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-
 use sampler_system::files::Destination;
 
 /// A failed write is an error, but a reader that stops early is none.

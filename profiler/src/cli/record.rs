@@ -5,6 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sampler_profile::Split;
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
 
 use super::command::{Inheritance, Launch, exit_code};
 use super::cutter::Cutter;
@@ -16,9 +19,6 @@ use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, every, outputs, setup, values, view};
 use crate::ui::{Messages, Progress};
-use sampler_profile::Split;
-use sampler_system::files::Caller;
-use sampler_system::ids::Pid;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -1,22 +1,21 @@
 //! `sampler report`.
 
-use sampler_profile::Split;
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use regex::Regex;
+use sampler_formats::Format;
+use sampler_profile::graph::exact;
+use sampler_profile::view::View;
+use sampler_profile::{Split, Tag};
+use sampler_system::files::Caller;
 
 use super::effects::{self, Output};
 use super::inputs::Selection;
 use super::outputs::Outputs;
 use super::{Failure, outputs, view};
 use crate::ui::Messages;
-use sampler_formats::Format;
-use sampler_profile::Tag;
-use sampler_profile::graph::exact;
-use sampler_profile::view::View;
-use sampler_system::files::Caller;
 
 const TOP_ON_A_TERMINAL: usize = 30;
 

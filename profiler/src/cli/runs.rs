@@ -4,6 +4,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use sampler_formats::text::printable;
+use sampler_profile::Split;
+use sampler_system::files::Caller;
 
 use super::effects::{self, Output};
 use super::outputs::Outputs;
@@ -13,9 +16,6 @@ use super::{Failure, outputs, setup, values, view};
 use crate::agent::protocol::{Request, StartRequest, Status};
 use crate::agent::{Client, socket_path};
 use crate::ui::Messages;
-use sampler_formats::text::printable;
-use sampler_profile::Split;
-use sampler_system::files::Caller;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]

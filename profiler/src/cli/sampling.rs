@@ -1,9 +1,10 @@
 //! The options that choose what to sample, and how often.
 
-use super::values;
 use sampler_record::Mode;
 use sampler_sources::events::{Preset, Rate};
 use sampler_sources::{RecordOptions, Target};
+
+use super::values;
 
 #[derive(clap::Args)]
 #[group(id = "sampling")]

@@ -4,17 +4,16 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-
-use super::setup::Setup;
-use crate::agent::protocol::{Code, Ending, Refusal, Request, StartRequest, Status};
-use crate::agent::{Client, socket_path};
 use sampler_profile::Profile;
 use sampler_record::Recorder;
 use sampler_record::symbolizing::{Pending, SharedSymbolizer};
 use sampler_sources::Target;
-use sampler_system::privileges::can_load_programs;
-use sampler_system::privileges::no_privilege;
+use sampler_system::privileges::{can_load_programs, no_privilege};
 use sampler_system::readiness::wait_for_any;
+
+use super::setup::Setup;
+use crate::agent::protocol::{Code, Ending, Refusal, Request, StartRequest, Status};
+use crate::agent::{Client, socket_path};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 

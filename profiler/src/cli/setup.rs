@@ -1,12 +1,17 @@
 //! The options of every command that records, and what is to be recorded by them.
 
-use sampler_sources::RecordOptions;
-use sampler_sources::events::Plan;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::value_parser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use sampler_profile::{Event, Tag};
+use sampler_record::Mode;
+use sampler_sources::events::Plan;
+use sampler_sources::{DEFAULT_DEPTH, RecordOptions, Target, process_of};
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
 use sampler_walker::MAX_DEPTH;
 
 use super::command::Launch;
@@ -14,14 +19,6 @@ use super::{Failure, sampling};
 use crate::agent::describe_process;
 use crate::command_line;
 use crate::ui::Messages;
-use sampler_profile::{Event, Tag};
-use sampler_record::Mode;
-use sampler_sources::DEFAULT_DEPTH;
-use sampler_sources::Target;
-use sampler_sources::process_of;
-use sampler_system::files::Caller;
-use sampler_system::ids::Pid;
-use sampler_system::procfs;
 
 #[derive(clap::Args)]
 #[group(skip)]

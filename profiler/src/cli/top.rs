@@ -1,6 +1,5 @@
 //! `sampler top`. One thread records, one symbolizes, and one draws, so none waits for another.
 
-use sampler_profile::Split;
 use std::io::{IsTerminal, PipeReader, pipe, stdin, stdout};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -11,6 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
+use sampler_formats::Format;
+use sampler_profile::Split;
+use sampler_profile::view::View;
+use sampler_record::symbolizing::SymbolizerThread;
+use sampler_system::files::Caller;
+use sampler_system::readiness::is_readable;
 
 use super::effects::{self, Output};
 use super::fresh_names::fresh_files;
@@ -21,11 +26,6 @@ use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
 use crate::ui::Messages;
 use crate::ui::top::{Screen, Update, interact};
-use sampler_formats::Format;
-use sampler_profile::view::View;
-use sampler_record::symbolizing::SymbolizerThread;
-use sampler_system::files::Caller;
-use sampler_system::readiness::is_readable;
 
 /// These would end the process with the terminal still taken over.
 const OTHER_FATAL_SIGNALS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];

@@ -1,9 +1,9 @@
 //! Parses durations, intervals and frequencies.
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use sampler_profile::Choice;
 use std::time::Duration;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use sampler_profile::Choice;
 use sampler_sources::events::Rate;
 
 /// Longer than any recording, and short enough for every clock's arithmetic.

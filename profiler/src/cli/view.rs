@@ -1,15 +1,13 @@
 //! The options that choose what to see of a profile.
 
-use super::values;
 use globset::{Glob, GlobSet};
 use regex::Regex;
-use sampler_profile::Choice;
-
-use super::Failure;
-use super::effects::Output;
 use sampler_formats::diff::DiffFormat;
-use sampler_profile::Event;
 use sampler_profile::view::{Frames, Options, Sort};
+use sampler_profile::{Choice, Event};
+
+use super::effects::Output;
+use super::{Failure, values};
 
 #[derive(Clone, clap::Args)]
 #[group(id = "view")]

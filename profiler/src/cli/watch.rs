@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use nix::libc::SI_KERNEL;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-
 use sampler_sources::Target;
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;

@@ -1,8 +1,9 @@
 //! The files that name generated code.
 
-use super::owned;
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::symbols::{JitEntry, JitHistory, jitdump, perf_map};
+
+use super::owned;
 
 fn names_something(read: impl FnOnce(&mut dyn FnMut(JitEntry))) -> bool {
     let addresses = [0, 0x10, 0x20, 0x7f00_0000_1000, u64::MAX].map(FileAddress);

@@ -3,13 +3,14 @@
 use std::io;
 use std::time::Duration;
 
+use sampler_formats::read::read_bytes;
+use sampler_formats::recording_bytes;
+use sampler_sources::Target;
+
 use super::{owned, readers, sample};
 use crate::agent::protocol::{Request, StartRequest};
 use crate::agent::{Limits, wire};
 use crate::marking::Collector;
-use sampler_formats::read::read_bytes;
-use sampler_formats::recording_bytes;
-use sampler_sources::Target;
 
 const LIMITS: Limits = Limits {
     runs_for_each_user: 1,

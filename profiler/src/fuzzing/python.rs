@@ -5,18 +5,15 @@
 use std::sync::LazyLock;
 
 use bytemuck::Zeroable;
-use sampler_walker::CodeAddress;
-use sampler_walker::NativeFrame;
+use sampler_record::runtime::python::{CodeObject, Objects, Runtime, identify, place};
 use sampler_walker::memory::Memory;
-use sampler_walker::python::Code;
-use sampler_walker::python::PythonEntry;
 use sampler_walker::python::frames::{Item, Walk};
 use sampler_walker::python::layout::{Interpreter, Layout};
 use sampler_walker::python::threads::{Search, Thread};
-use sampler_walker::python::{Fields, code};
+use sampler_walker::python::{Code, Fields, PythonEntry, code};
+use sampler_walker::{CodeAddress, NativeFrame};
 
 use super::memory::{Image, PERIOD};
-use sampler_record::runtime::python::{CodeObject, Objects, Runtime, identify, place};
 
 static RUNTIMES: LazyLock<Vec<Runtime>> = LazyLock::new(Runtime::of_every_version);
 const THREAD: Thread = Thread { fs_base: 7, stack_low: 0x100, stack_high: 0x900 };

@@ -5,14 +5,13 @@ use std::sync::LazyLock;
 
 use prost::Message;
 use regex::Regex;
-use sampler_profile::Choice;
-
-use super::{owned, sample};
 use sampler_formats::pprof_messages::{self, Extension};
 use sampler_formats::read::read_bytes;
 use sampler_formats::{Format, recording_bytes};
 use sampler_profile::view::{Frames, Options, View};
-use sampler_profile::{Profile, merge};
+use sampler_profile::{Choice, Profile, merge};
+
+use super::{owned, sample};
 
 /// The format is told by the content, so the readers' targets differ only in their seeds.
 pub fn file(input: &[u8]) -> bool {

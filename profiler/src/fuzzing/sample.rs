@@ -1,12 +1,12 @@
 //! A small profile with one of everything, from which the writers make seeds.
 
-use crate::marking::{Collector, RegionProfile};
-use sampler_profile::Mapping;
 use sampler_profile::health::{EventHealth, Health, Shortfall, WaitHealth};
 use sampler_profile::{
-    AggregatedSample, Builder, Event, Function, Language, Line, Location, Profile, Role, Stack, Tag, Thread,
+    AggregatedSample, Builder, Event, Function, Language, Line, Location, Mapping, Profile, Role, Stack, Tag, Thread,
     TimedSample,
 };
+
+use crate::marking::{Collector, RegionProfile};
 
 pub const END_NS: u64 = 90_000;
 

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::owned;
 use sampler_record::Mode;
 use sampler_sources::events::{Machine, Plan, resolve};
 use sampler_symbolize::symbols::demangle;
+
+use super::owned;
 
 pub fn symbol(input: &[u8]) -> bool {
     demangle(input).as_bytes() != input

@@ -2,14 +2,13 @@
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 use sampler_record::runtime::JIT_RUNTIMES;
+use sampler_symbolize::binary::Elf;
+use sampler_symbolize::unwind::{MachineCode, guesses, rule_from_entry};
 use sampler_walker::CodeAddress;
-use sampler_walker::cpu::{Kind, RSP, Rule, Saved};
-use sampler_walker::cpu::{Registers, frame_pointer_rule, step, step_within};
+use sampler_walker::cpu::{Kind, RSP, Registers, Rule, Saved, frame_pointer_rule, step, step_within};
 use sampler_walker::memory::{PAGE_BYTES, PAGE_WORDS};
 
 use super::memory::Image;
-use sampler_symbolize::binary::Elf;
-use sampler_symbolize::unwind::{MachineCode, guesses, rule_from_entry};
 
 /// The input is the code's address, the offset of the sampled instruction, and the code.
 pub fn analyze(input: &[u8]) -> bool {

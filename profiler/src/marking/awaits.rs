@@ -3,11 +3,11 @@
 //! An await counts for the total of every traced coroutine that it suspends, and for the own time
 //! of the innermost. An async generator that has yielded awaits nothing.
 
+use sampler_profile::markers::{Shape, Times};
 use serde_json::Value;
 
 use super::collector::{COROUTINE, Collector, MOST_ENTRIES, Place};
 use super::nesting::{Ended, Name, Open};
-use sampler_profile::markers::{Shape, Times};
 
 /// A coroutine's steps before the current one.
 #[derive(Clone, Copy)]

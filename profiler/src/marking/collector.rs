@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use sampler_profile::coverage::{Coverage, Stretch};
+use sampler_profile::markers::Shape;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -11,8 +13,6 @@ use super::intervals::Intervals;
 use super::nesting::{Ended, Name, Nesting, Open, Sums};
 use super::record::{Kind, Record, parse_batch};
 use super::span_history::{Opener, Origin, SpanHistory};
-use sampler_profile::coverage::{Coverage, Stretch};
-use sampler_profile::markers::Shape;
 
 pub(super) const SPAN: &str = "span";
 pub(super) const CALL: &str = "call";

@@ -1,10 +1,10 @@
 //! The health of a profile that was cut to its regions.
 
 use indexmap::IndexMap;
-
-use super::collector::Collector;
 use sampler_profile::health::Health;
 use sampler_profile::{Profile, Run, merge, recount};
+
+use super::collector::Collector;
 
 /// The facts and the health of all windows so far.
 #[derive(Clone, Default)]

@@ -6,12 +6,12 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use nix::sys::socket::{getsockopt, sockopt};
-use serde::Deserialize;
-
-use super::Collector;
 use sampler_system::ids::Pid;
 use sampler_system::procfs;
 use sampler_system::readiness::is_readable;
+use serde::Deserialize;
+
+use super::Collector;
 
 const LONGEST_LINE_BYTES: usize = 16 << 20;
 /// From one socket at a time, so that a flood of records holds up no samples.

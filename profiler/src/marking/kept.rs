@@ -2,14 +2,14 @@
 //! the timeline beside them is subsampled.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::nesting::Name;
-use super::pieces::Piece;
 use sampler_profile::markers::SPAN_FILE;
 use sampler_profile::subsampling::TimelineBuilder;
 use sampler_profile::{
     AggregatedSample, Builder, Event, Function, Language, LocationCopies, Profile, Stack, Thread, TimedSample,
 };
+
+use super::nesting::Name;
+use super::pieces::Piece;
 
 /// As in one recording, later threads are told apart by name alone.
 const MOST_THREADS_WITH_IDS: usize = 4096;

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use sampler_profile::markers::Times;
 use serde_json::{Map, Value};
 
 use super::awaits::EarlierSteps;
-use sampler_profile::markers::Times;
 
 pub type Name = Rc<str>;
 /// A callee, and its caller or `None` for all of them.

@@ -1,11 +1,11 @@
 //! A window's samples one by one, and the spans that each lay in.
 
 use rustc_hash::FxHashSet;
+use sampler_profile::graph::share;
+use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
 
 use super::nesting::Name;
 use super::span_history::{Opener, SpanHistory};
-use sampler_profile::graph::share;
-use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
 
 /// A sample, or the part of a wait between two changes of its thread's spans.
 #[derive(Clone)]

@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use sampler_profile::markers::Times;
 
 use super::nesting::Name;
-use sampler_profile::markers::Times;
 
 /// The outermost are kept.
 const MOST_SPANS: usize = 64;

@@ -1,10 +1,11 @@
 //! Turns what was collected into a recording's markers.
 
-use super::collector::{CALL, COROUTINE, Collector, Entry, Place, SPAN};
-use super::nesting::{Figures, Name};
 use sampler_profile::Node;
 use sampler_profile::intern::Interner;
 use sampler_profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Times, Track};
+
+use super::collector::{CALL, COROUTINE, Collector, Entry, Place, SPAN};
+use super::nesting::{Figures, Name};
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.

@@ -8,7 +8,6 @@ use std::fmt::Display;
 use std::io::{BufWriter, Write, stderr};
 
 pub use progress::Progress;
-
 use sampler_formats::health;
 use sampler_formats::table::write_totals;
 use sampler_formats::text::printable;

@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
-
 use sampler_formats::Format;
 use sampler_profile::Profile;
 use sampler_profile::view::{Options, View};

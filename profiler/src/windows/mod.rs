@@ -8,15 +8,15 @@ mod summary;
 mod warnings;
 
 use anyhow::{Result, ensure};
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
 
 pub use self::archive::Archive;
 use self::push::Pusher;
 use self::summary::Summary;
 use self::warnings::Warnings;
 use crate::ui::Messages;
-use sampler_formats::text::counted;
-use sampler_profile::Profile;
-use sampler_profile::view::{Options, View};
 
 pub struct Windows {
     archive: Option<Archive>,

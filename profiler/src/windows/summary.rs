@@ -104,9 +104,10 @@ fn shortened(profile: Profile, most: usize, frames_left: usize) -> Profile {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use sampler_profile::health::Health;
     use sampler_profile::{Event, Role};
+
+    use super::*;
 
     /// One heavy stack, and many of functions that no other window has.
     fn window(number: usize) -> Profile {

@@ -1,7 +1,9 @@
 //! Samples have labels, which `--where` filters by and `--by` splits by.
 
-use sampler_tests::{Need, Outcome, Record, Scratch, Stack, Stacks, Test, Totals};
-use sampler_tests::{read_text, run, sampler, target_source, test, text_of, tools};
+use sampler_tests::{
+    Need, Outcome, Record, Scratch, Stack, Stacks, Test, Totals, read_text, run, sampler, target_source, test, text_of,
+    tools,
+};
 
 use crate::fixtures::around;
 use crate::recordings::{fixture, go};

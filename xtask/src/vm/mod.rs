@@ -14,9 +14,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use check::Check;
 
 use crate::{install, workspace};
-use check::Check;
 
 /// A kind of machine, and the series of Debian's kernel that it boots.
 struct Guest {

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
+use sampler_profile::graph::estimate::{MOST_FRAMES, location};
+use sampler_profile::{AggregatedSample, Builder, Function, Stack};
 
 use super::contexts::Meaning;
 use super::parse::Parsed;
 use crate::limits::DEEPEST_STACK;
-use sampler_profile::graph::estimate::{MOST_FRAMES, location};
-use sampler_profile::{AggregatedSample, Builder, Function, Stack};
 
 /// Valgrind can also separate the callers of chosen functions alone, which gives no stacks.
 pub fn are_used(parsed: &Parsed<'_>, meanings: &[Meaning<'_>]) -> bool {

@@ -7,13 +7,12 @@
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sampler_profile::Mapping;
+use sampler_profile::graph::share;
+use sampler_profile::{Builder, CallGraph, Edge, Function, Language, Mapping, Node};
 
 use super::CREATOR;
 use super::parse::Parsed;
 use crate::graph_names::{is_python_source, without_place};
-use sampler_profile::graph::share;
-use sampler_profile::{Builder, CallGraph, Edge, Function, Language, Node};
 
 const KERNEL_MODULE: &str = "[kernel";
 

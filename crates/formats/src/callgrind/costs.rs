@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-
-use super::{Call, Costs};
 use sampler_profile::graph::shape::Shape;
 use sampler_profile::graph::{self, exact};
 use sampler_profile::view::{Options, View};
+
+use super::{Call, Costs};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {

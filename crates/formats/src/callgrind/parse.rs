@@ -3,10 +3,10 @@
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use sampler_profile::intern::{Interner, intern};
 
 use super::{Call, Costs};
 use crate::limits::{LONGEST_LINE_BYTES, MOST_NAME_BYTES};
-use sampler_profile::intern::{Interner, intern};
 
 /// Valgrind has about 20 with every simulation on.
 const MOST_EVENTS: usize = 256;

@@ -1,12 +1,12 @@
 //! Makes a profile of a Callgrind file.
 
 use anyhow::{Result, ensure};
+use sampler_profile::graph::estimate::{self, Lines};
+use sampler_profile::{Builder, Event, Profile, Role, Run, ShownAs, Thread};
 
 use super::contexts::{self, Meaning};
 use super::parse::{Parsed, parse};
 use super::{CREATOR, chains};
-use sampler_profile::graph::estimate::{self, Lines};
-use sampler_profile::{Builder, Event, Profile, Role, Run, ShownAs, Thread};
 
 const HEADER_BYTES: usize = 1 << 20;
 

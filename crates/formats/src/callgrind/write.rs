@@ -3,15 +3,15 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+use sampler_profile::ShownAs;
+use sampler_profile::graph::{self, exact};
+use sampler_profile::intern::{Interner, intern};
+use sampler_profile::view::View;
 
 use super::costs::{Bodies, bodies};
 use super::{CREATOR, Costs};
 use crate::graph_names::{distinct_names, one_line};
 use crate::text::printable;
-use sampler_profile::ShownAs;
-use sampler_profile::graph::{self, exact};
-use sampler_profile::intern::{Interner, intern};
-use sampler_profile::view::View;
 
 /// The names of one kind. Each is spelled out once, and after its number, so none can pass for one.
 #[derive(Default)]

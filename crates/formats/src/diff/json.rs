@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
+use sampler_profile::compare::{Change, Comparison, Function, Origin};
 use serde_json::{Value, json};
 
 use super::DiffReport;
-use sampler_profile::compare::{Change, Comparison, Function, Origin};
 
 fn origins(Comparison { functions, total, origins, .. }: &Comparison) -> Vec<Value> {
     let origin = |origin: &Origin| {

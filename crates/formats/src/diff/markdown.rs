@@ -26,7 +26,7 @@ fn plain(text: &str) -> String {
 
 pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
     let comparison = report.comparison;
-    let name = |function: usize| code(&clipped(&comparison.functions[function].label));
+    let name = |function: usize| code(&clipped(&comparison.functions[function].display_name));
     write!(out, "### ")?;
     let opening = words::headlines(comparison).into_iter().chain([words::basis(comparison)]);
     opening.chain(words::waits(comparison)).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))?;
@@ -40,7 +40,12 @@ pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<
     if !rows.is_empty() {
         writeln!(out, "| function | {} |\n| --- |{}", TITLES.join(" | "), " ---: |".repeat(TITLES.len()))?;
         for (cells, function) in rows {
-            writeln!(out, "| {} | {} |", code(&clipped(&function.label)).replace('|', "\\|"), cells.join(" | "))?;
+            writeln!(
+                out,
+                "| {} | {} |",
+                code(&clipped(&function.display_name)).replace('|', "\\|"),
+                cells.join(" | ")
+            )?;
         }
         writeln!(out)?;
     }

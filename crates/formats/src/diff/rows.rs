@@ -1,8 +1,9 @@
 //! The table of functions, as text and Markdown have it.
 
+use sampler_profile::compare::{Change, Function, Per, Verdict};
+
 use super::DiffReport;
 use super::words::{amount, signed};
-use sampler_profile::compare::{Change, Function, Per, Verdict};
 
 const USUAL_TOP: usize = 15;
 pub(super) const MOST_FINDINGS: usize = 10;

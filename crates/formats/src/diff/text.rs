@@ -13,7 +13,7 @@ pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<
     for origin in comparison.origins.iter().take(MOST_FINDINGS) {
         writeln!(out, "{}\n    {}\n", words::finding(comparison, origin), words::path(comparison, origin))?;
     }
-    let rows = rows(report).into_iter().map(|(cells, function)| (cells, clipped(&function.label)));
+    let rows = rows(report).into_iter().map(|(cells, function)| (cells, clipped(&function.display_name)));
     let lines: Vec<_> = [(TITLES.map(String::from), "function".to_owned())].into_iter().chain(rows).collect();
     let width = |column: usize| lines.iter().map(|(cells, _)| cells[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; 9] = std::array::from_fn(width);

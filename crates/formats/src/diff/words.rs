@@ -1,8 +1,9 @@
 //! The sentences that every format of a comparison shares. Names in them are printable.
 
+use sampler_profile::compare::{Change, Comparison, Evidence, Gate, Measure, Origin, Outcome, Per, Verdict};
+
 use crate::display_names::clipped;
 use crate::text::{counted, printable};
-use sampler_profile::compare::{Change, Comparison, Evidence, Gate, Measure, Origin, Outcome, Per, Verdict};
 
 /// A cost with its unit, where that is short. All of one comparison's are on one scale.
 pub fn amount(comparison: &Comparison, cost: f64) -> String {
@@ -175,7 +176,7 @@ pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
         format!(
             "{} a side, interleaved as `sampler bench` does, would settle {}.",
             counted(more as u64, "more run"),
-            clipped(&first.label)
+            clipped(&first.display_name)
         )
     });
     let nothing = (comparison.origins.is_empty() && settle.is_none())
@@ -194,17 +195,17 @@ fn size_of(comparison: &Comparison, origin: &Origin) -> String {
 }
 
 pub fn finding(comparison: &Comparison, origin: &Origin) -> String {
-    let label = |function: usize| clipped(&comparison.functions[function].label);
-    let through = origin.through.map(|callee| format!(", in its calls of {}", label(callee))).unwrap_or_default();
-    format!("{}: {}{through}", label(origin.function), effect(comparison, origin))
+    let name = |function: usize| clipped(&comparison.functions[function].display_name);
+    let through = origin.through.map(|callee| format!(", in its calls of {}", name(callee))).unwrap_or_default();
+    format!("{}: {}{through}", name(origin.function), effect(comparison, origin))
 }
 
 /// The last functions on the way to an origin.
 pub(super) fn path(comparison: &Comparison, origin: &Origin) -> String {
     const SHOWN: usize = 6;
     let (skipped, shown) = origin.path.split_at(origin.path.len().saturating_sub(SHOWN));
-    let labels = shown.iter().map(|&function| clipped(&comparison.functions[function].label));
-    (!skipped.is_empty()).then(|| "...".to_owned()).into_iter().chain(labels).collect::<Vec<_>>().join(" > ")
+    let names = shown.iter().map(|&function| clipped(&comparison.functions[function].display_name));
+    (!skipped.is_empty()).then(|| "...".to_owned()).into_iter().chain(names).collect::<Vec<_>>().join(" > ")
 }
 
 pub fn gate(comparison: &Comparison) -> Option<String> {

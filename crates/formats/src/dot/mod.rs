@@ -6,15 +6,15 @@ mod prune;
 use std::io::{self, Write};
 
 use prune::{Arrow, Pruned, prune};
-
-use super::caption;
-use super::text::printable;
-use crate::Format;
 use sampler_profile::graph::exact::{self, in_view_unit};
 use sampler_profile::graph::sum;
 use sampler_profile::totals::percent;
 use sampler_profile::view::View;
 use sampler_profile::{Language, Node};
+
+use super::caption;
+use super::text::printable;
+use crate::Format;
 
 impl Format {
     pub const DOT: Self = Self {

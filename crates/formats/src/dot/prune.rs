@@ -4,10 +4,8 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-
-use sampler_profile::Node;
-use sampler_profile::graph;
 use sampler_profile::view::View;
+use sampler_profile::{Node, graph};
 
 const MOST_FUNCTIONS: usize = 48;
 const EDGES_A_FUNCTION: usize = 2;

@@ -1,7 +1,6 @@
 //! What a frame's spelling tells of it.
 
 use rustc_hash::FxHashSet;
-
 use sampler_profile::names::module_of_unnamed;
 use sampler_profile::{Function, Language, Mapping};
 

@@ -3,11 +3,11 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use sampler_profile::intern::{Interner, intern};
 
 use super::count::{self, Count};
 use crate::limits::{DEEPEST_STACK, LONGEST_LINE_BYTES};
 use crate::text::excerpt;
-use sampler_profile::intern::{Interner, intern};
 
 const MOST_TITLE_LINES: usize = 20;
 

@@ -6,9 +6,10 @@ mod lines;
 mod read;
 mod write;
 
-use crate::Format;
 pub(super) use read::read;
 pub(super) use write::{escape, write};
+
+use crate::Format;
 
 impl Format {
     pub const FOLDED: Self = Self {

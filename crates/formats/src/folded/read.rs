@@ -5,13 +5,13 @@
 //! names, and what comes next is a function that only ever starts a stack.
 
 use anyhow::Result;
+use sampler_profile::{AggregatedSample, Builder, Language, Line, Location, Profile, Stack, Thread};
 
 use super::KERNEL_FOLLOWS;
 use super::count::{self, Count};
 use super::frames::{Spelling, spell_all};
 use super::lines::Lines;
 use crate::display_names::TRUNCATED;
-use sampler_profile::{AggregatedSample, Builder, Language, Line, Location, Profile, Stack, Thread};
 
 /// The kernel's limit on the name of a process.
 const LONGEST_PROCESS_NAME: usize = 15;

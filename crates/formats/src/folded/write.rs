@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use sampler_profile::view::View;
+
 use super::KERNEL_FOLLOWS;
 use crate::rows::Rows;
 use crate::text::printable;
-use sampler_profile::view::View;
 
 pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let Rows { display_names, rows } = Rows::new(view, escape);

@@ -1,11 +1,11 @@
 //! What the script of a comparison's report is given.
 
+use sampler_profile::compare::{Change, Comparison, Function, Origin, Verdict};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::data::as_text;
 use crate::diff::words;
-use sampler_profile::compare::{Change, Comparison, Function, Origin, Verdict};
 
 #[derive(Serialize)]
 pub(super) struct Data {
@@ -61,7 +61,7 @@ fn describe_origin(comparison: &Comparison, origin: &Origin) -> Value {
 fn describe_function(function: &Function) -> Value {
     as_text(json!({
         "name": function.name,
-        "label": function.label,
+        "label": function.display_name,
         "file": function.file,
         "module": function.module,
         "kind": function.language,

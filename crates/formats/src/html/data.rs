@@ -1,18 +1,17 @@
 //! What the report's script is given: the stacks that pass the view's filters, for every event and
 //! every kind of frames that the page can switch to.
 
-use sampler_profile::Choice;
+use sampler_profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
+use sampler_profile::graph::exact;
+use sampler_profile::totals::{calls, totals};
+use sampler_profile::view::{Frame, Frames, Options, Sort, View};
+use sampler_profile::{AggregatedSample, Choice, Language, Profile, Role};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::stacks::{NONE, Paths, Stacks};
 use crate::display_names::TRUNCATED;
 use crate::text::printable;
-use sampler_profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
-use sampler_profile::graph::exact;
-use sampler_profile::totals::{calls, totals};
-use sampler_profile::view::{Frame, Frames, Options, Sort, View};
-use sampler_profile::{AggregatedSample, Language, Profile, Role};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -11,11 +11,11 @@ use base64::write::EncoderWriter;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ring::digest::{SHA256, digest};
+use sampler_profile::compare::Comparison;
+use sampler_profile::view::View;
 use serde::Serialize;
 
 use crate::Format;
-use sampler_profile::compare::Comparison;
-use sampler_profile::view::View;
 
 impl Format {
     pub const HTML: Self = Self {

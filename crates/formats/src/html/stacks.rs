@@ -1,10 +1,9 @@
 //! The stacks of a report, as paths in one tree, so that a common beginning is stored once.
 
-use serde::Serialize;
-
 use sampler_profile::AggregatedSample;
 use sampler_profile::intern::Interner;
 use sampler_profile::view::{Frame, View};
+use serde::Serialize;
 
 /// Stands for no index, as it does in the page's script.
 pub(super) const NONE: i64 = -1;

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Result, anyhow, ensure};
 use flate2::bufread::MultiGzDecoder;
 use nix::fcntl::OFlag;
+use sampler_system::files::open_to_read;
 
 use crate::limits::{LONGEST_LINE_BYTES, MOST_BYTES, TIGHTEST_PACKING};
-use sampler_system::files::open_to_read;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// A recording is gzip already, and may have been packed again.

@@ -1,7 +1,8 @@
 //! Makes events of the value types in another program's pprof file.
 
-use super::messages::Column;
 use sampler_profile::{Event, Role, ShownAs};
+
+use super::messages::Column;
 
 /// Gives each column with what its weights must be multiplied by. `types` are names and units.
 pub fn of_foreign(types: &[(String, String)], default: &str) -> Vec<(Column, u64)> {

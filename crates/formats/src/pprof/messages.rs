@@ -2,10 +2,9 @@
 //!
 //! An `i64` that stands for text is an index into `Profile::strings`.
 
-use serde::{Deserialize, Serialize};
-
 use sampler_profile::health::Health;
 use sampler_profile::{CallGraph, Event, Run};
+use serde::{Deserialize, Serialize};
 
 #[derive(prost::Message)]
 pub struct Profile {

@@ -7,9 +7,10 @@ mod plain;
 mod read;
 mod write;
 
+pub use plain::Plain;
+
 use self::read::{read, recognizes};
 pub use self::write::write;
-pub use plain::Plain;
 
 /// All of a profile, as a `.pb.gz`.
 pub fn recording_bytes(profile: &Profile) -> std::io::Result<Vec<u8>> {
@@ -35,10 +36,11 @@ mod sample_flag {
 
 #[cfg(test)]
 mod tests;
-use crate::Format;
-use crate::format::Reader;
 use sampler_profile::Profile;
 use sampler_profile::filtered::filtered;
+
+use crate::Format;
+use crate::format::Reader;
 
 impl Format {
     pub const PPROF: Self = Self {

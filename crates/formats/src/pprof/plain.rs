@@ -7,12 +7,12 @@ use flate2::write::GzEncoder;
 use indexmap::IndexMap;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
-
-use super::messages::{self, Function, Label, Line, Location, Mapping, Sample, ValueType};
-use crate::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED};
 use sampler_profile::AggregatedSample;
 use sampler_profile::intern::{Interner, intern};
 use sampler_profile::view::View;
+
+use super::messages::{self, Function, Label, Line, Location, Mapping, Sample, ValueType};
+use crate::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED};
 
 /// What a location and its function, or a sample, take at most beside their text and frames.
 const OVERHEAD_BYTES: usize = 32;
@@ -126,7 +126,7 @@ impl<'a> Plain<'_, 'a> {
             file.samples.push(Sample {
                 locations: frames.into_iter().map(|frame| u64::from(frame) + 1).collect(),
                 values: vec![self.scaled(weight)],
-                display_names: label.into_iter().collect(),
+                labels: label.into_iter().collect(),
             });
         }
         messages::Profile { strings: strings.into_iter().map(String::into_bytes).collect(), ..file }

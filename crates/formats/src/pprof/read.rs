@@ -7,18 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 use rustc_hash::{FxHashMap, FxHashSet};
+use sampler_profile::labels::{Label, Value};
+use sampler_profile::markers::Markers;
+use sampler_profile::{
+    AggregatedSample, Builder, CallGraph, Function, Language, Line, Location, Mapping, Profile, Role, Run, Stack,
+    TimedSample, Timeline,
+};
 
 use super::messages::{self, Column, Extension, Facts, Header};
 use super::{FORMAT_VERSION, events, function_flag, sample_flag};
 use crate::display_names::TRUNCATED;
 use crate::limits::DEEPEST_STACK;
-use sampler_profile::labels::{Label, Value};
-use sampler_profile::markers::Markers;
-use sampler_profile::{
-    AggregatedSample, Builder, CallGraph, Function, Language, Line, Location, Profile, Run, Stack, TimedSample,
-    Timeline,
-};
-use sampler_profile::{Mapping, Role};
 
 const DAMAGED: &str = "this pprof file is damaged or cut off; copy or record it again";
 /// Of all but samples, which are read one at a time. Two bytes of the file can become an entry of a hundred.

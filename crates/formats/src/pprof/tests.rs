@@ -1,17 +1,16 @@
-use sampler_profile::Mapping;
-use sampler_profile::labels::{Label, Value};
 use std::io::Read;
 
 use prost::Message;
+use sampler_profile::health::Health;
+use sampler_profile::labels::{Label, Value};
+use sampler_profile::{
+    AggregatedSample, Builder, CallGraph, Edge, Event, Function, Language, Line, Location, Mapping, Node, Profile,
+    Role, Stack, Tag, Thread, TimedSample,
+};
 use sampler_walker::mix;
 
 use super::messages::{self, Extension};
 use super::{read, recognizes, write};
-use sampler_profile::health::Health;
-use sampler_profile::{
-    AggregatedSample, Builder, CallGraph, Edge, Event, Function, Language, Line, Location, Node, Profile, Role, Stack,
-    Tag, Thread, TimedSample,
-};
 
 struct Random(u64);
 

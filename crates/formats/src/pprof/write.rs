@@ -7,13 +7,13 @@ use flate2::write::GzEncoder;
 use indexmap::IndexMap;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
+use sampler_profile::intern::Interner;
+use sampler_profile::labels::{self, Value};
+use sampler_profile::{Event, Language, Profile, ShownAs, Thread};
 
 use super::messages::{self, Column, Extension, Facts, Label, Sample, ValueType};
 use super::{FORMAT_VERSION, function_flag, sample_flag};
 use crate::display_names::TRUNCATED;
-use sampler_profile::intern::Interner;
-use sampler_profile::labels::{self, Value};
-use sampler_profile::{Event, Language, Profile, ShownAs, Thread};
 
 struct Strings(Interner<String>);
 

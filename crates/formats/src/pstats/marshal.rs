@@ -1,7 +1,6 @@
 //! The part of Python's marshal format that profiles use.
 
 use anyhow::{Result, bail, ensure};
-
 use sampler_profile::intern::Interner;
 
 /// On a type's code: later values may refer to this one by its number.

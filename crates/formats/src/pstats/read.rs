@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use sampler_profile::graph::estimate::{self, Lines};
+use sampler_profile::graph::{ROOT_NAME, root_function, share, sum};
+use sampler_profile::intern::Interner;
+use sampler_profile::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, ShownAs, Thread};
 
 use super::marshal::{Document, REMEMBERED, Value};
 use super::{CALLS_ARE_SAMPLES, NO_FILE, SECONDS};
 use crate::graph_names::is_python_source;
 use crate::limits::MOST_NAME_BYTES;
-use sampler_profile::graph::estimate::{self, Lines};
-use sampler_profile::graph::{ROOT_NAME, root_function, share, sum};
-use sampler_profile::intern::Interner;
-use sampler_profile::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, ShownAs, Thread};
 
 const NOT_A_PROFILE: &str = "it is Python's marshal data but not a profile; give a file that cProfile or profile wrote";
 

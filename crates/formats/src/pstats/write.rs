@@ -3,15 +3,15 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+use sampler_profile::graph::{self, ROOT_NAME, exact};
+use sampler_profile::markers::{ELAPSED, RUNNING};
+use sampler_profile::view::View;
+use sampler_profile::{CallGraph, Edge, Function, Node, Profile, Role};
 
 use super::marshal::Writer;
 use super::{CALLS_ARE_SAMPLES, NO_FILE, SECONDS};
 use crate::graph_names::distinct_names;
 use crate::text::printable;
-use sampler_profile::graph::{self, ROOT_NAME, exact};
-use sampler_profile::markers::{ELAPSED, RUNNING};
-use sampler_profile::view::View;
-use sampler_profile::{CallGraph, Edge, Function, Node, Profile, Role};
 
 /// A file has room for two times. Of traced coroutines these are the own running time and the whole elapsed time.
 fn graph_of(view: &View<'_>) -> CallGraph {

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
+use sampler_profile::compare::{Comparison, Node, Verdict};
+
 use super::drawing::{self, Cut, Look, Page};
 use super::layout::{Block, Layout, Path, lay_out};
 use super::palette::{Colour, Fill};
 use crate::diff::words;
 use crate::display_names::clipped;
-use sampler_profile::compare::{Comparison, Node, Verdict};
 
 /// The layout takes whole numbers, so the graph's width is cut into this many parts.
 const PARTS: f64 = 1e12;

@@ -12,6 +12,8 @@ mod palette;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+use sampler_profile::totals::percent;
+use sampler_profile::view::View;
 
 pub(super) use self::comparison::write_comparison;
 use self::drawing::{Cut, Look, Page};
@@ -19,8 +21,6 @@ use self::layout::{Block, Path, lay_out};
 use super::caption;
 use super::display_names::{DisplayNames, FrameNames, Kind, TRUNCATED};
 use crate::Format;
-use sampler_profile::totals::percent;
-use sampler_profile::view::View;
 
 impl Format {
     pub const SVG: Self = Self {

@@ -1,10 +1,9 @@
 //! A program's own markers as trace events, on its threads' own ids.
 
 use indexmap::IndexMap;
+use sampler_profile::markers::{Marker, Markers, Shape, Subject, Track};
 use serde::Serialize;
 use serde_json::{Map, Value};
-
-use sampler_profile::markers::{Marker, Markers, Shape, Subject, Track};
 
 /// Each marker's row, and the rows' names.
 pub struct Placed<'a> {

@@ -14,6 +14,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
+use sampler_profile::view::View;
+use sampler_profile::{Profile, Role};
 
 use self::document::{About, Layout, Process, Thread, Trace};
 use self::markers::Placed;
@@ -22,8 +24,6 @@ use super::caption;
 use super::display_names::{Kind, clipped};
 use super::tracks::{Track, Tracks};
 use crate::Format;
-use sampler_profile::view::View;
-use sampler_profile::{Profile, Role};
 
 impl Format {
     pub const TRACE: Self = Self {

@@ -127,7 +127,7 @@ impl Change {
 pub struct Function {
     pub name: String,
     /// As folded stacks show it. It is a target's text, and may hold anything.
-    pub label: String,
+    pub display_name: String,
     pub file: String,
     pub module: String,
     pub language: Language,

@@ -22,7 +22,7 @@ pub struct Matched {
 
 pub struct Identity {
     pub function: Function,
-    pub label: String,
+    pub display_name: String,
     /// Code of the system or of an installed package, which is not known to differ between the sides.
     pub is_library: bool,
 }
@@ -63,7 +63,7 @@ pub fn match_functions(views: &[View<'_>], base_runs: usize) -> Matched {
             let (key, function) = (&keys[*id as usize], view.function(index as u32));
             let (place, is_first) = final_ids.insert_full(twins.get(id).copied().unwrap_or(*id));
             if is_first {
-                let label = view.display_name(Frame { function: index as u32, detail: 0 }).replacen(
+                let display_name = view.display_name(Frame { function: index as u32, detail: 0 }).replacen(
                     &function.name,
                     &key.name,
                     1,
@@ -71,7 +71,7 @@ pub fn match_functions(views: &[View<'_>], base_runs: usize) -> Matched {
                 let is_library = is_installed(function) && !rebuilt.contains(key.library);
                 functions.push(Identity {
                     function: Function { name: key.name.clone(), ..function.clone() },
-                    label,
+                    display_name,
                     is_library,
                 });
             }

@@ -143,22 +143,23 @@ fn ranked(identities: Vec<Identity>, verdicts: &Verdicts, origins: &[Origin]) ->
             (origin_places[*left].cmp(&origin_places[*right]))
                 .then(weight(right_own).partial_cmp(&weight(left_own)).unwrap_or(std::cmp::Ordering::Equal))
                 .then(right_total.new.total_cmp(&left_total.new))
-                .then_with(|| left_identity.label.cmp(&right_identity.label))
+                .then_with(|| left_identity.display_name.cmp(&right_identity.display_name))
         },
     );
-    let functions =
-        all.into_iter().enumerate().map(|(place, (index, (Identity { function, label, .. }, &[own, total])))| {
+    let functions = all.into_iter().enumerate().map(
+        |(place, (index, (Identity { function, display_name, .. }, &[own, total])))| {
             places[index] = place;
             let module = function.mapping.file_name().to_owned();
             Function {
                 name: function.name,
-                label,
+                display_name,
                 file: function.file,
                 module,
                 language: function.language,
                 own,
                 total,
             }
-        });
+        },
+    );
     (functions.collect(), places)
 }

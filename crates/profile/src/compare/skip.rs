@@ -42,9 +42,8 @@ pub fn skip(profile: &mut Profile, start: Duration) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Role;
     use crate::health::Health;
-    use crate::{AggregatedSample, Event, Run, TimedSample};
+    use crate::{AggregatedSample, Event, Role, Run, TimedSample};
 
     #[test]
     fn a_subsampled_run_keeps_its_samples_and_warns_only_past_its_whole_part() {

@@ -6,10 +6,10 @@ pub mod shape;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use shape::Shape;
 
 use super::view::View;
 use super::{CallGraph, Edge, Function, Node, Profile, ShownAs};
-use shape::Shape;
 
 /// The function that stands above all others, for viewers that need one root.
 pub const ROOT_NAME: &str = "[all]";

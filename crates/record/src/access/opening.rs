@@ -14,7 +14,6 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::Mode;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
-
 use sampler_symbolize::binary::{Root, reopen_regular};
 use sampler_system::ids::Tid;
 use sampler_system::privileges::{Obstacle, how_to_pass, lacks_ptrace};

@@ -4,10 +4,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, anyhow};
-use serde::{Deserialize, Serialize};
-
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::{self, Status};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Owner {

@@ -5,10 +5,10 @@
 //! longer periods share one, so that memory grows only with the logarithm of the duration.
 
 use rustc_hash::FxHashMap;
-
-use crate::address_space::ModuleId;
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::symbols::Sighting;
+
+use crate::address_space::ModuleId;
 
 /// After this many sightings, the period that shares one doubles.
 const SIGHTINGS_PER_DOUBLING: usize = 1 << 15;

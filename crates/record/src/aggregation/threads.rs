@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-
-use crate::runtime::python;
 use sampler_profile::Thread;
 use sampler_profile::intern::{Interner, intern};
+
+use crate::runtime::python;
 
 /// Later threads are told apart by name alone, or memory would grow with every short-lived one.
 const MOST_THREADS_WITH_IDS: usize = 4096;

@@ -3,16 +3,15 @@
 //! There the frame pointer is still the caller's, so the source's walk skips that caller. Such places are left out of
 //! what the source is given, so their samples are unwound in user space.
 
-use crate::access::ThreadMemory;
-use crate::address_space::Mapping;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
-use sampler_walker::CodeAddress;
-use sampler_walker::NativeFrame;
-
 use sampler_symbolize::unwind::{MachineCode, guesses};
+use sampler_walker::{CodeAddress, NativeFrame};
+
+use crate::access::ThreadMemory;
+use crate::address_space::Mapping;
 
 const BLOCK_BYTES: u64 = 16;
 /// Each takes one of the kernel's slots for this process's mappings.

@@ -1,17 +1,17 @@
 //! One process's generated code: its modules, and the files that name it.
 
-use super::Modules;
-use crate::access::{TargetAccess, is_worth_holding};
-use crate::address_space::{ModuleId, Space};
-use crate::runtime::JitRuntime;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-
 use sampler_symbolize::binary::{Contents, Generated, JitLog, MapWriter, Root, SharedJitSources};
 use sampler_symbolize::symbols::perf_map;
 use sampler_system::ids::Pid;
+
+use super::Modules;
+use crate::access::{TargetAccess, is_worth_holding};
+use crate::address_space::{ModuleId, Space};
+use crate::runtime::JitRuntime;
 
 #[derive(Default)]
 pub struct GeneratedCode {

@@ -1,14 +1,15 @@
 //! Finds where files were loaded, in a process that may no longer map their code.
 
-use super::Modules;
-use crate::address_space::{ModuleId, Space};
-use sampler_system::procfs::Region;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::modules::Backing;
 use sampler_symbolize::binary::Root;
 use sampler_system::ids::Tid;
+use sampler_system::procfs::Region;
+
+use super::Modules;
+use super::modules::Backing;
+use crate::address_space::{ModuleId, Space};
 
 /// The files whose code may lie under the generated code in `space`, each with its bias. The surest
 /// come last.

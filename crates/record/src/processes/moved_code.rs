@@ -5,18 +5,18 @@
 //! frame lands in it and its bytes are found to equal the file's. The comparison waits for that
 //! frame because a loader may announce the memory before it fills it.
 
-use super::Modules;
-use crate::access::ThreadMemory;
-use crate::address_space::{Mapping, Space};
 use std::cell::LazyCell;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use sampler_walker::CodeAddress;
-
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::binary::Elf;
 use sampler_symbolize::unwind::CallFrameIndex;
+use sampler_walker::CodeAddress;
+
+use super::Modules;
+use crate::access::ThreadMemory;
+use crate::address_space::{Mapping, Space};
 
 /// How much is compared at a time, so that a large program does not hold up the reader.
 const WINDOW_BYTES: u64 = 256 << 10;

@@ -4,12 +4,12 @@
 //! compiler's wrapper is left out where the function that it wraps comes next.
 
 use rustc_hash::FxHashMap;
-
-use super::symbolizer::Symbolizer;
-use crate::aggregation::RawFrame;
 use sampler_profile::intern::Interner;
 use sampler_profile::{Function, Location};
 use sampler_symbolize::symbols::{Layer, Resolved, SourceFrame};
+
+use super::symbolizer::Symbolizer;
+use crate::aggregation::RawFrame;
 
 pub(super) struct Calls<'a> {
     /// By raw frame, its native frames.

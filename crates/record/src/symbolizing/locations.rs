@@ -2,16 +2,17 @@
 
 use std::borrow::Cow;
 
+use sampler_profile::intern::Interner;
+use sampler_profile::{Function, Language, Line, Location, Mapping};
+use sampler_symbolize::binary::{Elf, Module};
+use sampler_symbolize::symbols::{Resolved, SourceFrame};
+
 use super::snapshot::Snapshot;
 use super::symbolizer::{SampledModule, Symbolizer};
 use crate::address_space::ModuleId;
 use crate::aggregation::RawFrame;
 use crate::health::Unsymbolized;
 use crate::runtime::python::{self, PythonFrame, nuitka};
-use sampler_profile::intern::Interner;
-use sampler_profile::{Function, Language, Line, Location, Mapping};
-use sampler_symbolize::binary::{Elf, Module};
-use sampler_symbolize::symbols::{Resolved, SourceFrame};
 
 pub const KERNEL: &str = "[kernel]";
 

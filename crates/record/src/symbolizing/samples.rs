@@ -1,12 +1,13 @@
 //! Gives a profile its events, threads, aggregates and timeline.
 
-use super::snapshot::Snapshot;
-use crate::aggregation::threads;
-use crate::source::SampleKind;
 use rustc_hash::FxHashMap;
 use sampler_profile::intern::Interner;
 use sampler_profile::labels::{CONTAINER, Label};
 use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
+
+use super::snapshot::Snapshot;
+use crate::aggregation::threads;
+use crate::source::SampleKind;
 
 pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let Snapshot { stacks: raw, events, health, run, .. } = snapshot;

@@ -1,16 +1,16 @@
 //! All that has been recorded so far, on its way to being a profile.
 
 use rustc_hash::FxHashMap;
+use sampler_profile::health::Health;
+use sampler_profile::{Profile, Run, tidied};
+use sampler_symbolize::FileAddress;
+use sampler_symbolize::symbols::Resolved;
 
 use super::symbolizer::{SampledModule, Symbolizer};
 use super::{samples, source_files, stacks};
 use crate::Events;
 use crate::address_space::ModuleId;
 use crate::aggregation::Stacks;
-use sampler_profile::health::Health;
-use sampler_profile::{Profile, Run, tidied};
-use sampler_symbolize::FileAddress;
-use sampler_symbolize::symbols::Resolved;
 
 /// It shares nothing that changes with the recorder, so another thread can do the slow part.
 pub struct Snapshot {

@@ -1,6 +1,11 @@
 //! Turns counted stacks into a profile's functions, locations and stacks.
 
 use rustc_hash::FxHashMap;
+use sampler_profile::health::{Health, Shortfall};
+use sampler_profile::intern::Interner;
+use sampler_profile::{Function, Language, Location, Profile, Stack};
+use sampler_symbolize::FileAddress;
+use sampler_system::procfs::max_kernel_stack;
 use sampler_walker::MAX_KERNEL_FRAMES;
 
 use super::calls::Calls;
@@ -10,11 +15,6 @@ use super::symbolizer::Symbolizer;
 use crate::aggregation::{RawFrame, RawStack};
 use crate::health::Truncation;
 use crate::runtime::python;
-use sampler_profile::health::{Health, Shortfall};
-use sampler_profile::intern::Interner;
-use sampler_profile::{Function, Language, Location, Profile, Stack};
-use sampler_symbolize::FileAddress;
-use sampler_system::procfs::max_kernel_stack;
 
 /// Also counts the whole and the truncated ones in `health`.
 pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &mut Health) -> Profile {

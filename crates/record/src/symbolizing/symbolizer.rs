@@ -6,17 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustc_hash::FxHashMap;
-
-use crate::address_space::ModuleId;
-use crate::aggregation::{RawFrame, Stacks};
-use crate::aggregation::{SightingId, Sightings};
-use crate::health::Unsymbolized;
-use crate::processes::Loaded;
-use crate::runtime::{JitRuntime, python};
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::binary::{Contents, Module};
 use sampler_symbolize::symbols::{self, Resolved, Search};
 use sampler_system::privileges::lacks_ptrace;
+
+use crate::address_space::ModuleId;
+use crate::aggregation::{RawFrame, SightingId, Sightings, Stacks};
+use crate::health::Unsymbolized;
+use crate::processes::Loaded;
+use crate::runtime::{JitRuntime, python};
 
 /// Reading DWARF recurses as deep as its entries nest.
 const WORKER_STACK_BYTES: usize = 256 << 20;

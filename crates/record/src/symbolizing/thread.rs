@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
-
-use super::{Snapshot, Symbolizer};
 use sampler_profile::Profile;
 use sampler_symbolize::symbols::Search;
+
+use super::{Snapshot, Symbolizer};
 
 const FAILED: &str = "symbolizing failed; please report this";
 

@@ -4,16 +4,15 @@
 //! the thread may have called functions or returned from some. A function that has returned is only put
 //! below one whose machine code can call it, so that the correction makes up no call.
 
-use crate::address_space::Space;
-use crate::health::Truncation;
-use crate::processes::Modules;
 use std::ops::Range;
 use std::sync::Arc;
 
-use sampler_walker::CodeAddress;
-use sampler_walker::NativeFrame;
-
 use sampler_symbolize::unwind::{Branch, MachineCode};
+use sampler_walker::{CodeAddress, NativeFrame};
+
+use crate::address_space::Space;
+use crate::health::Truncation;
+use crate::processes::Modules;
 
 /// How many of the innermost frames can be newer than the event.
 const NEWER_FRAMES: usize = 3;

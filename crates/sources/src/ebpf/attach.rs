@@ -1,9 +1,5 @@
 //! Finds the processes that are targets at the start. The kernel adds later ones by itself.
 
-use crate::{RecordOptions, Target};
-use sampler_record::access::{Refusal, without_deleted_mark};
-use sampler_record::processes::Processes;
-use sampler_system::procfs;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -12,10 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use rustix::io::Errno;
 use sampler_ebpf::config::CLIENT_NAMES;
-
-use super::kernel::{Followed, Standing};
+use sampler_record::access::{Refusal, without_deleted_mark};
+use sampler_record::processes::Processes;
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;
+use sampler_system::procfs;
+
+use super::kernel::{Followed, Standing};
+use crate::{RecordOptions, Target};
 
 /// Gives the number of descendants that the owner may not trace.
 pub(super) fn follow_target(

@@ -13,14 +13,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sampler_ebpf::periods::{PeriodState, UNIT_SCALE};
-
-use super::EbpfSource;
-use super::kernel::{Kernel, SharedArray};
-use crate::events::EventScope;
-use crate::events::{Interval, Meaning, PerfEvent, Sampling, max_sample_rate};
 use sampler_record::processes::Processes;
 use sampler_record::{Sink, Source};
 use sampler_system::procfs;
+
+use super::EbpfSource;
+use super::kernel::{Kernel, SharedArray};
+use crate::events::{EventScope, Interval, Meaning, PerfEvent, Sampling, max_sample_rate};
 
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 /// A CPU keeps a period for this many of the targets' samples, or this many overflows in any process.

@@ -6,9 +6,9 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use nix::errno::Errno;
 use perf_event::events::Software;
 use perf_event::{Builder, Counter, ReadFormat, SampleFlag, Sampler};
+use sampler_system::ids::Tid;
 
 use super::{Encoding, Event, Interval, Meaning};
-use sampler_system::ids::Tid;
 
 /// What one descriptor watches.
 #[derive(Clone, Copy, PartialEq, Eq)]

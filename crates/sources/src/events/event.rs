@@ -1,7 +1,8 @@
 //! An event whose name has been resolved for one machine.
 
-use super::pmu::{IBS_FETCH, IBS_OP, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 use sampler_profile::Role;
+
+use super::pmu::{IBS_FETCH, IBS_OP, TYPE_SOFTWARE, TYPE_TRACEPOINT};
 
 /// What an event counts, as far as periods and derived columns care.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,7 +19,6 @@ pub mod sideband;
 mod spelling;
 mod weights;
 
-pub use self::perf_event::PerfEvent;
 pub use catalog::{Entry, Kind, catalog};
 pub use cpuid::CpuId;
 pub use cpus::{cpuinfo, has_hardware_counters, max_sample_rate, online_cpus};
@@ -31,3 +30,5 @@ pub use refusal::{NoPmu, UnknownName, explain_refusal};
 pub use resolve::resolve;
 pub use sampling::{Interval, Plan, Rate, Sampling};
 pub use weights::Weights;
+
+pub use self::perf_event::PerfEvent;

@@ -4,13 +4,13 @@ use std::{fmt, io};
 
 use anyhow::{Error, anyhow};
 use nix::errno::Errno;
+use sampler_system::privileges::why_events_are_forbidden;
 
 use super::catalog::catalog;
 use super::names::{families_with, kernel, libpfm};
 use super::pmu::{CORE_PMUS, IBS_FETCH, IBS_OP, Pmu};
 use super::spelling::{Term, check_modifiers};
 use super::{Encoding, Event, Machine};
-use sampler_system::privileges::why_events_are_forbidden;
 
 const MOST_SUGGESTIONS: usize = 3;
 /// How the names of PMUs and events outside the core start. They interrupt no particular thread.

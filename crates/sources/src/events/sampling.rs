@@ -1,10 +1,10 @@
 //! Chooses the events of a run, and how often each one gives a sample.
 
-use sampler_record::{Events, Mode, SampledEvent};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sampler_ebpf::records::MAX_EVENTS;
+use sampler_record::{Events, Mode, SampledEvent};
 
 use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz, top_speed_hz};
 use super::{Event, Machine, Meaning, resolve};

@@ -1,7 +1,5 @@
 //! Perf's records of mappings, names, forks and exits, put in order of time.
 
-use sampler_record::source::{Change, ProcessEvent};
-use sampler_system::clock::now_ns;
 use std::collections::VecDeque;
 use std::io::ErrorKind;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -10,7 +8,8 @@ use anyhow::{Result, anyhow};
 use perf_event::data::Record;
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
-
+use sampler_record::source::{Change, ProcessEvent};
+use sampler_system::clock::now_ns;
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::privileges::why_events_are_forbidden;
 use sampler_system::procfs::Region;

@@ -6,8 +6,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use super::{DebugFiles, cython};
 use sampler_profile::intern::{Interner, intern};
+
+use super::{DebugFiles, cython};
 
 const MAX_FILE_BYTES: u64 = 128 << 20;
 const MAX_SOURCES: usize = 256;

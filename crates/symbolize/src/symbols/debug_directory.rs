@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::unistd::Uid;
+use sampler_system::files::{Caller, met_a_link};
 
 use crate::binary::Root;
-use sampler_system::files::{Caller, met_a_link};
 
 #[derive(Clone, Copy)]
 pub(super) enum DebugDirectory<'a> {

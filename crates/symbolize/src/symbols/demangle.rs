@@ -1,7 +1,8 @@
 //! Turns a symbol into the name that its author wrote: no hash, compiler suffix or parameters.
 
-use super::{fortran, itanium};
 use sampler_profile::names::without_suffixes;
+
+use super::{fortran, itanium};
 
 const MAX_SYMBOL_BYTES: usize = 1 << 14;
 const MAX_NAME_BYTES: usize = 4096;

@@ -27,8 +27,9 @@ use std::path::PathBuf;
 pub use calls::{CallFacts, Layer};
 pub use debug_files::DebugFiles;
 pub use demangle::demangle;
-pub use jit::{Entry as JitEntry, History as JitHistory, dump as jitdump};
-pub use jit::{Sighting, perf_map, resolve as resolve_generated};
+pub use jit::{
+    Entry as JitEntry, History as JitHistory, Sighting, dump as jitdump, perf_map, resolve as resolve_generated,
+};
 pub use symtab::function_start;
 
 use crate::FileAddress;

@@ -4,9 +4,8 @@
 //! From 3.12 each has a serial number. Before that even its strings can land on the old
 //! addresses, so only their contents tell the two apart, which costs more reads.
 
-use super::Fields;
 use super::layout::Layout;
-use super::{Code, Text};
+use super::{Code, Fields, Text};
 use crate::memory::Memory;
 use crate::mix;
 

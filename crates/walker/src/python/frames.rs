@@ -2,10 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::CodeContext;
-use super::Fields;
 use super::layout::{Interpreter, Layout, link};
 use super::threads::Running;
+use super::{CodeContext, Fields};
 use crate::memory::{Memory, PAGE_BYTES};
 use crate::mix;
 

@@ -3,8 +3,6 @@
 mod messages;
 mod outbox;
 
-use sampler_sources::RecordOptions;
-use sampler_sources::events::Plan;
 use std::io::{BufReader, stdin};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -13,17 +11,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::setpriority_process;
+use sampler_record::Recorder;
+use sampler_record::symbolizing::{SharedSymbolizer, SymbolizerThread};
+use sampler_sources::events::Plan;
+use sampler_sources::{RecordOptions, Target};
+use sampler_system::ids::Pid;
+use sampler_system::pidfd::Pidfd;
+use sampler_system::readiness::is_readable;
 
 pub(super) use self::messages::{Assignment, Command, Report};
 use self::outbox::Outbox;
 use super::protocol::{Code, Ending};
 use super::wire;
-use sampler_record::Recorder;
-use sampler_record::symbolizing::{SharedSymbolizer, SymbolizerThread};
-use sampler_sources::Target;
-use sampler_system::ids::Pid;
-use sampler_system::pidfd::Pidfd;
-use sampler_system::readiness::is_readable;
 
 /// The option of `sampler agent` that makes it a worker.
 pub const OPTION: &str = "worker";

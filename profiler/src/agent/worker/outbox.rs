@@ -4,14 +4,14 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
+use sampler_formats::recording_bytes;
+use sampler_profile::Profile;
+use sampler_system::ids::Pid;
 
 use super::Report;
 use crate::agent::namespace::InnerIds;
 use crate::agent::protocol::Code;
 use crate::agent::{limits, wire};
-use sampler_formats::recording_bytes;
-use sampler_profile::Profile;
-use sampler_system::ids::Pid;
 
 pub struct Outbox {
     agent: Mutex<UnixStream>,

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use sampler_formats::read::read_file;
+use sampler_profile::{Profile, Run, merge};
+use sampler_system::files::Caller;
 
 use super::runner::Runner;
 use super::side::{SHELL, Side};
 use crate::cli::Failure;
 use crate::cli::command::Launch;
-use sampler_formats::read::read_file;
-use sampler_profile::{Profile, Run, merge};
-use sampler_system::files::Caller;
 
 const OPTIONS: [&str; 8] = [
     "--tool=callgrind",

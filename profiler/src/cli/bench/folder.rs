@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 use anyhow::anyhow;
-
-use super::side::Side;
-use crate::cli::Failure;
-use crate::cli::fresh_names::fresh_folder;
 use sampler_formats::Format;
 use sampler_profile::Profile;
 use sampler_profile::view::{Options, View};
 use sampler_system::files::{Caller, Destination};
+
+use super::side::Side;
+use crate::cli::Failure;
+use crate::cli::fresh_names::fresh_folder;
 
 const ENDING: &str = ".pb.gz";
 

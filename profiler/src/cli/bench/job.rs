@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::getsid;
-
 use sampler_system::ids::Pid;
 use sampler_system::procfs::{self, Status};
 

@@ -9,12 +9,15 @@ mod runner;
 mod side;
 mod spread;
 
-use sampler_sources::events::Rate;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::value_parser;
+use sampler_formats::text::printable;
+use sampler_profile::{Event, Role};
+use sampler_sources::events::Rate;
+use sampler_system::files::Caller;
 
 use self::budget::Budget;
 use self::callgrind::Callgrind;
@@ -27,9 +30,6 @@ use super::session::Session;
 use super::setup::check_as_root;
 use super::{Failure, diff, setup};
 use crate::ui::Messages;
-use sampler_formats::text::printable;
-use sampler_profile::{Event, Role};
-use sampler_system::files::Caller;
 
 /// Runs are short, so they need more samples a second than a recording does.
 const DEFAULT_HZ: f64 = 999.0;

@@ -1,9 +1,12 @@
 //! Makes the runs, in rounds in which each command has one.
 
-use sampler_sources::Target;
-use sampler_system::ids::Pid;
 use std::ops::Range;
 use std::time::Instant;
+
+use sampler_profile::compare::Comparison;
+use sampler_record::Mode;
+use sampler_sources::Target;
+use sampler_system::ids::Pid;
 
 use super::Arguments;
 use super::callgrind::Callgrind;
@@ -13,8 +16,6 @@ use super::side::Side;
 use crate::cli::Failure;
 use crate::cli::inputs::Selection;
 use crate::ui::Messages;
-use sampler_profile::compare::Comparison;
-use sampler_record::Mode;
 
 const MOST_ROUNDS_FOR_WAITS: u32 = 3;
 

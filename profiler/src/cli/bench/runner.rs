@@ -8,6 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use nix::sys::signal::Signal;
 use rustix::process::{getpriority_process, setpriority_process};
+use sampler_profile::filtered::of_threads;
+use sampler_profile::{Profile, Thread};
+use sampler_system::files::Caller;
+use sampler_system::ids::Pid;
+use sampler_system::readiness::wait_for_any;
 
 use super::job::Job;
 use super::side::Side;
@@ -18,11 +23,6 @@ use crate::cli::session::Session;
 use crate::cli::setup::{Setup, raise_descriptor_limit};
 use crate::cli::watch::Watch;
 use crate::ui::{Messages, Progress};
-use sampler_profile::filtered::of_threads;
-use sampler_profile::{Profile, Thread};
-use sampler_system::files::Caller;
-use sampler_system::ids::Pid;
-use sampler_system::readiness::wait_for_any;
 
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;

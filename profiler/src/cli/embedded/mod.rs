@@ -16,6 +16,11 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use nix::sys::signal::{SigSet, Signal};
+use sampler_formats::recording_bytes;
+use sampler_profile::Profile;
+use sampler_sources::{RecordOptions, Target};
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
 use serde_json::json;
 
 use self::state::State;
@@ -26,12 +31,6 @@ use super::{Failure, outputs, values, view};
 use crate::agent::{describe_process, id_from_clock, wire};
 use crate::command_line::without_arguments;
 use crate::marking::{Collector, Command, Inlets};
-use sampler_formats::recording_bytes;
-use sampler_profile::Profile;
-use sampler_sources::RecordOptions;
-use sampler_sources::Target;
-use sampler_system::ids::Pid;
-use sampler_system::procfs;
 
 #[derive(clap::Args)]
 #[group(skip)]

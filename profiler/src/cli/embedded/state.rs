@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use sampler_profile::Profile;
+use sampler_system::clock::now_ns;
+use sampler_system::readiness::{is_readable, wait_for_any};
 
 use super::windows::Windows;
 use crate::cli::session::Session;
 use crate::marking::{Collector, Inlets};
-use sampler_profile::Profile;
-use sampler_system::clock::now_ns;
-use sampler_system::readiness::{is_readable, wait_for_any};
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 

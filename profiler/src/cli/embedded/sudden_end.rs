@@ -8,16 +8,15 @@ use std::path::PathBuf;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-
-use crate::cli::Failure;
-use crate::cli::outputs::Outputs;
-use crate::ui::Messages;
-use sampler_profile::Profile;
-use sampler_profile::Split;
+use sampler_profile::{Profile, Split};
 use sampler_system::files::Caller;
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;
 use sampler_system::readiness::wait_for_any;
+
+use crate::cli::Failure;
+use crate::cli::outputs::Outputs;
+use crate::ui::Messages;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -5,11 +5,11 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use sampler_profile::{Event, Profile};
+use sampler_record::symbolizing::SymbolizerThread;
 
 use crate::cli::session::Session;
 use crate::marking::{Collector, RegionProfile};
-use sampler_profile::{Event, Profile};
-use sampler_record::symbolizing::SymbolizerThread;
 
 /// A quarter of what a timeline holds, to leave room for the delay in the agent's count of samples.
 const SAMPLES_IN_A_WINDOW: u64 = 1 << 16;

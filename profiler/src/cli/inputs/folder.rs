@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
-
-use super::survey::Survey;
 use sampler_formats::read::read_file;
 use sampler_profile::Profile;
+
+use super::survey::Survey;
 
 /// The endings of what can be read, with those that keep the most of a run first.
 const READ: [&str; 7] = [".pb", ".pprof", ".folded", ".collapsed", ".pstats", ".prof", ".callgrind"];

@@ -10,12 +10,12 @@ mod survey;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use sampler_formats::read::{name_of, read_file};
+use sampler_profile::{Profile, Tag, check_alike, finest_unit, merge_in_order, use_unit};
 
 use self::survey::{Entry, Survey};
 use super::Failure;
 use crate::ui::Messages;
-use sampler_formats::read::{name_of, read_file};
-use sampler_profile::{Profile, Tag, check_alike, finest_unit, merge_in_order, use_unit};
 
 const MOST_NAMED: usize = 5;
 

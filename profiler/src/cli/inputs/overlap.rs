@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashSet;
+use sampler_formats::read::name_of;
 
 use super::survey::{Entry, Survey};
-use sampler_formats::read::name_of;
 
 const MADE_FROM_OTHERS: &str = "made from runs that were read";
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use indexmap::IndexMap;
-
 use sampler_formats::read::name_of;
 use sampler_profile::{CallGraph, Profile, Run};
 

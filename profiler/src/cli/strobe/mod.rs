@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::value_parser;
+use sampler_profile::Profile;
+use sampler_sources::events::Rate;
 
 use self::results::Results;
 use super::{Failure, values};
 use crate::agent::Client;
 use crate::agent::protocol::{Request, StartRequest};
 use crate::ui::Messages;
-use sampler_profile::Profile;
-use sampler_sources::events::Rate;
 
 const MESSAGES: Messages = Messages { quiet: false };
 const STATUS_EVERY: Duration = Duration::from_millis(100);

@@ -12,12 +12,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
+use sampler_sources::ebpf::kernel::kernel_offsets;
+use sampler_system::privileges::can_load_programs;
 
 use crate::agent::{Client, id_from_clock};
 use crate::cli::agent::ONE_RUN;
 use crate::cli::session::find_agent;
-use sampler_sources::ebpf::kernel::kernel_offsets;
-use sampler_system::privileges::can_load_programs;
 
 /// Only someone who calls by hand comes for a result after its process has ended.
 const KEEP_FOR: &str = "60s";

@@ -4,15 +4,15 @@ use std::path::{self, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-
-use crate::cli::Failure;
-use crate::cli::outputs::Outputs;
-use crate::ui::Messages;
 use sampler_formats::Format;
 use sampler_formats::read::read_file;
 use sampler_profile::Profile;
 use sampler_profile::view::{Options, View};
 use sampler_system::files::{Caller, state_folder};
+
+use crate::cli::Failure;
+use crate::cli::outputs::Outputs;
+use crate::ui::Messages;
 
 const REMEDY: &str = "set SAMPLER_OUTPUT_DIR to a folder of yours";
 

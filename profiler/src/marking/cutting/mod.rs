@@ -8,11 +8,12 @@
 
 use std::rc::Rc;
 
+use sampler_profile::{Event, Profile, Timeline};
+
 use super::collector::Collector;
 use super::health::Account;
 use super::kept::Kept;
 use super::pieces::{Piece, has_opener, pieces_of, with_spans};
-use sampler_profile::{Event, Profile, Timeline};
 
 /// The same as in the package's `_channel.py`.
 const HOLD_NS: u64 = 500_000_000;

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 
-use super::*;
 use sampler_profile::{AggregatedSample, Builder, Function, Role, Run, Stack, Thread, TimedSample};
+
+use super::*;
 
 const SECOND: u64 = 1_000_000_000;
 const PERIOD_NS: u64 = 50_000;

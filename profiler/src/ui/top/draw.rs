@@ -5,12 +5,11 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Table};
-use sampler_profile::{Choice, Split};
-
-use super::state::{Order, State};
 use sampler_formats::text::printable;
 use sampler_profile::totals::percent;
-use sampler_profile::{Language, Profile};
+use sampler_profile::{Choice, Language, Profile, Split};
+
+use super::state::{Order, State};
 
 const KEYS: [(&str, &str); 8] = [
     ("q", "quit"),
@@ -79,7 +78,8 @@ fn draw_table(frame: &mut Frame<'_>, area: Rect, state: &mut State) {
         };
         let shares = [row.own_percent, row.total_percent, row.recent_percent];
         let sorted_by = shares[state.order as usize];
-        let rest = [bar(sorted_by).fg(colour), Span::raw(row.label.clone()), row.module.clone().dim()].map(Cell::from);
+        let rest =
+            [bar(sorted_by).fg(colour), Span::raw(row.display_name.clone()), row.module.clone().dim()].map(Cell::from);
         Row::new(shares.map(|share| number(format!("{share:.1}"))).into_iter().chain(rest))
     });
     let widths = [7, 8, 9, BAR_CELLS as u16]
@@ -95,7 +95,7 @@ fn draw_callers(frame: &mut Frame<'_>, area: Rect, state: &State) {
     let (Some(callers), Some(row)) = (&state.callers, state.selected()) else { return };
     let lines =
         callers.iter().take(area.height.into()).map(|(label, share)| Line::from(format!("{share:>7.1}  {label}")));
-    let block = Block::new().borders(Borders::TOP).title(format!(" callers of {} ", row.label));
+    let block = Block::new().borders(Borders::TOP).title(format!(" callers of {} ", row.display_name));
     frame.render_widget(Paragraph::new(lines.collect::<Vec<_>>()).block(block), area);
 }
 

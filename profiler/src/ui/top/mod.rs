@@ -9,11 +9,11 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
+use sampler_profile::Profile;
+use sampler_profile::view::{Options, View};
 pub use screen::Screen;
 
 use self::state::{Request, State};
-use sampler_profile::Profile;
-use sampler_profile::view::{Options, View};
 
 const LOOK_FOR_UPDATES: Duration = Duration::from_millis(50);
 

@@ -2,12 +2,11 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
-use sampler_profile::Split;
+use sampler_profile::view::{Frames, Options, Sort, View};
+use sampler_profile::{Profile, Split};
 
 use super::Update;
 use super::table::{Row, callers_of, rows};
-use sampler_profile::Profile;
-use sampler_profile::view::{Frames, Options, Sort, View};
 
 const PAGE: isize = 15;
 
@@ -94,7 +93,8 @@ impl State {
         let earlier = self.earlier.as_ref().map(|profile| profile.view(&self.options));
         self.all_rows = self.view().map(|view| rows(&view, earlier.as_ref())).unwrap_or_default();
         let wanted = self.filter.to_lowercase();
-        let matches = |row: &Row| [&row.label, &row.module].iter().any(|text| text.to_lowercase().contains(&wanted));
+        let matches =
+            |row: &Row| [&row.display_name, &row.module].iter().any(|text| text.to_lowercase().contains(&wanted));
         self.listed = (0..self.all_rows.len()).filter(|&index| matches(&self.all_rows[index])).collect();
         let key = |index: usize| match (self.order, &self.all_rows[index]) {
             (Order::Own, row) => row.own_percent,

@@ -1,7 +1,6 @@
 //! The rows of the live table, made from one profile.
 
 use rustc_hash::FxHashMap;
-
 use sampler_formats::text::printable;
 use sampler_profile::entries::{Entry, Grain};
 use sampler_profile::totals::{Total, callers, percent, top_totals};
@@ -29,7 +28,7 @@ impl Key {
 pub struct Row {
     pub key: Key,
     index: u32,
-    pub label: String,
+    pub display_name: String,
     pub module: String,
     pub own_percent: f64,
     pub total_percent: f64,
@@ -51,11 +50,12 @@ pub fn rows(view: &View<'_>, earlier: Option<&View<'_>>) -> Vec<Row> {
     let whole = view.total();
     let new = whole.saturating_sub(earlier.map_or(0, View::total));
     let row = |Total { entry, own, total }| {
-        let (key, index, label) = (Key::of(view, entry), entry.frame.function, view.display_name(entry.frame));
-        let label = entry.thread.map_or_else(|| label.to_string(), |thread| format!("{thread}: {label}"));
+        let (key, index, display_name) = (Key::of(view, entry), entry.frame.function, view.display_name(entry.frame));
+        let display_name =
+            entry.thread.map_or_else(|| display_name.to_string(), |thread| format!("{thread}: {display_name}"));
         Row {
             index,
-            label: printable(&label).into_owned(),
+            display_name: printable(&display_name).into_owned(),
             module: printable(&view.module_display_name(index)).into_owned(),
             own_percent: percent(own, whole),
             total_percent: percent(total, whole),
@@ -66,9 +66,9 @@ pub fn rows(view: &View<'_>, earlier: Option<&View<'_>>) -> Vec<Row> {
     top_totals(view, Grain::Parts).into_iter().map(row).collect()
 }
 
-/// Each caller's label, with its share of the whole.
+/// Each caller's name, with its share of the whole.
 pub fn callers_of(view: &View<'_>, row: &Row) -> Vec<(String, f64)> {
-    let (whole, label) =
+    let (whole, display_name) =
         (view.total(), |function| printable(&view.display_name(Frame { function, detail: 0 })).into_owned());
-    callers(view, row.index).into_iter().map(|(caller, value)| (label(caller), percent(value, whole))).collect()
+    callers(view, row.index).into_iter().map(|(caller, value)| (display_name(caller), percent(value, whole))).collect()
 }

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::fcntl::OFlag;
-
 use sampler_system::files::open_to_read;
 
 pub const VARIABLES: [&str; 3] = ["SAMPLER_PUSH_TOKEN", "SAMPLER_PUSH_USER", "SAMPLER_PUSH_PASSWORD"];

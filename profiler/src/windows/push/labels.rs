@@ -2,13 +2,12 @@
 //!
 //! Pyroscope's parser knows no quoting, so what would end a value is replaced.
 
-use sampler_profile::labels::CONTAINER;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-
 use sampler_formats::text::{excerpt, printable};
 use sampler_profile::Tag;
+use sampler_profile::labels::CONTAINER;
 
 const HOST: &str = "host";
 /// The server sets these, and those that start with two underscores.

@@ -14,6 +14,9 @@ mod spool;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use sampler_formats::text::counted;
+use sampler_profile::Profile;
+use sampler_profile::view::Options;
 
 pub use self::credentials::{Credentials, VARIABLES as CREDENTIAL_VARIABLES};
 pub use self::endpoint::Endpoint;
@@ -23,9 +26,6 @@ pub use self::server::{Server, read_authorities};
 pub use self::spool::Spool;
 use super::warnings::Warnings;
 use crate::ui::Messages;
-use sampler_formats::text::counted;
-use sampler_profile::Profile;
-use sampler_profile::view::Options;
 
 /// How long the end of the run waits for the server.
 const LAST_CHANCE: Duration = Duration::from_secs(3);

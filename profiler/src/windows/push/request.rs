@@ -1,13 +1,12 @@
 //! Turns a window into requests of Pyroscope's ingest API.
 
+use sampler_formats::Plain;
 use sampler_profile::labels::{CONTAINER, Value};
-use sampler_profile::{AggregatedSample, Split};
+use sampler_profile::view::Options;
+use sampler_profile::{AggregatedSample, Event, Profile, Role, Split};
 use serde::{Deserialize, Serialize};
 
 use super::labels::{SeriesLabels, identifier};
-use sampler_formats::Plain;
-use sampler_profile::view::Options;
-use sampler_profile::{Event, Profile, Role};
 
 /// By default the server refuses a profile of over 16,000 samples, or a burst of over 2 MB.
 const MOST_SAMPLES: usize = 10_000;
@@ -79,10 +78,10 @@ fn measure(window: &Profile, index: usize) -> (String, &str, f64) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use sampler_formats::read::read_file;
-    use sampler_profile::Thread;
-    use sampler_profile::{AggregatedSample, Builder, Function, Run, Stack};
+    use sampler_profile::{AggregatedSample, Builder, Function, Run, Stack, Thread};
+
+    use super::*;
 
     #[test]
     fn a_large_window_of_cycles_becomes_parts_that_add_up_to_its_cpu_time() {

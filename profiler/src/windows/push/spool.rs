@@ -14,11 +14,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
+use sampler_symbolize::binary::hex;
+use sampler_system::files::{Entered, Folder};
 
 use super::endpoint::Endpoint;
 use super::request::Request;
-use sampler_symbolize::binary::hex;
-use sampler_system::files::{Entered, Folder};
 
 const ENDING: &str = ".push";
 /// Of the body of a request that the server found invalid.

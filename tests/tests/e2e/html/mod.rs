@@ -6,11 +6,10 @@ mod converted;
 mod page;
 mod recorded;
 
-use sampler_tests::{Function, Need, Scratch, Test, read_text};
-use serde_json::{Value, from_value};
-
 pub use page::Page;
 use page::count;
+use sampler_tests::{Function, Need, Scratch, Test, read_text};
+use serde_json::{Value, from_value};
 
 pub fn tests() -> Vec<Test> {
     let tests = converted::tests().into_iter().chain(recorded::tests()).chain(compared::tests());

@@ -4,8 +4,7 @@ use std::process::Command;
 
 use sampler_tests::{Need, Scratch, Test, test};
 
-use super::{VENV, assert_package_records, assert_records_under_sudo};
-use super::{build_step, checkout, clean_venv, complete};
+use super::{VENV, assert_package_records, assert_records_under_sudo, build_step, checkout, clean_venv, complete};
 use crate::fixtures::recording_tests;
 
 pub fn tests() -> Vec<Test> {

@@ -7,8 +7,9 @@ use std::sync::OnceLock;
 use sampler_tests::{Build, Need, Process, Scratch, Test, run, sampler, test, text_of, tools};
 
 use super::completions::offers;
-use super::{VENV, assert_package_records, assert_records, assert_records_under_sudo};
-use super::{build_step, checkout, clean_venv, complete};
+use super::{
+    VENV, assert_package_records, assert_records, assert_records_under_sudo, build_step, checkout, clean_venv, complete,
+};
 use crate::fixtures::{NOBODY, recording_tests};
 
 /// Whatever dpkg changes lands in `upper`, and with a new `/run` its scripts see no systemd.

@@ -1,9 +1,8 @@
 //! The builds of CPython that the tests run on, and starting a target on one.
 
-use std::env;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use sampler_tests::{Build, Need, Process, Record, Scratch, Test, run, target_source, text_of, tools};
 

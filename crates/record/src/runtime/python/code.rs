@@ -1,7 +1,6 @@
 //! A code object, as the kernel described it.
 
-use sampler_walker::python::Code;
-use sampler_walker::python::Text;
+use sampler_walker::python::{Code, Text};
 
 use super::Runtime;
 use super::lines::{LineFormat, spans};

@@ -7,7 +7,6 @@
 use std::ops::Range;
 
 use memchr::memmem;
-
 use sampler_profile::GARBAGE_COLLECTOR;
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::binary::Elf;

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use sampler_symbolize::FileAddress;
+use sampler_symbolize::binary::{Elf, Symbol};
+use sampler_symbolize::unwind::{CallFrameIndex, MachineCode};
 use sampler_walker::python::layout::{Interpreter, Layout};
 
 use super::layout::ObjectLayout;
@@ -10,9 +13,6 @@ use super::lines::LineFormat;
 use super::release::{
     Release, Unsupported, release_in_constant, release_in_name, release_in_strings, release_in_table,
 };
-use sampler_symbolize::FileAddress;
-use sampler_symbolize::binary::{Elf, Symbol};
-use sampler_symbolize::unwind::{CallFrameIndex, MachineCode};
 
 /// An interpreter that can be walked, in file addresses.
 pub struct Runtime {

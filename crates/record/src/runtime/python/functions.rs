@@ -1,19 +1,19 @@
 //! The Python functions that a recording has met, and the names that keep them apart.
 
-use super::CodeObject;
-use crate::access::TargetAccess;
-use sampler_symbolize::binary::Root;
-use sampler_system::ids::Pid;
-use sampler_system::procfs;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-
 use sampler_profile::intern::Interner;
 use sampler_profile::{Function, Language};
+use sampler_symbolize::binary::Root;
+use sampler_system::ids::Pid;
+use sampler_system::procfs;
+
+use super::CodeObject;
+use crate::access::TargetAccess;
 
 /// Where a Python process finds its source files, and since when it can have read them.
 pub struct Origin {

@@ -7,8 +7,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 
 use rustc_hash::{FxBuildHasher, FxHasher};
 use sampler_walker::memory::Memory;
-use sampler_walker::python::Code;
-use sampler_walker::python::CodeContext;
+use sampler_walker::python::{Code, CodeContext};
 
 use super::code::CodeObject;
 use super::objects::{Object, Objects, flag};

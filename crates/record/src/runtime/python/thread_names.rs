@@ -3,13 +3,13 @@
 //! They can only be read while the thread lives, so a source should hurry with a thread's first
 //! sample with Python frames. After that a name is read again from time to time, as it may change.
 
-use super::{Object, Objects, ThreadFacts, Threading};
-use crate::access::{TargetAccess, ThreadMemory};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-
 use sampler_system::ids::{Pid, Tid};
+
+use super::{Object, Objects, ThreadFacts, Threading};
+use crate::access::{TargetAccess, ThreadMemory};
 
 /// A name is taken to hold for samples up to this long after it was read.
 const FRESH_NS: u64 = 10_000_000;

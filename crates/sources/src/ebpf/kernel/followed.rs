@@ -6,9 +6,8 @@ use anyhow::Result;
 use aya::maps::{HashMap, IterableMap, Map, MapData};
 use bytemuck::{Zeroable, cast};
 use sampler_ebpf::tables::Process;
-use sampler_walker::mix;
-
 use sampler_system::ids::Pid;
+use sampler_walker::mix;
 
 type ProcessBytes = [u8; size_of::<Process>()];
 

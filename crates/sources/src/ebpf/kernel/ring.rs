@@ -1,8 +1,7 @@
 //! Decodes the records of the ring buffer.
 
 use bytemuck::{try_cast_slice, try_from_bytes};
-use sampler_ebpf::records::WAIT_EVENT;
-use sampler_ebpf::records::{Blocked, Dropped, Freed, Sample, StackPage, ThreadExit, Unmapped, end, kind};
+use sampler_ebpf::records::{Blocked, Dropped, Freed, Sample, StackPage, ThreadExit, Unmapped, WAIT_EVENT, end, kind};
 use sampler_ebpf::waits::Wait;
 use sampler_record::health::Truncation;
 use sampler_record::source::{self, Cause, Change, NativeEnd, ProcessEvent, PythonEnd, StackCopy, ThreadEnd};

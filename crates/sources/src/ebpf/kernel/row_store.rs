@@ -7,11 +7,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use sampler_profile::intern::Interner;
+use sampler_symbolize::unwind::Row;
 use sampler_walker::cpu::Rule;
 
 use super::shared_array::SharedArray;
-use sampler_profile::intern::Interner;
-use sampler_symbolize::unwind::Row;
 
 /// 8 MiB, which holds the rows of about 40 MB of C++. Allocating more would slow the start.
 pub(super) const ROW_WORDS: usize = 2 << 20;

@@ -2,14 +2,14 @@
 
 use std::fs::File;
 
-use crate::{RecordOptions, Target};
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::{Zeroable, cast};
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use sampler_ebpf::config::{Guard, scope};
+use sampler_record::access::Owner;
 
 use super::btf::Btf;
-use sampler_record::access::Owner;
+use crate::{RecordOptions, Target};
 
 pub enum Scope {
     Listed(Limits),

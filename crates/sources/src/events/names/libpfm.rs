@@ -7,9 +7,9 @@ use std::ptr::null_mut;
 use std::sync::{LazyLock, Mutex};
 
 use libloading::Library;
+use sampler_system::linking;
 
 use crate::events::cpuid::CpuId;
-use sampler_system::linking;
 
 const LIBRARY: &str = "libpfm.so.4";
 /// libpfm4's own switch, which makes it encode for a model other than the one that it runs on.

@@ -1,15 +1,13 @@
 //! The folder of downloaded debug files, which elfutils' client uses too. An empty file stands for a miss.
 
-use std::env;
 use std::fs::{self, DirBuilder, File};
-use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result};
-
 use sampler_system::files::TemporaryFile;
 
 const FILE_NAME: &str = "debuginfo";

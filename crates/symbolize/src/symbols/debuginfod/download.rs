@@ -6,10 +6,9 @@ use std::io::{Read, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use sampler_system::https::{client_trusting, usual_authorities};
 use ureq::http::Response;
 use ureq::{Agent, Body};
-
-use sampler_system::https::{client_trusting, usual_authorities};
 
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 /// A server that sends less than this within the timeout has stalled.

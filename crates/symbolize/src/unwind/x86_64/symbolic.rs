@@ -1,9 +1,8 @@
 //! Runs instructions on symbols in place of numbers, as far as they move registers and the stack.
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
-use sampler_walker::cpu::{RBP, RSP};
-
 use sampler_profile::intern::Interner;
+use sampler_walker::cpu::{RBP, RSP};
 
 /// Prologues store a handful of values; a bound keeps paths cheap to copy.
 const MAX_STORES: usize = 32;

@@ -3,8 +3,9 @@
 //! The canonical frame address (CFA) is the stack pointer before the call. The return address
 //! lies just below it, and saved registers lie further below.
 
-use super::{RBP, RSP};
 use bytemuck::{Pod, Zeroable};
+
+use super::{RBP, RSP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
