@@ -57,8 +57,8 @@ mod tests {
         const PERIOD: u64 = 1000;
         for length in [200, 500, 990, 1500, 2300, 10_400] {
             let weight_with = |first_period| {
-                let mut pacing = PeriodState::new(first_period, PERIOD);
-                (0..length / first_period).filter_map(|_| pacing.weigh(0)).sum::<u64>()
+                let mut state = PeriodState::new(first_period, PERIOD);
+                (0..length / first_period).filter_map(|_| state.weigh(0)).sum::<u64>()
             };
             let mean = (1..=PERIOD).map(weight_with).sum::<u64>() / PERIOD;
             assert!(mean.abs_diff(length) <= length / 25, "{mean} for {length}");
@@ -68,8 +68,8 @@ mod tests {
     #[test]
     fn with_equal_periods_each_overflow_is_a_sample() {
         for period in [1, 2, 97] {
-            let mut pacing = PeriodState::new(period, period);
-            assert_eq!([0; 3].map(|_| pacing.weigh(5)), [Some(period); 3]);
+            let mut state = PeriodState::new(period, period);
+            assert_eq!([0; 3].map(|_| state.weigh(5)), [Some(period); 3]);
         }
         assert_eq!(PeriodState::as_reported().weigh(5), Some(5));
     }

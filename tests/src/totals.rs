@@ -51,6 +51,14 @@ pub struct Run {
     pub duration_seconds: f64,
     pub cpu_seconds: f64,
     pub health: Health,
+    pub events: Vec<EventTotal>,
+}
+
+/// What all samples of one event add up to.
+#[derive(Debug, Deserialize)]
+pub struct EventTotal {
+    /// In the event's own unit, such as nanoseconds.
+    pub total: u64,
 }
 
 /// The account of every sample.

@@ -91,13 +91,14 @@ fn a_go_programs_labels_are_kept(scratch: &Scratch) {
     let [theirs, ours] = ["cpu.pprof", "ours.pb.gz"].map(|file| go(scratch, &["tool", "pprof", "-tags", file]));
     assert!(theirs.contains("/cart=1") && ours == theirs, "{ours}\n{theirs}");
 
-    let totals = Totals::parse(&report(scratch, &["ours.pb.gz", "--by", "route", "--format", "totals.json"]).stdout);
+    let totals = report(scratch, &["ours.pb.gz", "--by", "route", "--format", "csv"]).stdout;
     for route in ["/search", "/cart=1"] {
         let focus = format!("-tagfocus=route=^{route}$");
         let top =
             go(scratch, &["tool", "pprof", "-top", "-nodefraction=0", "-sample_index=samples", &focus, "cpu.pprof"]);
         let samples = top.split("accounting for ").nth(1).and_then(|rest| rest.split(',').next()?.parse().ok());
-        assert_eq!(Some(totals.function(&format!("[route={route}]")).total), samples, "{top}");
+        let row = totals.lines().find(|row| row.starts_with(&format!("[route={route}],")));
+        assert_eq!(row.and_then(|row| row.split(',').nth(5)?.parse().ok()), samples, "{totals}{top}");
         assert_eq!(Some(folded(scratch, &["cpu.pprof", "--where", &format!("route={route}")]).total()), samples);
     }
 }

@@ -73,7 +73,7 @@ fn a_report_gives_what_the_recording_gave(scratch: &Scratch) {
     assert_eq!(totals["run"], json(&read_text(scratch.join("first.totals.json")))["run"]);
     assert_eq!(totals["run"]["tags"], json(r#"{"build": "a=b", "nightly": null}"#));
     assert_eq!(again("folded"), read_text(&recording.folded_path));
-    assert_eq!(again("speedscope"), read_text(scratch.join("first.speedscope.json")));
+    assert_eq!(again("speedscope.json"), read_text(scratch.join("first.speedscope.json")));
 }
 
 fn it_keeps_everything_whatever_the_view(scratch: &Scratch) {

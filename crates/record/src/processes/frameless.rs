@@ -32,10 +32,10 @@ impl Frameless {
         Self { blocks: self.blocks.clone(), cleared: FxHashSet::default() }
     }
 
-    pub fn add(&mut self, ip: CodeAddress) {
-        if self.blocks.len() < MOST_BLOCKS {
-            self.blocks.insert(ip.for_lookup() & !(BLOCK_BYTES - 1));
-        }
+    /// Returns whether the place was not among them before.
+    pub fn add(&mut self, ip: CodeAddress) -> bool {
+        let block = ip.for_lookup() & !(BLOCK_BYTES - 1);
+        if self.blocks.len() < MOST_BLOCKS { self.blocks.insert(block) } else { !self.blocks.contains(&block) }
     }
 
     /// What is left of `range` for the kernel to walk by frame pointers.

@@ -235,8 +235,9 @@ impl<M: Memory> Unwinder<'_, M> {
             && let Some(caller) = caller
         {
             let agrees = registers.sp_above_frame_pointer() == Some(caller.sp());
-            if !agrees {
-                self.process.image.frameless.add(registers.ip);
+            // A place that the source already leaves alone votes once, or a hot stub would outvote all other code.
+            if !agrees && !self.process.image.frameless.add(registers.ip) {
+                return;
             }
             let votes = &mut self.process.image.frame_pointer_votes;
             *votes = votes.saturating_add(if agrees { 1 } else { -4 }).clamp(-64, 64);

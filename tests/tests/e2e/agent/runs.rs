@@ -98,18 +98,18 @@ fn rates_are_for_the_time_that_was_sampled(scratch: &Scratch) {
     steer(&["fetch", &paused, "-o", "paused.pb.gz"]);
     steer(&["fetch", &steady, "-o", "steady.pb.gz"]);
 
-    let json = |words: &[&str]| -> Value {
-        serde_json::from_str(&user.sampler(&[words, &["--format", "totals.json"]].concat()).expect_status(0).stdout)
-            .unwrap()
+    let json =
+        |words: &[&str]| -> Value { serde_json::from_str(&user.sampler(words).expect_status(0).stdout).unwrap() };
+    let seconds = |words: &[&str], key: &str| {
+        json(&[&["report", "--format=totals.json"], words].concat())["run"][key].as_f64().unwrap()
     };
-    let seconds = |words: &[&str], key: &str| json(&[&["report"], words].concat())["run"][key].as_f64().unwrap();
     let sampled = seconds(&["paused.pb.gz"], "sampled_seconds");
     assert!(bounds.contains(&sampled), "{sampled} s is not in {bounds:?}");
     assert!(seconds(&["paused.pb.gz"], "duration_seconds") > sampled + pause);
     let whole = sampled + seconds(&["steady.pb.gz"], "duration_seconds");
     assert!((seconds(&["paused.pb.gz", "steady.pb.gz"], "sampled_seconds") - whole).abs() < 1e-3);
     // With the pause, it would be over three times.
-    let total = &json(&["diff", "paused.pb.gz", "steady.pb.gz"])["total"];
+    let total = &json(&["diff", "--format=json", "paused.pb.gz", "steady.pb.gz"])["total"];
     assert!((0.6..1.7).contains(&(total["new"].as_f64().unwrap() / total["base"].as_f64().unwrap())), "{total}");
 }
 

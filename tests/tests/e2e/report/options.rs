@@ -23,12 +23,14 @@ const FORMATS: [&str; 12] = [
 ];
 
 /// Each with a value that matters in the stored recording.
-const VIEW_OPTIONS: [&str; 19] = [
+const VIEW_OPTIONS: [&str; 21] = [
     "--show page-faults",
     "--frames python",
     "--lines",
     "--addresses",
     "--threads",
+    "--where tid=21103",
+    "--by tid",
     "--no-kernel",
     "--focus nap",
     "--ignore nap",

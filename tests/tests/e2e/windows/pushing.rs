@@ -30,13 +30,14 @@ fn pushes_add_up_to_the_folders_cpu_time(scratch: &Scratch) {
     let (requests, names) = (server.requests(), names_in(scratch.join("out")));
     assert_eq!((requests.len(), names.len()), (3, 3));
     for (request, name) in requests.iter().zip(names) {
-        let (push, samples) = (request.push(), totals_of(scratch, &format!("out/{name}")).run.total);
+        let (push, run) = (request.push(), totals_of(scratch, &format!("out/{name}")).run);
         assert_eq!((&*push.service, &*push.labels["env"]), ("split", "prod"));
         assert_eq!(push.labels["host"], read_text("/proc/sys/kernel/hostname").trim());
         assert!(push.until - push.from <= 2 && !request.headers.contains_key("authorization"));
         assert_eq!(request.headers["x-scope-orgid"], "team-1");
         let (sample_type, nanoseconds) = request.total(scratch);
-        assert_eq!((&*sample_type, (nanoseconds as f64 * 999e-9).round() as u64), ("cpu/nanoseconds", samples));
+        assert_eq!((&*sample_type, nanoseconds), ("cpu/nanoseconds", run.events[0].total));
+        assert!((nanoseconds as f64 / 1e9 / run.cpu_seconds - 1.0).abs() < 0.1, "{run:?}");
     }
     let raw = requests[0].shown_by_pprof(scratch, "-raw");
     assert!(raw.contains("three_tenths") && !raw.contains("pid") && !raw.contains("thread:"), "{raw}");

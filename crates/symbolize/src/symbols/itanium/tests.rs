@@ -46,7 +46,7 @@ fn the_standard_library_reads_as_in_cxxfilt() {
 #[test]
 fn templates_and_lambdas_read_as_in_cxxfilt() {
     let folder = tempfile::tempdir().unwrap();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/targets/languages/manglings.cpp");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/targets/languages/manglings.cpp");
     output_of(Command::new("g++").args(["-std=c++20", "-c", source, "-o", "all.o"]).current_dir(&folder));
     assert!(assert_functions_agree(&folder.path().join("all.o")) > 300);
 }
