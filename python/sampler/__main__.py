@@ -62,6 +62,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--focus", metavar="RE", help="keep only stacks with a function that matches")
     add("--ignore", metavar="RE", help="drop stacks with a function that matches")
+    add("--where", action="append", metavar="KEY=VALUE", help="keep only samples with this label")
+    add("--by", action="append", metavar="KEY", help="split the samples by this label")
     add("--include-files", action="append", metavar="GLOB", help="show only these files' frames")
     add("--exclude-files", action="append", metavar="GLOB", help="leave out these files' frames")
     add("--pid-suffix", action="store_true", help="add the pid to the outputs' names")

@@ -12,7 +12,7 @@ from typing import Any
 
 from . import _binary
 
-_REPEATABLE = {"event", "tag", "record_env", "include_files", "exclude_files"}
+_REPEATABLE = {"event", "tag", "record_env", "include_files", "exclude_files", "where", "by"}
 _ENDING = re.compile(r"\.(pb\.gz|(totals|speedscope|trace)\.json(\.gz)?|callgraph\.svg|[^./]+)$")
 
 
@@ -32,7 +32,7 @@ def several(name: str, value: object) -> list[Any]:
         return []
     if isinstance(value, (str, bytes, os.PathLike)):
         return [value]
-    if isinstance(value, Mapping) and name == "tag":
+    if isinstance(value, Mapping) and name in ("tag", "where"):
         return [key if item is None else f"{key}={item}" for key, item in value.items()]
     if not isinstance(value, Iterable):
         raise TypeError(f"{name} must be one item or a list, not {type(value).__name__}")

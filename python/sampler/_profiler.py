@@ -41,6 +41,8 @@ class Profiler:
         exclude_files: AnyPath | Iterable[AnyPath] | None = None,
         focus: str | None = None,
         ignore: str | None = None,
+        where: str | Iterable[str] | Mapping[str, object] | None = None,
+        by: str | Iterable[str] | None = None,
         output: AnyPath | Iterable[AnyPath] | None = None,
         pid_suffix: bool = False,
         max_duration: float | None = None,
@@ -70,7 +72,7 @@ class Profiler:
             + as_options(duration=max_duration, max_markers=max_markers)
             + as_options(min_duration=min_duration or None)
             + (["--keep-arguments"] if keep_arguments else []),
-            view=as_options(frames=frames, focus=focus, ignore=ignore)
+            view=as_options(frames=frames, focus=focus, ignore=ignore, where=where, by=by)
             + as_options(include_files=include_files, exclude_files=exclude_files),
             outputs=_options.output_paths(output),
             pid_suffix=pid_suffix,

@@ -170,3 +170,19 @@ def test_load_names_a_file_that_is_no_profile():
         sampler.load("notes.txt")
     with pytest.raises(FileNotFoundError):
         sampler.load("missing.pb.gz")
+
+
+def test_labels_filter_and_split_the_result(python):
+    done = python("""
+        import threading, sampler, work
+
+        wanted = {"thread": "first"}
+        with sampler.Profiler(frequency=999, where=wanted, by="thread") as profiler:
+            for name, target in ("first", work.inside), ("second", work.other):
+                thread = threading.Thread(name=name, target=target)
+                thread.start()
+                thread.join()
+        print(profiler.result.folded(), end="")
+    """)
+    assert "inside (work.py)" in done.stdout and "other (work.py)" not in done.stdout
+    assert {line.split(";")[1] for line in done.stdout.splitlines()} == {"[thread=first]"}

@@ -1,7 +1,7 @@
 //! The rule's verdicts on runs of the benchmark's three programs, which `bench/verdicts.py` describes.
 //!
-//! `same` and `again` are the unchanged program, in two blocks of five runs. In `slower`, `checksum` does
-//! 40% more work, and `twice` is the whole program run twice.
+//! `same` and `again` are the unchanged program, in two blocks of five runs. In `slower`, from the rounds
+//! of the first block, `checksum` does 40% more work, and `twice` is the whole program run twice.
 
 use sampler_tests::{Scratch, Test, run, sampler};
 use serde_json::Value;
