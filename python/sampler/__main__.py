@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-F", "--frequency", metavar="HZ", help="samples for each second of CPU time")
     add("--mode", help="cpu, off-cpu or wall")
     add("--max-depth", metavar="N", help="the most native frames, and Python frames, to walk")
-    add("--frames", metavar="KIND", help="mixed, python, native or all")
+    add("--frames", metavar="KIND", help="mixed, python, native, all or own")
     add(
         "--tag",
         dest="tags",

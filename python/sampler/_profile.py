@@ -127,6 +127,11 @@ class Profile:
         """Whether the timeline lost its oldest markers to `max_markers`."""
         return bool(self._totals["run"].get("overflow"))
 
+    def __str__(self) -> str:
+        """The summary: the costliest lines of the user's own code, and the health."""
+        view = [option for option in self._view if not option.startswith("--by=")]
+        return Profile(self._data, view)._report("txt", "--summary").decode().rstrip()
+
     def _repr_html_(self) -> str:
         # With no `allow-same-origin`, the report cannot reach the notebook or its kernel.
         page = html.escape(self._report("html").decode())

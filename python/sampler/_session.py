@@ -181,7 +181,7 @@ class Session:
     def _show(self) -> None:
         if self.prints_summary and self.result and sys.stderr:
             with self._noting_failure():
-                sys.stderr.write(self.result._report("txt", "--top=10").decode())
+                sys.stderr.write(f"{self.result}\n")
         self.report(may_raise=False)
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import signal
 
 import pytest
@@ -79,7 +80,7 @@ def test_a_sudden_end_between_calls_cuts_nothing_short(python):
         os._exit(0)
     """)
     assert_work("run.pb.gz", inside=1)
-    assert "cut short" not in done.stderr and "spin (work.py)" in done.stderr
+    assert "cut short" not in done.stderr and re.search(r"work\.py:\d+  spin", done.stderr)
 
 
 def test_a_sudden_end_through_the_agent(user, agent):

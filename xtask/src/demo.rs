@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::command::{Checked, as_root};
-use crate::folded::{self, Stack};
 use crate::toolbox::DEBIAN_PYTHON;
 use crate::{install, workspace};
 
@@ -29,20 +28,9 @@ pub fn run() -> Result<()> {
     println!("\n$ sudo sampler {}\n", arguments.join(" "));
     as_root(sampler, &[]).args(arguments).current_dir(&root).run()?;
 
-    show_hottest_stack(&folded::read(&root.join(&stacks_file))?)?;
     println!("\nOpen {report_file} in a browser for the flame graph.");
     println!("The whole recording is in {recording_file}, for `sampler report` or `go tool pprof`.");
     println!("Every function is in {totals_file}.");
     println!("Every stack is in {stacks_file}, ready for flamegraph.pl or speedscope.");
-    Ok(())
-}
-
-fn show_hottest_stack(stacks: &[Stack]) -> Result<()> {
-    let hottest = stacks.iter().max_by_key(|stack| stack.samples).context("the recording has no samples")?;
-    let percent = folded::percent(stacks, |stack| stack.frames == hottest.frames);
-    println!("\nThe hottest stack ({percent:.0}% of samples), Python and native frames in call order:");
-    for (depth, frame) in hottest.frames.iter().enumerate() {
-        println!("  {:depth$}{frame}", "");
-    }
     Ok(())
 }

@@ -3,63 +3,86 @@
 use std::io::{self, Write};
 
 use sampler_profile::Profile;
-use sampler_profile::health::{EventHealth, WaitHealth};
+use sampler_profile::health::{EventHealth, Health, Shortfall, WaitHealth};
 use sampler_profile::totals::percent;
 
 use super::text::printable;
 
-/// With at most `most` causes of each kind of shortfall.
-pub fn write(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<()> {
-    let (run, Some(health)) = (&profile.run, &profile.health) else { return Ok(()) };
-    writeln!(
-        out,
-        "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",
-        health.taken,
-        printable(&health.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")),
-        run.sampled_seconds(),
-        health.expected,
-        health.complete,
-        percent(health.complete, health.taken),
-        health.truncated,
-        health.lost,
-    )?;
+/// Of each kind of shortfall, in a summary.
+const MOST_CAUSES: usize = 3;
+/// A smaller correction of an event's counts does not show in two decimals.
+const NOTABLE_SCALE: f64 = 1.005;
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let Some(health) = &profile.health else { return Ok(()) };
+    write_counts(profile, health, out)?;
     writeln!(
         out,
         "  {} walked in the kernel, {} unwound in user space; throttled {} times",
         health.walked_in_kernel, health.unwound_in_user_space, health.throttled
     )?;
-    for event in health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= 1.005) {
-        let EventHealth { taken, expected, running_percent, scale, .. } = event;
-        write!(out, "  {}: {taken} samples ({expected} expected)", printable(&event.name))?;
-        if *running_percent < 99.5 {
-            write!(out, "; had a counter {running_percent:.0}% of the time")?;
-        }
-        if *scale >= 1.005 {
-            write!(out, "; counts scaled by {scale:.2}")?;
-        }
-        writeln!(out)?;
-    }
-    if let Some(WaitHealth { seen, lost }) = health.waits {
-        writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")?;
-    }
-    for (what, shortfalls) in [("truncated", &health.truncations), ("with unnamed frames", &health.unnamed)] {
-        for shortfall in shortfalls.iter().take(most) {
+    let mut events = health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= NOTABLE_SCALE);
+    events.try_for_each(|event| write_event(event, out))?;
+    health.waits.iter().try_for_each(|waits| write_waits(waits, out))?;
+    health.truncations.iter().try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
+    health.unnamed.iter().try_for_each(|shortfall| write_shortfall("with unnamed frames", shortfall, out))
+}
+
+/// One line, and then only what changes the result's meaning. Names are missed only in `unnamed_modules`.
+pub fn write_what_matters(profile: &Profile, unnamed_modules: &[&str], out: &mut dyn Write) -> io::Result<()> {
+    let Some(health) = &profile.health else { return Ok(()) };
+    write_counts(profile, health, out)?;
+    health.events.iter().filter(|event| event.scale >= NOTABLE_SCALE).try_for_each(|event| write_event(event, out))?;
+    health.waits.iter().filter(|waits| waits.lost > 0).try_for_each(|waits| write_waits(waits, out))?;
+    if health.truncated > health.taken / 100 {
+        let mut causes = health.truncations.iter();
+        causes.by_ref().take(MOST_CAUSES).try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
+        if causes.len() > 0 {
             writeln!(
                 out,
-                "  {} {what} in {}: {}; remedy: {}",
-                shortfall.samples,
-                printable(&shortfall.module),
-                printable(&shortfall.reason),
-                printable(&shortfall.remedy)
-            )?;
-        }
-        if shortfalls.len() > most {
-            writeln!(
-                out,
-                "  and more {what}, for {} other causes: see a .txt or .totals.json output",
-                shortfalls.len() - most
+                "  and more truncated, for {} other causes: see a .txt or .totals.json output",
+                causes.len()
             )?;
         }
     }
-    Ok(())
+    let unnamed =
+        health.unnamed.iter().filter(|shortfall| unnamed_modules.contains(&shortfall.module.trim_matches(['[', ']'])));
+    unnamed.take(MOST_CAUSES).try_for_each(|shortfall| write_shortfall("with unnamed frames", shortfall, out))
+}
+
+fn write_counts(profile: &Profile, health: &Health, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "{} samples of {} in {:.2} s ({} expected): {} complete ({:.1}%), {} truncated, {} lost",
+        health.taken,
+        printable(&health.events.iter().map(|event| event.name.as_str()).collect::<Vec<_>>().join(", ")),
+        profile.run.sampled_seconds(),
+        health.expected,
+        health.complete,
+        percent(health.complete, health.taken),
+        health.truncated,
+        health.lost,
+    )
+}
+
+fn write_event(event: &EventHealth, out: &mut dyn Write) -> io::Result<()> {
+    let EventHealth { taken, expected, running_percent, scale, .. } = event;
+    write!(out, "  {}: {taken} samples ({expected} expected)", printable(&event.name))?;
+    if *running_percent < 99.5 {
+        write!(out, "; had a counter {running_percent:.0}% of the time")?;
+    }
+    if *scale >= NOTABLE_SCALE {
+        write!(out, "; counts scaled by {scale:.2}")?;
+    }
+    writeln!(out)
+}
+
+fn write_waits(WaitHealth { seen, lost }: &WaitHealth, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")
+}
+
+fn write_shortfall(what: &str, shortfall: &Shortfall, out: &mut dyn Write) -> io::Result<()> {
+    let [module, reason, remedy] =
+        [&shortfall.module, &shortfall.reason, &shortfall.remedy].map(|text| printable(text));
+    writeln!(out, "  {} {what} in {module}: {reason}; remedy: {remedy}", shortfall.samples)
 }

@@ -15,10 +15,11 @@ use sampler_profile::view::View;
 use serde::Serialize;
 
 use crate::Format;
+use crate::summary::{self, Finding};
 
 impl Format {
     pub const TOTALS_JSON: Self = Self {
-        options: &["show", "lines", "addresses", "threads", "by", "sort", "top", "tag"],
+        options: &["show", "lines", "addresses", "threads", "by", "sort", "top", "own", "tag"],
         ..Self::new("totals.json", "Per-function totals and the run's health", &[".totals.json"], write)
     };
 }
@@ -26,6 +27,7 @@ impl Format {
 #[derive(Serialize)]
 struct Document<'a> {
     run: Run<'a>,
+    findings: Vec<Finding<'a>>,
     functions: Vec<Function<'a>>,
 }
 
@@ -190,7 +192,7 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         overflow: view.profile.markers.overflowed,
         health,
     };
-    serde_json::to_writer_pretty(&mut *out, &Document { run, functions })?;
+    serde_json::to_writer_pretty(&mut *out, &Document { run, findings: summary::findings(view), functions })?;
     writeln!(out)
 }
 

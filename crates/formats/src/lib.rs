@@ -16,12 +16,14 @@ mod html;
 mod input;
 mod json;
 pub mod limits;
+mod markdown;
 mod pprof;
 mod pstats;
 pub mod read;
 mod rows;
 mod source;
 mod speedscope;
+pub mod summary;
 mod svg;
 pub mod table;
 pub mod text;
@@ -41,6 +43,7 @@ impl Choice for Format {
         Self::FOLDED,
         Self::PPROF,
         Self::TEXT,
+        Self::MARKDOWN,
         Self::CSV,
         Self::TOTALS_JSON,
         Self::HTML,

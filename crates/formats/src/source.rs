@@ -9,7 +9,7 @@ use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sampler_profile::totals::percent;
 use sampler_profile::view::{Options, View};
-use sampler_profile::{LARGEST_SOURCE_BYTES, Sources};
+use sampler_profile::{LARGEST_SOURCE_BYTES, Profile, Sources};
 use sampler_system::files::Caller;
 
 use super::input::decode;
@@ -31,7 +31,7 @@ pub(super) fn write(view: &View<'_>, pattern: &Regex, out: &mut dyn Write) -> io
         let path = &view.function(function).file;
         let (_, text) = match last_read.take() {
             Some((last, text)) if last == path => last_read.insert((path, text)),
-            _ => last_read.insert((path, read_source(path, &view.profile.run.sources))),
+            _ => last_read.insert((path, read_source(path, path, &view.profile.run.sources))),
         };
         write!(out, "\nsource of {}", describe(&view, function))?;
         match text {
@@ -50,13 +50,29 @@ pub(super) fn write(view: &View<'_>, pattern: &Regex, out: &mut dyn Write) -> io
             let cells =
                 costs.get(&number).map(|costs| costs.map(|cost| format!("{cost:>9} {:>6.1}", percent(cost, whole))));
             let [own, total] = cells.unwrap_or_default();
-            let shown: String = text_of(number).unwrap_or(&"").chars().take(LONGEST_SHOWN_CHARACTERS).collect();
+            let shown = shortened(text_of(number).unwrap_or(&""));
             let number = if number == 0 { "?".to_owned() } else { number.to_string() };
-            let row = format!("{own:>16} {total:>16} {number:>6}  {}", printable(&shown.replace('\t', "    ")));
+            let row = format!("{own:>16} {total:>16} {number:>6}  {shown}");
             writeln!(out, "{}", row.trim_end())?;
         }
     }
     Ok(())
+}
+
+/// A line's text, but only from a file that is known to be the recorded one. It is shown unasked, and without
+/// that check a profile could name any file. A container's file is looked for below its processes' roots.
+pub(crate) fn recorded_line(profile: &Profile, path: &str, number: u32) -> Option<String> {
+    const MOST_ROOTS: usize = 8;
+    let sources = Some(&profile.run.sources).filter(|sources| sources.has_checksum(path))?;
+    let pids: BTreeSet<_> = profile.threads.iter().map(|thread| thread.pid).collect();
+    let below_roots = pids.iter().take(MOST_ROOTS).map(|pid| format!("/proc/{pid}/root{path}"));
+    let text =
+        [path.to_owned()].into_iter().chain(below_roots).find_map(|found| read_source(path, &found, sources).ok())?;
+    Some(shortened(text.lines().nth(number.checked_sub(1)? as usize)?.trim())).filter(|line| !line.is_empty())
+}
+
+fn shortened(line: &str) -> String {
+    printable(&line.chars().take(LONGEST_SHOWN_CHARACTERS).collect::<String>().replace('\t', "    ")).into_owned()
 }
 
 /// For each function that matches, with the costliest first.
@@ -82,7 +98,7 @@ fn costs_by_line(view: &View<'_>, pattern: &Regex) -> Vec<(u32, Costs)> {
 
 /// The path comes from the profile, so it may name a device, a pipe, something huge, or under sudo
 /// a file that the caller may not read.
-fn read_source(path: &str, sources: &Sources) -> Result<String, String> {
+fn read_source(recorded_path: &str, path: &str, sources: &Sources) -> Result<String, String> {
     let reason = |error: io::Error| error.kind().to_string();
     let file = fs::metadata(path).map_err(|_| "not found from this folder")?;
     if !file.is_file() || !(1..=LARGEST_SOURCE_BYTES).contains(&file.len()) {
@@ -92,6 +108,6 @@ fn read_source(path: &str, sources: &Sources) -> Result<String, String> {
     let open = || File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
     let opened = Caller::with_rights_of(Caller::from_environment().as_ref(), open);
     opened.and_then(|opened| opened.take(file.len()).read_to_end(&mut bytes)).map_err(reason)?;
-    sources.verify(path, &bytes)?;
+    sources.verify(recorded_path, &bytes)?;
     Ok(decode::text_of(&bytes, &mut Vec::new()).map_err(|_| "a binary file")?.into_owned())
 }

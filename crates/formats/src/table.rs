@@ -37,7 +37,7 @@ const WIDEST_THREAD_CHARS: usize = 32;
 
 fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     facts::write(view, out)?;
-    health::write(view.profile, usize::MAX, out)?;
+    health::write(view.profile, out)?;
     view.profile.warnings().iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(warning)))?;
     writeln!(out)?;
     match view.options.tree_cutoff_percent {

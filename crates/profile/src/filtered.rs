@@ -7,8 +7,8 @@ use super::{AggregatedSample, Builder, Line, Location, Profile, Stack, Thread, T
 
 pub fn filtered<'a>(profile: &'a Profile, options: &Options) -> Cow<'a, Profile> {
     let Options { no_kernel, frames, .. } = options;
-    // The interpreter's plumbing stays, with its mark, so that later views can choose.
-    let frames = if *frames == Frames::Mixed { Frames::All } else { *frames };
+    // The interpreter's plumbing and the libraries' frames stay, so that later views can choose.
+    let frames = if matches!(frames, Frames::Mixed | Frames::Own) { Frames::All } else { *frames };
     if !(options.has_filters() || *no_kernel || frames != Frames::All) {
         return Cow::Borrowed(profile);
     }

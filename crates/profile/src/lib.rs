@@ -18,6 +18,7 @@ mod mapping;
 pub mod markers;
 mod merge;
 pub mod names;
+mod own_code;
 mod recount;
 mod run;
 mod selection;
@@ -25,6 +26,7 @@ mod short_paths;
 mod sources;
 mod split;
 pub mod subsampling;
+pub mod summary;
 pub mod totals;
 pub mod view;
 

@@ -5,10 +5,10 @@
 
 use std::rc::Rc;
 
-use globset::GlobSet;
 use regex::Regex;
 
 use super::names::module_of_unnamed;
+use super::own_code::own_functions;
 use super::view::{Frame, Frames, View};
 use super::{Language, Line, Location};
 
@@ -80,7 +80,7 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
             return Some(locations().map(|location| sole_frames[location]).collect());
         }
         // While no Python code runs, the interpreter's own frames are all that there is to see.
-        let hides_plumbing = options.frames == Frames::Mixed && marks & PYTHON != 0;
+        let hides_plumbing = matches!(options.frames, Frames::Mixed | Frames::Own) && marks & PYTHON != 0;
         frames.clear();
         let worker = unnamed_worker(locations().map(|location| shown_locations[location].role));
         for (depth, location) in locations().enumerate() {
@@ -89,7 +89,19 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
         }
         Some(Rc::from(frames.as_slice()))
     });
+    if options.frames == Frames::Own {
+        let is_own = own_functions(view);
+        return shown.map(|frames: Option<Rc<[Frame]>>| Some(own_frames(view, &is_own, &frames?))).collect();
+    }
     shown.collect()
+}
+
+/// The user's own frames and the call that leaves the last of them, after any frames of labels.
+fn own_frames(view: &View<'_>, is_own: &[bool], frames: &[Frame]) -> Rc<[Frame]> {
+    let is_own = |frame: &&Frame| is_own[frame.function as usize];
+    let (labels, frames) = frames.split_at(view.label_frames(frames));
+    let call = frames.iter().rposition(|frame| is_own(&frame)).and_then(|last| frames.get(last + 1));
+    labels.iter().chain(frames.iter().filter(is_own)).chain(call).copied().collect()
 }
 
 fn role_of(view: &View<'_>, location: &Location) -> Role {
@@ -116,21 +128,22 @@ fn judge(view: &View<'_>, index: u32) -> Verdict {
         return Verdict { marks: 0, is_shown: true };
     }
     let matches = |pattern: &Option<Regex>| pattern.as_ref().is_some_and(|pattern| view.matches(pattern, index));
-    let in_files = |globs: &GlobSet| {
-        let file_name = function.file.rsplit('/').next().unwrap_or_default();
-        let paths =
-            [&function.file, view.short_path(index), file_name, &function.mapping.path, function.mapping.file_name()];
-        paths.iter().any(|path| !path.is_empty() && globs.is_match(path))
-    };
-    let files_shown = (options.include_files.is_empty() || in_files(&options.include_files))
-        && (options.exclude_files.is_empty() || !in_files(&options.exclude_files));
     let mark = |mark, applies| if applies { mark } else { 0 };
     Verdict {
         marks: mark(FOCUSED, matches(&options.focus))
             | mark(IGNORED, matches(&options.ignore))
             | mark(PYTHON, function.language == Language::Python),
-        is_shown: options.shows(function.language) && files_shown && !matches(&options.hide),
+        is_shown: is_shown(view, index),
     }
+}
+
+/// Whether the options show this function's frames, in a stack that passes their filters.
+pub fn is_shown(view: &View<'_>, function: u32) -> bool {
+    let options = view.options;
+    options.shows(view.function(function).language)
+        && (options.include_files.is_empty() || view.is_in_files(&options.include_files, function))
+        && (options.exclude_files.is_empty() || !view.is_in_files(&options.exclude_files, function))
+        && !options.hide.as_ref().is_some_and(|pattern| view.matches(pattern, function))
 }
 
 fn add_frames(view: &View<'_>, location: &Location, verdicts: &[Verdict], hides_plumbing: bool, to: &mut Vec<Frame>) {

@@ -29,7 +29,8 @@ pub fn shorten<'a>(paths: impl Iterator<Item = &'a str>, keeps_relative: bool) -
 /// A Python library's path within its folder of libraries.
 pub fn in_package(path: &str) -> Option<&str> {
     let installed = ["/site-packages/", "/dist-packages/"].into_iter().find_map(|folder| path.rsplit_once(folder));
-    installed.or_else(|| path.rsplit_once("/lib/python3")?.1.split_once('/')).map(|(_, within)| within)
+    let standard = || ["/lib/python3", "/lib64/python3"].into_iter().find_map(|folder| path.rsplit_once(folder));
+    installed.or_else(|| standard()?.1.split_once('/')).map(|(_, within)| within)
 }
 
 fn shortest(path: &str) -> &str {

@@ -32,6 +32,10 @@ impl Sources {
         merged
     }
 
+    pub fn has_checksum(&self, path: &str) -> bool {
+        matches!(self.0.get(path), Some(Some(_)))
+    }
+
     /// Gives the reason if the line numbers of `path` are known not to belong to `text`.
     pub fn verify(&self, path: &str, text: &[u8]) -> Result<(), &'static str> {
         match self.0.get(path) {

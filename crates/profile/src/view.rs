@@ -19,6 +19,7 @@ pub enum Frames {
     Python,
     Native,
     All,
+    Own,
 }
 
 crate::choices!(Frames {
@@ -26,6 +27,7 @@ crate::choices!(Frames {
     Python => ("python", "Python frames alone"),
     Native => ("native", "Native and kernel frames alone"),
     All => ("all", "Every frame"),
+    Own => ("own", "Your own functions, and the one call that leaves them"),
 });
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -58,6 +60,9 @@ pub struct Options {
     pub hide: Option<Regex>,
     pub include_files: GlobSet,
     pub exclude_files: GlobSet,
+    /// The files and modules of the user's own code. If empty, that is told by where it is installed.
+    pub own: GlobSet,
+    pub no_source: bool,
     pub sort: Sort,
     pub top: Option<usize>,
     pub callers: Option<Regex>,
@@ -77,8 +82,8 @@ impl Options {
     }
 
     pub fn without_filters(&self) -> Self {
-        let Self { show, frames, no_kernel, .. } = self.clone();
-        Self { show, frames, no_kernel, ..Self::default() }
+        let Self { show, frames, own, no_kernel, .. } = self.clone();
+        Self { show, frames, own, no_kernel, ..Self::default() }
     }
 
     pub fn shows(&self, language: Language) -> bool {
@@ -243,7 +248,7 @@ impl<'a> View<'a> {
         match self.options.frames {
             Frames::Python => stack.python_truncated,
             Frames::Native => stack.native_truncated,
-            Frames::Mixed | Frames::All => stack.python_truncated || stack.native_truncated,
+            Frames::Mixed | Frames::All | Frames::Own => stack.python_truncated || stack.native_truncated,
         }
     }
 
@@ -276,6 +281,15 @@ impl<'a> View<'a> {
     pub fn matches(&self, pattern: &Regex, function: u32) -> bool {
         pattern.is_match(&self.function(function).name)
             || pattern.is_match(&self.display_name(Frame { function, detail: 0 }))
+    }
+
+    /// Whether the function's source file or module matches, by its path or by its name.
+    pub(crate) fn is_in_files(&self, globs: &GlobSet, index: u32) -> bool {
+        let function = self.function(index);
+        let file_name = function.file.rsplit('/').next().unwrap_or_default();
+        let paths =
+            [&function.file, self.short_path(index), file_name, &function.mapping.path, function.mapping.file_name()];
+        paths.iter().any(|path| !path.is_empty() && globs.is_match(path))
     }
 
     pub fn matching(&self, pattern: &Regex) -> impl Iterator<Item = u32> {

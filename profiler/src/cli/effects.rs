@@ -19,9 +19,9 @@ pub enum Output {
     Tree,
     /// The `.pb.gz` of a command that records, which holds everything.
     Recording,
-    /// The table on standard error.
+    /// The summary on standard error, and the table that some options add to it.
     Summary,
-    /// The same after `--every`, which keeps no threads.
+    /// The table alone, after `--every`, which keeps no threads.
     SummaryOfWindows,
     Push,
     /// The live table of `top`.
@@ -42,7 +42,19 @@ impl Output {
             Self::File(format) => format.options,
             Self::Screen => &["show", "lines", "addresses", "threads", "by", "sort", "top"],
             Self::Tree => &["show", "lines", "addresses", "threads", "by", "callers", "callees", "source", "tree"],
-            Self::Summary => &["show", "lines", "addresses", "threads", "by", "sort", "top", "callers", "callees"],
+            Self::Summary => &[
+                "show",
+                "lines",
+                "addresses",
+                "threads",
+                "by",
+                "sort",
+                "top",
+                "callers",
+                "callees",
+                "own",
+                "no-source",
+            ],
             Self::SummaryOfWindows => &["show", "lines", "addresses", "by", "sort", "top", "callers", "callees"],
             Self::Push => &["lines", "addresses", "threads", "by", "tag"],
             Self::Comparison(DiffFormat::Txt | DiffFormat::Md | DiffFormat::Json) => &["show", "by", "top"],
@@ -58,6 +70,7 @@ impl Output {
 
     fn name(self) -> String {
         match self {
+            Self::File(format) if format == Format::SUMMARY => "the summary".to_owned(),
             Self::File(format) => format!("a {} file", format.ending()),
             Self::Tree => "a call tree".to_owned(),
             Self::Recording => "the whole recording".to_owned(),
@@ -94,6 +107,7 @@ fn remedy(option: &str, outputs: &[Output]) -> String {
             .map(|&format| format.ending())
             .collect(),
         _ if outputs.contains(&Output::Tree) => return "leave out --tree".to_owned(),
+        _ if outputs.contains(&Output::File(Format::SUMMARY)) => return "leave out --summary".to_owned(),
         _ if option != "tag" && outputs.contains(&Output::Recording) => Vec::new(),
         _ => (Format::ALL.iter())
             .filter(|&&format| Output::File(format).uses(option))

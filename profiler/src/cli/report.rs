@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Show the exact times of the Python package's traced calls and spans, in place of the samples
     #[arg(long, help_heading = "View")]
     traced: bool,
+    /// Print the summary that a recording ends with, in place of the totals
+    #[arg(long, help_heading = "View", conflicts_with = "tree")]
+    summary: bool,
     /// Print a call tree in place of the totals
     #[arg(long, help_heading = "View")]
     tree: bool,
@@ -58,15 +61,19 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
     let mut given = arguments.view.given();
     given.extend([arguments.tree.then_some("tree"), arguments.source.as_ref().map(|_| "source")].into_iter().flatten());
+    given.extend(arguments.summary.then_some("summary"));
     let mut options = arguments.view.into_options()?;
     (options.tree_cutoff_percent, options.source) = (arguments.tree.then_some(arguments.cutoff), arguments.source);
     let mut wanted = arguments.outputs.named()?;
     let mut is_cut_to_fit = false;
     if wanted.is_empty() {
         let format = arguments.outputs.format.unwrap_or(Format::TEXT);
-        is_cut_to_fit = format == Format::TEXT && options.top.is_none() && stdout().is_terminal();
+        is_cut_to_fit = format == Format::TEXT && !arguments.summary && options.top.is_none() && stdout().is_terminal();
         options.top = options.top.or(is_cut_to_fit.then_some(TOP_ON_A_TERMINAL));
         wanted.push(("-".into(), format));
+    }
+    for (_, format) in wanted.iter_mut().filter(|(_, format)| arguments.summary && *format == Format::TEXT) {
+        *format = Format::SUMMARY;
     }
     let (paths, formats): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
     let shown = |&format| if format == Format::TEXT && arguments.tree { Output::Tree } else { Output::File(format) };

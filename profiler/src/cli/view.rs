@@ -52,10 +52,16 @@ pub struct Arguments {
     /// Leave out frames from source files or libraries that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude_files: Vec<Glob>,
+    /// These source files or libraries are your own code, for the summary and --frames own (repeatable) [default: all that is not installed]
+    #[arg(long, value_name = "GLOB")]
+    own: Vec<Glob>,
+    /// Leave the text of source lines out of the summary
+    #[arg(long)]
+    no_source: bool,
     /// Sort the totals by this cost [default: self]
     #[arg(long, value_parser = values::choice::<Sort>(), value_name = "BY")]
     sort: Option<Sort>,
-    /// List only this many functions [default: 10 on standard error, 30 in a report on a terminal, 15 in a comparison, otherwise all]
+    /// List only this many functions [default: 10 after a recording, 30 in a report on a terminal, 15 in a comparison, otherwise all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Also list the callers of functions that match
@@ -87,7 +93,7 @@ pub fn hide_those_of_one_profile(option: clap::Arg) -> clap::Arg {
     let of_views = <Arguments as clap::Args>::augment_args(clap::Command::new("view"));
     let is_of_views = of_views.get_arguments().any(|known| known.get_id() == option.get_id());
     let is_used = option.get_long().is_some_and(|name| Output::Comparison(DiffFormat::Txt).uses(name));
-    let is_hidden = option.is_hide_set() || is_of_views && !is_used;
+    let is_hidden = option.is_hide_set() || is_of_views && !is_used && option.get_id() != "own";
     option.hide(is_hidden)
 }
 
@@ -108,6 +114,8 @@ impl Arguments {
             hide,
             include_files,
             exclude_files,
+            own,
+            no_source,
             sort,
             top,
             callers,
@@ -127,6 +135,9 @@ impl Arguments {
             ("hide", hide.is_some()),
             ("include-files", !include_files.is_empty()),
             ("exclude-files", !exclude_files.is_empty()),
+            // With --frames own, it has an effect wherever that has.
+            ("own", !own.is_empty() && *frames != Some(Frames::Own)),
+            ("no-source", *no_source),
             ("sort", sort.is_some()),
             ("top", top.is_some()),
             ("callers", callers.is_some()),
@@ -139,7 +150,8 @@ impl Arguments {
     pub fn filters(&self) -> Vec<String> {
         let patterns = [("focus", &self.focus), ("ignore", &self.ignore), ("hide", &self.hide)];
         let patterns = patterns.into_iter().filter_map(|(name, pattern)| Some((name, pattern.as_ref()?.as_str())));
-        let globs = [("include-files", &self.include_files), ("exclude-files", &self.exclude_files)];
+        let globs =
+            [("include-files", &self.include_files), ("exclude-files", &self.exclude_files), ("own", &self.own)];
         let globs = globs.into_iter().flat_map(|(name, globs)| globs.iter().map(move |glob| (name, glob.glob())));
         (patterns.chain(globs).map(|(name, text)| format!("--{name} '{text}'")))
             .chain(self.labels.iter().map(|(key, value)| format!("--where '{key}={value}'")))
@@ -163,6 +175,8 @@ impl Arguments {
             hide,
             include_files,
             exclude_files,
+            own,
+            no_source,
             sort,
             top,
             callers,
@@ -188,6 +202,8 @@ impl Arguments {
             hide,
             include_files: set(include_files)?,
             exclude_files: set(exclude_files)?,
+            own: set(own)?,
+            no_source,
             sort: sort.unwrap_or_default(),
             top,
             callers,

@@ -5,16 +5,15 @@ pub mod top;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::io::{BufWriter, Write, stderr};
+use std::io::{self, BufWriter, Write, stderr};
 
 pub use progress::Progress;
-use sampler_formats::health;
 use sampler_formats::table::write_totals;
 use sampler_formats::text::printable;
-use sampler_profile::view::View;
+use sampler_formats::{health, summary};
+use sampler_profile::view::{Sort, View};
 
 const TOP_FUNCTIONS: usize = 10;
-const TOP_SHORTFALLS: usize = 3;
 const MOST_WARNINGS: usize = 20;
 
 #[derive(Clone, Copy)]
@@ -42,15 +41,36 @@ impl Messages {
         Self::line(format_args!("sampler: warning: {text}"));
     }
 
-    /// The top functions, the run's health, and its warnings.
+    /// The lines to blame, the run's health, and its warnings. The top functions are added where options ask for what
+    /// only they show, and where several events give them more columns.
     pub fn summary(self, view: &View<'_>) {
+        let options = view.options;
+        let own_events = view.profile.events.iter().filter(|event| !event.role.is_elapsed()).count();
+        let needs_table = view.splits_functions()
+            || options.threads
+            || !options.by.is_empty()
+            || options.top.is_some()
+            || options.sort != Sort::default()
+            || options.callers.is_some()
+            || options.callees.is_some()
+            || own_events > 1;
+        let table = |out: &mut dyn Write| if needs_table { write_top_functions(view, out) } else { Ok(()) };
+        self.close(view, |out| summary::write(view, table, out));
+    }
+
+    /// The same for a sum of windows, whose stacks are too incomplete to blame a line.
+    pub fn summary_of_windows(self, view: &View<'_>) {
+        self.close(view, |out| {
+            write_top_functions(view, out)?;
+            let unnamed = view.profile.health.iter().flat_map(|health| &health.unnamed);
+            let modules: Vec<_> = unnamed.map(|shortfall| shortfall.module.trim_matches(['[', ']'])).collect();
+            health::write_what_matters(view.profile, &modules, out)
+        });
+    }
+
+    fn close(self, view: &View<'_>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         if !self.quiet {
-            let mut out = BufWriter::new(stderr());
-            if view.total() > 0 {
-                let _ = write_totals(view, view.options.top.unwrap_or(TOP_FUNCTIONS), &mut out)
-                    .and_then(|()| writeln!(out));
-            }
-            let _ = health::write(view.profile, TOP_SHORTFALLS, &mut out);
+            let _ = write(&mut BufWriter::new(stderr()));
         }
         let warnings = view.profile.warnings();
         warnings.iter().take(MOST_WARNINGS).for_each(|warning| self.warn(warning));
@@ -89,6 +109,15 @@ impl Messages {
             self.warn("no sample passes the filters; loosen --focus or --ignore, or --where");
         }
     }
+}
+
+fn write_top_functions(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+    if view.total() > 0 {
+        writeln!(out)?;
+        write_totals(view, view.options.top.unwrap_or(TOP_FUNCTIONS), out)?;
+        writeln!(out)?;
+    }
+    Ok(())
 }
 
 fn some_of(all: BTreeSet<impl Display>) -> String {

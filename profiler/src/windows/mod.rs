@@ -57,7 +57,7 @@ impl Windows {
         let Self { archive, pusher, options, summary, messages, count, unwritten, .. } = self;
         // The summary has applied these to each window.
         let options = Options { labels: Vec::new(), by: Vec::new(), ..options };
-        summary.into_profile().iter().for_each(|whole| messages.summary(&View::new(whole, &options)));
+        summary.into_profile().iter().for_each(|whole| messages.summary_of_windows(&View::new(whole, &options)));
         if let Some(archive) = &archive {
             messages.status(format_args!("Wrote {} to {archive}", counted(count - unwritten, "window")));
         }

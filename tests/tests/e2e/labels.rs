@@ -1,8 +1,7 @@
 //! Samples have labels, which `--where` filters by and `--by` splits by.
 
 use sampler_tests::{
-    Need, Outcome, Record, Scratch, Stack, Stacks, Test, Totals, read_text, run, sampler, target_source, test, text_of,
-    tools,
+    Need, Outcome, Record, Scratch, Stack, Stacks, Test, read_text, run, sampler, target_source, test, text_of, tools,
 };
 
 use crate::fixtures::around;

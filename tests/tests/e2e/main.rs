@@ -47,6 +47,7 @@ mod scope;
 mod source_names;
 mod split;
 mod sudo;
+mod summary;
 mod terminal;
 mod threads;
 mod top;
@@ -103,6 +104,7 @@ fn main() -> ExitCode {
         ("source_names", source_names::tests()),
         ("split", split::tests()),
         ("sudo", sudo::tests()),
+        ("summary", summary::tests()),
         ("terminal", terminal::tests()),
         ("threads", threads::tests()),
         ("top", top::tests()),

@@ -5,24 +5,7 @@ use std::io::{self, Write};
 use super::rows::{MOST_FINDINGS, TITLES, rows};
 use super::{DiffReport, words};
 use crate::display_names::clipped;
-
-/// In a code span, a name can be no link, mention or markup. Inside a table only `|` still acts.
-fn code(text: &str) -> String {
-    let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run + 1);
-    if longest_run == 0 { format!("`{text}`") } else { format!("{fence} {text} {fence}") }
-}
-
-/// For a sentence that may hold a name.
-fn plain(text: &str) -> String {
-    let escape = |character: char| match character {
-        // A backslash does not stop a mention, a reference to an issue, or a bare link.
-        '@' | '#' | '/' => format!("{character}\u{200b}"),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' => format!("\\{character}"),
-        _ => character.to_string(),
-    };
-    text.chars().map(escape).collect()
-}
+use crate::markdown::{code, plain};
 
 pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
     let comparison = report.comparison;

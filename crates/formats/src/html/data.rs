@@ -124,8 +124,9 @@ fn kinds_of_frames(view: &View<'_>) -> Vec<Frames> {
     let python = functions.iter().filter(|function| function.language == Language::Python).count();
     let is_mixed = (1..functions.len()).contains(&python) && view.profile.call_graph.is_none();
     let has_plumbing = functions.iter().any(|function| function.is_plumbing);
-    let is_offered =
-        |&frames: &Frames| frames == view.options.frames || is_mixed && (frames != Frames::All || has_plumbing);
+    let is_offered = |&frames: &Frames| {
+        frames == view.options.frames || is_mixed && frames != Frames::Own && (frames != Frames::All || has_plumbing)
+    };
     Frames::ALL.iter().copied().filter(is_offered).collect()
 }
 

@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::intern::Interner;
 use crate::names::{module_of_unnamed, without_suffixes};
+use crate::own_code::is_installed;
 use crate::view::{Frame, View};
 use crate::{Function, Language, in_package};
 
@@ -107,21 +108,6 @@ fn library_of(function: &Function) -> &str {
 
 fn last_parts(path: &str, count: usize) -> &str {
     path.rmatch_indices('/').nth(count - 1).map_or(path, |(slash, _)| &path[slash + 1..])
-}
-
-fn is_installed(function: &Function) -> bool {
-    let (file, module) = (&function.file, &function.mapping.path);
-    match function.language {
-        Language::Kernel | Language::Label => true,
-        Language::Python => in_package(file).is_some() || file.starts_with("<frozen "),
-        Language::Native => {
-            ["/usr/lib", "/lib", "[vdso]"].iter().any(|start| module.starts_with(start))
-                || in_package(module).is_some()
-                || function.mapping.file_name().trim_start_matches("lib").starts_with("python3")
-                || file.starts_with("/rustc/")
-                || file.starts_with("/usr/include/")
-        }
-    }
 }
 
 /// For each file name, how many parts of a path it takes to tell such files apart within any run.

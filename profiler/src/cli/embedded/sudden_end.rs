@@ -45,7 +45,7 @@ pub fn hang_up_with(pid: Pid, stream: UnixStream) -> Result<()> {
     thread::Builder::new().spawn(watch).map(drop).context("cannot start a thread")
 }
 
-/// With no output to write, it shows the top functions.
+/// With no output to write, it shows the summary.
 pub fn write_outputs(profile: &Profile, arguments: &super::Arguments) -> Result<(), Failure> {
     // The package gives its own standard error as this program's standard output.
     let _ = nix::unistd::dup2_stderr(stdout());

@@ -23,7 +23,7 @@ const FORMATS: [&str; 12] = [
 ];
 
 /// Each with a value that matters in the stored recording.
-const VIEW_OPTIONS: [&str; 21] = [
+const VIEW_OPTIONS: [&str; 24] = [
     "--show page-faults",
     "--frames python",
     "--lines",
@@ -37,11 +37,14 @@ const VIEW_OPTIONS: [&str; 21] = [
     "--hide nap",
     "--include-files *.py",
     "--exclude-files *.py",
+    "--own libz*",
+    "--no-source",
     "--sort total",
     "--top 2",
     "--callers nap",
     "--callees nap",
     "--traced",
+    "--summary",
     "--tree",
     "--cutoff 20",
     "--source nap",

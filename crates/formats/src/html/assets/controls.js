@@ -1,7 +1,7 @@
 // The toolbar and the keys. Each only asks the report for a change of state.
 
 const VIEWS = [["flame", "Flame"], ["icicle", "Icicle"], ["inverted", "Inverted"]];
-const MODE_TITLES = { mixed: "Mixed", python: "Python", native: "Native", all: "All" };
+const MODE_TITLES = { mixed: "Mixed", python: "Python", native: "Native", all: "All", own: "Own" };
 const MOST_THREADS = 1000;
 
 class Controls {

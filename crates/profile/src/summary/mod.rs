@@ -1,0 +1,173 @@
+//! What a profile says at first sight: the user's lines that cost most, and anything else that is large.
+//!
+//! Each sample is put down to one place, so the places' shares add up to the whole, with those of start-up.
+
+mod blame;
+mod remarks;
+mod wait_kind;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::blame::{Blame, Blamer, lines_of};
+pub use self::remarks::Remark;
+pub use self::wait_kind::WaitKind;
+use super::view::View;
+use super::{AggregatedSample, Line, Role};
+
+const MOST_PLACES: usize = 5;
+/// A place with less than this share is not listed.
+const SMALLEST_SHARE: f64 = 0.01;
+/// A kind of wait with this share has its costliest place listed, however many others cost more.
+const LARGE_WAIT_SHARE: f64 = 0.05;
+
+/// All weights are in the unit of the view's event.
+pub struct Summary {
+    /// What the shares are of. Idle threads are no part of it.
+    pub whole: u64,
+    /// The time of each kind of wait, and with `None` that on a CPU. Largest first; empty if no waits were recorded.
+    pub activities: Vec<(Option<WaitKind>, u64)>,
+    /// Costliest first.
+    pub places: Vec<Place>,
+    pub remarks: Vec<Remark>,
+}
+
+/// A line of the user's own code, or a function where a stack has none.
+pub struct Place {
+    pub line: Line,
+    pub is_own: bool,
+    pub wait: Option<WaitKind>,
+    pub weight: u64,
+    /// The function that it calls for at least half of that weight, with that part.
+    pub callee: Option<(u32, u64)>,
+    /// Those of its costliest stack, innermost first.
+    pub callers: Vec<u32>,
+}
+
+struct Blamed<'a> {
+    aggregate: &'a AggregatedSample,
+    blame: Blame,
+    wait: Option<WaitKind>,
+}
+
+impl Summary {
+    pub fn new(view: &View<'_>) -> Self {
+        let blamer = Blamer::new(view);
+        let (samples, idle) = set_idle_aside(blame_samples(view, &blamer));
+        let whole = weight_of(&samples);
+        let has_waits = samples.iter().any(|sample| sample.wait.is_some());
+        let activities =
+            if has_waits { ranked(samples.iter().map(|sample| (sample.wait, sample))) } else { Vec::new() };
+        let (start_up, work): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.blame.is_start_up);
+        let places = costliest_places(view, &blamer, &work, whole);
+        let remarks = [
+            remarks::mostly_waiting(view),
+            remarks::spread(&work, &places),
+            remarks::start_up(&start_up, whole),
+            remarks::kernel(view, &work, whole),
+            remarks::idle(&idle),
+            remarks::few_samples(view, &samples),
+        ];
+        Self { whole, activities, places, remarks: remarks.into_iter().flatten().collect() }
+    }
+}
+
+fn weight_of<'a>(samples: impl IntoIterator<Item = &'a Blamed<'a>>) -> u64 {
+    samples.into_iter().fold(0, |sum, sample| sum.saturating_add(sample.aggregate.weight))
+}
+
+/// Adds up the samples' weights by their keys. The largest comes first.
+fn ranked<'a, K: Ord>(samples: impl Iterator<Item = (K, &'a Blamed<'a>)>) -> Vec<(K, u64)> {
+    let mut sums = BTreeMap::<K, u64>::new();
+    for (key, sample) in samples {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(sample.aggregate.weight);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_key(|&(_, weight)| Reverse(weight));
+    sums
+}
+
+/// Wall time is read from the two events that it is the sum of, since only they tell a wait from work.
+fn blame_samples<'a>(view: &View<'a>, blamer: &Blamer<'_>) -> Vec<Blamed<'a>> {
+    let profile = view.profile;
+    let event_with = |role| profile.events.iter().position(|event| event.role == role).map(|index| index as u32);
+    let waits = event_with(Role::OffCpu);
+    let events = match (view.event.role, waits, event_with(Role::CpuTime)) {
+        (Role::Wall, Some(waits), Some(running)) => [waits, running],
+        _ => [view.event_index; 2],
+    };
+    let blame = |aggregate: &'a AggregatedSample| {
+        view.frames_of(aggregate)?;
+        let stack = &profile.stacks[aggregate.stack as usize];
+        let functions = lines_of(profile, stack).map(|line| view.function(line.function));
+        let wait = (Some(aggregate.event) == waits).then(|| WaitKind::of(functions));
+        Some(Blamed { aggregate, blame: blamer.blame(stack)?, wait })
+    };
+    let wanted =
+        profile.aggregates.iter().filter(|aggregate| events.contains(&aggregate.event) && aggregate.weight > 0);
+    wanted.filter_map(blame).collect()
+}
+
+/// A pool's thread that has no work waits on a lock or in poll, with none of the user's code on its stack.
+/// In a program with no such code at all, any wait looks like that, so there the thread must also hardly have run.
+fn set_idle_aside(samples: Vec<Blamed<'_>>) -> (Vec<Blamed<'_>>, Vec<Blamed<'_>>) {
+    const BUSY_SHARE: u64 = 100;
+    let is_parked = |sample: &Blamed<'_>| {
+        !sample.blame.is_own && matches!(sample.wait, Some(WaitKind::Lock | WaitKind::Poll | WaitKind::Sleep))
+    };
+    if !samples.iter().any(is_parked) || samples.iter().all(is_parked) {
+        return (samples, Vec::new());
+    }
+    let mut busy_threads = FxHashSet::default();
+    if !samples.iter().any(|sample| sample.blame.is_own) {
+        let by_thread = samples.iter().map(|sample| (sample.aggregate.thread, sample));
+        let whole: FxHashMap<_, _> = ranked(by_thread.clone()).into_iter().collect();
+        let at_work = ranked(by_thread.filter(|(_, sample)| !is_parked(sample)));
+        busy_threads
+            .extend(at_work.iter().filter(|(thread, weight)| *weight > whole[thread] / BUSY_SHARE).map(|pair| pair.0));
+    }
+    samples.into_iter().partition(|sample| !is_parked(sample) || busy_threads.contains(&sample.aggregate.thread))
+}
+
+fn costliest_places(view: &View<'_>, blamer: &Blamer<'_>, samples: &[&Blamed<'_>], whole: u64) -> Vec<Place> {
+    // A comprehension or a lambda is a function of its own, but shares its line with the code around it.
+    let key = |sample: &Blamed<'_>| {
+        let Line { function, number } = sample.blame.line;
+        (sample.wait, number, if number == 0 { Err(function) } else { Ok(view.function(function).file.as_str()) })
+    };
+    let mut groups = FxHashMap::<_, Vec<&Blamed<'_>>>::default();
+    samples.iter().for_each(|sample| groups.entry(key(sample)).or_default().push(sample));
+    let mut groups: Vec<_> =
+        groups.into_iter().map(|(key, group)| (weight_of(group.iter().copied()), key, group)).collect();
+    groups.sort_unstable_by_key(|&(weight, key, _)| (Reverse(weight), key));
+
+    let is_share = |weight: u64, share: f64| weight as f64 >= share * whole as f64;
+    let mut unlisted_waits = ranked(samples.iter().filter_map(|&sample| Some((sample.wait?, sample))));
+    unlisted_waits.retain(|&(_, weight)| is_share(weight, LARGE_WAIT_SHARE));
+    let mut places = Vec::new();
+    for (rank, (weight, (wait, ..), group)) in groups.into_iter().enumerate() {
+        let is_first_of_its_kind = unlisted_waits.extract_if(.., |(kind, _)| Some(*kind) == wait).count() > 0;
+        if rank == 0 || is_first_of_its_kind || rank < MOST_PLACES && is_share(weight, SMALLEST_SHARE) {
+            places.push(place_of(view, blamer, &group, weight));
+        }
+    }
+    places
+}
+
+fn place_of(view: &View<'_>, blamer: &Blamer<'_>, group: &[&Blamed<'_>], weight: u64) -> Place {
+    let (function, _) = ranked(group.iter().map(|&sample| (sample.blame.line.function, sample)))[0];
+    let of_function = group.iter().filter(|sample| sample.blame.line.function == function);
+    let costliest = of_function.max_by_key(|sample| sample.aggregate.weight).expect("the function came from the group");
+    let callees = ranked(group.iter().filter_map(|&sample| Some((sample.blame.callee?, sample))));
+    Place {
+        line: costliest.blame.line,
+        is_own: costliest.blame.is_own,
+        wait: costliest.wait,
+        weight,
+        callee: callees.first().copied().filter(|&(_, part)| part >= weight.div_ceil(2)),
+        callers: blamer.callers(&view.profile.stacks[costliest.aggregate.stack as usize], function),
+    }
+}

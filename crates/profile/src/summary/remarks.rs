@@ -1,0 +1,97 @@
+//! What a list of lines would not show. Each is said only when it is large.
+
+use rustc_hash::FxHashSet;
+
+use super::blame::lines_of;
+use super::{Blamed, Place, ranked, weight_of};
+use crate::view::View;
+use crate::{Language, Line, Role};
+
+pub enum Remark {
+    /// The profile is of CPU time, and the target used a CPU for less than half of the time.
+    MostlyWaiting,
+    /// A function costs more than any line, but over so many lines that the list hides it.
+    Spread {
+        function: u32,
+        weight: u64,
+        lines: usize,
+    },
+    /// With the user's line that causes at least half of it.
+    StartUp {
+        weight: u64,
+        line: Option<Line>,
+    },
+    /// With what at least half of it is for: a system call's name, or page faults.
+    Kernel {
+        weight: u64,
+        cause: Option<String>,
+    },
+    Idle {
+        weight: u64,
+        threads: usize,
+    },
+    FewSamples(u64),
+}
+
+pub(super) fn mostly_waiting(view: &View<'_>) -> Option<Remark> {
+    const SHORTEST_SECONDS: f64 = 0.5;
+    let (profile, run) = (view.profile, &view.profile.run);
+    let is_of_cpu = matches!(view.event.role, Role::CpuTime | Role::Cycles)
+        && profile.health.is_some()
+        && profile.events.iter().all(|event| !event.role.is_elapsed());
+    let seconds = run.sampled_seconds();
+    (is_of_cpu && seconds >= SHORTEST_SECONDS && run.cpu_seconds < seconds / 2.0).then_some(Remark::MostlyWaiting)
+}
+
+pub(super) fn spread(samples: &[&Blamed<'_>], places: &[Place]) -> Option<Remark> {
+    let running = samples.iter().copied().filter(|sample| sample.blame.is_own && sample.wait.is_none());
+    let &(function, weight) = ranked(running.clone().map(|sample| (sample.blame.line.function, sample))).first()?;
+    let of_function = running.filter(|sample| sample.blame.line.function == function);
+    let lines = of_function.map(|sample| sample.blame.line.number).collect::<FxHashSet<_>>().len();
+    let first = places.first()?;
+    let is_hidden = first.line.function != function && weight / 3 * 2 > first.weight;
+    is_hidden.then_some(Remark::Spread { function, weight, lines })
+}
+
+pub(super) fn start_up(samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
+    let weight = Some(weight_of(samples.iter().copied())).filter(|&weight| weight > whole / 10)?;
+    let own = samples.iter().copied().filter(|sample| sample.blame.is_own);
+    let lines = ranked(own.map(|sample| ((sample.blame.line.function, sample.blame.line.number), sample)));
+    let line = lines.first().filter(|(_, part)| *part >= weight / 2);
+    Some(Remark::StartUp { weight, line: line.map(|&((function, number), _)| Line { function, number }) })
+}
+
+/// Other events, such as page faults, may happen in the kernel by their nature.
+pub(super) fn kernel(view: &View<'_>, samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
+    let is_of_time = matches!(view.event.role, Role::CpuTime | Role::Cycles | Role::Wall);
+    let kernel_names = |sample: &Blamed<'_>| {
+        let lines = lines_of(view.profile, &view.profile.stacks[sample.aggregate.stack as usize]);
+        let functions = lines.map(|line| view.function(line.function));
+        functions.take_while(|function| function.language == Language::Kernel).map(|function| function.name.as_str())
+    };
+    let in_kernel =
+        samples.iter().copied().filter(|sample| sample.wait.is_none() && kernel_names(sample).next().is_some());
+    let weight = Some(weight_of(in_kernel.clone())).filter(|&weight| is_of_time && weight > whole / 5)?;
+    let cause_in = |name: &str| {
+        let call = ["__x64_sys_", "__do_sys_", "ksys_"].iter().find_map(|start| name.strip_prefix(start));
+        let fault = || name.ends_with("exc_page_fault").then(|| "page faults".to_owned());
+        call.map(|call| format!("the system call {call}")).or_else(fault)
+    };
+    let causes =
+        ranked(in_kernel.filter_map(|sample| Some((kernel_names(sample).filter_map(cause_in).last()?, sample))));
+    let cause = causes.into_iter().next().filter(|(_, part)| *part >= weight / 2);
+    Some(Remark::Kernel { weight, cause: cause.map(|(cause, _)| cause) })
+}
+
+pub(super) fn idle(samples: &[Blamed<'_>]) -> Option<Remark> {
+    let threads = samples.iter().map(|sample| sample.aggregate.thread).collect::<FxHashSet<_>>().len();
+    (threads > 0).then(|| Remark::Idle { weight: weight_of(samples), threads })
+}
+
+/// Waits are timed and not sampled, so even one is exact.
+pub(super) fn few_samples(view: &View<'_>, samples: &[Blamed<'_>]) -> Option<Remark> {
+    const ENOUGH: u64 = 100;
+    let is_sampled = view.profile.health.is_some() && samples.iter().all(|sample| sample.wait.is_none());
+    let count = samples.iter().fold(0u64, |sum, sample| sum.saturating_add(sample.aggregate.samples));
+    (is_sampled && (1..ENOUGH).contains(&count)).then_some(Remark::FewSamples(count))
+}

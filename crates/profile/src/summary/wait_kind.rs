@@ -1,0 +1,91 @@
+//! Tells what a thread waited for, from the stack on which it left its CPU.
+
+use serde::Serialize;
+
+use crate::{Function, Language};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WaitKind {
+    Gil,
+    Lock,
+    Sleep,
+    Network,
+    Disk,
+    Pipe,
+    Poll,
+    Child,
+    /// It could have run. A cgroup's quota looks the same as a busy CPU.
+    Cpu,
+    Other,
+}
+
+/// The starts of the names of the kernel's functions that tell each kind.
+const KERNEL_FUNCTIONS: [(WaitKind, &[&str]); 8] = [
+    (
+        WaitKind::Cpu,
+        &[
+            "irqentry_exit",
+            "exit_to_user_mode",
+            "syscall_exit_to_user_mode",
+            "preempt_schedule",
+            "__cond_resched",
+            "do_sched_yield",
+            "__x64_sys_sched_yield",
+            "__do_sys_sched_yield",
+            "ret_from_fork",
+        ],
+    ),
+    (WaitKind::Lock, &["futex_", "__futex_", "do_futex", "locks_lock", "fcntl_setlk", "do_semtimedop"]),
+    (WaitKind::Sleep, &["do_nanosleep", "hrtimer_nanosleep"]),
+    (WaitKind::Network, &["tcp_", "inet_", "inet6_", "udp_", "unix_", "sk_wait", "sk_stream_", "sock_", "__skb_wait"]),
+    (WaitKind::Disk, &["io_schedule", "folio_wait", "blk_", "submit_bio", "jbd2_", "vfs_fsync", "balance_dirty_pages"]),
+    (WaitKind::Pipe, &["pipe_", "anon_pipe_", "fifo_"]),
+    (WaitKind::Poll, &["do_select", "do_poll", "do_sys_poll", "ep_poll", "do_epoll_wait"]),
+    (WaitKind::Child, &["do_wait", "kernel_wait", "kernel_clone"]),
+];
+
+impl WaitKind {
+    /// `frames` are all of a stack's, leaf first.
+    pub fn of<'a>(frames: impl Iterator<Item = &'a Function> + Clone) -> Self {
+        let in_kernel = frames.clone().take_while(|function| function.language == Language::Kernel);
+        // A stopped or frozen thread also waits on its way back to user mode.
+        let mut in_kernel = in_kernel.take_while(|function| function.name != "get_signal");
+        match in_kernel.find_map(|function| Self::of_kernel_function(&function.name)) {
+            Some(Self::Lock) if waits_for_gil(frames.clone()) => Self::Gil,
+            // Before Python 3.11, `time.sleep` calls `select`.
+            Some(Self::Poll) if frames.clone().any(|function| function.name == "time_sleep") => Self::Sleep,
+            kind => kind.unwrap_or(Self::Other),
+        }
+    }
+
+    fn of_kernel_function(name: &str) -> Option<Self> {
+        let mut kinds = KERNEL_FUNCTIONS.iter();
+        kinds.find(|(_, starts)| starts.iter().any(|start| name.starts_with(start))).map(|(kind, _)| *kind)
+    }
+
+    /// Completes "waiting ...".
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Gil => "for the GIL",
+            Self::Lock => "for a lock or a thread",
+            Self::Sleep => "in a sleep",
+            Self::Network => "for the network",
+            Self::Disk => "for the disk",
+            Self::Pipe => "for a pipe",
+            Self::Poll => "in select or poll",
+            Self::Child => "for a child process",
+            Self::Cpu => "for a CPU",
+            Self::Other => "for something else",
+        }
+    }
+}
+
+/// The GIL is the only condition variable that the interpreter itself waits on, since Python's locks are
+/// semaphores. That tells it also where the interpreter has no symbols.
+fn waits_for_gil<'a>(frames: impl Iterator<Item = &'a Function>) -> bool {
+    let is_condition = |function: &Function| function.name.contains("pthread_cond_");
+    let mut callers =
+        frames.skip_while(|function| !is_condition(function)).skip_while(|function| is_condition(function));
+    callers.next().is_some_and(|caller| caller.mapping.file_name().trim_start_matches("lib").starts_with("python"))
+}
