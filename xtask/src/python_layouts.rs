@@ -36,7 +36,12 @@ pub fn generate(check: bool) -> Result<()> {
 
     let draft = scratch.path().join("layouts.rs");
     fs::write(&draft, source)?;
-    Command::new("rustfmt").arg("--edition=2024").arg(&draft).current_dir(workspace::root()).run()?;
+    // rustfmt looks for its settings above the file, and this one is outside the workspace.
+    Command::new("rustfmt")
+        .args(["--edition=2024", "--config-path=."])
+        .arg(&draft)
+        .current_dir(workspace::root())
+        .run()?;
     let formatted = fs::read(&draft)?;
     workspace::update_generated(Path::new(TABLE), &formatted, check, "python-layouts")
 }

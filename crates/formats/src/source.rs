@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
 
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,6 +19,7 @@ use super::table::describe;
 use super::text::printable;
 
 const LONGEST_SHOWN_CHARACTERS: usize = 200;
+const SOURCE_ENDINGS: &str = "py pyw pyx pxi c h cc cpp cxx C hh hpp hxx inl ipp tcc cu cuh rs go f F f90 F90 f95 f03 f08 s S asm zig d nim swift";
 /// Lines shown on each side of one that has a cost.
 const CONTEXT: u64 = 2;
 
@@ -31,7 +34,7 @@ pub(super) fn write(view: &View<'_>, pattern: &Regex, out: &mut dyn Write) -> io
         let path = &view.function(function).file;
         let (_, text) = match last_read.take() {
             Some((last, text)) if last == path => last_read.insert((path, text)),
-            _ => last_read.insert((path, read_source(path, path, &view.profile.run.sources))),
+            _ => last_read.insert((path, read_source(path, path, &view.profile.run.sources).map(|(text, _)| text))),
         };
         write!(out, "\nsource of {}", describe(&view, function))?;
         match text {
@@ -66,8 +69,13 @@ pub(crate) fn recorded_line(profile: &Profile, path: &str, number: u32) -> Optio
     let sources = Some(&profile.run.sources).filter(|sources| sources.has_checksum(path))?;
     let pids: BTreeSet<_> = profile.threads.iter().map(|thread| thread.pid).collect();
     let below_roots = pids.iter().take(MOST_ROOTS).map(|pid| format!("/proc/{pid}/root{path}"));
-    let text =
-        [path.to_owned()].into_iter().chain(below_roots).find_map(|found| read_source(path, &found, sources).ok())?;
+    let mut candidates = [path.to_owned()].into_iter().chain(below_roots);
+    let (text, real_path) = candidates.find_map(|found| read_source(path, &found, sources).ok())?;
+    // A target chooses the paths in its debug data and code objects, and could name a file of secrets, or a link to one.
+    let has_ending = real_path.extension().is_some_and(|ending| SOURCE_ENDINGS.split(' ').any(|known| ending == known));
+    if !has_ending && !text.starts_with("#!") {
+        return None;
+    }
     Some(shortened(text.lines().nth(number.checked_sub(1)? as usize)?.trim())).filter(|line| !line.is_empty())
 }
 
@@ -97,8 +105,8 @@ fn costs_by_line(view: &View<'_>, pattern: &Regex) -> Vec<(u32, Costs)> {
 }
 
 /// The path comes from the profile, so it may name a device, a pipe, something huge, or under sudo
-/// a file that the caller may not read.
-fn read_source(recorded_path: &str, path: &str, sources: &Sources) -> Result<String, String> {
+/// a file that the caller may not read. Also gives the path at which the file really is.
+fn read_source(recorded_path: &str, path: &str, sources: &Sources) -> Result<(String, PathBuf), String> {
     let reason = |error: io::Error| error.kind().to_string();
     let file = fs::metadata(path).map_err(|_| "not found from this folder")?;
     if !file.is_file() || !(1..=LARGEST_SOURCE_BYTES).contains(&file.len()) {
@@ -106,8 +114,9 @@ fn read_source(recorded_path: &str, path: &str, sources: &Sources) -> Result<Str
     }
     let mut bytes = Vec::new();
     let open = || File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
-    let opened = Caller::with_rights_of(Caller::from_environment().as_ref(), open);
-    opened.and_then(|opened| opened.take(file.len()).read_to_end(&mut bytes)).map_err(reason)?;
+    let opened = Caller::with_rights_of(Caller::from_environment().as_ref(), open).map_err(reason)?;
+    let real_path = fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd())).unwrap_or_default();
+    opened.take(file.len()).read_to_end(&mut bytes).map_err(reason)?;
     sources.verify(recorded_path, &bytes)?;
-    Ok(decode::text_of(&bytes, &mut Vec::new()).map_err(|_| "a binary file")?.into_owned())
+    Ok((decode::text_of(&bytes, &mut Vec::new()).map_err(|_| "a binary file")?.into_owned(), real_path))
 }

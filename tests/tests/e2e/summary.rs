@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         test!(a_python_programs_own_lines_come_first),
         test!(own_frames_end_with_the_call_that_left_them),
         test!(only_the_recorded_text_is_shown),
+        test!(a_target_cannot_have_another_file_shown),
         test!(a_native_line_has_its_text),
         test!(a_stripped_program_gives_a_function_with_a_name),
         test!(each_kind_of_wait_has_its_time_and_line),
@@ -95,6 +96,21 @@ fn only_the_recorded_text_is_shown(scratch: &Scratch) {
 
     scratch.write("blamed.py", read_text(scratch.join("blamed.py")) + "# changed\n");
     assert!(!has_text(&[]));
+}
+
+fn a_target_cannot_have_another_file_shown(scratch: &Scratch) {
+    for name in ["passwords", "real.py"] {
+        scratch.write(name, "# the first line\n");
+    }
+    std::os::unix::fs::symlink("passwords", scratch.join("link.py")).unwrap();
+    // A file that is newer than the process gets a stricter check.
+    scratch.run_tool("touch", &["-d", "1 hour ago", "passwords", "real.py"]);
+    for (name, is_shown) in [("real.py", true), ("passwords", false), ("link.py", false)] {
+        let program =
+            format!("exec(compile('for _ in range(10**7): pass', '{}', 'exec'))", text_of(&scratch.join(name)));
+        let stderr = record(scratch).launch([PYTHON, "-c", &program]).outcome.stderr;
+        assert!(stderr.contains(&format!("{name}:1")) && stderr.contains("the first line") == is_shown, "{stderr}");
+    }
 }
 
 fn a_native_line_has_its_text(scratch: &Scratch) {

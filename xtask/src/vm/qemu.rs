@@ -1,5 +1,6 @@
 //! Booting a guest. It is emulated, so the host needs neither KVM nor root, and has no network.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -35,7 +36,30 @@ fn emulator() -> Result<Command> {
 }
 
 /// Runs the guest until it powers off, and unpacks the files that it sent into `results`.
+///
+/// Now and then even the backport runs such a stale breakpoint, and the guest's kernel panics on it. That says
+/// nothing about the program under test, so the guest is then booted again. Any other failure stands.
 pub fn boot(kernel: &Path, initramfs: &Path, has_pmu: bool, results: &Path) -> Result<()> {
+    const MORE_BOOTS: usize = 2;
+    let mut outcome = boot_once(kernel, initramfs, has_pmu, results);
+    for _ in 0..MORE_BOOTS {
+        let console = fs::read(results.join(CONSOLE_FILE)).unwrap_or_default();
+        if outcome.is_ok() || !ran_stale_breakpoint(&String::from_utf8_lossy(&console)) {
+            break;
+        }
+        println!("the emulator ran a breakpoint that was no longer in memory; booting again");
+        outcome = boot_once(kernel, initramfs, has_pmu, results);
+    }
+    outcome
+}
+
+/// The kernel's report marks the byte after the breakpoint. A real breakpoint before it would read `cc`.
+fn ran_stale_breakpoint(console: &str) -> bool {
+    let code = console.split_once("int3: 0000 [#1]").and_then(|(_, report)| report.split_once("Code: "));
+    code.and_then(|(_, code)| code.split_once(" <")).is_some_and(|(before, _)| !before.ends_with("cc"))
+}
+
+fn boot_once(kernel: &Path, initramfs: &Path, has_pmu: bool, results: &Path) -> Result<()> {
     // The guest's tests of its timer and of its TSC fail at random when the host is busy.
     let mut parameters = "console=ttyS0 quiet no_timer_check panic=-1".to_owned();
     let mut qemu = emulator()?;
@@ -80,4 +104,16 @@ fn relay_stepping(requests: impl BufRead, results: &Path) -> Result<()> {
         writeln!(monitor, "one-insn-per-tb {switch}")?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_breakpoint_that_is_not_in_memory_is_the_emulators() {
+        assert!(ran_stale_breakpoint("Oops: int3: 0000 [#1] SMP\nCode: 03 00 00 0f <1f> 44 00"));
+        assert!(!ran_stale_breakpoint("Oops: int3: 0000 [#1] SMP\nCode: 03 00 00 cc <1f> 44 00"));
+        assert!(!ran_stale_breakpoint("Oops: 0002 [#1] SMP\nCode: 03 00 00 0f <1f> 44 00"));
+    }
 }
