@@ -57,13 +57,17 @@ def test_diff_goes_by_entries_and_sampled_time(python):
 
 def test_a_region_that_does_three_times_the_work_fails_the_gate(python):
     python("""
-        import json, sampler
+        import json, sampler, time
 
-        def encode(count): return sum(len(json.dumps({"a": n})) for n in range(count))
+        # The work is measured in CPU time, since the machine's speed can change between the two.
+        def encode(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end:
+                sum(len(json.dumps({"a": n})) for n in range(1000))
 
-        for name, count in ("base", 200_000), ("new", 600_000):
+        for name, seconds in ("base", 0.5), ("new", 1.5):
             with sampler.Profiler(frequency=999, output=f"{name}.pb.gz"):
-                encode(count)
+                encode(seconds)
     """)
     command = [
         _binary.find(),
