@@ -87,7 +87,11 @@ fn a_program_that_gains_privilege_is_not_followed(scratch: &Scratch) {
         let stacks = Stacks::parse(&read_text(user.home.join("out.folded")));
         assert_worker(&stacks, "plain");
         stacks.assert_none("a privileged program's work", |stack| {
-            PRIVILEGED.iter().any(|(name, _)| stack.process == *name || stack.has(&format!("{name}_work")))
+            // exec renames the process a moment before it gives it the new credentials.
+            let is_not_yet_privileged = stack.mentions("begin_new_exec");
+            PRIVILEGED.iter().any(|(name, _)| {
+                (stack.process == *name && !is_not_yet_privileged) || stack.has(&format!("{name}_work"))
+            })
         });
     }
 }
