@@ -37,6 +37,8 @@ pub mod end {
 
 /// The most perf events in one run. Each has a program of its own.
 pub const MAX_EVENTS: usize = 8;
+/// Several overflows can fall in one context switch. A parked one's key is its task's address plus a number below this.
+pub const PARKED_FOR_EACH_THREAD: u64 = 4;
 /// What [`Sample::event`] holds for a wait. In [`Counters`], waits likewise come after the events.
 pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
 

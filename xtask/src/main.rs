@@ -44,6 +44,9 @@ enum Task {
         /// Run only these checks
         #[arg(long, value_name = "CHECK", value_delimiter = ',')]
         only: Vec<String>,
+        /// Boot nothing, and judge again the recordings that a failed run kept in this folder
+        #[arg(long, value_name = "DIR")]
+        kept: Option<std::path::PathBuf>,
     },
     /// Measure cost and completeness beside perf and py-spy
     Bench {
@@ -81,7 +84,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test { filter } => test::run(&filter),
         Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
         Task::Dist => dist::run(),
-        Task::Vm { name, only } => vm::run(name.as_deref(), &only),
+        Task::Vm { name, only, kept } => vm::run(name.as_deref(), &only, kept.as_deref()),
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Lint => lint::run(),

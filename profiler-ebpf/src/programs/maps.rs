@@ -49,7 +49,7 @@ pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0)
 #[map]
 pub static PERIODS: Array<PeriodState> = Array::with_max_entries(1, BPF_F_MMAPABLE);
 
-/// By task, the sample that was taken as it left its CPU. Whoever removes an entry reports it.
+/// By task and a small number, the samples that were taken as it left its CPU. Whoever removes an entry reports it.
 #[map]
 pub static PARKED: HashMap<u64, Overflow> = HashMap::with_max_entries(1, 0);
 /// For each CPU, a perf event that nobody reads. Writing to it makes the CPU interrupt itself.

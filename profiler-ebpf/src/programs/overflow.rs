@@ -15,7 +15,7 @@ use aya_ebpf::bindings::{BPF_NOEXIST, bpf_perf_event_data};
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
-use sampler_ebpf::records::{MAX_EVENTS, Overflow, Sample, end};
+use sampler_ebpf::records::{MAX_EVENTS, Overflow, PARKED_FOR_EACH_THREAD, Sample, end};
 
 use crate::helpers::{Repeat, copy, count, count_lost, interrupt_self, kernel_frames, now_ns, repeat, send};
 use crate::lifecycle;
@@ -111,9 +111,32 @@ fn note_position(context: *mut bpf_perf_event_data, cause: &Cause, slot: &mut Ov
 }
 
 /// False if the sample needs no user stack, or there is no room for it.
-#[inline(always)]
+#[inline(never)]
 fn park(slot: &Overflow) -> bool {
-    slot.record.sample.native_end == end::MISSED && PARKED.insert(slot.task, slot, BPF_NOEXIST.into()).is_ok()
+    slot.record.sample.native_end == end::MISSED
+        && parking_keys(slot.task).any(|key| PARKED.insert(key, slot, BPF_NOEXIST.into()).is_ok())
+}
+
+/// In the order in which they are filled.
+#[inline(always)]
+fn parking_keys(task: u64) -> impl Iterator<Item = u64> {
+    (0..PARKED_FOR_EACH_THREAD).map(move |place| task.wrapping_add(place))
+}
+
+/// Parks the samples at the queue's end that are the leaving thread's.
+struct ParkLast<'a>(&'a mut Queue);
+
+impl Repeat for ParkLast<'_> {
+    #[inline(always)]
+    fn round(&mut self) -> bool {
+        let Queue { slots, length, leaving, .. } = self.0;
+        let last = opaque(length).wrapping_sub(1);
+        let is_parked = slot_at(slots, last).is_some_and(|slot| slot.task == *leaving && park(slot));
+        if is_parked {
+            publish(length, last);
+        }
+        is_parked
+    }
 }
 
 /// Runs at each context switch, with interrupts off, in the thread that is leaving.
@@ -123,20 +146,23 @@ pub fn park_overflows(context: RawTracePointContext) -> u32 {
     publish(&mut queue.leaving, current_address());
     if opaque(&queue.length) != 0 {
         publish(&mut queue.is_busy, 1);
-        let last = opaque(&queue.length).wrapping_sub(1);
-        if slot_at(&mut queue.slots, last).is_some_and(|slot| slot.task == queue.leaving && park(slot)) {
-            publish(&mut queue.length, last);
-        }
+        repeat(PARKED_FOR_EACH_THREAD as u32, ParkLast(queue));
         publish(&mut queue.is_busy, 0);
     }
     let next: u64 = context.arg(2);
-    if let Some(event) = entry(PARKED.get_ptr_mut(next)).map(|parked| parked.record.sample.event)
-        && !interrupt_self(context.as_ptr())
-        && PARKED.remove(next).is_ok()
+    if PARKED.get_ptr_mut(next).is_some() && !interrupt_self(context.as_ptr()) {
+        parking_keys(next).for_each(drop_parked);
+    }
+    0
+}
+
+#[inline(never)]
+fn drop_parked(key: u64) {
+    if let Some(event) = entry(PARKED.get_ptr_mut(key)).map(|parked| parked.record.sample.event)
+        && PARKED.remove(key).is_ok()
     {
         count_uninterruptible(event);
     }
-    0
 }
 
 /// Runs at the end of each interrupt that a CPU has sent itself. At the start, the kernel would still
@@ -145,13 +171,13 @@ pub fn park_overflows(context: RawTracePointContext) -> u32 {
 pub fn finish_overflows(_: RawTracePointContext) -> u32 {
     let Some(queue) = entry(OVERFLOWS.get_ptr_mut(0)) else { return 0 };
     let task = current_address();
-    let parked = entry(PARKED.get_ptr_mut(task));
-    if parked.is_none() && opaque(&queue.length) == 0 {
+    let has_parked = PARKED.get_ptr_mut(task).is_some();
+    if !has_parked && opaque(&queue.length) == 0 {
         return 0;
     }
     publish(&mut queue.is_busy, 1);
-    if let Some(parked) = parked {
-        unpark(parked, task, queue);
+    if has_parked {
+        parking_keys(task).for_each(|key| unpark(key, queue));
     }
     let pid = current_pid();
     let cause = Cause { event: 0, time_ns: now_ns(), period: 0, ip: 0, in_kernel: false };
@@ -166,10 +192,11 @@ pub fn finish_overflows(_: RawTracePointContext) -> u32 {
 }
 
 #[inline(never)]
-fn unpark(parked: &Overflow, task: u64, queue: &mut Queue) {
+fn unpark(key: u64, queue: &mut Queue) {
+    let Some(parked) = entry(PARKED.get_ptr_mut(key)) else { return };
     let (event, length) = (parked.record.sample.event, opaque(&queue.length));
     let has_room = slot_at(&mut queue.slots, length).map(|slot| copy(parked, slot)).is_some();
-    match (PARKED.remove(task).is_ok(), has_room) {
+    match (PARKED.remove(key).is_ok(), has_room) {
         (true, true) => queue.length = length.wrapping_add(1),
         (true, false) => count_uninterruptible(event),
         (false, _) => {}

@@ -1,6 +1,7 @@
 /* The main thread computes for 30% of the time, sleeps for 50%, and waits on a lock for 20%.
  *
- * All phases end at fixed times, so the shares hold however busy the machine is.
+ * All phases end at fixed times, so the shares hold however busy the machine is. An argument gives the
+ * milliseconds of one round. Longer ones suit an emulator, where each wake-up costs milliseconds.
  */
 #include "../target.h"
 
@@ -8,10 +9,9 @@
 #include <time.h>
 
 #define MS 1000000L
-#define CYCLE (200 * MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static long origin;
+static long origin, cycle;
 
 static long elapsed(void) {
     struct timespec now;
@@ -25,31 +25,32 @@ static int sleep_until(long time) {
 }
 
 __attribute__((noipa)) int compute(long start) {
-    while (elapsed() < start + CYCLE * 3 / 10) {}
+    while (elapsed() < start + cycle * 3 / 10) {}
     return 0;
 }
 
-__attribute__((noipa)) int take_a_nap(long start) { return sleep_until(start + CYCLE * 8 / 10) + 1; }
+__attribute__((noipa)) int take_a_nap(long start) { return sleep_until(start + cycle * 8 / 10) + 1; }
 
 __attribute__((noipa)) int wait_for_lock(void) { return pthread_mutex_lock(&lock) + pthread_mutex_unlock(&lock); }
 
 static void *hold_lock(void *unused) {
     pthread_setname_np(pthread_self(), "holder");
-    for (long start = 0;; start += CYCLE) {
-        sleep_until(start + CYCLE / 2);
+    for (long start = 0;; start += cycle) {
+        sleep_until(start + cycle / 2);
         pthread_mutex_lock(&lock);
-        sleep_until(start + CYCLE);
+        sleep_until(start + cycle);
         pthread_mutex_unlock(&lock);
     }
     return unused;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     pthread_t holder;
+    cycle = (count > 1 ? atol(arguments[1]) : 200) * MS;
     origin = elapsed();
     pthread_create(&holder, NULL, hold_lock, NULL);
     say_ready();
-    for (long start = 0;; start += CYCLE) {
+    for (long start = 0;; start += cycle) {
         compute(start);
         take_a_nap(start);
         wait_for_lock();

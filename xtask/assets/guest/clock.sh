@@ -51,7 +51,7 @@ check_fork_exec() {
 }
 
 check_wall() {
-    start shares
+    start shares 1000
     by_pid --mode wall
 }
 

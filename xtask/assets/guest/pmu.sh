@@ -62,7 +62,7 @@ check_python() {
 
 check_python_callback() {
     start python3 -S /app/callback.py
-    by_pid 4
+    by_pid 8
 }
 
 check_syscalls() {
@@ -146,7 +146,7 @@ check_multiplexed() {
 }
 
 check_with_software_events() {
-    start shares
+    start shares 1000
     by_pid 4 --mode wall -e cycles -e page-faults --show cycles
 }
 

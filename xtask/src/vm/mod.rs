@@ -41,57 +41,66 @@ pub fn names() -> Vec<&'static str> {
 const DEBIAN_PACKAGES: [&str; 9] =
     ["busybox-static", "cpio", "gcc-12", "make", "python3", "python3-dev", "qemu-system-x86", "util-linux", "xz-utils"];
 
-/// Runs the checks named in `only`, or all, on the guests called `name`, or on all.
-pub fn run(name: Option<&str>, only: &[String]) -> Result<()> {
-    install::apt(&DEBIAN_PACKAGES)?;
-    let sampler = workspace::sampler_under_test()?;
+/// Runs the checks named in `only`, or all, on the guests called `name`, or on all. With `kept`, the folder of an
+/// earlier run that failed, no guest is booted, and that run's recordings are judged again.
+pub fn run(name: Option<&str>, only: &[String], kept: Option<&Path>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
+    let folder = kept.unwrap_or(scratch.path()).to_owned();
     let is_named = |guest: &&Guest| name.is_none_or(|name| name == guest.name || (name == "pmu" && guest.has_pmu));
-    let (mut total, mut failed) = (0, 0);
+    let (mut total, mut failures) = (0, Vec::new());
     for guest in GUESTS.iter().filter(is_named) {
         let all = if guest.has_pmu { pmu_checks::CHECKS } else { clock_checks::CHECKS };
         let checks: Vec<_> =
             all.iter().filter(|check| only.is_empty() || only.iter().any(|name| name == check.name)).collect();
-        if !checks.is_empty() {
-            total += checks.len();
-            failed += check_guest(guest, &checks, &sampler, &scratch.path().join(guest.name))?;
+        if checks.is_empty() {
+            continue;
         }
+        let results = folder.join(guest.name);
+        if kept.is_none() {
+            record(guest, &checks, &results)?;
+        }
+        total += checks.len();
+        failures.extend(judge(guest, &checks, &results));
     }
     ensure!(total > 0, "no check has such a name");
-    println!("{} passed, {failed} failed", total - failed);
-    scratch.disable_cleanup(failed > 0);
-    ensure!(failed == 0, "the guests' recordings and consoles are kept in {}", scratch.path().display());
+    // A long log is often read from its end only.
+    failures.iter().for_each(|failure| println!("{failure}"));
+    println!("{} passed, {} failed", total - failures.len(), failures.len());
+    scratch.disable_cleanup(!failures.is_empty() && kept.is_none());
+    ensure!(failures.is_empty(), "the guests' recordings and consoles are kept in {}", folder.display());
     Ok(())
 }
 
-/// Boots one guest, prints a line for each check, and returns how many failed.
-fn check_guest(guest: &Guest, checks: &[&Check], sampler: &Path, results: &Path) -> Result<usize> {
-    let (name, kernel) = (guest.name, kernel::install(guest.series)?);
+/// Boots one guest, which makes the checks' recordings.
+fn record(guest: &Guest, checks: &[&Check], results: &Path) -> Result<()> {
+    install::apt(&DEBIAN_PACKAGES)?;
+    let (sampler, kernel) = (workspace::sampler_under_test()?, kernel::install(guest.series)?);
     fs::create_dir(results)?;
     let scratch = tempfile::tempdir()?;
     let module = guest.has_pmu.then(|| kernel.build_fake_pmu(scratch.path())).transpose()?;
     let names: Vec<_> = checks.iter().map(|check| check.name).collect();
-    let initramfs = initramfs::build(sampler, module.as_deref(), &names, scratch.path())?;
-    println!("booting {name}");
+    let initramfs = initramfs::build(&sampler, module.as_deref(), &names, scratch.path())?;
+    println!("booting {}", guest.name);
     if let Err(error) = qemu::boot(&kernel.image()?, &initramfs, guest.has_pmu, results) {
-        // Without results every check below fails, and the console is shown.
+        // Without results every check fails, and the console is shown.
         println!("the guest did not finish: {error:#}");
     }
+    Ok(())
+}
 
-    let mut failed = 0;
+/// Prints a line for each check that passed, and returns one for each that failed.
+fn judge(guest: &Guest, checks: &[&Check], results: &Path) -> Vec<String> {
+    let (name, mut failures) = (guest.name, Vec::new());
     for check in checks {
         match check.judge(results) {
             Ok(figures) => println!("ok      {name} {}: {figures}", check.name),
-            Err(error) => {
-                failed += 1;
-                println!("FAILED  {name} {}: {error:#}", check.name);
-            }
+            Err(error) => failures.push(format!("FAILED  {name} {}: {error:#}", check.name)),
         }
     }
-    if failed > 0 {
+    if !failures.is_empty() {
         let console = fs::read(results.join(qemu::CONSOLE_FILE)).unwrap_or_default();
         println!("--- the console of {name}");
         println!("{}", String::from_utf8_lossy(&console).replace('\r', ""));
     }
-    Ok(failed)
+    failures
 }

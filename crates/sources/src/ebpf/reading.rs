@@ -62,13 +62,13 @@ impl Reader {
     /// whose thread has not come back.
     pub fn finish_parked(&mut self, until_ns: u64, sink: &mut Sink) {
         let parked = self.overflows.iter().flat_map(Overflows::parked);
-        let due: Vec<_> = parked.filter(|overflow| overflow.record.sample.time_ns < until_ns).collect();
-        for overflow in due {
+        let due: Vec<_> = parked.filter(|(_, overflow)| overflow.record.sample.time_ns < until_ns).collect();
+        for (key, overflow) in due {
             let (header, no_pages) = (&overflow.record.sample, StackCopy::default());
             self.advance_to(header.time_ns, sink);
             let sample = SampleRecord::in_kernel(header, &overflow.record.frames).to_sample(&no_pages);
             let context = Some(&overflow.user).filter(|context| context.registers.known != 0);
-            let claim = || self.overflows.as_mut().is_some_and(|overflows| overflows.claim(&overflow));
+            let claim = || self.overflows.as_mut().is_some_and(|overflows| overflows.claim(key, &overflow));
             if sink.add_stopped_thread(&sample, context, claim) {
                 self.note_arrival(header);
             }

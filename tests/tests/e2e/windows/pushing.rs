@@ -40,7 +40,8 @@ fn pushes_add_up_to_the_folders_cpu_time(scratch: &Scratch) {
         assert!((nanoseconds as f64 / 1e9 / run.cpu_seconds - 1.0).abs() < 0.1, "{run:?}");
     }
     let raw = requests[0].shown_by_pprof(scratch, "-raw");
-    assert!(raw.contains("three_tenths") && !raw.contains("pid") && !raw.contains("thread:"), "{raw}");
+    // pprof prints a sample's labels as `key:[value]`.
+    assert!(raw.contains("three_tenths") && !raw.contains(":["), "{raw}");
 }
 
 fn python_is_pushed_as_it_is_shown(scratch: &Scratch) {

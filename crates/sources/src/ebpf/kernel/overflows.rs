@@ -18,15 +18,21 @@ pub struct Overflows {
 }
 
 impl Overflows {
-    /// The samples whose threads have not run since.
-    pub fn parked(&self) -> Vec<Overflow> {
-        self.parked.iter().flatten().map(|(_, overflow)| cast(overflow)).collect()
+    /// The samples whose threads have not run since, with their keys, in the order in which they can be claimed.
+    pub fn parked(&self) -> Vec<(u64, Overflow)> {
+        let mut parked: Vec<_> = self.parked.iter().flatten().map(|(key, overflow)| (key, cast(overflow))).collect();
+        parked.sort_by_key(|&(key, _)| std::cmp::Reverse(key));
+        parked
     }
 
     /// Takes a sample from the kernel. False if its thread has run again, and so has reported it.
-    pub fn claim(&mut self, overflow: &Overflow) -> bool {
+    ///
+    /// A thread's first key goes last, since the kernel looks at that one alone to see whether any is parked.
+    pub fn claim(&mut self, key: u64, overflow: &Overflow) -> bool {
         let is_same = |now| cast::<_, Overflow>(now).record.sample.time_ns == overflow.record.sample.time_ns;
-        self.parked.get(&overflow.task, 0).is_ok_and(is_same) && self.parked.remove(&overflow.task).is_ok()
+        self.parked.get(&(key + 1), 0).is_err()
+            && self.parked.get(&key, 0).is_ok_and(is_same)
+            && self.parked.remove(&key).is_ok()
     }
 }
 
