@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import completeness
+import concurrency
 import files
 import html_redraw
 import own_cost
@@ -30,6 +31,7 @@ PARTS = {
     "files": files,
     "soak": soak,
     "python": python_cost,
+    "concurrency": concurrency,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

@@ -96,6 +96,7 @@ def open_ms(page: Page, path: str, is_ready: str) -> float:
 
 def time_report(page: Page) -> Times:
     third_row = f"""{{
+        document.getElementById("graph").scrollIntoView({{block: "end"}});
         const box = document.getElementById("graph").getBoundingClientRect();
         [box.left + 50, box.bottom - 2.5 * {ROW_HEIGHT}];
     }}"""

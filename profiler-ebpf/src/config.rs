@@ -86,6 +86,10 @@ pub struct KernelOffsets {
     pub task_runtime: u32,
     pub task_signal_stack: u32,
     pub task_signal_stack_size: u32,
+    pub task_state: u32,
+    /// These two are 0 in a kernel without CPU quotas.
+    pub task_run_queue: u32,
+    pub run_queue_throttled_time: u32,
     pub signal_runtime: u32,
     pub mm_start_stack: u32,
     pub mm_end_code: u32,

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use sampler_walker::MAX_KERNEL_FRAMES;
 use sampler_walker::cpu::UserContext;
 use sampler_walker::memory::PAGE_WORDS;
+use sampler_walker::python::Activity;
 
 use crate::waits::Wait;
 
@@ -66,6 +67,7 @@ pub struct Sample {
     /// The `as_of_ns` of the mappings that the walk used, or 0 if there were no current ones.
     pub as_of_ns: u64,
     pub thread_name: [u8; 16],
+    pub python_activity: Activity,
     pub event: u8,
     pub kernel_words: u8,
     pub native_words: u16,

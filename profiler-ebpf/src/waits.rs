@@ -41,6 +41,10 @@ pub struct Wait {
     pub position: u64,
     /// The start of the last wait that the recorder was asked to walk.
     pub reported_ns: u64,
+    /// Where the kernel adds up the time for which the thread's cgroup is throttled, or 0 if it does not wait for a CPU.
+    pub throttled_time_address: u64,
+    /// That sum as of the start. Once the wait has ended, what has been added since.
+    pub throttled_ns: u64,
     pub thread_name: [u8; 16],
 }
 

@@ -19,4 +19,12 @@ from ._timer.stats import CallgrindStats as CallgrindStats
 from ._timer.timer import Timer as Timer
 from ._tracing import trace as trace
 
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext sampler` gives `%%sampler`."""
+    from . import _magic
+
+    _magic.register(shell)
+
+
 _children.join_from_environment()

@@ -14,16 +14,15 @@ from typing import cast
 
 from . import _options
 from ._binary import SamplerError
+from ._command_line import profiler_options
 from ._profiler import Profiler
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m sampler",
-        usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGUMENTS]",
-        description="Profile a Python program. The options are the arguments of sampler.Profiler.",
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
+    parser = profiler_options("python -m sampler")
+    parser.usage = "%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGUMENTS]"
+    parser.description = (
+        "Profile a Python program. The options are the arguments of sampler.Profiler."
     )
     add = parser.add_argument
     add(
@@ -33,67 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         default=False,
         help="run MODULE in place of a script",
     )
-    add(
-        "-o",
-        "--output",
-        action="append",
-        metavar="FILE",
-        help="write here (repeatable); the ending picks the format",
-    )
     add("-q", "--quiet", action="store_true", default=False, help="print only warnings")
-    add("-e", "--event", action="append", metavar="E", help="what to sample, as perf spells it")
-    add("-i", "--interval", metavar="N", help="one sample every N events, or every so much time")
-    add("-F", "--frequency", metavar="HZ", help="samples for each second of CPU time")
-    add("--mode", help="cpu, off-cpu or wall")
-    add("--max-depth", metavar="N", help="the most native frames, and Python frames, to walk")
-    add("--frames", metavar="KIND", help="mixed, python, native, all or own")
-    add(
-        "--tag",
-        dest="tags",
-        action="append",
-        metavar="KEY[=VALUE]",
-        help="store this with the recording (repeatable)",
-    )
-    add(
-        "--record-env",
-        action="append",
-        metavar="NAME",
-        help="store this environment variable with the recording (repeatable)",
-    )
-    add("--focus", metavar="RE", help="keep only stacks with a function that matches")
-    add("--ignore", metavar="RE", help="drop stacks with a function that matches")
-    add("--where", action="append", metavar="KEY=VALUE", help="keep only samples with this label")
-    add("--by", action="append", metavar="KEY", help="split the samples by this label")
-    add("--include-files", action="append", metavar="GLOB", help="show only these files' frames")
-    add("--exclude-files", action="append", metavar="GLOB", help="leave out these files' frames")
-    add("--pid-suffix", action="store_true", help="add the pid to the outputs' names")
-    add("--max-duration", metavar="T", help="stop sampling after this long")
-    add("--keep-arguments", action="store_true", help="store the whole command line")
-    add(
-        "--start-timeout",
-        type=float,
-        metavar="SECONDS",
-        help="the wait for the first sample [default: 60]",
-    )
-    add(
-        "--finish-timeout",
-        type=float,
-        metavar="SECONDS",
-        help="the wait for the profile [default: 60]",
-    )
-    add("--stop-at-error", action="store_true", help="do not run the program unprofiled")
-    add("--trace-files", action="append", metavar="GLOB", help="trace each call in these files")
-    add("--log-args", action="store_true", help="with the arguments of traced calls")
-    add("--log-return", action="store_true", help="with their return values")
-    add("--log-c-calls", action="store_true", help="with their calls to C")
-    add("--min-duration", metavar="T", help="keep shorter calls off the timeline")
-    add("--log-gc", action="store_true", help="put garbage collections on the timeline")
-    add("--log-print", action="store_true", help="put prints there")
-    add("--log-audit", action="append", metavar="PATTERN", help="put these audit events there")
-    add("--log-torch", action="store_true", help="put PyTorch's operators there")
-    add("--log-async", action="store_true", help="give each asyncio task a track")
-    add("--max-markers", metavar="N", help="keep the newest N calls and markers [default: 1000000]")
-    add("--plugin", dest="plugins", action="append", metavar="'MODULE ARGS'", help="use a plugin")
     add("program", nargs=argparse.REMAINDER, default=[], help=argparse.SUPPRESS)
     return parser
 

@@ -6,6 +6,7 @@ import csv
 import functools
 import logging
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ class UsageError(SamplerError, ValueError):
 
 
 def find() -> str:
-    """The path of `$SAMPLER_BIN`, or else of the program that was installed with this package."""
+    """The path of `$SAMPLER_BIN`, or of this package's own program, or else of the one on PATH."""
     chosen = os.environ.get("SAMPLER_BIN")
     return os.path.abspath(chosen) if chosen else _installed()
 
@@ -43,8 +44,11 @@ def _installed() -> str:
             for path in (site / "bin/sampler", site / listed):
                 if path.is_file():
                     return str(path.resolve())
+    on_path = shutil.which("sampler")
+    if on_path:
+        return os.path.abspath(on_path)
     raise SamplerError(
-        f"the sampler program was not installed with {site / 'sampler'}: "
+        f"the sampler program was not installed with {site / 'sampler'}, and is not on PATH: "
         "install the sampler-profiler wheel, or set SAMPLER_BIN to the program's path"
     )
 

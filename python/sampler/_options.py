@@ -12,7 +12,7 @@ from typing import Any
 
 from . import _binary
 
-_REPEATABLE = {"event", "tag", "record_env", "include_files", "exclude_files", "where", "by"}
+_REPEATABLE = "event tag record_env include_files exclude_files own where by".split()
 _ENDING = re.compile(r"\.(pb\.gz|(totals|speedscope|trace)\.json(\.gz)?|callgraph\.svg|[^./]+)$")
 
 

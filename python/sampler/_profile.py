@@ -88,11 +88,14 @@ class Profile:
     def diff(self, base: Profile | AnyPath) -> list[Row]:
         """A row for each function, with its cost in `base` and here, and a verdict."""
         base = base if isinstance(base, Profile) else load(base)
+        # A comparison has no summary, which is all that these two change by themselves.
+        unused = ("--no-source",) if "--frames=own" in self._view else ("--no-source", "--own=")
+        view = [option for option in self._view if not option.startswith(unused)]
         with tempfile.TemporaryDirectory() as folder:
             sides = {Path(folder, "base"): base, Path(folder, "new"): self}
             for path, side in sides.items():
                 path.write_bytes(side._data)
-            text = _binary.run(["diff", *map(str, sides), "--format=json", *self._view])
+            text = _binary.run(["diff", *map(str, sides), "--format=json", *view])
         rows: list[Row] = json.loads(text, object_hook=Row)["functions"]
         return rows
 
@@ -129,15 +132,17 @@ class Profile:
 
     def __str__(self) -> str:
         """The summary: the costliest lines of the user's own code, and the health."""
-        view = [option for option in self._view if not option.startswith("--by=")]
-        return Profile(self._data, view)._report("txt", "--summary").decode().rstrip()
+        return self._report("txt", "--summary").decode().rstrip()
+
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        printer.text(str(self))
 
     def _repr_html_(self) -> str:
         # With no `allow-same-origin`, the report cannot reach the notebook or its kernel.
         page = html.escape(self._report("html").decode())
         return (
             '<iframe title="Profile" sandbox="allow-scripts allow-downloads" '
-            f'style="width: 100%; height: 640px; border: 0" srcdoc="{page}"></iframe>'
+            f'style="width: 100%; height: 860px; border: 0" srcdoc="{page}"></iframe>'
         )
 
     @functools.cached_property
@@ -146,7 +151,7 @@ class Profile:
         return totals
 
     def _report(self, format: str, *options: str) -> bytes:
-        arguments = ["report", "-", "--quiet", f"--format={format}", "--output=-"]
+        arguments = ["report", "-", "--quiet", f"--format={format}", "--output=-", "--lenient"]
         return _binary.run([*arguments, *self._view, *options], self._data)
 
     def _save(self, path: AnyPath, timeout: float | None = None) -> None:
@@ -156,7 +161,8 @@ class Profile:
         else:
             # As on the command line, a recording keeps everything.
             view = () if path.endswith((".pb.gz", ".pprof")) else self._view
-            _binary.run(["report", "-", "--quiet", f"--output={path}", *view], self._data, timeout)
+            arguments = ["report", "-", "--quiet", f"--output={path}", "--lenient", *view]
+            _binary.run(arguments, self._data, timeout)
         _claims.note_written(path)
 
 

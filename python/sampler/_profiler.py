@@ -43,6 +43,9 @@ class Profiler:
         ignore: str | None = None,
         where: str | Iterable[str] | Mapping[str, object] | None = None,
         by: str | Iterable[str] | None = None,
+        own: AnyPath | Iterable[AnyPath] | None = None,
+        no_source: bool = False,
+        show: str | None = None,
         output: AnyPath | Iterable[AnyPath] | None = None,
         pid_suffix: bool = False,
         max_duration: float | None = None,
@@ -73,7 +76,9 @@ class Profiler:
             + as_options(min_duration=min_duration or None)
             + (["--keep-arguments"] if keep_arguments else []),
             view=as_options(frames=frames, focus=focus, ignore=ignore, where=where, by=by)
-            + as_options(include_files=include_files, exclude_files=exclude_files),
+            + as_options(include_files=include_files, exclude_files=exclude_files, own=own)
+            + as_options(show=show)
+            + (["--no-source"] if no_source else []),
             outputs=_options.output_paths(output),
             pid_suffix=pid_suffix,
             start_timeout=seconds("start_timeout", start_timeout),

@@ -182,6 +182,42 @@ def test_a_notebook_has_its_file_after_each_cell(python, tool):
     assert_work("inside.pb.gz", inside=1)
 
 
+def test_a_cell_is_profiled_with_its_own_lines(python, tool):
+    python.command = [str(tool("code-generators/bin/python"))]
+    package = python.folder / "site"
+    package.mkdir()
+    (package / "sampler").symlink_to(os.path.dirname(sampler.__file__))
+    script = """
+        from IPython.core.interactiveshell import InteractiveShell
+        from IPython.utils.capture import capture_output
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext sampler").raise_error()
+        cell = "%%sampler -F 999\\n\\nsize = 10**7\\ntotal = sum(range(size))  # slow\\ntotal + 1"
+        with capture_output() as captured:
+            assert shell.run_cell(cell).result == shell.user_ns["total"] + 1
+        shown = captured.outputs[0].data
+        assert shown["text/html"].startswith("<iframe")
+        print(shown["text/plain"])
+        with capture_output() as captured:
+            assert isinstance(shell.run_cell("%%sampler\\n1 / 0").error_in_exec, ZeroDivisionError)
+        assert "text/html" in captured.outputs[0].data
+    """
+    variables = {"PYTHONPATH": "site", "IPYTHONDIR": "site", "SAMPLER_BIN": sampler._binary.find()}
+    rows = python(script, env=variables).stdout.splitlines()
+    assert ".py:4  <module>" in rows[1] and rows[2].strip().endswith("# slow"), rows
+
+
+def test_one_view_serves_every_output(python):
+    python("""
+        import sampler, work
+        options = dict(own="work.py", no_source=True, by="tid", output=["run.folded", "run.html"])
+        with sampler.Profiler(frequency=999, **options) as profiler:
+            work.inside()
+        result = profiler.result
+        assert "work.py:" in str(result) and "[tid=" in result.folded() and result.diff(result)
+    """)
+
+
 RANK = """
     import sampler, sys, work
     print(flush=True)

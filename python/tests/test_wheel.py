@@ -1,11 +1,14 @@
 """What the wheel holds, and that the package finds its program wherever pip puts it."""
 
 import os
+import shutil
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+
+import sampler
 
 FIND = "import sampler; sampler._binary.run(['--version']); print(sampler._binary.find())"
 
@@ -38,3 +41,11 @@ def test_the_program_is_found_with_another_scheme(python, wheel, scheme):
     pip = ["-m", "pip", "install", "--no-index", "--no-compile", "--ignore-installed"]
     python.run_with(*pip, scheme, wheel, env={"PIP_BREAK_SYSTEM_PACKAGES": "1"})
     assert Path(python(FIND).stdout.strip()) == Path("place/bin/sampler").resolve()
+
+
+def test_a_package_with_no_program_of_its_own_takes_the_one_on_path(python):
+    shutil.copytree(os.path.dirname(sampler.__file__), "place/sampler")
+    program = Path(sampler._binary.find())
+    variables = {"PYTHONPATH": "place", "SAMPLER_BIN": ""}
+    found = python(FIND, env={**variables, "PATH": str(program.parent)}).stdout.strip()
+    assert Path(found) == program

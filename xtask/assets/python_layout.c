@@ -82,7 +82,26 @@ static void runtime(void) {
     printf("link: link::%s,\n", SINCE(12) ? "ENTRY_FRAME" : SINCE(11) ? "CFRAME_GROUP" : SINCE(10) ? "CFRAME_EACH" : "NONE");
 }
 
+static void gil_and_collector(void) {
+    _Static_assert(offsetof(struct _gil_runtime_state, last_holder) < offsetof(struct _gil_runtime_state, locked),
+                   "the walk reads up to the second");
+    value("gil_holder", offsetof(struct _gil_runtime_state, last_holder));
+    value("gil_locked", offsetof(struct _gil_runtime_state, locked));
+    value("gil_bytes", sizeof(struct _gil_runtime_state));
+#if SINCE(12)
+    value("interpreter_gil", offsetof(PyInterpreterState, ceval.gil));
+#else
+    value("runtime_gil", offsetof(_PyRuntimeState, ceval.gil));
+#endif
+#if SINCE(9)
+    value("interpreter_collecting", offsetof(PyInterpreterState, gc.collecting));
+#else
+    value("runtime_collecting", offsetof(_PyRuntimeState, gc.collecting));
+#endif
+}
+
 static void thread(void) {
+    field("thread_interpreter", offsetof(PyThreadState, interp));
     field("thread_next", offsetof(PyThreadState, next));
     field("thread_id", offsetof(PyThreadState, thread_id));
 #if SINCE(13)
@@ -233,9 +252,14 @@ static void objects(void) {
     value("function_code", offsetof(PyFunctionObject, func_code));
     value("function_qualified_name", offsetof(PyFunctionObject, func_qualname));
     value("method_self", offsetof(PyMethodObject, im_self));
+    value("list_items", offsetof(PyListObject, ob_item));
+    value("set_used", offsetof(PySetObject, used));
 #if SINCE(11)
+    printf("code_variable_names: [%zu, 0, 0],\n", offsetof(PyCodeObject, co_localsplusnames));
     value("code_bytecode_object", 0);
 #else
+    printf("code_variable_names: [%zu, %zu, %zu],\n", offsetof(PyCodeObject, co_varnames),
+           offsetof(PyCodeObject, co_cellvars), offsetof(PyCodeObject, co_freevars));
     value("code_bytecode_object", offsetof(PyCodeObject, co_code));
 #endif
     dicts();
@@ -269,6 +293,9 @@ static void debug_offsets(void) {
     ENTRY("interpreter_next", interpreter_state.next);
     ENTRY("interpreter_threads", interpreter_state.threads_head);
     ENTRY("interpreter_modules", interpreter_state.imports_modules);
+    ENTRY("interpreter_gil", interpreter_state.ceval_gil);
+    ENTRY("interpreter_collector", interpreter_state.gc);
+    ENTRY("collector_collecting", gc.collecting);
     ENTRY("thread_next", thread_state.next);
     ENTRY("thread_id", thread_state.thread_id);
     ENTRY("thread_frame", thread_state.current_frame);
@@ -294,6 +321,7 @@ int main(void) {
     printf("lines: LineFormat::%s,\n", SINCE(11) ? "Locations" : SINCE(10) ? "Ranges" : "Increments");
     puts("layout: Layout {");
     runtime();
+    gil_and_collector();
     thread();
     frame();
     code();

@@ -20,6 +20,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let python = toolbox::venv_with("workloads", &PYPI_PACKAGES)?.join("bin/python");
     let mut variables = callers_environment();
     variables.push(("SAMPLER_BIN", workspace::sampler_under_test()?.into()));
+    variables.extend(env::var_os("SAMPLER_BASELINE").map(|path| ("SAMPLER_BASELINE", path)));
     // It serves as a large target with full DWARF.
     let debug_build = workspace::build_executable(workspace::cargo().args(["build", "--bin", "sampler"]))?;
     variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));

@@ -50,7 +50,7 @@ enum Task {
     },
     /// Measure cost and completeness beside perf and py-spy
     Bench {
-        /// `--rounds N`, and the parts to run: sample, own, waits, scale, stacks, diff, html, files, python, soak [default: all but soak]
+        /// `--rounds N`, and the parts to run: sample, own, waits, scale, stacks, diff, html, files, python, concurrency, soak [default: all but soak]
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },

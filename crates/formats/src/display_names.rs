@@ -77,6 +77,12 @@ impl<'a> FrameNames<'a> {
         Self { view, plain: vec![UNSEEN; view.profile.functions.len()], detailed: FxHashMap::default() }
     }
 
+    /// Each name that was given, with its function.
+    pub fn functions(&self) -> impl Iterator<Item = (u32, u32)> {
+        let plain = self.plain.iter().copied().zip(0..).filter(|&(name, _)| name != UNSEEN);
+        plain.chain(self.detailed.iter().map(|(frame, &name)| (name, frame.function)))
+    }
+
     pub fn index_of(&mut self, frame: Frame, display_names: &mut DisplayNames) -> u32 {
         let known = match frame.detail {
             0 => &mut self.plain[frame.function as usize],

@@ -3,7 +3,7 @@
 use sampler_profile::columns::Columns;
 use sampler_profile::entries::{Entry, Grain};
 use sampler_profile::view::View;
-use sampler_profile::{Role, ShownAs};
+use sampler_profile::{Event, Role, ShownAs};
 
 pub(super) struct ExtraColumns<'a> {
     view: &'a View<'a>,
@@ -19,9 +19,13 @@ impl<'a> ExtraColumns<'a> {
         Self { view, columns: (!is_plain).then(|| Columns::new(view, Grain::Parts)) }
     }
 
+    fn has_column(&self, event: &Event) -> bool {
+        !event.role.is_derived() || event == self.view.event
+    }
+
     pub fn titles(&self) -> Vec<String> {
         let Some(columns) = &self.columns else { return Vec::new() };
-        let events = self.view.profile.events.iter();
+        let events = self.view.profile.events.iter().filter(|event| self.has_column(event));
         let events = events.map(|event| format!("{}{}", event.name, if event.is_time() { ":ms" } else { "" }));
         events.chain(columns.ratios.iter().map(|ratio| ratio.name.clone())).collect()
     }
@@ -30,11 +34,17 @@ impl<'a> ExtraColumns<'a> {
     pub fn cells(&self, entry: Entry<'a>) -> Vec<[String; 2]> {
         let Some(columns) = &self.columns else { return Vec::new() };
         let amounts = columns.of(entry);
-        let events = self.view.profile.events.iter().zip(amounts).map(|(event, amounts)| {
-            amounts.map(|amount| {
-                if event.is_time() { format!("{:.1}", amount.weight as f64 / 1e6) } else { amount.weight.to_string() }
-            })
-        });
+        let events = self.view.profile.events.iter().zip(amounts).filter(|(event, _)| self.has_column(event)).map(
+            |(event, amounts)| {
+                amounts.map(|amount| {
+                    if event.is_time() {
+                        format!("{:.1}", amount.weight as f64 / 1e6)
+                    } else {
+                        amount.weight.to_string()
+                    }
+                })
+            },
+        );
         let ratios = columns
             .ratios
             .iter()

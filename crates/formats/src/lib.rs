@@ -6,6 +6,7 @@ mod csv;
 pub mod diff;
 mod display_names;
 mod dot;
+pub mod dump;
 mod extra_columns;
 mod facts;
 mod folded;

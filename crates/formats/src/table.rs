@@ -25,6 +25,7 @@ impl Format {
             "callers",
             "callees",
             "source",
+            "annotate",
             "tree",
             "tag",
         ],
@@ -44,7 +45,8 @@ fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         Some(cutoff) => tree::write(view, cutoff, out).and_then(|()| write_calls(view, out))?,
         None => write_totals(view, usize::MAX, out)?,
     }
-    view.options.source.iter().try_for_each(|pattern| source::write(view, pattern, out))
+    view.options.source.iter().try_for_each(|pattern| source::write(view, pattern, out))?;
+    view.options.annotate.iter().try_for_each(|pattern| source::annotate::write(view, pattern, out))
 }
 
 /// What the view's values are, such as `samples of cycles`.

@@ -20,3 +20,13 @@ pub fn excerpt(text: &str) -> Cow<'_, str> {
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// `a`, `a and b`, `a, b and c`, or the first few and how many more there are.
+pub fn listed(items: &[String]) -> String {
+    const MOST_LISTED: usize = 5;
+    match items {
+        [] | [_] => items.concat(),
+        [first @ .., last] if items.len() <= MOST_LISTED => format!("{} and {last}", first.join(", ")),
+        _ => format!("{} and {} more", items[..MOST_LISTED - 1].join(", "), items.len() + 1 - MOST_LISTED),
+    }
+}

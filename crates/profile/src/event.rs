@@ -23,6 +23,8 @@ pub enum Role {
     /// Time in waits.
     #[serde(rename(serialize = "elapsed"))]
     OffCpu,
+    /// The time that other threads waited for the GIL, on the stacks that held it.
+    GilBlame,
     /// Some other real time, such as that of traced calls.
     Elapsed,
     #[serde(other)]
@@ -41,7 +43,12 @@ impl Role {
 
     /// Whether it is real time, which passes also while a thread does not run.
     pub fn is_elapsed(self) -> bool {
-        matches!(self, Self::Wall | Self::OffCpu | Self::Elapsed)
+        matches!(self, Self::Wall | Self::OffCpu | Self::GilBlame | Self::Elapsed)
+    }
+
+    /// Whether it only weighs wall time's stacks in another way. It is shown when asked for, and is in no column.
+    pub fn is_derived(self) -> bool {
+        self == Self::GilBlame
     }
 }
 

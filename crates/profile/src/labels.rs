@@ -16,9 +16,13 @@ pub const TID: &str = "tid";
 /// A sample has one for each span that it lies in, outermost first.
 pub const SPAN: &str = "span";
 pub const CONTAINER: &str = "container";
-
-/// The keys that sampler records.
-pub const RECORDED_KEYS: [&str; 6] = [PROCESS, PID, THREAD, TID, SPAN, CONTAINER];
+pub const RANK: &str = "rank";
+/// Its values are the names of [`WaitKind`](crate::WaitKind).
+pub const WAIT: &str = "wait";
+pub const GIL: &str = "gil";
+pub const HELD: &str = "held";
+pub const GC: &str = "gc";
+pub const YES: &str = "yes";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Label {
@@ -83,7 +87,7 @@ impl Profile {
     pub fn label_keys(&self) -> BTreeSet<&str> {
         let is_used = |key: &&str| self.threads.iter().any(|thread| thread.label_value(key).is_some());
         let others = self.label_sets.iter().flatten().map(|label| label.key.as_str());
-        RECORDED_KEYS.into_iter().filter(is_used).chain(others).collect()
+        [PROCESS, PID, THREAD, TID].into_iter().filter(is_used).chain(others).collect()
     }
 
     /// Whether the samples have, for each key in `wanted`, one of the values that it gives for that key.

@@ -9,6 +9,7 @@ pub mod coverage;
 pub mod entries;
 mod event;
 pub mod filtered;
+pub mod forked;
 pub mod graph;
 pub mod health;
 mod identity;
@@ -17,6 +18,7 @@ pub mod labels;
 mod mapping;
 pub mod markers;
 mod merge;
+pub mod moment;
 pub mod names;
 mod own_code;
 mod recount;
@@ -29,6 +31,7 @@ pub mod subsampling;
 pub mod summary;
 pub mod totals;
 pub mod view;
+mod wait_kind;
 
 pub use builder::Builder;
 pub use choice::Choice;
@@ -36,14 +39,15 @@ pub use copying::LocationCopies;
 pub use event::{Event, Role, ShownAs};
 use health::Health;
 pub use mapping::{Mapping, unify_paths};
-pub use merge::{check_alike, finest_unit, merge, merge_in_order, tidied, use_unit};
+pub use merge::{check_alike, events_of, finest_unit, merge, merge_in_order, tidied, use_unit};
 pub use recount::recount;
-pub use run::{Run, Tag};
+pub use run::{Run, Tag, Throttling};
 pub use selection::GARBAGE_COLLECTOR;
 use serde::{Deserialize, Serialize};
 pub use short_paths::in_package;
 pub use sources::{LARGEST_SOURCE_BYTES, Sources};
 pub use split::Split;
+pub use wait_kind::WaitKind;
 
 /// Every index in it is valid, and it has at least one event.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,6 +76,11 @@ pub struct Profile {
 impl Profile {
     pub fn warnings(&self) -> &[String] {
         self.health.as_ref().map_or(&[], |health| &health.warnings)
+    }
+
+    /// A stack's frames with those inlined into them, leaf first.
+    pub fn lines_of<'a>(&'a self, stack: &'a Stack) -> impl DoubleEndedIterator<Item = Line> + Clone {
+        stack.locations.iter().rev().flat_map(|&location| self.locations[location as usize].lines.iter().rev().copied())
     }
 
     /// Stores that it ended before the user meant it to. Only the first cause is kept.

@@ -18,6 +18,12 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Whether its name is that of the Python interpreter, or of its library.
+    pub fn is_python(&self) -> bool {
+        let version = self.file_name().trim_start_matches("lib").strip_prefix("python");
+        version.is_some_and(|version| version.is_empty() || version.starts_with('3'))
+    }
+
     /// One whose build is not known.
     pub fn at(path: impl Into<String>) -> Self {
         Self { path: path.into(), build_id: String::new() }

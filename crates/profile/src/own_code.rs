@@ -24,27 +24,31 @@ pub(crate) fn is_installed(function: &Function) -> bool {
         Language::Native => {
             ["/usr/lib", "/lib", "[vdso]"].iter().any(|start| module.starts_with(start))
                 || in_package(module).is_some()
-                || function.mapping.file_name().trim_start_matches("lib").starts_with("python3")
+                || function.mapping.is_python()
                 || file.starts_with("/rustc/")
                 || file.starts_with("/usr/include/")
         }
     }
 }
 
-/// By function, whether it is the user's own: by `--own` if that is given, and otherwise by where it comes from.
-pub(crate) fn own_functions(view: &View<'_>) -> Vec<bool> {
-    let (functions, globs) = (&view.profile.functions, &view.options.own);
-    if !globs.is_empty() {
-        return (0..functions.len() as u32).map(|function| view.is_in_files(globs, function)).collect();
+impl View<'_> {
+    /// By function, whether it is the user's own: by `--own` if that is given, and otherwise by where it comes from.
+    pub fn own_functions(&self) -> Vec<bool> {
+        let (functions, globs) = (&self.profile.functions, &self.options.own);
+        if !globs.is_empty() {
+            return (0..functions.len() as u32).map(|function| self.is_in_files(globs, function)).collect();
+        }
+        let toolchains = toolchain_folders(functions);
+        let is_in_toolchain = |path: &str| toolchains.iter().any(|folder| path.starts_with(folder));
+        let is_own = |function: &Function| match function.language {
+            _ if is_installed(function) || function.is_plumbing => false,
+            Language::Python => is_own_python(function),
+            _ => {
+                is_own_native(function) && !is_in_toolchain(&function.file) && !is_in_toolchain(&function.mapping.path)
+            }
+        };
+        functions.iter().map(is_own).collect()
     }
-    let toolchains = toolchain_folders(functions);
-    let is_in_toolchain = |path: &str| toolchains.iter().any(|folder| path.starts_with(folder));
-    let is_own = |function: &Function| match function.language {
-        _ if is_installed(function) || function.is_plumbing => false,
-        Language::Python => is_own_python(function),
-        _ => is_own_native(function) && !is_in_toolchain(&function.file) && !is_in_toolchain(&function.mapping.path),
-    };
-    functions.iter().map(is_own).collect()
 }
 
 /// A toolchain can be installed anywhere, but its standard library shows where. These are the `lib` folders of Python
@@ -126,7 +130,7 @@ mod tests {
         };
         let functions = own.iter().chain(&others).map(function).collect();
         let profile = Profile { functions, events: vec![Event::recorded("cpu", Role::CpuTime)], ..Profile::default() };
-        let verdicts = own_functions(&View::new(&profile, &Options::default()));
+        let verdicts = View::new(&profile, &Options::default()).own_functions();
         let found = own.iter().chain(&others).zip(verdicts).filter(|(_, is_own)| *is_own).map(|(case, _)| *case);
         assert_eq!(found.collect::<Vec<_>>(), own);
     }

@@ -42,6 +42,18 @@ pub struct Run {
     pub build_ids: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Sources::is_empty")]
     pub sources: Sources,
+    /// `None` unless a target's cgroup used up its CPU quota.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throttling: Option<Throttling>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_free_threaded_python: bool,
+}
+
+/// A cgroup's quota is for a period, by default of 100 ms. Only periods in which it had work count.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throttling {
+    pub periods: u64,
+    pub throttled_periods: u64,
 }
 
 impl Run {

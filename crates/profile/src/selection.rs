@@ -3,12 +3,13 @@
 //! Patterns are matched once for each function, and frames are chosen once for each location, so
 //! that a stack costs little more than copying it.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use regex::Regex;
 
+use super::forked::{starts_worker, without_parents_frames};
 use super::names::module_of_unnamed;
-use super::own_code::own_functions;
 use super::view::{Frame, Frames, View};
 use super::{Language, Line, Location};
 
@@ -20,6 +21,7 @@ const IGNORED: u8 = 2;
 const PYTHON: u8 = 4;
 /// A location that does not always show as exactly one frame.
 const UNEVEN: u8 = 8;
+const STARTS_WORKER: u8 = 16;
 
 /// What the options say of one function.
 #[derive(Clone, Copy)]
@@ -71,8 +73,14 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
         .unzip();
     let mut frames = Vec::new();
     let shown = profile.stacks.iter().map(|stack| {
-        let locations = || stack.locations.iter().map(|&location| location as usize);
-        let marks = locations().fold(0, |marks, location| marks | marks_of[location]);
+        let marks_in =
+            |locations: &[u32]| locations.iter().fold(0, |marks, &location| marks | marks_of[location as usize]);
+        let (mut locations, mut marks) = (Cow::from(&stack.locations), marks_in(&stack.locations));
+        if marks & STARTS_WORKER != 0 && !matches!(options.frames, Frames::All | Frames::Native) {
+            locations = without_parents_frames(profile, &locations).into();
+            marks = marks_in(&locations);
+        }
+        let locations = || locations.iter().map(|&location| location as usize);
         if marks & IGNORED != 0 || options.focus.is_some() && marks & FOCUSED == 0 {
             return None;
         }
@@ -90,7 +98,7 @@ pub fn select(view: &View<'_>) -> Vec<Option<Rc<[Frame]>>> {
         Some(Rc::from(frames.as_slice()))
     });
     if options.frames == Frames::Own {
-        let is_own = own_functions(view);
+        let is_own = view.own_functions();
         return shown.map(|frames: Option<Rc<[Frame]>>| Some(own_frames(view, &is_own, &frames?))).collect();
     }
     shown.collect()
@@ -132,7 +140,8 @@ fn judge(view: &View<'_>, index: u32) -> Verdict {
     Verdict {
         marks: mark(FOCUSED, matches(&options.focus))
             | mark(IGNORED, matches(&options.ignore))
-            | mark(PYTHON, function.language == Language::Python),
+            | mark(PYTHON, function.language == Language::Python)
+            | mark(STARTS_WORKER, starts_worker(&function.name, &function.file)),
         is_shown: is_shown(view, index),
     }
 }

@@ -68,6 +68,7 @@ pub struct Options {
     pub callers: Option<Regex>,
     pub callees: Option<Regex>,
     pub source: Option<Regex>,
+    pub annotate: Option<Regex>,
     /// Set for a call tree in place of the totals.
     pub tree_cutoff_percent: Option<f64>,
 }

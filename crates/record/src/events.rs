@@ -40,7 +40,7 @@ pub struct Events {
 pub(crate) const OFF_CPU: &str = "off-cpu";
 
 impl Events {
-    /// The profile's events: the mode's own, and then the sampled ones.
+    /// The profile's events: the mode's own, the sampled ones, and those that are derived from both.
     pub fn of_profile(&self) -> Vec<Event> {
         self.columns().map(|(event, _)| event).collect()
     }
@@ -60,8 +60,9 @@ impl Events {
             Mode::Wall => vec![wall, off_cpu],
         };
         let sampled = self.sampled.iter().zip(0..);
-        own.into_iter().chain(
-            sampled.map(|(event, index)| (Event::recorded(&event.name, event.role), vec![SampleKind::Event(index)])),
-        )
+        let sampled =
+            sampled.map(|(event, index)| (Event::recorded(&event.name, event.role), vec![SampleKind::Event(index)]));
+        let gil_blame = (Event::recorded("gil-blame", Role::GilBlame), vec![SampleKind::GilBlame]);
+        own.into_iter().chain(sampled).chain((self.mode == Mode::Wall).then_some(gil_blame))
     }
 }

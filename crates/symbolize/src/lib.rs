@@ -1,6 +1,7 @@
 //! Reads a target's files: their ELF structure, their symbols and debug data, and their unwind tables.
 
 pub mod binary;
+pub mod listing;
 pub mod symbols;
 pub mod unwind;
 

@@ -10,4 +10,5 @@ pub mod linking;
 pub mod pidfd;
 pub mod privileges;
 pub mod procfs;
+pub mod quota;
 pub mod readiness;

@@ -81,6 +81,18 @@ pub fn name(pid: Pid) -> Vec<u8> {
     name
 }
 
+/// The process's rank in a distributed job, from the variable that its launcher set. Nothing else of its environment
+/// is kept. Fails once it has ended.
+pub fn rank(pid: Pid) -> io::Result<Option<u32>> {
+    /// An inner launcher's comes first: torchrun may itself be one of Slurm's tasks.
+    const VARIABLES: [&str; 6] =
+        ["RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=", "PMI_RANK=", "MV2_COMM_WORLD_RANK=", "SLURM_PROCID="];
+    let environment = fs::read(path_of(pid).join("environ"))?;
+    let value =
+        |start: &str| environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(start.as_bytes()));
+    Ok(VARIABLES.into_iter().find_map(|start| str::from_utf8(value(start)?).ok()?.parse().ok()))
+}
+
 pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
     let time = clock_gettime(ClockId::pid_cpu_clock_id(pid.into()).ok()?).ok()?;
     Some(Duration::from(time).as_nanos() as u64)

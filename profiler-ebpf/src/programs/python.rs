@@ -14,7 +14,7 @@ use sampler_walker::MAX_DEPTH;
 use sampler_walker::python::frames::Item;
 use sampler_walker::python::layout::Interpreter;
 use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
-use sampler_walker::python::{Code, PythonEntry, Text, code};
+use sampler_walker::python::{Activity, Code, PythonEntry, Text, code};
 
 use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
@@ -41,6 +41,8 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     if search.begin(interpreter, hint, &mut UserMemory) {
         repeat(MAX_SEARCH_STEPS, States { search, interpreter });
     }
+    note_activity(scratch, interpreter);
+    let search = &mut scratch.python.search;
     if opaque(&search.count) == 0 {
         return;
     }
@@ -54,6 +56,15 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     scratch.python.generated_frames = 0;
     scratch.output.record.sample.python_end = end::TOO_DEEP;
     repeat(2 * MAX_DEPTH + 2 * MAX_STATES as u32, Frames { scratch, interpreter, process });
+}
+
+#[inline(never)]
+fn note_activity(Scratch { python: state, output, .. }: &mut Scratch, interpreter: &Interpreter) {
+    if state.search.own.state != 0 {
+        let futex = Task::current().call_argument();
+        output.record.sample.python_activity =
+            Activity::read(interpreter, &state.search.own, futex, &mut state.spare, &mut UserMemory);
+    }
 }
 
 struct States<'a> {

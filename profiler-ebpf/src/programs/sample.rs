@@ -66,7 +66,7 @@ impl Cause {
         (sample.event, sample.time_ns, sample.period, sample.event_ip) =
             (self.event, self.time_ns, self.period, self.ip);
         (sample.native_words, sample.python_words, sample.as_of_ns) = (0, 0, 0);
-        (sample.native_end, sample.python_end) = (end::ABSENT, end::ABSENT);
+        (sample.native_end, sample.python_end, sample.python_activity.flags) = (end::ABSENT, end::ABSENT, 0);
         // SAFETY: the name has room for the size given.
         unsafe { generated::bpf_get_current_comm(sample.thread_name.as_mut_ptr().cast(), 16) };
     }

@@ -12,7 +12,7 @@ use sampler_ebpf::tables::Process;
 use sampler_ebpf::waits::Wait;
 use sampler_walker::mix;
 
-use crate::helpers::{count, count_lost, count_taken, interrupt_self, now_ns, ring_used_bytes, send};
+use crate::helpers::{count, count_lost, count_taken, interrupt_self, now_ns, read_kernel, ring_used_bytes, send};
 use crate::lifecycle;
 use crate::maps::{PAUSED, RING, WAIT_SAMPLERS, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
@@ -30,6 +30,7 @@ pub fn sched_switch(context: RawTracePointContext) -> u32 {
 #[inline(always)]
 fn end_wait(context: &RawTracePointContext) -> Option<()> {
     let wait = entry(WAITS.get_ptr_mut(context.arg::<u64>(2))).filter(|wait| wait.start_ns != 0)?;
+    wait.throttled_ns = throttled_so_far(wait).wrapping_sub(wait.throttled_ns);
     wait.end_ns = now_ns();
     // SAFETY: the helper has no preconditions.
     let random = unsafe { generated::bpf_get_prandom_u32() };
@@ -80,6 +81,11 @@ fn report_end(wait: &mut Wait) {
 }
 
 #[inline(always)]
+fn throttled_so_far(wait: &Wait) -> u64 {
+    if wait.throttled_time_address == 0 { 0 } else { read_kernel(wait.throttled_time_address) }
+}
+
+#[inline(always)]
 fn position_of(task: Task) -> u64 {
     let (ip, sp) = task.user_position();
     mix(ip, sp)
@@ -111,6 +117,8 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     unsafe { generated::bpf_get_current_comm(wait.thread_name.as_mut_ptr().cast(), 16) };
     let now = now_ns();
     (wait.pid, wait.tid, wait.position) = (pid, current_tid(), position_of(task));
+    wait.throttled_time_address = task.throttled_time_address();
+    wait.throttled_ns = throttled_so_far(wait);
     (wait.end_ns, wait.stride, wait.is_walked, wait.start_ns) = (0, 1, 0, now);
     if entry(WAIT_SAMPLERS.get_ptr_mut(0))?.walks_at_start(now) {
         walk(context, wait, now, process);

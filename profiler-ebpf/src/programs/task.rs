@@ -1,13 +1,15 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
-use sampler_walker::cpu::{Registers, UserContext};
+use sampler_walker::cpu::{Registers, UserContext, argument_of_open_call};
 use sampler_walker::{CodeAddress, MAX_KERNEL_FRAMES};
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};
 
-/// Where `pt_regs` has the instruction pointer and the stack pointer, in words.
+/// Where `pt_regs` has these registers, in words.
+const AX: u32 = 10;
+const DI: u32 = 14;
 const IP: u32 = 16;
 const SP: u32 = 19;
 
@@ -127,6 +129,25 @@ impl Task {
     pub fn user_position(self) -> (u64, u64) {
         let saved = self.saved_registers();
         (field(saved, IP * 8), field(saved, SP * 8))
+    }
+
+    /// The first argument of the system call that the thread is in, or 0.
+    #[inline(always)]
+    pub fn call_argument(self) -> u64 {
+        let saved = self.saved_registers();
+        argument_of_open_call(field(saved, AX * 8), field(saved, DI * 8))
+    }
+
+    /// The address of the time for which its cgroup has been throttled on this CPU. It is 0 if the thread is about to
+    /// sleep, and so will not wait for a quota, or if the kernel has no quotas.
+    #[inline(always)]
+    pub fn throttled_time_address(self) -> u64 {
+        let offset = config!(offsets.run_queue_throttled_time);
+        if offset == 0 || field::<u32>(self.0, config!(offsets.task_state)) != 0 {
+            return 0;
+        }
+        read_kernel::<u64>(self.address().wrapping_add(config!(offsets.task_run_queue).into()))
+            .wrapping_add(offset.into())
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ mod agent;
 mod bench;
 mod diff;
 mod doctor;
+mod dump;
 mod embedded;
 mod events;
 mod manual;
@@ -46,7 +47,7 @@ pub use failure::Failure;
     name = "sampler",
     version,
     args_conflicts_with_subcommands = true,
-    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sampler doctor [--pid N]\n       sudo sampler agent [--socket PATH]\n       sampler runs [start|pause|resume|stop|fetch|forget]\n       sampler completions SHELL"
+    override_usage = "sudo sampler [record] [OPTIONS] --pid N\n       sudo sampler [record] [OPTIONS] -- COMMAND...\n       sampler report FILE... [-o FILE]...\n       sampler events [NAME...] [--json]\n       sampler diff [OPTIONS] BASE NEW\n       sudo sampler bench [OPTIONS] --base COMMAND --new COMMAND\n       sudo sampler top [OPTIONS] --pid N\n       sudo sampler dump --pid N [--locals]\n       sampler doctor [--pid N]\n       sudo sampler agent [--socket PATH]\n       sampler runs [start|pause|resume|stop|fetch|forget]\n       sampler completions SHELL"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -69,6 +70,8 @@ enum Action {
     Diff(Box<diff::Arguments>),
     /// Show a live table of the busiest functions
     Top(Box<top::Arguments>),
+    /// Show what every thread of a process is doing now, and what it waits for
+    Dump(dump::Arguments),
     /// Check whether this machine can be profiled, and say how to fix what is missing
     Doctor(doctor::Arguments),
     /// Let ordinary users record their own processes
@@ -107,6 +110,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> Result<ExitCode, Fa
         Some(Action::Events(arguments)) => events::run(arguments),
         Some(Action::Diff(arguments)) => diff::run(*arguments),
         Some(Action::Top(arguments)) => top::run(*arguments),
+        Some(Action::Dump(arguments)) => dump::run(arguments),
         Some(Action::Doctor(arguments)) => doctor::run(&arguments),
         Some(Action::Agent(arguments)) => agent::run(arguments),
         Some(Action::Runs(arguments)) => runs::run(*arguments),

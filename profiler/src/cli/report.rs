@@ -8,7 +8,7 @@ use regex::Regex;
 use sampler_formats::Format;
 use sampler_profile::graph::exact;
 use sampler_profile::view::View;
-use sampler_profile::{Split, Tag};
+use sampler_profile::{Language, Split, Tag};
 use sampler_system::files::Caller;
 
 use super::effects::{self, Output};
@@ -50,6 +50,12 @@ pub struct Arguments {
     /// Also list the source lines of functions that match, with their cost
     #[arg(long, help_heading = "View", value_name = "RE", value_parser = view::pattern)]
     source: Option<Regex>,
+    /// Also list the costly instructions of native functions that match, among their source lines
+    #[arg(long, help_heading = "View", value_name = "RE", value_parser = view::pattern)]
+    annotate: Option<Regex>,
+    /// Accept options that an output has no use for. The Python package has one view for all of a profile's outputs.
+    #[arg(long, hide = true)]
+    lenient: bool,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -61,9 +67,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet: arguments.quiet };
     let mut given = arguments.view.given();
     given.extend([arguments.tree.then_some("tree"), arguments.source.as_ref().map(|_| "source")].into_iter().flatten());
-    given.extend(arguments.summary.then_some("summary"));
+    given.extend(
+        [arguments.summary.then_some("summary"), arguments.annotate.as_ref().map(|_| "annotate")].into_iter().flatten(),
+    );
+    given.retain(|_| !arguments.lenient);
     let mut options = arguments.view.into_options()?;
     (options.tree_cutoff_percent, options.source) = (arguments.tree.then_some(arguments.cutoff), arguments.source);
+    options.annotate = arguments.annotate;
     let mut wanted = arguments.outputs.named()?;
     let mut is_cut_to_fit = false;
     if wanted.is_empty() {
@@ -127,10 +137,22 @@ fn explain_gaps(view: &View<'_>, is_traced: bool, messages: Messages) {
     for (option, _) in lacking.into_iter().filter(|&(_, is_lacking)| is_lacking && !view.stacks.is_empty()) {
         messages.note(format_args!("--{option} does nothing here: the profile names no {option} for what is shown"));
     }
-    for (option, pattern) in [("callers", &options.callers), ("callees", &options.callees), ("source", &options.source)]
-    {
+    for (option, pattern) in [
+        ("callers", &options.callers),
+        ("callees", &options.callees),
+        ("source", &options.source),
+        ("annotate", &options.annotate),
+    ] {
         if let Some(pattern) = pattern.as_ref().filter(|pattern| view.matching(pattern).next().is_none()) {
             messages.warn(format_args!("--{option} {pattern} matches no function"));
         }
+    }
+    let is_native = |function| view.function(function).language == Language::Native;
+    if let Some(pattern) = &options.annotate
+        && view.matching(pattern).next().is_some()
+        && !view.matching(pattern).any(is_native)
+    {
+        messages
+            .warn(format_args!("--annotate {pattern} matches no native function; for Python's lines, use --source"));
     }
 }

@@ -11,6 +11,8 @@ pub use progress::Progress;
 use sampler_formats::table::write_totals;
 use sampler_formats::text::printable;
 use sampler_formats::{health, summary};
+use sampler_profile::Role;
+use sampler_profile::labels::GIL;
 use sampler_profile::view::{Sort, View};
 
 const TOP_FUNCTIONS: usize = 10;
@@ -90,7 +92,12 @@ impl Messages {
             return;
         }
         let (keys, wanted) = (profile.label_keys(), options.labels.iter().map(|(key, _)| key));
-        if let Some(key) = wanted.chain(&options.by).find(|key| !keys.contains(key.as_str())) {
+        let is_of_gil = view.event.role == Role::GilBlame || wanted.clone().chain(&options.by).any(|key| key == GIL);
+        if is_of_gil && profile.run.has_free_threaded_python && !keys.contains(GIL) {
+            self.warn("this Python is free-threaded, and has no GIL");
+        } else if view.event.role == Role::GilBlame && view.aggregate_values.is_empty() {
+            self.note("no thread waited for the GIL while another held it");
+        } else if let Some(key) = wanted.chain(&options.by).find(|key| !keys.contains(key.as_str())) {
             let remedy = if keys.is_empty() {
                 "it has no labels at all".to_owned()
             } else {

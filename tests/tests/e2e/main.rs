@@ -2,6 +2,7 @@
 
 mod addresses;
 mod agent;
+mod annotate;
 mod bad_input;
 mod bench;
 mod builds;
@@ -13,6 +14,7 @@ mod depth;
 mod diff;
 mod disassembly;
 mod doctor;
+mod dump;
 mod ending;
 mod events;
 mod fairness;
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
     sampler_tests::run_suite([
         ("addresses", addresses::tests()),
         ("agent", agent::tests()),
+        ("annotate", annotate::tests()),
         ("bad_input", bad_input::tests()),
         ("bench", bench::tests()),
         ("builds", builds::tests()),
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
         ("depth", depth::tests()),
         ("diff", diff::tests()),
         ("doctor", doctor::tests()),
+        ("dump", dump::tests()),
         ("ending", ending::tests()),
         ("events", events::tests()),
         ("fairness", fairness::tests()),

@@ -3,14 +3,19 @@
 
 use sampler_profile::columns::{FEWEST_SAMPLES, Ratio, ratios};
 use sampler_profile::graph::exact;
+use sampler_profile::labels::{THREAD, TID};
 use sampler_profile::totals::{calls, totals};
 use sampler_profile::view::{Frame, Frames, Options, Sort, View};
 use sampler_profile::{AggregatedSample, Choice, Language, Profile, Role};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::stacks::{NONE, Paths, Stacks};
+use super::labels::{Label, labels};
+use super::lines::Lines;
+use super::paths::{NONE, Paths};
+use super::stacks::Stacks;
 use crate::display_names::TRUNCATED;
+use crate::summary::Wording;
 use crate::text::printable;
 
 #[derive(Serialize)]
@@ -24,7 +29,9 @@ pub(super) struct Data {
     events: Vec<Value>,
     ratios: Vec<Ratio>,
     fewest_samples: u64,
-    threads: Vec<Value>,
+    summary: Value,
+    labels: Vec<Label>,
+    lines: Lines,
     functions: Vec<Value>,
     /// The function, and the name unless it is the function's.
     frames: Vec<(i64, Option<String>)>,
@@ -45,9 +52,10 @@ struct Mode {
 
 /// Stored as one array for each field, which compresses better than an array of objects.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Aggregates {
     event: Vec<u32>,
-    thread: Vec<u32>,
+    label_set: Vec<usize>,
     samples: Vec<u64>,
     weight: Vec<u64>,
     /// In the unit of folded stacks, and rounded as they are.
@@ -82,13 +90,15 @@ impl Data {
         let modes = modes.collect();
         let (events, values) = events(view, &mut stacks);
         let is_asked_for = |&function: &u32| options.callers.as_ref().is_some_and(|name| view.matches(name, function));
+        let (labels, label_set) = labels(profile, &aggregates, view.shows_threads);
+        let by_thread = labels.iter().position(|label| [TID, THREAD].contains(&label.key.as_str()));
         Self {
             run: as_text(json!(profile.run)),
             health: as_text(json!(profile.health)),
             start: json!({
                 "event": view.event_index,
-                "mode": kinds.iter().position(|&frames| frames == options.frames),
-                "byThread": options.threads,
+                "frames": kinds.iter().position(|&frames| frames == options.frames),
+                "by": by_thread.filter(|_| view.shows_threads),
                 "sortsByTotal": options.sort == Sort::Total,
                 "top": options.top,
                 "chosen": stacks.functions.iter().position(is_asked_for),
@@ -97,16 +107,16 @@ impl Data {
             events,
             ratios: ratios(profile),
             fewest_samples: FEWEST_SAMPLES,
-            threads: (profile.threads.iter())
-                .map(|thread| as_text(json!({"process": thread.process_name, "name": thread.name, "tid": thread.tid})))
-                .collect(),
+            summary: summary(view, &stacks),
+            labels,
+            lines: Lines::new(view, &aggregates, &stacks.functions),
             functions: stacks.functions.iter().map(|&function| describe_function(view, function)).collect(),
             frames: stacks.frames.iter().map(|&frame| describe_frame(view, &stacks, frame)).collect(),
-            paths: stacks.paths(),
+            paths: stacks.paths.paths(),
             modes,
             aggregates: Aggregates {
                 event: aggregates.iter().map(|aggregate| aggregate.event).collect(),
-                thread: aggregates.iter().map(|aggregate| aggregate.thread).collect(),
+                label_set,
                 samples: aggregates.iter().map(|aggregate| aggregate.samples).collect(),
                 weight: aggregates.iter().map(|aggregate| aggregate.weight).collect(),
                 value: kept.iter().map(|&aggregate| values[aggregate]).collect(),
@@ -124,10 +134,31 @@ fn kinds_of_frames(view: &View<'_>) -> Vec<Frames> {
     let python = functions.iter().filter(|function| function.language == Language::Python).count();
     let is_mixed = (1..functions.len()).contains(&python) && view.profile.call_graph.is_none();
     let has_plumbing = functions.iter().any(|function| function.is_plumbing);
-    let is_offered = |&frames: &Frames| {
-        frames == view.options.frames || is_mixed && frames != Frames::Own && (frames != Frames::All || has_plumbing)
+    let is_own = view.own_functions();
+    let is_offered = |&frames: &Frames| match frames {
+        _ if frames == view.options.frames => true,
+        Frames::Own => view.profile.call_graph.is_none() && is_own.contains(&true) && is_own.contains(&false),
+        Frames::Mixed => is_mixed || view.options.frames == Frames::Own,
+        Frames::Python | Frames::Native => is_mixed,
+        Frames::All => is_mixed && has_plumbing,
     };
     Frames::ALL.iter().copied().filter(is_offered).collect()
+}
+
+fn summary(view: &View<'_>, stacks: &Stacks) -> Value {
+    let wording = Wording::new(view);
+    let function = |function: Option<u32>| stacks.functions.get_index_of(&function?);
+    let places = wording.summary.places.iter().map(|place| {
+        json!({
+            "cost": wording.cost(place).split_whitespace().collect::<Vec<_>>().join(" "),
+            "text": wording.place(place).text,
+            "detail": wording.detail(place),
+            "isSource": place.line.number > 0,
+            "function": function(Some(place.line.function)),
+        })
+    });
+    let remarks = wording.remarks().map(|remark| json!({"text": remark.text, "function": function(remark.function)}));
+    json!({"heading": wording.heading(), "places": Value::from_iter(places), "remarks": Value::from_iter(remarks)})
 }
 
 /// The events, and the value of each of the profile's aggregates.
@@ -145,6 +176,7 @@ fn events(view: &View<'_>, stacks: &mut Stacks) -> (Vec<Value>, Vec<u64>) {
             "unit": printable(view.unit()),
             "isTime": event.is_time(),
             "isCounted": matches!(event.role, Role::Instructions | Role::Other),
+            "isDerived": event.role.is_derived(),
             "weightOfOne": view.weight_of_one,
             "exact": exact::graph(view).map(|_| exact_figures(view, stacks)),
         })

@@ -2,6 +2,9 @@
 
 mod comparison;
 mod data;
+mod labels;
+mod lines;
+mod paths;
 mod stacks;
 
 use std::io::{self, Write};
@@ -19,7 +22,7 @@ use crate::Format;
 
 impl Format {
     pub const HTML: Self = Self {
-        options: &["show", "lines", "addresses", "threads", "by", "sort", "top", "callers", "tag"],
+        options: &["show", "lines", "addresses", "threads", "by", "sort", "top", "callers", "own", "no-source", "tag"],
         needs_timeline: true,
         shows_stacks: true,
         ..Self::new("html", "An interactive report, in one file", &[".html"], write)
@@ -34,7 +37,8 @@ macro_rules! assets {
 macro_rules! script {
     ($($name:literal),+) => {
         concat!(
-            assets!("dom.js", "page.js", "numbers.js", "tree.js", "search.js", "colours.js"),
+            include_str!("../search.js"),
+            assets!("dom.js", "page.js", "numbers.js", "tree.js", "search.js", "colours.js", "address.js"),
             assets!("boxes.js", "graph.js", "captions.js", "table.js", "keys.js"),
             assets!($($name),+)
         )
@@ -50,7 +54,18 @@ struct Page {
 const REPORT: Page = Page {
     body: assets!("header.html", "body.html"),
     style: assets!("theme.css", "layout.css"),
-    script: script!("profile.js", "totals.js", "strip.js", "functions.js", "facts.js", "controls.js", "report.js"),
+    script: script!(
+        "profile.js",
+        "totals.js",
+        "strip.js",
+        "functions.js",
+        "lines.js",
+        "facts.js",
+        "summary.js",
+        "labels.js",
+        "controls.js",
+        "report.js"
+    ),
 };
 
 const COMPARISON: Page = Page {
@@ -69,6 +84,8 @@ pub(super) fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> 
 
 /// No name appears in the page's markup: all are inside the packed data.
 fn write_page(&Page { body, style, script }: &Page, data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    let body = body.replace("<!-- search.html -->", assets!("search.html"));
+    let body = body.replace("<!-- stage.html -->", assets!("stage.html"));
     let [style_hash, script_hash] =
         [style, script].map(|text| BASE64_STANDARD.encode(digest(&SHA256, text.as_bytes())));
     write!(

@@ -1,19 +1,20 @@
 //! The summary that a recording ends with, as plain text and as Markdown.
 
 mod findings;
+mod namer;
+mod remarks;
 
 use std::io::{self, Write};
 
 use sampler_profile::names::module_of_unnamed;
 use sampler_profile::summary::Place;
-use sampler_profile::totals::percent;
 use sampler_profile::view::View;
 
-pub(crate) use self::findings::Finding;
-use self::findings::{Wording, duration};
+pub(crate) use self::findings::{Finding, Wording};
+pub(crate) use self::namer::Namer;
 use crate::markdown::{code, plain};
 use crate::text::printable;
-use crate::{Format, health, source};
+use crate::{Format, health};
 
 const OPTIONS: &[&str] = &["show", "own", "no-source", "summary", "tag"];
 
@@ -46,13 +47,13 @@ pub fn write(
         writeln!(out, "{}:", wording.heading())?;
     }
     for place in &wording.summary.places {
-        let cost = cost(&wording, place);
+        let cost = wording.cost(place);
         writeln!(out, "  {cost}  {}", wording.place(place).text)?;
-        if let Some(detail) = detail(&wording, place) {
+        if let Some(detail) = wording.detail(place) {
             writeln!(out, "  {:1$}      {detail}", "", cost.len())?;
         }
     }
-    wording.summary.remarks.iter().try_for_each(|remark| writeln!(out, "{}", wording.remark(remark).text))?;
+    wording.remarks().try_for_each(|remark| writeln!(out, "{}", remark.text))?;
     between(out)?;
     write_health(&wording, out)
 }
@@ -66,36 +67,17 @@ fn write_markdown(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let wording = Wording::new(view);
     writeln!(out, "### {}\n", plain(&wording.heading()))?;
     for (place, number) in wording.summary.places.iter().zip(1..) {
-        write!(out, "{number}. **{}** {}", cost(&wording, place).trim(), code(&wording.place(place).text))?;
-        detail(&wording, place).iter().try_for_each(|detail| write!(out, "\\\n   {}", code(detail)))?;
+        write!(out, "{number}. **{}** {}", wording.cost(place).trim(), code(&wording.place(place).text))?;
+        wording.detail(place).iter().try_for_each(|detail| write!(out, "\\\n   {}", code(detail)))?;
         writeln!(out)?;
     }
     let mut health = Vec::new();
     write_health(&wording, &mut health)?;
-    let remarks = wording.summary.remarks.iter().map(|remark| wording.remark(remark).text);
+    let remarks = wording.remarks().map(|remark| remark.text);
     let warnings = view.profile.warnings().iter().map(|warning| format!("Warning: {}", printable(warning)));
     let health = String::from_utf8_lossy(&health);
     let mut paragraphs = remarks.chain(health.lines().map(|line| line.trim().to_owned())).chain(warnings);
     paragraphs.try_for_each(|paragraph| writeln!(out, "\n{}", plain(&paragraph)))
-}
-
-/// Its share, and where waits count also its time.
-fn cost(wording: &Wording<'_>, place: &Place) -> String {
-    let (share, event) = (percent(place.weight, wording.summary.whole), wording.view.event);
-    let is_elapsed = event.role.is_elapsed() && event.is_time();
-    if is_elapsed { format!("{share:5.1}% {:>8}", duration(place.weight)) } else { format!("{share:5.1}%") }
-}
-
-/// The text of the user's line, or for other code its callers.
-fn detail(wording: &Wording<'_>, place: &Place) -> Option<String> {
-    let view = wording.view;
-    if place.line.number == 0 {
-        wording.path(place)
-    } else if view.options.no_source {
-        None
-    } else {
-        source::recorded_line(view.profile, &view.function(place.line.function).file, place.line.number)
-    }
 }
 
 /// Code with no name matters only where the summary had to show it.

@@ -37,14 +37,16 @@ pub(crate) fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> 
     let look = |block: &Block| {
         let node = &tree[block.display_name.unwrap_or(0) as usize];
         let [base, new] = node.total;
+        let function = block.display_name.map(|_| &comparison.functions[node.function]);
         Look {
             name: block.display_name.map_or("all", |_| &names[node.function]),
+            origin: function.map_or([""; 2], |function| [&function.module, &function.file]),
             sign: sign(node.verdict),
             fill: fill(node.verdict, (new - base).abs() / base.max(new)),
             details: details(comparison, node),
         }
     };
-    drawing::draw(&page(comparison, cut(tree, &layout)), &layout, look, out)
+    drawing::draw(&page(comparison, cut(comparison, &layout)), &layout, look, out)
 }
 
 /// By node, its function's index in the order of their names.
@@ -57,12 +59,13 @@ fn ranks(Comparison { functions, tree, .. }: &Comparison) -> Vec<u32> {
 }
 
 /// The changes are the point, so a grey tower is cut sooner than in one profile, and a coloured one is not.
-fn cut(tree: &[Node], layout: &Layout) -> Cut {
+fn cut(Comparison { tree, origins, .. }: &Comparison, layout: &Layout) -> Cut {
     let is_coloured =
         |block: &&Block| block.display_name.is_some_and(|node| tree[node as usize].verdict != Verdict::Unclear);
     let notable = layout.blocks.iter().filter(|block| block.width as f64 >= 0.005 * PARTS).filter(is_coloured);
     let fewest_rows = notable.map(|block| block.depth + 1).fold(Cut::default().fewest_rows, usize::max);
-    Cut { fewest_rows, thin_share: 0.1 }
+    let key_row = origins.first().map(|origin| origin.path.len());
+    Cut { fewest_rows: fewest_rows.max(key_row.map_or(0, |row| row + 1)), thin_share: 0.1, key_row }
 }
 
 fn page(comparison: &Comparison, cut: Cut) -> Page {

@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use super::layout::{Block, Layout};
 use super::palette::Fill;
-use crate::text::printable;
+use crate::display_names::clipped;
+use crate::text::{counted, printable};
 
 const STYLE: &str = include_str!("flame.css");
-const SCRIPT: &str = include_str!("flame.js");
+const SCRIPT: &str = concat!("\"use strict\";\n", include_str!("../search.js"), include_str!("flame.js"));
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 20.0;
@@ -16,6 +18,8 @@ const INNER_WIDTH: f64 = WIDTH - 2.0 * MARGIN;
 const HEADER_HEIGHT: usize = 96;
 const FOOTER_HEIGHT: usize = 40;
 const ROW_HEIGHT: usize = 18;
+/// The picture opens with no more rows than fit a laptop's screen.
+const MOST_OPENING_ROWS: usize = 36;
 /// Names are in a font of fixed width, so that what fits is known without measuring.
 const COLUMN_WIDTH: f64 = 6.65;
 const PADDING: f64 = 4.0;
@@ -40,11 +44,13 @@ pub struct Page {
 pub struct Cut {
     pub fewest_rows: usize,
     pub thin_share: f64,
+    /// A row that must be among those that the picture opens with.
+    pub key_row: Option<usize>,
 }
 
 impl Default for Cut {
     fn default() -> Self {
-        Self { fewest_rows: 20, thin_share: 0.015 }
+        Self { fewest_rows: 20, thin_share: 0.015, key_row: None }
     }
 }
 
@@ -55,6 +61,8 @@ pub struct Look<'a> {
     pub fill: Fill,
     /// The tooltip's line below the name.
     pub details: String,
+    /// The module's name and the source file's path, each perhaps empty, for the tooltip and the search.
+    pub origin: [&'a str; 2],
 }
 
 pub fn draw<'a>(
@@ -64,11 +72,12 @@ pub fn draw<'a>(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let whole = layout.blocks.first().map_or(0, |root| root.width);
-    let Cut { fewest_rows, thin_share } = page.cut;
-    let rows = rows_to_show(layout, whole, page.cut);
+    let Cut { fewest_rows, thin_share, .. } = page.cut;
+    let worth_showing = rows_worth_showing(layout, whole, page.cut);
+    let rows = opening_rows(layout, whole, page.cut, worth_showing);
     let notes = note_lines(page);
     let header_height = notes.last().map_or(0, |&(_, y, _)| y + 22).max(HEADER_HEIGHT);
-    let floor = header_height + rows * ROW_HEIGHT;
+    let floor = header_height + rows.len() * ROW_HEIGHT;
     let height = floor + FOOTER_HEIGHT;
     writeln!(
         out,
@@ -86,14 +95,24 @@ pub fn draw<'a>(
     }
     // From here on, y is 0 at the foot of the graph, so that the script can add rows at its top.
     writeln!(out, r#"<g id="body" transform="translate(0 {floor})">"#)?;
-    draw_footer(page, layout, layout.blocks.iter().any(|block| block.depth >= rows), out)?;
+    let is_cut = layout.blocks.iter().any(|block| block.depth >= worth_showing);
+    draw_footer(page, layout, is_cut, out)?;
+    let left_out = match (rows.start, worth_showing - rows.end) {
+        (0, 0) => String::new(),
+        (0, above) => format!("{} above not shown.", counted(above as u64, "row")),
+        (below, 0) => format!("{} below not shown.", counted(below as u64, "row")),
+        (below, above) => format!("{} below and {above} above not shown.", counted(below as u64, "row")),
+    };
+    let (right, y) = (WIDTH - MARGIN, -((rows.len() * ROW_HEIGHT) as f64) - 6.0);
+    writeln!(out, r#"<text id="cut" class="quiet" x="{right}" y="{y}" text-anchor="end">{left_out}</text>"#)?;
+    let (first, lift) = (rows.start, rows.start * ROW_HEIGHT);
     let is_partial = layout.lacks_narrow || layout.lacks_deep;
     writeln!(
         out,
-        r#"<g id="frames" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{header_height}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{fewest_rows}" data-thin="{thin_share}">"#
+        r#"<g id="frames" transform="translate(0 {lift})" data-first="{first}" data-left="{MARGIN}" data-width="{INNER_WIDTH}" data-column="{COLUMN_WIDTH}" data-padding="{PADDING}" data-partial="{is_partial}" data-header="{header_height}" data-footer="{FOOTER_HEIGHT}" data-row="{ROW_HEIGHT}" data-fewest="{fewest_rows}" data-thin="{thin_share}">"#
     )?;
     for block in layout.blocks.iter().filter(|_| whole > 0) {
-        draw_block(block, &look(block), INNER_WIDTH / whole as f64, block.depth < rows, out)?;
+        draw_block(block, &look(block), INNER_WIDTH / whole as f64, rows.contains(&block.depth), out)?;
     }
     writeln!(out, "</g>")?;
     if whole == 0 {
@@ -104,11 +123,27 @@ pub fn draw<'a>(
 
 /// One thin tower would otherwise put a screen of blank paper above the graph. The script has its
 /// twin, so a zoom brings the tower's top back.
-fn rows_to_show(layout: &Layout, whole: u64, cut: Cut) -> usize {
+fn rows_worth_showing(layout: &Layout, whole: u64, cut: Cut) -> usize {
     let mut filled = vec![0.0; layout.blocks.iter().map(|block| block.depth + 1).max().unwrap_or(1)];
     layout.blocks.iter().for_each(|block| filled[block.depth] += block.width as f64);
     let is_shown = |&(row, &width): &(usize, &f64)| row < cut.fewest_rows || width >= cut.thin_share * whole as f64;
     filled.iter().enumerate().take_while(is_shown).count()
+}
+
+/// If they are too many, the rows at the root that nearly all stacks share go first, and then those at the top.
+fn opening_rows(layout: &Layout, whole: u64, cut: Cut, worth_showing: usize) -> Range<usize> {
+    const CONTEXT_ROWS: usize = 3;
+    let shared = layout.blocks.iter().filter(|block| block.width as f64 >= 0.9 * whole as f64);
+    let past_trunk = shared
+        .map(|block| block.depth.saturating_sub(CONTEXT_ROWS))
+        .max()
+        .filter(|&rows| rows > CONTEXT_ROWS)
+        .unwrap_or(0);
+    let first = cut.key_row.map_or(past_trunk, |row| {
+        past_trunk.clamp((row + CONTEXT_ROWS).saturating_sub(MOST_OPENING_ROWS), row.saturating_sub(CONTEXT_ROWS))
+    });
+    let first = first.min(worth_showing.saturating_sub(MOST_OPENING_ROWS));
+    first..worth_showing.min(first + MOST_OPENING_ROWS)
 }
 
 /// Each line's class, y and text.
@@ -168,9 +203,13 @@ fn draw_block(block: &Block, look: &Look<'_>, scale: f64, is_shown: bool, out: &
     let y = -(((block.depth + 1) * ROW_HEIGHT) as f64);
     let class = if is_shown { "" } else { r#" class="hidden""# };
     let sign = if look.sign.is_empty() { String::new() } else { format!(r#" data-sign="{}""#, Xml(look.sign)) };
+    let origin = match look.origin.map(clipped) {
+        [module, file] if module.is_empty() && file.is_empty() => String::new(),
+        [module, file] => format!("&#10;{}&#10;{}", Xml(&module), Xml(&file)),
+    };
     write!(
         out,
-        r#"<g{class}{sign} data-at="{} {} {}"><title>{}&#10;{}</title><rect x="{x:.2}" y="{y}" width="{:.2}" height="{}" rx="2" fill="{}"/>"#,
+        r#"<g{class}{sign} data-at="{} {} {}"><title>{}&#10;{}{origin}</title><rect x="{x:.2}" y="{y}" width="{:.2}" height="{}" rx="2" fill="{}"/>"#,
         block.depth,
         block.start,
         block.width,

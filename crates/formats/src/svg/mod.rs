@@ -32,7 +32,10 @@ impl Format {
 
 fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut display_names = DisplayNames::default();
-    let (all_names, lengths) = name_stacks(view, &mut display_names);
+    let mut frame_names = FrameNames::new(view);
+    let (all_names, lengths) = name_stacks(view, &mut frame_names, &mut display_names);
+    let origin = |function| (view.module_display_name(function), view.function(function).file.as_str());
+    let origins: FxHashMap<_, _> = frame_names.functions().map(|(name, function)| (name, origin(function))).collect();
     let mut rest = all_names.as_slice();
     let path = |(length, &width)| {
         let display_names: &[u32] = rest.split_off(..length).unwrap_or_default();
@@ -56,10 +59,12 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let look = |block: &Block| {
         let ending_here = paths[block.paths.clone()].iter().take_while(|path| path.display_names.len() == block.depth);
         let own = ending_here.fold(0u64, |sum, path| sum.saturating_add(path.width));
+        let origin = block.display_name.and_then(|display_name| origins.get(&display_name));
         let display_name = block.display_name.map(|display_name| display_names.get(display_name));
         Look {
             name: display_name.map_or("all", |display_name| &display_name.text),
             sign: "",
+            origin: origin.map_or([""; 2], |(module, file)| [module, file]),
             fill: display_name.map_or(palette::of_kind(Kind::Group), palette::of_name).into(),
             details: share(block.width) + &if own > 0 { format!(", self {}", share(own)) } else { String::new() },
         }
@@ -68,8 +73,12 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The names of all the view's stacks, one stack after the other, and how many each has.
-fn name_stacks(view: &View<'_>, display_names: &mut DisplayNames) -> (Vec<u32>, Vec<usize>) {
-    let (mut frame_names, mut heads) = (FrameNames::new(view), FxHashMap::default());
+fn name_stacks(
+    view: &View<'_>,
+    frame_names: &mut FrameNames<'_>,
+    display_names: &mut DisplayNames,
+) -> (Vec<u32>, Vec<usize>) {
+    let mut heads = FxHashMap::default();
     let mut all = Vec::with_capacity(view.stacks.keys().map(|stack| stack.frames.len() + 3).sum());
     let lengths = view.stacks.keys().map(|stack| {
         let before = all.len();

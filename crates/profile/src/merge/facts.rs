@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use crate::health::{EventHealth, Health, Shortfall, WaitHealth};
-use crate::{Profile, Run, Sources};
+use crate::{Profile, Run, Sources, Throttling};
 
 const MOST_LISTED: usize = 4;
 /// Each window may bring the same warning with other figures.
@@ -71,6 +71,11 @@ fn run_of(all: &[&Run]) -> Run {
             .filter(|(name, value)| runs().all(|run| run.environment.get(name) == Some(value)))
             .collect(),
         tags: first.tags.iter().filter(|tag| runs().skip(1).all(|run| run.tags.contains(tag))).cloned().collect(),
+        throttling: runs().filter_map(|run| run.throttling).reduce(|sum, more| Throttling {
+            periods: sum.periods.saturating_add(more.periods),
+            throttled_periods: sum.throttled_periods.saturating_add(more.throttled_periods),
+        }),
+        has_free_threaded_python: runs().any(|run| run.has_free_threaded_python),
         ..Run::default()
     }
 }

@@ -27,7 +27,9 @@ pub fn check_alike(left: &Profile, right: &Profile) -> Result<()> {
          give recordings alone, or convert them all to .folded",
         measures(if have_no_unit[0] { right } else { left })
     );
-    if !have_no_unit[0] && places_of(&right.events, &left.events).is_none() {
+    let [left_events, right_events] = [left, right].map(|profile| without_derived(&profile.events));
+    if !have_no_unit[0] && (left_events.len() != right_events.len() || places_of(&right_events, &left_events).is_none())
+    {
         bail!(
             "one measures {} and the other {}; give only profiles of the same events in the same units",
             measures(left),
@@ -46,9 +48,24 @@ pub fn merge(mut profiles: Vec<Profile>) -> Result<Profile> {
     if let Some(unit) = finest_unit(profiles.iter()) {
         profiles.iter_mut().for_each(|profile| use_unit(profile, &unit));
     }
-    let events = profiles.first().map(|first| first.events.clone()).unwrap_or_default();
+    let events = events_of(profiles.iter());
     profiles.sort_by_key(|profile| profile.run.started_unix_ns);
     merge_in_order(events, profiles.into_iter().map(Ok))
+}
+
+/// The first profile's events, and the derived ones that only later ones have.
+pub fn events_of<'a>(mut profiles: impl Iterator<Item = &'a Profile>) -> Vec<Event> {
+    let mut events = profiles.next().map(|first| first.events.clone()).unwrap_or_default();
+    for event in profiles.flat_map(|profile| &profile.events).filter(|event| event.role.is_derived()) {
+        if !events.contains(event) {
+            events.push(event.clone());
+        }
+    }
+    events
+}
+
+fn without_derived(events: &[Event]) -> Vec<Event> {
+    events.iter().filter(|event| !event.role.is_derived()).cloned().collect()
 }
 
 /// Takes one profile at a time, so that memory follows the distinct stacks and not the number of profiles.
@@ -66,6 +83,11 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
     for profile in std::iter::once(Ok(first)).chain(profiles) {
         let mut profile = profile?;
         check_alike(&outline, &profile)?;
+        for lacking in outline.events.iter().filter(|event| event.role.is_derived() && !profile.events.contains(event))
+        {
+            let warning = format!("{} leaves out the runs that an earlier version recorded", lacking.name);
+            profile.health.iter_mut().for_each(|health| health.warnings.push(warning.clone()));
+        }
         facts.add(&mut profile);
         let places = places_of(&profile.events, &outline.events).unwrap_or_default();
         let (functions, aggregates) = add_parts(&mut profile, &places, &mut builder, MOST_THREADS_WITH_IDS);
@@ -133,19 +155,14 @@ pub fn use_unit(profile: &mut Profile, finest: &Event) {
     profile.events = vec![finest.clone()];
 }
 
-/// Where each of `events` is in `among`, if they are the same but for their order.
+/// Where each of `events` is in `among`, if all are there.
 fn places_of(events: &[Event], among: &[Event]) -> Option<Vec<u32>> {
-    let sorted = |events: &[Event]| {
-        let keyed = events.iter().zip(0..).map(|(event, at)| ((event.name.to_lowercase(), event.unit.clone()), at));
-        let mut keyed: Vec<(_, u32)> = keyed.collect();
-        keyed.sort();
-        keyed
+    let mut free: Vec<_> = among.iter().zip(0..).collect();
+    let place = |event: &Event| {
+        let found = free.iter().position(|(other, _)| other.is_called(&event.name) && other.unit == event.unit)?;
+        Some(free.remove(found).1)
     };
-    let mut places = (events.len() == among.len()).then(|| vec![0; events.len()])?;
-    for ((key, from), (other, to)) in sorted(events).into_iter().zip(sorted(among)) {
-        places[from as usize] = (key == other).then_some(to)?;
-    }
-    Some(places)
+    events.iter().map(place).collect()
 }
 
 /// Gives the new indexes of the profile's functions and aggregates.

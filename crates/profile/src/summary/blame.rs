@@ -1,8 +1,8 @@
 //! Picks the frame of a stack that its cost is put down to.
 
+use crate::forked::starts_worker;
 use crate::markers::SPAN_FILE;
 use crate::names::module_of_unnamed;
-use crate::own_code::own_functions;
 use crate::view::View;
 use crate::{Function, Language, Line, Profile, Stack, selection};
 
@@ -18,6 +18,9 @@ const START_UP: [&str; 8] = [
     "do_group_exit",
 ];
 
+/// The ends of the usual names of decorators' inner functions, and of what calls a PyTorch module's `forward`.
+const WRAPPERS: [&str; 5] = ["wrapper", "wrapped", "<locals>.inner", "decorate_context", "_call_impl"];
+
 pub struct Blame {
     /// The innermost line of the user's own code. Failing that, a function with no line.
     pub line: Line,
@@ -29,7 +32,7 @@ pub struct Blame {
 }
 
 pub struct Blamer<'a> {
-    profile: &'a Profile,
+    pub(super) profile: &'a Profile,
     /// By function.
     traits: Vec<Traits>,
 }
@@ -42,16 +45,13 @@ struct Traits {
     is_own: bool,
     is_named: bool,
     is_start_up: bool,
-}
-
-/// Leaf first.
-pub fn lines_of<'a>(profile: &'a Profile, stack: &'a Stack) -> impl Iterator<Item = Line> + Clone {
-    stack.locations.iter().rev().flat_map(|&location| profile.locations[location as usize].lines.iter().rev().copied())
+    starts_worker: bool,
+    is_wrapper: bool,
 }
 
 impl<'a> Blamer<'a> {
     pub fn new(view: &View<'a>) -> Self {
-        let own = own_functions(view);
+        let own = view.own_functions();
         let traits = |(index, function): (usize, &Function)| Traits {
             language: function.language,
             is_shown: selection::is_shown(view, index as u32)
@@ -61,6 +61,8 @@ impl<'a> Blamer<'a> {
             is_own: own[index],
             is_named: module_of_unnamed(&function.name).is_none(),
             is_start_up: START_UP.contains(&function.name.as_str()),
+            is_wrapper: WRAPPERS.iter().any(|end| function.name.ends_with(end)),
+            starts_worker: starts_worker(&function.name, &function.file),
         };
         Self { profile: view.profile, traits: view.profile.functions.iter().enumerate().map(traits).collect() }
     }
@@ -69,14 +71,26 @@ impl<'a> Blamer<'a> {
         self.traits[line.function as usize]
     }
 
+    /// Leaf first, and without those that a worker has from its parent.
+    fn lines_of(&self, stack: &'a Stack) -> impl Iterator<Item = Line> + Clone {
+        let lines = self.profile.lines_of(stack);
+        let worker = lines.clone().position(|line| self.traits(line).starts_worker);
+        lines.take(worker.map_or(usize::MAX, |height| height + 1))
+    }
+
     /// `None` for a stack with no frame at all.
-    pub fn blame(&self, stack: &Stack) -> Option<Blame> {
-        let lines = lines_of(self.profile, stack);
+    pub fn blame(&self, stack: &'a Stack) -> Option<Blame> {
+        let lines = self.lines_of(stack);
         let own = lines.clone().enumerate().find(|&(_, line)| self.traits(line).is_own && self.traits(line).is_shown);
         let (height, line) = own.or_else(|| self.best_stand_in(stack))?;
         let mut below_own = lines.clone().take(own.map_or(usize::MAX, |(height, _)| height));
         let callees = lines.take(height).filter(|&line| self.is_user_frame(line));
-        let python = callees.clone().filter(|&line| self.traits(line).language == Language::Python).last();
+        let python = callees.clone().filter(|&line| self.traits(line).language == Language::Python);
+        // A decorator's wrapper says less than the function that it wraps.
+        let python = python
+            .enumerate()
+            .max_by_key(|&(height, line)| (!self.traits(line).is_wrapper, height))
+            .map(|(_, line)| line);
         let named = callees.clone().filter(|&line| self.traits(line).is_named).last();
         Some(Blame {
             line: Line { number: if own.is_some() { line.number } else { 0 }, ..line },
@@ -92,8 +106,8 @@ impl<'a> Blamer<'a> {
 
     /// For a stack with none of the user's code: the innermost Python function, or the innermost function
     /// with a name in the module that did the work, or the leaf.
-    fn best_stand_in(&self, stack: &Stack) -> Option<(usize, Line)> {
-        let lines = lines_of(self.profile, stack).enumerate();
+    fn best_stand_in(&self, stack: &'a Stack) -> Option<(usize, Line)> {
+        let lines = self.lines_of(stack).enumerate();
         let mut in_user_mode = lines.clone().filter(|&(_, line)| self.is_user_frame(line));
         let Some(leaf) = in_user_mode.clone().next() else {
             return lines.clone().find(|&(_, line)| self.traits(line).is_shown).or_else(|| lines.clone().next());
@@ -105,8 +119,8 @@ impl<'a> Blamer<'a> {
     }
 
     /// The functions with names that lead to `function` in this stack, innermost first.
-    pub fn callers(&self, stack: &Stack, function: u32) -> Vec<u32> {
-        let above = lines_of(self.profile, stack).skip_while(|line| line.function != function).skip(1);
+    pub fn callers(&self, stack: &'a Stack, function: u32) -> Vec<u32> {
+        let above = self.lines_of(stack).skip_while(|line| line.function != function).skip(1);
         above
             .filter(|&line| self.traits(line).is_shown && self.traits(line).is_named)
             .map(|line| line.function)

@@ -3,19 +3,21 @@
 //! Each sample is put down to one place, so the places' shares add up to the whole, with those of start-up.
 
 mod blame;
+mod contention;
+mod peers;
 mod remarks;
-mod wait_kind;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::blame::{Blame, Blamer, lines_of};
+pub use self::blame::{Blame, Blamer};
+pub use self::contention::GilContention;
+pub use self::peers::OddPeer;
 pub use self::remarks::Remark;
-pub use self::wait_kind::WaitKind;
 use super::view::View;
-use super::{AggregatedSample, Line, Role};
+use super::{AggregatedSample, Line, Role, WaitKind};
 
 const MOST_PLACES: usize = 5;
 /// A place with less than this share is not listed.
@@ -37,7 +39,6 @@ pub struct Summary {
 /// A line of the user's own code, or a function where a stack has none.
 pub struct Place {
     pub line: Line,
-    pub is_own: bool,
     pub wait: Option<WaitKind>,
     pub weight: u64,
     /// The function that it calls for at least half of that weight, with that part.
@@ -50,12 +51,14 @@ struct Blamed<'a> {
     aggregate: &'a AggregatedSample,
     blame: Blame,
     wait: Option<WaitKind>,
+    /// It waits as a thread does that has no work.
+    is_parked: bool,
 }
 
 impl Summary {
     pub fn new(view: &View<'_>) -> Self {
         let blamer = Blamer::new(view);
-        let (samples, idle) = set_idle_aside(blame_samples(view, &blamer));
+        let (samples, idle) = set_idle_aside(blame_samples(view, &blamer, &parts_of_shown(view)));
         let whole = weight_of(&samples);
         let has_waits = samples.iter().any(|sample| sample.wait.is_some());
         let activities =
@@ -64,8 +67,13 @@ impl Summary {
         let places = costliest_places(view, &blamer, &work, whole);
         let remarks = [
             remarks::mostly_waiting(view),
+            peers::odd_one(view, &work),
+            contention::gil(view, &blamer, &samples, whole),
+            contention::quota(view),
+            contention::crowded_cpus(&samples, whole),
+            remarks::collector(view, &work, whole),
             remarks::spread(&work, &places),
-            remarks::start_up(&start_up, whole),
+            remarks::start_up(view, &start_up, whole),
             remarks::kernel(view, &work, whole),
             remarks::idle(&idle),
             remarks::few_samples(view, &samples),
@@ -90,34 +98,56 @@ fn ranked<'a, K: Ord>(samples: impl Iterator<Item = (K, &'a Blamed<'a>)>) -> Vec
     sums
 }
 
+/// Groups the samples by their lines, and those with no line by their functions. The costliest comes first.
+/// A comprehension or a lambda is a function of its own, but shares its line with the code around it.
+fn ranked_lines<'a>(view: &View<'_>, samples: impl Iterator<Item = &'a Blamed<'a>>) -> Vec<(u64, Vec<&'a Blamed<'a>>)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for sample in samples {
+        let Line { function, number } = sample.blame.line;
+        let place = if number == 0 { Err(function) } else { Ok(view.function(function).file.as_str()) };
+        groups.entry((number, place)).or_default().push(sample);
+    }
+    let mut groups: Vec<_> = groups.into_values().map(|group| (weight_of(group.iter().copied()), group)).collect();
+    groups.sort_by_key(|&(weight, _)| Reverse(weight));
+    groups
+}
+
 /// Wall time is read from the two events that it is the sum of, since only they tell a wait from work.
-fn blame_samples<'a>(view: &View<'a>, blamer: &Blamer<'_>) -> Vec<Blamed<'a>> {
-    let profile = view.profile;
-    let event_with = |role| profile.events.iter().position(|event| event.role == role).map(|index| index as u32);
-    let waits = event_with(Role::OffCpu);
-    let events = match (view.event.role, waits, event_with(Role::CpuTime)) {
-        (Role::Wall, Some(waits), Some(running)) => [waits, running],
-        _ => [view.event_index; 2],
-    };
+fn parts_of_shown(view: &View<'_>) -> Vec<u32> {
+    let event_with = |role| view.profile.events.iter().position(|event| event.role == role).map(|index| index as u32);
+    match (view.event.role, event_with(Role::OffCpu), event_with(Role::CpuTime)) {
+        (Role::Wall, Some(waits), Some(running)) => vec![waits, running],
+        _ => vec![view.event_index],
+    }
+}
+
+fn blame_samples<'a>(view: &View<'_>, blamer: &Blamer<'a>, events: &[u32]) -> Vec<Blamed<'a>> {
+    let profile = blamer.profile;
     let blame = |aggregate: &'a AggregatedSample| {
         view.frames_of(aggregate)?;
         let stack = &profile.stacks[aggregate.stack as usize];
-        let functions = lines_of(profile, stack).map(|line| view.function(line.function));
-        let wait = (Some(aggregate.event) == waits).then(|| WaitKind::of(functions));
-        Some(Blamed { aggregate, blame: blamer.blame(stack)?, wait })
+        let from_stack = || WaitKind::of(profile.lines_of(stack).map(|line| view.function(line.function)));
+        let is_wait = profile.events[aggregate.event as usize].role == Role::OffCpu;
+        let wait = is_wait.then(|| profile.wait_of(aggregate).unwrap_or_else(from_stack));
+        let blame = blamer.blame(stack)?;
+        let accepts = || profile.lines_of(stack).any(|line| view.function(line.function).name.ends_with("_accept"));
+        let awaits_work = match wait {
+            Some(WaitKind::Lock | WaitKind::Poll | WaitKind::Sleep | WaitKind::Pipe) => true,
+            Some(WaitKind::Network) => accepts(),
+            _ => false,
+        };
+        Some(Blamed { aggregate, wait, is_parked: awaits_work && !blame.is_own, blame })
     };
     let wanted =
         profile.aggregates.iter().filter(|aggregate| events.contains(&aggregate.event) && aggregate.weight > 0);
     wanted.filter_map(blame).collect()
 }
 
-/// A pool's thread that has no work waits on a lock or in poll, with none of the user's code on its stack.
+/// A pool's thread that has no work waits for some, with none of the user's code on its stack.
 /// In a program with no such code at all, any wait looks like that, so there the thread must also hardly have run.
 fn set_idle_aside(samples: Vec<Blamed<'_>>) -> (Vec<Blamed<'_>>, Vec<Blamed<'_>>) {
     const BUSY_SHARE: u64 = 100;
-    let is_parked = |sample: &Blamed<'_>| {
-        !sample.blame.is_own && matches!(sample.wait, Some(WaitKind::Lock | WaitKind::Poll | WaitKind::Sleep))
-    };
+    let is_parked = |sample: &Blamed<'_>| sample.is_parked;
     if !samples.iter().any(is_parked) || samples.iter().all(is_parked) {
         return (samples, Vec::new());
     }
@@ -133,41 +163,34 @@ fn set_idle_aside(samples: Vec<Blamed<'_>>) -> (Vec<Blamed<'_>>, Vec<Blamed<'_>>
 }
 
 fn costliest_places(view: &View<'_>, blamer: &Blamer<'_>, samples: &[&Blamed<'_>], whole: u64) -> Vec<Place> {
-    // A comprehension or a lambda is a function of its own, but shares its line with the code around it.
-    let key = |sample: &Blamed<'_>| {
-        let Line { function, number } = sample.blame.line;
-        (sample.wait, number, if number == 0 { Err(function) } else { Ok(view.function(function).file.as_str()) })
-    };
-    let mut groups = FxHashMap::<_, Vec<&Blamed<'_>>>::default();
-    samples.iter().for_each(|sample| groups.entry(key(sample)).or_default().push(sample));
-    let mut groups: Vec<_> =
-        groups.into_iter().map(|(key, group)| (weight_of(group.iter().copied()), key, group)).collect();
-    groups.sort_unstable_by_key(|&(weight, key, _)| (Reverse(weight), key));
+    let kinds: BTreeSet<_> = samples.iter().map(|sample| sample.wait).collect();
+    let of_kind = |wait| ranked_lines(view, samples.iter().copied().filter(move |sample| sample.wait == wait));
+    let mut groups: Vec<_> = kinds.into_iter().flat_map(of_kind).collect();
+    groups.sort_by_key(|&(weight, _)| Reverse(weight));
 
     let is_share = |weight: u64, share: f64| weight as f64 >= share * whole as f64;
     let mut unlisted_waits = ranked(samples.iter().filter_map(|&sample| Some((sample.wait?, sample))));
     unlisted_waits.retain(|&(_, weight)| is_share(weight, LARGE_WAIT_SHARE));
     let mut places = Vec::new();
-    for (rank, (weight, (wait, ..), group)) in groups.into_iter().enumerate() {
-        let is_first_of_its_kind = unlisted_waits.extract_if(.., |(kind, _)| Some(*kind) == wait).count() > 0;
+    for (rank, (weight, group)) in groups.into_iter().enumerate() {
+        let is_first_of_its_kind = unlisted_waits.extract_if(.., |(kind, _)| Some(*kind) == group[0].wait).count() > 0;
         if rank == 0 || is_first_of_its_kind || rank < MOST_PLACES && is_share(weight, SMALLEST_SHARE) {
-            places.push(place_of(view, blamer, &group, weight));
+            places.push(place_of(blamer, &group, weight));
         }
     }
     places
 }
 
-fn place_of(view: &View<'_>, blamer: &Blamer<'_>, group: &[&Blamed<'_>], weight: u64) -> Place {
+fn place_of(blamer: &Blamer<'_>, group: &[&Blamed<'_>], weight: u64) -> Place {
     let (function, _) = ranked(group.iter().map(|&sample| (sample.blame.line.function, sample)))[0];
     let of_function = group.iter().filter(|sample| sample.blame.line.function == function);
     let costliest = of_function.max_by_key(|sample| sample.aggregate.weight).expect("the function came from the group");
     let callees = ranked(group.iter().filter_map(|&sample| Some((sample.blame.callee?, sample))));
     Place {
         line: costliest.blame.line,
-        is_own: costliest.blame.is_own,
         wait: costliest.wait,
         weight,
         callee: callees.first().copied().filter(|&(_, part)| part >= weight.div_ceil(2)),
-        callers: blamer.callers(&view.profile.stacks[costliest.aggregate.stack as usize], function),
+        callers: blamer.callers(&blamer.profile.stacks[costliest.aggregate.stack as usize], function),
     }
 }

@@ -2,14 +2,26 @@
 
 use rustc_hash::FxHashSet;
 
-use super::blame::lines_of;
-use super::{Blamed, Place, ranked, weight_of};
+use super::{Blamed, GilContention, OddPeer, Place, ranked, ranked_lines, weight_of};
+use crate::labels::GC;
 use crate::view::View;
-use crate::{Language, Line, Role};
+use crate::{Language, Line, Role, Throttling};
 
 pub enum Remark {
     /// The profile is of CPU time, and the target used a CPU for less than half of the time.
     MostlyWaiting,
+    OddPeer(OddPeer),
+    Gil(GilContention),
+    /// The Python is free-threaded, so no wait is for the GIL.
+    NoGil,
+    Quota(Throttling),
+    /// The time of waits for a CPU.
+    CrowdedCpus(u64),
+    /// With the lines that set off most of the garbage collection.
+    Collector {
+        weight: u64,
+        lines: Vec<(Line, u64)>,
+    },
     /// A function costs more than any line, but over so many lines that the list hides it.
     Spread {
         function: u32,
@@ -43,6 +55,17 @@ pub(super) fn mostly_waiting(view: &View<'_>) -> Option<Remark> {
     (is_of_cpu && seconds >= SHORTEST_SECONDS && run.cpu_seconds < seconds / 2.0).then_some(Remark::MostlyWaiting)
 }
 
+pub(super) fn collector(view: &View<'_>, samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
+    const MOST_LINES: usize = 3;
+    let collecting =
+        samples.iter().copied().filter(|sample| view.profile.label_values(sample.aggregate, GC).next().is_some());
+    let weight = Some(weight_of(collecting.clone())).filter(|&weight| weight > whole / 20)?;
+    let mut lines: Vec<_> =
+        ranked_lines(view, collecting).into_iter().map(|(part, group)| (group[0].blame.line, part)).collect();
+    lines.truncate(lines.partition_point(|&(_, part)| part >= weight / 10).clamp(1, MOST_LINES));
+    Some(Remark::Collector { weight, lines })
+}
+
 pub(super) fn spread(samples: &[&Blamed<'_>], places: &[Place]) -> Option<Remark> {
     let running = samples.iter().copied().filter(|sample| sample.blame.is_own && sample.wait.is_none());
     let &(function, weight) = ranked(running.clone().map(|sample| (sample.blame.line.function, sample))).first()?;
@@ -53,19 +76,19 @@ pub(super) fn spread(samples: &[&Blamed<'_>], places: &[Place]) -> Option<Remark
     is_hidden.then_some(Remark::Spread { function, weight, lines })
 }
 
-pub(super) fn start_up(samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
+pub(super) fn start_up(view: &View<'_>, samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
     let weight = Some(weight_of(samples.iter().copied())).filter(|&weight| weight > whole / 10)?;
     let own = samples.iter().copied().filter(|sample| sample.blame.is_own);
-    let lines = ranked(own.map(|sample| ((sample.blame.line.function, sample.blame.line.number), sample)));
-    let line = lines.first().filter(|(_, part)| *part >= weight / 2);
-    Some(Remark::StartUp { weight, line: line.map(|&((function, number), _)| Line { function, number }) })
+    let line =
+        ranked_lines(view, own).first().filter(|(part, _)| *part >= weight / 2).map(|(_, group)| group[0].blame.line);
+    Some(Remark::StartUp { weight, line })
 }
 
 /// Other events, such as page faults, may happen in the kernel by their nature.
 pub(super) fn kernel(view: &View<'_>, samples: &[&Blamed<'_>], whole: u64) -> Option<Remark> {
     let is_of_time = matches!(view.event.role, Role::CpuTime | Role::Cycles | Role::Wall);
     let kernel_names = |sample: &Blamed<'_>| {
-        let lines = lines_of(view.profile, &view.profile.stacks[sample.aggregate.stack as usize]);
+        let lines = view.profile.lines_of(&view.profile.stacks[sample.aggregate.stack as usize]);
         let functions = lines.map(|line| view.function(line.function));
         functions.take_while(|function| function.language == Language::Kernel).map(|function| function.name.as_str())
     };

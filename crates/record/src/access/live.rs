@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use sampler_symbolize::binary::{Elf, Module, Root};
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::{self, Region, Status};
-use sampler_system::{clock, container};
+use sampler_system::{clock, container, quota};
 
 use super::opening::{Roots, open_mapped};
 use super::{Owner, TargetAccess};
@@ -111,6 +111,15 @@ impl TargetAccess for Live {
 
     fn container(&self, pid: Pid) -> io::Result<Option<String>> {
         container::of_process(pid)
+    }
+
+    fn rank(&self, pid: Pid) -> io::Result<Option<u32>> {
+        let rank = procfs::rank(pid)?;
+        Ok(rank.filter(|_| self.still_allows(pid, pid.main_thread())))
+    }
+
+    fn throttling(&self, pid: Pid) -> Vec<(PathBuf, [u64; 2])> {
+        quota::throttling(pid)
     }
 
     fn free_unused(&self) {

@@ -93,6 +93,16 @@ pub trait TargetAccess {
         Err(ErrorKind::NotFound.into())
     }
 
+    /// Its rank in a distributed job, if it has one.
+    fn rank(&self, _pid: Pid) -> io::Result<Option<u32>> {
+        Err(ErrorKind::NotFound.into())
+    }
+
+    /// See [`sampler_system::quota::throttling`].
+    fn throttling(&self, _pid: Pid) -> Vec<(PathBuf, [u64; 2])> {
+        Vec::new()
+    }
+
     /// Closes the roots that nothing else holds.
     fn free_unused(&self) {}
 }

@@ -15,26 +15,28 @@ use nix::sys::stat::Mode;
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 use sampler_symbolize::binary::{Root, reopen_regular};
-use sampler_system::ids::Tid;
+use sampler_system::files::Caller;
+use sampler_system::ids::{Pid, Tid};
 use sampler_system::privileges::{Obstacle, how_to_pass, lacks_ptrace};
-use sampler_system::procfs::Region;
+use sampler_system::procfs::{Region, Status};
 
-/// The root directories in use, by mount and inode. A namespace's number would not do: it is soon
+/// The root directories in use, by mount, inode and user. A namespace's number would not do: it is soon
 /// given to another, whereas a root keeps its mount.
 #[derive(Default)]
-pub(super) struct Roots(FxHashMap<(u64, u32, u64), Arc<Root>>);
+pub(super) struct Roots(FxHashMap<(u64, u32, u64, u32), Arc<Root>>);
 
 impl Roots {
     /// `None` once the thread is gone.
     pub fn of(&mut self, tid: Tid) -> Option<Arc<Root>> {
         let path = format!("/proc/{tid}/root");
         let folder = statx(CWD, &path, AtFlags::empty(), StatxFlags::MNT_ID | StatxFlags::INO).ok()?;
+        let user = Caller::of_process(&Status::of(Pid(tid.0)).ok()?)?;
         // The subvolumes of one mount repeat inodes, and differ in this.
-        let key = (folder.stx_mnt_id, folder.stx_dev_minor, folder.stx_ino);
+        let key = (folder.stx_mnt_id, folder.stx_dev_minor, folder.stx_ino, user.user.as_raw());
         if let Some(root) = self.0.get(&key) {
             return Some(root.clone());
         }
-        Some(self.0.entry(key).or_insert(Arc::new(Root::at(path).ok()?)).clone())
+        Some(self.0.entry(key).or_insert(Arc::new(Root::at(path).ok()?.of_user(user))).clone())
     }
 
     pub(super) fn free_unused(&mut self) {

@@ -5,11 +5,11 @@ pub mod threads;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
-use sampler_profile::TimedSample;
 use sampler_profile::intern::{Interner, intern};
 use sampler_profile::subsampling::TimelineBuilder;
+use sampler_profile::{TimedSample, WaitKind};
 use sampler_symbolize::FileAddress;
-use sampler_walker::python::PythonEntry;
+use sampler_walker::python::{Activity, PythonEntry};
 use sampler_walker::{NativeFrame, mix};
 
 pub use self::sightings::{SightingId, Sightings};
@@ -44,6 +44,17 @@ pub struct RawStack {
     pub python_truncation: Option<(Truncation, Option<ModuleId>)>,
     /// It was taken inside the scheduler, whose own frames are the same in every wait.
     pub is_wait: bool,
+    pub situation: Situation,
+}
+
+/// What a thread's frames do not tell.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Situation {
+    /// `None` unless it waits for the GIL or for a quota.
+    pub wait: Option<WaitKind>,
+    pub holds_gil: bool,
+    pub interpreter_collects: bool,
+    pub is_free_threaded: bool,
 }
 
 /// An index into [`Stacks::counts`].
@@ -95,6 +106,13 @@ impl Stacks {
             truncation.map(|reason| (reason, self.mappings.last().map(|mapping| mapping.module)));
 
         let python = &mut process.image.python;
+        let activity = sample.python_activity;
+        self.current.situation = Situation {
+            wait: (self.current.is_wait && activity.has(Activity::AWAITS_GIL)).then_some(WaitKind::Gil),
+            holds_gil: activity.has(Activity::HOLDS_GIL),
+            interpreter_collects: activity.has(Activity::INTERPRETER_COLLECTS),
+            is_free_threaded: python.is_free_threaded(),
+        };
         let spliced = python.splice(sample, frames, truncation.is_none());
         self.current.python_truncation =
             spliced.truncation.map(|reason| (reason, python.mapping().map(|mapping| mapping.module)));
@@ -124,19 +142,48 @@ impl Stacks {
             pid: sample.pid.0,
             tid: sample.tid.0,
             container: process.container.clone(),
+            rank: process.rank,
         };
         let thread = threads::add(&mut self.threads, thread);
-        let entry = self.counts.entry((sample.kind(), thread, intern(&mut self.stacks, &self.current)));
+        let stack = intern(&mut self.stacks, &self.current);
+        self.count((sample.kind(), thread, stack), 1)
+    }
+
+    fn count(&mut self, key: (SampleKind, u32, u32), samples: u64) -> AggregateId {
+        let entry = self.counts.entry(key);
         let id = AggregateId(entry.index() as u32);
-        entry.or_default().samples += 1;
+        entry.or_default().samples += samples;
         id
+    }
+
+    fn key_of(&self, aggregate: AggregateId) -> (SampleKind, u32, u32) {
+        *self.counts.get_index(aggregate.0 as usize).expect("only `count` makes an id").0
+    }
+
+    /// Counts one observation of another kind on the same thread and stack, as yet with no weight.
+    pub fn add_derived(&mut self, aggregate: AggregateId, kind: SampleKind) -> AggregateId {
+        let (_, thread, stack) = self.key_of(aggregate);
+        self.count((kind, thread, stack), 1)
+    }
+
+    /// The aggregate for the part of a wait that was due to a quota.
+    pub fn throttled_part(&mut self, aggregate: AggregateId) -> AggregateId {
+        let (kind, thread, stack) = self.key_of(aggregate);
+        self.current.clone_from(&self.stacks[stack as usize]);
+        self.current.situation.wait = Some(WaitKind::Quota);
+        let stack = intern(&mut self.stacks, &self.current);
+        self.count((kind, thread, stack), 0)
     }
 
     pub fn add_weight(&mut self, aggregate: AggregateId, weight: u64, time_ns: u64) {
         let Some((&(kind, ..), count)) = self.counts.get_index_mut(aggregate.0 as usize) else { return };
         count.weight += weight;
         // The timeline subsamples each number by itself.
-        let event = if let SampleKind::Event(index) = kind { index } else { u8::MAX };
+        let event = match kind {
+            SampleKind::Event(index) => index,
+            SampleKind::Wait => u8::MAX,
+            SampleKind::GilBlame => u8::MAX - 1,
+        };
         self.timeline
             .iter_mut()
             .for_each(|timeline| timeline.add(event, TimedSample { time_ns, aggregate: aggregate.0, weight }));
@@ -144,9 +191,7 @@ impl Stacks {
 
     /// Makes an aggregate like one of `earlier`'s, with nothing counted yet.
     pub fn carry_over(&mut self, earlier: &Self, aggregate: AggregateId) -> AggregateId {
-        let Some((&(event, thread, stack), _)) = earlier.counts.get_index(aggregate.0 as usize) else {
-            return aggregate;
-        };
+        let (event, thread, stack) = earlier.key_of(aggregate);
         let mut stack = earlier.stacks[stack as usize].clone();
         for index in &mut stack.raw_frames {
             let mut raw_frame = earlier.raw_frames[*index as usize];
@@ -160,10 +205,8 @@ impl Stacks {
             *index = intern(&mut self.raw_frames, &raw_frame);
         }
         let thread = intern(&mut self.threads, &earlier.threads[thread as usize]);
-        let entry = self.counts.entry((event, thread, intern(&mut self.stacks, &stack)));
-        let id = AggregateId(entry.index() as u32);
-        entry.or_default();
-        id
+        let stack = intern(&mut self.stacks, &stack);
+        self.count((event, thread, stack), 0)
     }
 
     /// The modules that some stack has a frame in, or names as the cause of its truncation.

@@ -20,6 +20,7 @@ pub struct RawThread {
     pub pid: u32,
     pub tid: u32,
     pub container: Option<Arc<str>>,
+    pub rank: Option<u32>,
 }
 
 /// Gives the thread's index in `threads`.

@@ -9,6 +9,7 @@ mod mirroring;
 mod modules;
 mod moved_code;
 mod process;
+mod quota;
 
 use std::rc::Rc;
 
@@ -19,6 +20,7 @@ use self::cpu_time::CpuTime;
 pub use self::modules::{Loaded, Modules};
 use self::process::name_from;
 pub use self::process::{Image, Process};
+use self::quota::Quotas;
 use crate::access::TargetAccess;
 use crate::address_space::ModuleId;
 use crate::source::{Change, ProcessEvent};
@@ -26,6 +28,7 @@ use crate::source::{Change, ProcessEvent};
 pub struct Processes {
     pub modules: Modules,
     pub cpu_time: CpuTime,
+    quotas: Quotas,
     by_pid: FxHashMap<Pid, Process>,
     follows_children: bool,
     launcher: Option<Pid>,
@@ -48,6 +51,7 @@ impl Processes {
         Self {
             modules: Modules::new(access),
             cpu_time: CpuTime::default(),
+            quotas: Quotas::default(),
             by_pid: FxHashMap::default(),
             follows_children,
             launcher: None,
@@ -212,6 +216,7 @@ impl Processes {
     pub fn sweep(&mut self, read_until_ns: u64) -> Vec<Pid> {
         self.rescanned.clear();
         self.find_remapped_code(read_until_ns);
+        self.follow_quotas(read_until_ns);
         let mut gone = Vec::new();
         for (&pid, gone_since) in &mut self.leaving {
             if self.modules.access.exists(pid) {
@@ -241,7 +246,7 @@ impl Processes {
     /// Frees the modules that are neither mapped nor `kept`, and gives the others.
     pub fn next_window(&mut self, mut kept: FxHashSet<ModuleId>, starts_code_epoch: bool) -> FxHashSet<ModuleId> {
         self.cpu_time.restart();
-        (self.lost_events, self.ended_threads) = (false, 0);
+        (self.lost_events, self.ended_threads, self.quotas) = Default::default();
         for Process { image, .. } in self.by_pid.values_mut() {
             image.python.next_window(starts_code_epoch);
             kept.extend(image.modules());

@@ -27,6 +27,8 @@ pub struct Process {
     pub known_since_ns: u64,
     pub image: Image,
     pub container: Option<Arc<str>>,
+    /// In a distributed job.
+    pub rank: Option<u32>,
     pub(super) mirrored: Option<Mirrored>,
     pub(crate) root: Option<Arc<Root>>,
     pub(super) clock: Clock,
@@ -47,6 +49,7 @@ pub struct Image {
     pub frame_pointer_votes: i32,
     /// How often its mappings were read again because it had mapped anonymous code.
     pub(super) rereads: u32,
+    has_read_rank: bool,
 }
 
 impl Image {
@@ -68,6 +71,7 @@ impl Process {
             known_since_ns,
             image: Image::default(),
             container: None,
+            rank: None,
             mirrored: None,
             root: None,
             clock: Clock::default(),
@@ -85,12 +89,14 @@ impl Process {
             frameless: self.image.frameless.fork(),
             python: python.fork(),
             frame_pointer_votes: *frame_pointer_votes,
+            has_read_rank: self.image.has_read_rank,
             ..Image::default()
         };
         Self {
             name: self.name,
             image,
             container: self.container.clone(),
+            rank: self.rank,
             mirrored: self.mirrored.clone(),
             root: self.root.clone(),
             ..Self::new(pid, time_ns)
@@ -154,6 +160,14 @@ impl Process {
     pub(super) fn find_container(&mut self, modules: &Modules) {
         if let Ok(container) = modules.access.container(self.pid) {
             self.container = container.map(Arc::from);
+        }
+    }
+
+    /// The environment is not there yet when an exec is reported, so this is for when the program has run. A process
+    /// that is gone by then keeps its parent's rank.
+    pub(crate) fn find_rank(&mut self, modules: &Modules) {
+        if !std::mem::replace(&mut self.image.has_read_rank, true) {
+            self.rank = modules.access.rank(self.pid).unwrap_or(self.rank);
         }
     }
 

@@ -109,6 +109,11 @@ impl Recorder {
 
     /// A snapshot with all but its stacks.
     fn account(&mut self, ended_ns: u64, source_health: SourceHealth) -> Snapshot {
+        let throttling = self.sink.processes.throttling();
+        let (sampled, loaded) = (self.sink.stacks.modules(), &self.sink.processes.modules);
+        let is_free_threaded = |&id| loaded[id].runtime().is_some_and(|runtime| runtime.release.free_threaded);
+        let has_free_threaded_python = sampled.iter().any(is_free_threaded);
+        let modules: FxHashMap<_, _> = sampled.into_iter().map(|id| (id, SampledModule::of(&loaded[id]))).collect();
         let (cpu_time, window) = (self.sink.processes.cpu_time.total(), &self.window);
         let mut health = health::of_window(source_health, &self.sink, window.was_paused);
         health.warnings.extend(window.missing_waits.clone());
@@ -120,12 +125,12 @@ impl Recorder {
                 .was_paused
                 .then(|| window.coverage.stretches().chain(window.stretch_until(ended_ns)).collect()),
             cpu_seconds: cpu_time.as_secs_f64(),
+            throttling,
+            has_free_threaded_python,
             ..self.run.clone()
         };
         let events = self.sink.events.clone();
         health.warnings.extend(self.symbolize_kernel_frames());
-        let (sampled, loaded) = (self.sink.stacks.modules(), &self.sink.processes.modules);
-        let modules: FxHashMap<_, _> = sampled.into_iter().map(|id| (id, SampledModule::of(&loaded[id]))).collect();
         let kernel_names = self.kernel_names.clone();
         Snapshot { stacks: Stacks::default(), modules, kernel_names, events, run, health }
     }

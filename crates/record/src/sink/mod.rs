@@ -1,5 +1,6 @@
 //! Takes what a source delivers, and counts each sample's stack with the targets as they were at its time.
 
+mod gil_ledger;
 mod review;
 mod stopped;
 mod wait_ledger;
@@ -12,9 +13,10 @@ use sampler_system::ids::Pid;
 use sampler_walker::NativeFrame;
 use sampler_walker::cpu::Registers;
 use sampler_walker::memory::Memory;
-use sampler_walker::python::Code;
+use sampler_walker::python::{Activity, Code};
 
-use self::wait_ledger::WaitLedger;
+use self::gil_ledger::{GilLedger, Stretch};
+use self::wait_ledger::{WaitLedger, Walked};
 use crate::access::{TargetAccess, ThreadMemory};
 use crate::aggregation::{AggregateId, NativeStack, Stacks};
 use crate::events::{Events, Mode};
@@ -30,6 +32,7 @@ pub struct Sink {
     pub(crate) stacks: Stacks,
     pub(crate) rows: UnwindRows,
     pub(crate) waits: WaitLedger,
+    gil: GilLedger,
     pub(crate) counts: SampleCounts,
     max_depth: u32,
     /// Every change up to this time is part of `processes`.
@@ -58,6 +61,7 @@ impl Sink {
             stacks: Stacks::default(),
             rows: UnwindRows::new(mirror),
             waits: WaitLedger::default(),
+            gil: GilLedger::default(),
             counts: SampleCounts::default(),
             max_depth,
             applied_until_ns: 0,
@@ -100,7 +104,9 @@ impl Sink {
 
     /// Forgets the processes that were gone before `read_until_ns`, up to which all samples have been added.
     pub fn sweep(&mut self, read_until_ns: u64) {
-        self.processes.sweep(read_until_ns).into_iter().for_each(|pid| self.rows.mirror.forget(pid));
+        let gone = self.processes.sweep(read_until_ns);
+        self.gil.sweep(read_until_ns, &gone);
+        gone.into_iter().for_each(|pid| self.rows.mirror.forget(pid));
     }
 
     /// It must come before the first sample that refers to it.
@@ -139,7 +145,7 @@ impl Sink {
         for aggregate in self.waits.aggregates() {
             *aggregate = self.stacks.carry_over(&ended, *aggregate);
         }
-        self.counts = SampleCounts::default();
+        (self.counts, self.gil) = Default::default();
         self.rows.keep_only(&self.processes.next_window(ended.modules(), starts_code_epoch));
         ended
     }
@@ -156,10 +162,15 @@ impl Sink {
                 }
                 let aggregate = self.count(sample, truncation);
                 self.stacks.add_weight(aggregate, weight, sample.time_ns);
+                // In wall mode the first event is the CPU clock.
+                if index == 0 && sample.python_activity.has(Activity::HOLDS_GIL) {
+                    let instant = Stretch { start_ns: sample.time_ns, end_ns: sample.time_ns + 1, weight };
+                    self.blame_gil_holder(sample.pid, sample.python_activity, instant, aggregate);
+                }
             }
             Cause::Wait { start_ns } => {
                 let aggregate = self.count(sample, truncation);
-                self.waits.begin(sample.tid, start_ns, aggregate);
+                self.waits.begin(sample.tid, start_ns, Walked { aggregate, python_activity: sample.python_activity });
             }
         }
     }
@@ -167,7 +178,10 @@ impl Sink {
     /// Counts a sample whose native frames are in `self.frames`, as yet with no weight.
     fn count(&mut self, sample: &Sample<'_>, truncation: Option<Truncation>) -> AggregateId {
         let truncation = self.review(sample, truncation);
-        let (process, _) = self.processes.sampled(sample.pid);
+        let (process, modules) = self.processes.sampled(sample.pid);
+        if !self.frames.is_empty() {
+            process.find_rank(modules);
+        }
         process.image.python.update_thread_name(sample, &*self.access);
         if !sample.python.is_empty() {
             process.image.python.find_origin(sample.pid, process.root.as_ref(), &*self.access);

@@ -1,7 +1,7 @@
 //! Walks the stacks of threads that are off their CPU, over their live memory.
 
 use sampler_walker::cpu::UserContext;
-use sampler_walker::python::PythonEntry;
+use sampler_walker::python::{Activity, PythonEntry};
 
 use super::Sink;
 use crate::access::ThreadMemory;
@@ -12,6 +12,7 @@ struct Walked {
     truncation: Option<Truncation>,
     python: Vec<PythonEntry>,
     python_end: PythonEnd,
+    python_activity: Activity,
 }
 
 impl Sink {
@@ -32,13 +33,18 @@ impl Sink {
         if (is_wait && walked.is_none()) || !has_stayed() {
             return false;
         }
-        let Walked { truncation, python, python_end } = walked.unwrap_or_else(|| {
+        let Walked { truncation, python, python_end, python_activity } = walked.unwrap_or_else(|| {
             self.frames.clear();
-            Walked { truncation: Some(Truncation::UserStackMissed), python: Vec::new(), python_end: sample.python_end }
+            Walked {
+                truncation: Some(Truncation::UserStackMissed),
+                python: Vec::new(),
+                python_end: sample.python_end,
+                python_activity: Activity::default(),
+            }
         });
         self.counts.unwound_in_user_space += 1;
         self.counts.more_waits += i64::from(is_wait);
-        self.count_and_weigh(&Sample { python: &python, python_end, ..*sample }, truncation);
+        self.count_and_weigh(&Sample { python: &python, python_end, python_activity, ..*sample }, truncation);
         true
     }
 
@@ -54,14 +60,15 @@ impl Sink {
             _ => self.unwind(sample, &context.registers, &mut memory),
         };
         let interpreter = &mut self.processes.sampled(sample.pid).0.image.python;
-        let (mut python, mut python_end) = (Vec::new(), sample.python_end);
+        let (mut python, mut python_end, mut python_activity) = (Vec::new(), sample.python_end, Activity::default());
         if truncation.is_some() || self.frames.iter().any(|frame| interpreter.is_interpreter_at(frame.ip)) {
             (python, python_end) = interpreter.walk_stopped(context, memory, self.max_depth, &mut self.spare_code);
+            python_activity = interpreter.activity_of_stopped(context, memory).unwrap_or_default();
         }
         if !access.still_allows(sample.pid, sample.tid) {
             interpreter.forget_code_of(&python);
             return None;
         }
-        Some(Walked { truncation, python, python_end })
+        Some(Walked { truncation, python, python_end, python_activity })
     }
 }

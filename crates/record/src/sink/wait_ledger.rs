@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use sampler_system::ids::Tid;
+use sampler_walker::python::Activity;
 
 use crate::aggregation::AggregateId;
 use crate::processes::Processes;
@@ -9,8 +10,8 @@ use crate::source::Wait;
 
 #[derive(Default)]
 pub struct WaitLedger {
-    /// By thread, the start of its walked wait and the aggregate that its time will go to.
-    walked: FxHashMap<Tid, (u64, AggregateId)>,
+    /// By thread, the start of its walked wait, and what the walk found.
+    walked: FxHashMap<Tid, (u64, Walked)>,
     /// Time before this has been counted, or lay in a pause.
     since_ns: u64,
     /// Time after this is not part of the recording.
@@ -18,6 +19,13 @@ pub struct WaitLedger {
     /// By thread, the waits that were going on at `listed_ns` and have not been heard to end.
     unfinished: FxHashMap<Tid, Wait>,
     listed_ns: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Walked {
+    /// Where the wait's time will go.
+    pub aggregate: AggregateId,
+    pub python_activity: Activity,
 }
 
 impl WaitLedger {
@@ -33,8 +41,8 @@ impl WaitLedger {
         self.walked.get(&tid).is_some_and(|walked| walked.0 == start_ns)
     }
 
-    pub fn begin(&mut self, tid: Tid, start_ns: u64, aggregate: AggregateId) {
-        self.walked.insert(tid, (start_ns, aggregate));
+    pub fn begin(&mut self, tid: Tid, start_ns: u64, walked: Walked) {
+        self.walked.insert(tid, (start_ns, walked));
     }
 
     pub fn end(&mut self, wait: &Wait, processes: &Processes) -> Part {
@@ -67,7 +75,7 @@ impl WaitLedger {
     }
 
     pub fn aggregates(&mut self) -> impl Iterator<Item = &mut AggregateId> {
-        self.walked.values_mut().map(|(_, aggregate)| aggregate)
+        self.walked.values_mut().map(|(_, walked)| &mut walked.aggregate)
     }
 
     fn part_of(&self, wait: &Wait, processes: &Processes) -> Part {
@@ -76,7 +84,7 @@ impl WaitLedger {
         Part {
             weight: end_ns.saturating_sub(wait.start_ns.max(self.since_ns)) * wait.stride,
             start_ns: wait.start_ns.max(self.since_ns),
-            aggregate: walked.map(|&(_, aggregate)| aggregate),
+            walked: walked.map(|&(_, walked)| walked),
         }
     }
 }
@@ -86,5 +94,5 @@ pub struct Part {
     pub weight: u64,
     pub start_ns: u64,
     /// `None` if it was never walked.
-    pub aggregate: Option<AggregateId>,
+    pub walked: Option<Walked>,
 }

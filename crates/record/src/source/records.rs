@@ -4,7 +4,7 @@ use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::Region;
 use sampler_walker::NativeFrame;
 use sampler_walker::cpu::Registers;
-use sampler_walker::python::PythonEntry;
+use sampler_walker::python::{Activity, PythonEntry};
 
 use super::StackCopy;
 use crate::health::Truncation;
@@ -26,6 +26,7 @@ pub struct Sample<'a> {
     pub mappings_as_of_ns: u64,
     pub python: &'a [PythonEntry],
     pub python_end: PythonEnd,
+    pub python_activity: Activity,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +43,8 @@ pub enum Cause {
 pub enum SampleKind {
     Event(u8),
     Wait,
+    /// No sample of its own, but the time that other threads waited while one held the GIL.
+    GilBlame,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +84,7 @@ impl<'a> Sample<'a> {
             mappings_as_of_ns: 0,
             python: &[],
             python_end,
+            python_activity: Activity::default(),
         }
     }
 
@@ -114,6 +118,8 @@ pub struct Wait {
     pub end_ns: u64,
     /// How many waits it stands for, where the source reports only some.
     pub stride: u64,
+    /// For how long it could have run but for its cgroup's quota.
+    pub throttled_ns: u64,
 }
 
 pub struct ProcessEvent {

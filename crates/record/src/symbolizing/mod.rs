@@ -1,6 +1,7 @@
 //! Turns a window's counted addresses into a profile, with functions and source lines.
 
 mod calls;
+mod labels;
 mod locations;
 mod samples;
 mod snapshot;

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 use sampler_profile::intern::Interner;
-use sampler_profile::labels::{CONTAINER, Label};
 use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
 
+use super::labels;
 use super::snapshot::Snapshot;
 use crate::aggregation::threads;
 use crate::source::SampleKind;
@@ -12,13 +12,11 @@ use crate::source::SampleKind;
 pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let Snapshot { stacks: raw, events, health, run, .. } = snapshot;
     (profile.events, profile.threads) = (events.of_profile(), threads::named(&raw.threads));
-    let mut label_sets = Interner::default();
-    let mut label_set = |id: &str| label_sets.insert_full(vec![Label::text(CONTAINER, id)]).0 as u32;
-    let labels_of: Vec<_> = raw.threads.iter().map(|thread| thread.container.as_deref().map(&mut label_set)).collect();
-    profile.label_sets = label_sets.into_iter().collect();
+    let (of_stacks, mut label_sets) = (labels::of_stacks(profile, raw), Interner::default());
+    let of_threads: Vec<_> = raw.threads.iter().map(labels::of_thread).collect();
     let scaled = |kind: SampleKind, weight: u64| match kind {
         SampleKind::Event(index) => (weight as f64 * health.events[usize::from(index)].scale).round() as u64,
-        SampleKind::Wait => weight,
+        SampleKind::Wait | SampleKind::GilBlame => weight,
     };
     let mut columns_of = FxHashMap::default();
     let mut aggregates_of = Vec::new();
@@ -27,16 +25,19 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
         // A wait from an earlier window may have had no time in this one.
         let columns = columns_of.entry(event).or_insert_with(|| events.counted_for(event));
         let columns = columns.iter().copied().filter(|_| samples > 0 || count.weight > 0);
+        let labels = [&of_threads[thread as usize][..], &of_stacks[stack as usize]].concat();
+        let labels = (!labels.is_empty()).then(|| label_sets.insert_full(labels).0 as u32);
         profile.aggregates.extend(columns.map(|event| AggregatedSample {
             event,
             thread,
-            labels: labels_of[thread as usize],
+            labels,
             stack,
             samples,
             weight,
         }));
         aggregates_of.push((event, first..profile.aggregates.len()));
     }
+    profile.label_sets = label_sets.into_iter().collect();
 
     let Some(timeline) = &raw.timeline else { return };
     let mut whole_until_ns = u64::MAX;

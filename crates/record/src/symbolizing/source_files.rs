@@ -84,7 +84,8 @@ impl Checker {
 
     /// A file's bytes, and when it was last written.
     fn read(&mut self, root: &Root, path: &Path) -> Option<(Vec<u8>, SystemTime)> {
-        let file = path.is_absolute().then(|| root.open(path).ok())??;
+        // A checksum is what lets a report show the text, so a target must not get one for another user's file.
+        let file = path.is_absolute().then(|| root.open_for_user(path).ok())??;
         let facts = file.metadata().ok().filter(|facts| (1..=LARGEST_SOURCE_BYTES).contains(&facts.len()))?;
         self.unread_bytes = self.unread_bytes.checked_sub(facts.len())?;
         let mut text = Vec::new();

@@ -15,6 +15,7 @@ use super::symbolizer::Symbolizer;
 use crate::aggregation::{RawFrame, RawStack};
 use crate::health::Truncation;
 use crate::runtime::python;
+use crate::source::SampleKind;
 
 /// Also counts the whole and the truncated ones in `health`.
 pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &mut Health) -> Profile {
@@ -26,7 +27,8 @@ pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &m
     let resumed = interrupted_kernel_frames(snapshot, symbolizer, &mut functions, &mut locations);
 
     let mut samples_of = vec![0; raw.stacks.len()];
-    raw.counts.iter().for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
+    let taken = raw.counts.iter().filter(|((kind, ..), _)| *kind != SampleKind::GilBlame);
+    taken.for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
     let is_greenlet_root: Vec<_> = locations
         .iter()
         .map(|location| {
@@ -37,7 +39,7 @@ pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &m
     let module_name = |home: Home, otherwise: &str| home.map_or(otherwise.to_owned(), |id| modules[&id].module.name());
     let kernel_limit = max_kernel_stack().unwrap_or(usize::MAX).clamp(1, MAX_KERNEL_FRAMES);
     let (mut stacks, mut calls) = (Vec::new(), Calls::new(raw.raw_frames.iter(), symbolizer));
-    for (RawStack { raw_frames, native_truncation, python_truncation, is_wait }, samples) in
+    for (RawStack { raw_frames, native_truncation, python_truncation, is_wait, .. }, samples) in
         raw.stacks.iter().zip(samples_of)
     {
         let kernel_name = |&raw_frame: &u32| {

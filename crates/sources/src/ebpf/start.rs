@@ -40,7 +40,8 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
         waits: plan.mode != Mode::Cpu,
     };
     let (mut kernel, ring, mirror) = Kernel::load(&scope, options.max_depth, &cpus, uses)?;
-    let wait_table = uses.waits.then(|| kernel.load_switches()).transpose()?;
+    let first_event_walks = events().next().is_some_and(|event| !event.is_hardware());
+    let wait_table = uses.waits.then(|| kernel.load_switches(first_event_walks)).transpose()?;
     let overflows = uses.hardware_events.then(|| kernel.start_overflows()).transpose()?;
 
     // Changes are recorded from before `/proc` is read, so none falls between the two.

@@ -3,18 +3,42 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, open, openat2};
 use nix::sys::stat::{Mode, SFlag, fstat};
+use sampler_system::files::Caller;
 
 /// A process's root directory, held open so that it outlives the process.
-pub struct Root(OwnedFd);
+pub struct Root {
+    folder: OwnedFd,
+    /// Whose processes have it as their root, where that is known.
+    pub user: Option<Caller>,
+}
 
 impl Root {
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(Self(open(path.as_ref(), OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?))
+        let folder = open(path.as_ref(), OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
+        Ok(Self { folder, user: None })
+    }
+
+    pub fn of_user(self, user: Caller) -> Self {
+        Self { user: Some(user), ..self }
+    }
+
+    /// As [`Root::open`], but the file must also be one that the user owns or may read.
+    pub fn open_for_user(&self, path: &Path) -> io::Result<File> {
+        let file = self.open(path)?;
+        match &self.user {
+            Some(user)
+                if !user.user.is_root() && !user.is_current() && file.metadata()?.uid() != user.user.as_raw() =>
+            {
+                user.with_file_rights(|| self.open(path))
+            }
+            _ => Ok(file),
+        }
     }
 
     /// Opens a regular file. Symbolic links and `..` cannot lead out of this root.
@@ -29,7 +53,7 @@ impl Root {
     fn resolve(&self, path: &Path, links: ResolveFlag) -> io::Result<File> {
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT | links);
         // A rename or mount anywhere on the host makes the kernel ask for another try.
-        let mut attempts = std::iter::repeat_with(|| openat2(&self.0, path, how)).take(8);
+        let mut attempts = std::iter::repeat_with(|| openat2(&self.folder, path, how)).take(8);
         let handle = attempts.find(|result| !matches!(result, Err(nix::Error::EAGAIN)));
         reopen_regular(&handle.unwrap_or(Err(nix::Error::EAGAIN))?)
     }

@@ -7,6 +7,8 @@ use std::{env, io};
 use nix::errno::Errno;
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist, getgroups, setfsgid, setfsuid};
 
+use crate::procfs::Status;
+
 #[derive(Clone)]
 pub struct Caller {
     pub user: Uid,
@@ -30,6 +32,18 @@ impl Caller {
         let groups =
             account.as_ref().and_then(|account| getgrouplist(&CString::new(account.name.as_str()).ok()?, group).ok());
         Self { user, group, groups: groups.unwrap_or(vec![group]), account }
+    }
+
+    /// The user as whom a process opens files.
+    pub fn of_process(status: &Status) -> Option<Self> {
+        let groups = status.field("Groups")?.split_whitespace().filter_map(|id| id.parse().ok()).map(Gid::from_raw);
+        let (user, group) = (status.last_number("Uid")?.into(), status.last_number("Gid")?.into());
+        Some(Self { user, group, groups: groups.collect(), account: None })
+    }
+
+    /// Whether this thread opens files as that user.
+    pub fn is_current(&self) -> bool {
+        file_ids().0 == self.user
     }
 
     /// Does `work` with only the caller's rights to files. Other threads keep theirs.

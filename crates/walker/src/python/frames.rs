@@ -9,7 +9,7 @@ use crate::memory::{Memory, PAGE_BYTES};
 use crate::mix;
 
 /// From 3.14 a frame's reference to an object has flags in its low bits.
-const TAG_BITS: u64 = 7;
+pub const TAG_BITS: u64 = 7;
 const WINDOW_WORDS: usize = 256;
 
 pub enum Item {
@@ -132,13 +132,18 @@ impl Walk {
         Some((instruction as i32).into())
     }
 
+    /// The address of the current frame's array of variables.
+    #[inline(always)]
+    pub fn first_local(&self, layout: &Layout) -> u64 {
+        self.window.start.wrapping_add(self.window.frame).wrapping_add(layout.frame_locals.into())
+    }
+
     /// Fills in `context` from the current frame.
     #[inline(always)]
     pub fn read_context(&self, layout: &Layout, context: &mut CodeContext, memory: &mut impl Memory) {
-        let first_local = self.window.start.wrapping_add(self.window.frame).wrapping_add(layout.frame_locals.into());
         context.globals = self.window.pointer(layout.frame_globals);
         context.function = self.window.pointer(layout.frame_function) & !TAG_BITS;
-        context.argument = memory.word(first_local).unwrap_or(0) & !TAG_BITS;
+        context.argument = memory.word(self.first_local(layout)).unwrap_or(0) & !TAG_BITS;
         context.argument_type = memory.word(context.argument.wrapping_add(layout.object_type.into())).unwrap_or(0);
     }
 

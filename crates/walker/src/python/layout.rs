@@ -21,7 +21,17 @@ pub mod link {
 pub struct Layout {
     pub interpreter_next: u32,
     pub interpreter_threads: u32,
+    /// A pointer, from 3.12. Before that the GIL itself is at `runtime_gil`.
+    pub interpreter_gil: u32,
+    pub runtime_gil: u32,
+    /// The collector's flag, which in 3.8 is at `runtime_collecting`.
+    pub interpreter_collecting: u32,
+    pub runtime_collecting: u32,
     pub runtime_interpreters: u16,
+    pub gil_holder: u16,
+    pub gil_locked: u16,
+    pub gil_bytes: u16,
+    pub thread_interpreter: u16,
     pub link: u16,
     pub thread_bytes: u16,
     pub thread_next: u16,

@@ -1,5 +1,6 @@
 //! The Python walk: from the runtime to a thread's state, to its frames, to their code objects.
 
+mod activity;
 pub mod code;
 pub mod frames;
 pub mod layout;
@@ -8,6 +9,7 @@ pub mod threads;
 
 use bytemuck::{Pod, Zeroable};
 
+pub use self::activity::Activity;
 pub use self::output::{Code, CodeContext, PythonEntry, Text};
 use crate::memory::Memory;
 

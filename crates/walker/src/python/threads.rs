@@ -31,10 +31,19 @@ pub struct Running {
     pub cframe: u64,
 }
 
+/// The state that runs the thread's innermost frame, or else any of its states. Zero if it has none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Own {
+    pub state: u64,
+    pub interpreter: u64,
+}
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Search {
     pub thread: Thread,
+    pub own: Own,
     next_interpreter: u64,
     /// The state that the next step examines, or 0 if it moves on to another interpreter.
     pub next_state: u64,
@@ -48,7 +57,7 @@ impl Search {
     #[inline(always)]
     pub fn begin(&mut self, interpreter: &Interpreter, hint: u64, memory: &mut impl Memory) -> bool {
         let layout = &interpreter.layout;
-        self.count = 0;
+        (self.count, self.own.state) = (0, 0);
         let list = interpreter.runtime.wrapping_add(layout.runtime_interpreters.into());
         if !self.fields.load(memory, list, 16) {
             return false;
@@ -101,6 +110,9 @@ impl Search {
         } else {
             self.fields.at(layout.thread_frame)
         };
+        if self.count == 0 {
+            self.own = Own { state, interpreter: self.fields.at(layout.thread_interpreter) };
+        }
         if frame != 0
             && let Some(slot) = self.found.get_mut(self.count as usize)
         {

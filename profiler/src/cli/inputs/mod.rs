@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sampler_formats::read::{name_of, read_file};
-use sampler_profile::{Profile, Tag, check_alike, finest_unit, merge_in_order, use_unit};
+use sampler_profile::{Profile, Tag, check_alike, events_of, finest_unit, merge_in_order, use_unit};
 
 use self::survey::{Entry, Survey};
 use super::Failure;
@@ -43,7 +43,7 @@ impl Inputs {
     /// The events are in the order of the first that was named.
     pub fn merge(mut self) -> Result<Profile> {
         let outlines = || self.0.iter().map(|entry| &entry.outline);
-        let events = finest_unit(outlines()).map_or_else(|| self.0[0].outline.events.clone(), |unit| vec![unit]);
+        let events = finest_unit(outlines()).map_or_else(|| events_of(outlines()), |unit| vec![unit]);
         let made_from = (self.count() > 1).then(|| self.0.iter().flat_map(|entry| entry.runs.clone()).collect());
         self.0.sort_by_key(|entry| entry.outline.run.started_unix_ns);
         let merged = merge_in_order(events, self.read().map(|input| Ok(input?.profile)))?;

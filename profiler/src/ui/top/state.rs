@@ -143,8 +143,10 @@ impl State {
                 state.has_moved = false;
             }),
             KeyCode::Char('f') => self.change(|state| {
-                state.options.frames =
-                    after(state.options.frames, &[Frames::Mixed, Frames::Python, Frames::Native, Frames::All]);
+                state.options.frames = after(
+                    state.options.frames,
+                    &[Frames::Mixed, Frames::Python, Frames::Native, Frames::All, Frames::Own],
+                );
             }),
             KeyCode::Char('e') => self.change(|state| {
                 let Some(view) = state.view() else { return };

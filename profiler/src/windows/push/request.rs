@@ -44,7 +44,7 @@ pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Ve
     let until = (end_ns / 1_000_000_000).max(from + 1);
 
     let (split, mut requests) = (Split::new(window, options), Vec::new());
-    for (index, event) in window.events.iter().enumerate() {
+    for (index, event) in window.events.iter().enumerate().filter(|(_, event)| !event.role.is_derived()) {
         let (sample_type, unit, scale) = measure(window, index);
         let plain = Plain {
             sample_type: &sample_type,

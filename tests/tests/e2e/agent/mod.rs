@@ -2,7 +2,7 @@
 
 mod faults;
 mod limits;
-mod pytorch;
+pub mod pytorch;
 mod refusals;
 mod runs;
 mod shutdown;

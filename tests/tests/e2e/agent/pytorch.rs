@@ -9,7 +9,7 @@ use sampler_tests::{Need, Outcome, Scratch, Stacks, Test, run, target_source, te
 use super::{User, start_agent};
 use crate::html::Page;
 
-const PYTORCH: Need = Need::Other("conda-forge's pytorch-cpu", || environment().join("bin/python").exists());
+pub const PYTORCH: Need = Need::Other("conda-forge's pytorch-cpu", || environment().join("bin/python").exists());
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn environment() -> PathBuf {
+pub fn environment() -> PathBuf {
     tools::folder().join("pytorch")
 }
 

@@ -92,7 +92,11 @@ impl Browser {
     }
 
     pub fn resize(&mut self, width: u32, scale: u32) {
-        let size = json!({"width": width, "height": 900, "deviceScaleFactor": scale, "mobile": false});
+        self.resize_to(width, 900, scale);
+    }
+
+    pub fn resize_to(&mut self, width: u32, height: u32, scale: u32) {
+        let size = json!({"width": width, "height": height, "deviceScaleFactor": scale, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", size);
     }
 

@@ -19,6 +19,8 @@ pub fn tests() -> Vec<Test> {
     vec![
         test!(the_mouse_zooms_turns_and_sorts),
         test!(the_keyboard_moves_zooms_and_searches),
+        test!(patterns_mean_what_they_do_in_javascript),
+        test!(find_takes_one_of_two_namesakes),
         test!(colours_follow_kind_theme_and_screen),
         test!(view_options_apply),
         test!(names_stay_text),
@@ -37,7 +39,9 @@ fn the_mouse_zooms_turns_and_sorts(scratch: &Scratch) {
     convert(scratch, STACKS, &[]);
     let mut page = Page::open(scratch, "out.html");
     assert_agrees(&mut page, scratch);
-    assert!(page.text("#activity-note").contains("no timeline") && page.texts("#strip, #thread, #event").is_empty());
+    assert!(
+        page.text("#activity-note").contains("no timeline") && page.texts("#strip, #where, #by, #event").is_empty()
+    );
 
     assert_eq!(page.frame_at(0.58, 3), "parse (app.py) · 60.0% · 600 samples");
     assert_eq!(page.texts("#tooltip dd")[1], "10.0% · 100 samples");
@@ -62,7 +66,12 @@ fn the_mouse_zooms_turns_and_sorts(scratch: &Scratch) {
     assert_eq!(page.names()[..2], ["inflate", "main"]);
     page.click("#functions td", "parse");
     assert_eq!(page.texts("#neighbours bdi"), ["main", "parse", "inflate", "parse"]);
-    assert_eq!(page.texts("#neighbours td:nth-child(2)"), ["600", "100", "500", "100"]);
+    assert_eq!(page.texts("#neighbours .calls td:nth-child(2)"), ["600", "100", "500", "100"]);
+    let notes = page.texts("#neighbours .none");
+    assert!(
+        notes[0].starts_with("These add up to 116.7%, because it is recursive") && notes[1].starts_with("16.7% is in"),
+        "{notes:?}"
+    );
     page.click("#neighbours td", "inflate");
     page.click("#neighbours button", "Find");
     assert_eq!(page.text("#matched"), "55.0% matched");
@@ -102,6 +111,45 @@ fn the_keyboard_moves_zooms_and_searches(scratch: &Scratch) {
     page.press("Escape 2");
     assert_eq!((page.text("#help"), page.text("#views [aria-pressed=true]")), (String::new(), "Icicle".to_owned()));
     page.assert_quiet();
+}
+
+fn patterns_mean_what_they_do_in_javascript(scratch: &Scratch) {
+    convert(scratch, STACKS, &[]);
+    let mut page = Page::open(scratch, "out.html");
+    // The page's own matcher, beside the browser's, on seeded patterns and names.
+    let script = r"{
+        const source = document.scripts[0].text, compile = new Function(`${source.slice(0, source.indexOf('// Making elements'))}; return compilePattern`)();
+        let seed = 7, compared = 0;
+        const pick = (list) => list[(seed = (seed * 48271) % 2147483647) % list.length];
+        const join = (list, count) => Array.from({ length: count }, () => pick(list)).join('');
+        const parts = String.raw`a b B . [ab] [^a] \w \d \W  ^ $ ( (?: ) ) | * + ? *? {2} {1,} {0,2} { - \.`.split(' ');
+        const wrong = [];
+        for (let round = 0; round < 20000; round++) {
+            const [text, flags] = [join(parts, pick([1, 2, 3, 4, 5, 6, 7])), pick(['', 'i'])];
+            let theirs;
+            try { theirs = new RegExp(text, flags) } catch { continue }
+            const ours = compile(text, flags);
+            for (const name of [0, 1, 2, 3, 5, 8].map((length) => join([...'aabB1-.{'], length))) {
+                compared++;
+                if (ours?.(name) !== theirs.test(name)) wrong.push(`${text} on ${name}`);
+            }
+        }
+        [compared > 20000, wrong.slice(0, 5)] }";
+    page.browser.call("Page.setBypassCSP", json!({"enabled": true}));
+    page.load(scratch, "out.html");
+    assert_eq!(page.browser.evaluate(script), json!([true, []]));
+}
+
+fn find_takes_one_of_two_namesakes(scratch: &Scratch) {
+    let tower = "deeper;".repeat(80);
+    convert(scratch, &format!("app;main (a.py);load (a.py) 5000\napp;main (a.py);{tower}load (b.py) 2\n"), &[]);
+    let mut page = Page::open(scratch, "out.html");
+    page.search("b.py");
+    assert_eq!(page.names(), ["load"]);
+    page.click("#functions td", "load");
+    page.click("#neighbours button", "Find");
+    assert_eq!(page.text("#matched"), "<0.1% matched");
+    assert!(page.text("#status").starts_with("load (b.py)") && page.is_in_view("#tooltip"), "{}", page.text("#status"));
 }
 
 fn colours_follow_kind_theme_and_screen(scratch: &Scratch) {
@@ -165,7 +213,7 @@ fn caller_edges_give_an_exact_table_and_an_estimated_graph(scratch: &Scratch) {
     assert!(notice.starts_with("The graph is an estimate") && notice.ends_with("are exact."), "{notice}");
     page.click("#functions td", "odd");
     assert_eq!(page.texts("#neighbours bdi"), ["main", "even", "even"]);
-    assert_eq!(page.texts("#neighbours td:nth-child(2)"), ["90", "30", "70"]);
+    assert_eq!(page.texts("#neighbours .calls td:nth-child(2)"), ["90", "30", "70"]);
 
     convert(scratch, calls, &["--hide", "even"]);
     page.load(scratch, "out.html");
@@ -188,7 +236,10 @@ fn names_stay_text(scratch: &Scratch) {
     assert_eq!(page.names(), names[..1]);
     page.click_frame(0.5, 2);
     assert_eq!(page.texts("#crumbs button"), ["all", "<!--", names[0]]);
-    assert_eq!(page.browser.evaluate("document.querySelectorAll('img, b:not(#legend b)').length"), 0);
+    assert_eq!(
+        page.browser.evaluate("document.querySelectorAll('img, b:not(#legend b, #findings b.figure)').length"),
+        0
+    );
     page.assert_quiet();
 
     // Should markup ever get in, the policy stops it.

@@ -4,6 +4,7 @@ mod browser;
 mod compared;
 mod converted;
 mod page;
+mod pytorch;
 mod recorded;
 
 pub use page::Page;
@@ -12,7 +13,8 @@ use sampler_tests::{Function, Need, Scratch, Test, read_text};
 use serde_json::{Value, from_value};
 
 pub fn tests() -> Vec<Test> {
-    let tests = converted::tests().into_iter().chain(recorded::tests()).chain(compared::tests());
+    let tests =
+        converted::tests().into_iter().chain(recorded::tests()).chain(compared::tests()).chain(pytorch::tests());
     tests.map(|test| test.needing(&[Need::Tool("chromium")])).collect()
 }
 

@@ -27,8 +27,15 @@ impl Page {
 
     #[track_caller]
     pub fn load(&mut self, scratch: &Scratch, name: &str) {
-        self.url = format!("file://{}", scratch.join(name).display());
-        self.browser.navigate(&self.url);
+        // From one view of a file to another, the browser would not load it again.
+        self.browser.navigate("about:blank");
+        self.load_address(&format!("file://{}", scratch.join(name).display()));
+    }
+
+    #[track_caller]
+    pub fn load_address(&mut self, address: &str) {
+        self.url = address.split('#').next().unwrap().to_owned();
+        self.browser.navigate(address);
         wait_until("the report is open", || self.browser.evaluate("document.body.ariaBusy") == "false");
         self.assert_quiet();
     }
@@ -90,6 +97,35 @@ impl Page {
         let [x, y, width, height] = self.bounds(selector, text);
         let middle = [x + width / 2.0, y + height / 2.0];
         self.browser.drag(middle, middle);
+    }
+
+    /// Picks the first option of a menu that starts with `text`.
+    #[track_caller]
+    pub fn choose(&mut self, menu: &str, text: &str) {
+        self.browser.evaluate(&format!(
+            "{{ const menu = document.getElementById('{menu}');
+                [...menu.options].find((option) => option.text.startsWith({})).selected = true;
+                menu.dispatchEvent(new Event('change')) }}",
+            json!(text)
+        ));
+    }
+
+    /// Whether all of the first match is within the window.
+    pub fn is_in_view(&mut self, selector: &str) -> bool {
+        let test = "box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth";
+        self.browser
+            .evaluate(&format!("{{ const box = {}[0]?.getBoundingClientRect(); !!box && {test} }}", visible(selector)))
+            == true
+    }
+
+    /// Whether the first match can be seen near both its ends, with nothing above it.
+    pub fn is_on_top(&mut self, selector: &str) -> bool {
+        let script = format!(
+            "{{ const found = {}[0], box = found.getBoundingClientRect();
+                [box.left + 4, box.right - 4].every((x) => found.contains(document.elementFromPoint(x, box.top + 8))) }}",
+            visible(selector)
+        );
+        self.browser.evaluate(&script) == true
     }
 
     /// Between two fractions of the run.

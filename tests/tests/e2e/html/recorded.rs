@@ -47,9 +47,9 @@ fn threads_and_time_ranges_are_selected(scratch: &Scratch) {
     assert_agrees(&mut page, scratch);
     assert!(page.frame_at(0.05, 2).starts_with("early-"));
 
-    page.browser.evaluate("thread.focus()");
+    page.browser.evaluate("where.focus()");
     page.press("ArrowDown");
-    let chosen = page.browser.evaluate("thread.selectedOptions[0].text.split(' ')[0]");
+    let chosen = page.browser.evaluate("where.selectedOptions[0].text.split(' ')[0]");
     assert_eq!(page.total(), recording.stacks.count(|stack| chosen == stack.root()), "{chosen}");
     assert!(page.total() > 0);
     page.assert_quiet();

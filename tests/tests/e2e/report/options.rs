@@ -23,7 +23,7 @@ const FORMATS: [&str; 12] = [
 ];
 
 /// Each with a value that matters in the stored recording.
-const VIEW_OPTIONS: [&str; 24] = [
+const VIEW_OPTIONS: [&str; 25] = [
     "--show page-faults",
     "--frames python",
     "--lines",
@@ -48,6 +48,7 @@ const VIEW_OPTIONS: [&str; 24] = [
     "--tree",
     "--cutoff 20",
     "--source nap",
+    "--annotate deflate",
 ];
 
 pub fn tests() -> Vec<Test> {

@@ -136,5 +136,6 @@ fn a_flame_graph_is_small_and_well_formed_whatever_it_shows(scratch: &Scratch) {
         text.contains("crowd\n20,000 samples (50.00%)") && text.contains("narrowest frames are left out"),
         "{text}"
     );
-    assert!(read_text(scratch.join("wide.svg")).len() < 15_000);
+    let before_script = read_text(scratch.join("wide.svg")).find("<script>").unwrap();
+    assert!(before_script < 9_000, "{before_script} bytes");
 }

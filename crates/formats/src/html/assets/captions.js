@@ -40,7 +40,7 @@ function describeBox({ tree, frames, zoom, isInverted }, { profile, event }, { n
   return { title: frame.label, kind: frame.kind, origin, facts };
 }
 
-/** In the status line and, if a pointer is there, beside it. */
+/** In the status line, and beside `pointer`, a place in the window. */
 function showPointed(description, pointer) {
   const tooltip = byId("tooltip");
   byId("status").textContent = description ? `${description.title} · ${description.facts[0][1]}` : byId("status").dataset.hint;
@@ -52,19 +52,14 @@ function showPointed(description, pointer) {
   const x = clamp(pointer.clientX + 14, 8, document.documentElement.clientWidth - tooltip.offsetWidth - 8);
   const below = pointer.clientY + 18;
   const y = below + tooltip.offsetHeight < innerHeight ? below : pointer.clientY - tooltip.offsetHeight - 12;
-  tooltip.style.translate = `${Math.round(x)}px ${Math.round(Math.max(0, y))}px`;
-}
-
-function showMatched(search, { tree, marks }) {
-  const share = marks?.widths[ROOT] > 0 ? `${percentText(marks.widths[ROOT], tree.width[ROOT])} matched` : "No match";
-  byId("matched").value = search ? share + (search.isLiteral ? " as plain text" : "") : "";
+  tooltip.style.translate = `${Math.round(x)}px ${Math.round(scrollY + Math.max(0, y))}px`;
 }
 
 function showEmptyState({ profile, total }) {
   const empty = byId("empty");
   empty.hidden = total > 0;
   [empty.firstChild.textContent, empty.lastChild.textContent] =
-    profile.aggregates.event.length > 0 ? ["No samples in this selection", "Choose another event, thread or time range."]
+    profile.aggregates.event.length > 0 ? ["No samples in this selection", "Choose another event, label or time range."]
     : profile.filters.length > 0 ? ["No samples pass the filters", "Loosen them, and write the report again."]
     : ["No samples", "Record for longer, or use --mode wall for a program that mostly waits."];
 }

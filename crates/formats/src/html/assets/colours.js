@@ -38,7 +38,7 @@ class Theme {
     document.documentElement.dataset.theme = isDark ? "dark" : "light";
     const style = getComputedStyle(document.body);
     this.font = style.fontFamily;
-    for (const name of ["ink", "muted", "line", "card", "accent"]) {
+    for (const name of ["ink", "muted", "line", "card", "accent", "match"]) {
       this[name] = style.getPropertyValue(`--${name}`);
     }
     const families = Object.entries(FAMILIES[isDark ? "dark" : "light"]);
@@ -75,7 +75,7 @@ function colouringByKind(theme, tree, frames) {
   return {
     paint(node) {
       const frame = frames[tree.frame[node]];
-      return theme.shades[frame.kind][(frame.shade ??= hashOf(frame.title) % SHADES)];
+      return theme.shades[frame.kind][(frame.shade ??= (hashOf(frame.title) >>> 8) % SHADES)];
     },
   };
 }
@@ -83,7 +83,7 @@ function colouringByKind(theme, tree, frames) {
 function hashOf(text) {
   let hash = 0x811c9dc5;
   for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
-  return hash >>> 8;
+  return hash >>> 0;
 }
 
 /** The kinds that the selection has, each with its share as the leaf. */

@@ -8,7 +8,8 @@ class Graph {
   constructor(on) {
     Object.assign(this, { on, canvas: byId("graph"), scroller: byId("scroller"), painter: new BoxPainter() });
     this.canvas.onpointermove = (event) => this.point(this.placeAt(event), event);
-    this.canvas.onpointerleave = () => this.point(null);
+    // The page may have scrolled from under a resting mouse, to follow the keyboard's cursor.
+    this.canvas.onpointerleave = () => this.isByMouse && this.point(null);
     this.canvas.onblur = () => this.point(null);
     this.canvas.onclick = (event) => this.act(this.placeAt(event), event.shiftKey ? on.inspect : on.zoom);
     this.scroller.onscroll = () => {
@@ -31,6 +32,8 @@ class Graph {
       const labelled = rows.findLastIndex((row) => row.some((box) => box.width > 2 * NARROWEST_LABEL));
       const needed = Math.min(rows.length, Math.max(ROWS_ALWAYS_SHOWN, labelled + 6));
       this.scroller.style.setProperty("--needed", `${needed * ROW_HEIGHT}px`);
+      // The root is at the foot of a flame graph, and is to be on the first screen.
+      if (!before) this.scroller.style.setProperty("--above", `${this.scroller.getBoundingClientRect().top + scrollY}px`);
     }
     if (["tree", "zoom", "growsUp"].some((field) => scene[field] !== before?.[field])) this.arrange();
     else this.draw();
@@ -97,6 +100,7 @@ class Graph {
   point(place, event) {
     const hasMoved = place?.box !== this.cursor?.box;
     this.cursor = place;
+    this.isByMouse = event instanceof Event;
     this.canvas.style.cursor = place ? "pointer" : "";
     if (hasMoved) this.draw();
     this.on.point(place?.box, event);
@@ -108,12 +112,38 @@ class Graph {
 
   /** Moves the cursor for an arrow key. The first press puts it on the zoomed frame. */
   move(key) {
+    this.moveTo(this.cursor ? this.neighbour(key) : this.placeOf(this.scene.zoom));
+  }
+
+  /** Its box is undefined if the node is not drawn. */
+  placeOf(node) {
+    const depth = this.scene.tree.lineage(node).length - 1;
+    return { box: this.rows[depth]?.find((box) => box.node === node && !box.rest), depth };
+  }
+
+  /** Puts the cursor on a node. If that has no box that can be read, it first zooms as little as gives it one. */
+  reveal(node) {
+    const { tree } = this.scene;
+    const { box } = this.placeOf(node);
+    if (!box || box.isAbove || box.width < 2 * NARROWEST_LABEL) {
+      this.on.zoom(tree.lineage(node).find((outer) => tree.width[outer] <= 8 * tree.width[node]));
+    }
+    byId("picture").scrollIntoView({ block: "nearest" });
+    this.moveTo(this.placeOf(node), this.height / 3);
+  }
+
+  /** Scrolls the graph and then the page, so that the cursor is in view, `margin` from the graph's edges. */
+  moveTo(place, margin = 0) {
     this.canvas.focus({ preventScroll: true });
-    const place = this.cursor ? this.neighbour(key) : { box: this.rows[this.zoomDepth][0], depth: this.zoomDepth };
     if (!place.box) return;
-    const top = this.topOf(place.depth);
-    this.scrollTo(this.scrolled + top - clamp(top, 0, this.height - ROW_HEIGHT));
-    this.point(place);
+    const inGraph = this.topOf(place.depth);
+    this.scrollTo(this.scrolled + inGraph - clamp(inGraph, margin, this.height - ROW_HEIGHT - margin));
+    const edges = this.scroller.getBoundingClientRect();
+    const inWindow = edges.top + this.topOf(place.depth);
+    const top = clamp(inWindow, ROW_HEIGHT, innerHeight - 2 * ROW_HEIGHT);
+    scrollBy(0, inWindow - top);
+    this.cursor = null;
+    this.point(place, { clientX: edges.left + place.box.x, clientY: top + ROW_HEIGHT / 2 });
   }
 
   neighbour(key) {

@@ -5,6 +5,7 @@ class Keys {
   constructor(report, otherAction) {
     Object.assign(this, { report, otherAction });
     byId("search").oninput = ({ target }) => report.change({ query: target.value });
+    byId("next-match").onclick = () => goToMatch(report, 1);
     byId("theme").onclick = () => report.theme.flip();
     byId("show-help").onclick = () => byId("help").showModal();
     addEventListener("keydown", (event) => this.press(event));
@@ -37,9 +38,15 @@ class Keys {
     if (target.tagName === "SELECT") return null;
     const isOnGraph = [document.body, byId("graph"), byId("scroller")].includes(target);
     if (key.startsWith("Arrow")) return isOnGraph && (() => graph.move(key));
+    const zoomTo = (node) => {
+      report.zoomTo(node);
+      if (isOnGraph) graph.moveTo(graph.placeOf(node));
+    };
     return {
-      Enter: isOnGraph && (() => graph.act(graph.cursor, graph.on.zoom)),
-      Backspace: () => report.zoomTo(Math.max(ROOT, scene.tree.parent[scene.zoom])),
+      Enter: isOnGraph && (() => graph.act(graph.cursor, zoomTo)),
+      Backspace: () => zoomTo(Math.max(ROOT, scene.tree.parent[scene.zoom])),
+      n: report.search ? () => goToMatch(report, 1) : undefined,
+      N: () => goToMatch(report, -1),
       "/": () => this.startSearch(),
       "?": () => byId("help").showModal(),
       t: () => report.theme.flip(),

@@ -1,4 +1,4 @@
-// Activity over time, by the kind of the leaf frame, on which a range is selected.
+// Activity over time, by the kind of the leaf frame or by a search's matches, on which a range is selected.
 
 const BAR_PITCH = 5;
 const BARS_HEIGHT = 40;
@@ -17,11 +17,11 @@ class Strip {
     byId("whole-run").onclick = () => choose(null);
     this.canvas.onpointerdown = (event) => event.button === 0 && this.drag(event);
     this.canvas.onkeydown = (event) => this.press(event);
-    new ResizeObserver(() => this.state && this.show(this.selection, this.state)).observe(this.canvas);
+    new ResizeObserver(() => this.state && this.show(this.selection, this.state, this.search)).observe(this.canvas);
   }
 
-  show(selection, state) {
-    Object.assign(this, { selection, state, range: state.range, width: this.canvas.clientWidth });
+  show(selection, state, search) {
+    Object.assign(this, { selection, state, search, range: state.range, width: this.canvas.clientWidth });
     this.bars = this.measure();
     this.draw();
   }
@@ -29,14 +29,14 @@ class Strip {
   /** For each kind, the weight in each bar. A bar is wide enough to hold several timed samples. */
   measure() {
     const { profile, selection, state } = this;
-    const isShown = (aggregate) =>
-      profile.aggregates.event[aggregate] === state.event && (state.thread === NONE || profile.aggregates.thread[aggregate] === state.thread);
+    const isShown = (aggregate) => profile.aggregates.event[aggregate] === state.event && selection.hasLabels(aggregate);
+    const isMatch = this.search && !this.canvas.hidden ? this.matcher() : () => false;
     const count = Math.ceil(clamp(profile.timedSamples.time.length / 4, 40, this.width / BAR_PITCH) || 1);
     const span = profile.duration / count;
-    const bars = Object.fromEntries(Object.keys(KINDS).map((kind) => [kind, new Float64Array(count)]));
+    const bars = Object.fromEntries(["match", ...Object.keys(KINDS)].map((kind) => [kind, new Float64Array(count)]));
     profile.forEachTimedSample((aggregate, start, length, weight) => {
       if (!isShown(aggregate)) return;
-      const weights = bars[selection.leafKind(aggregate)];
+      const weights = bars[isMatch(aggregate) ? "match" : selection.leafKind(aggregate)];
       let bar = Math.floor(start / span);
       if (length === 0) weights[bar] += weight;
       for (; length > 0 && bar < count && bar * span < start + length; bar++) {
@@ -44,6 +44,16 @@ class Strip {
       }
     });
     return bars;
+  }
+
+  /** Tells whether an aggregate's stack has a frame that the search marks. */
+  matcher() {
+    const { profile, selection, state, search } = this;
+    const byPath = new Uint8Array(profile.pathFrame.length);
+    profile.pathFrame.forEach((frame, path) => (byPath[path] = search.frames[frame] || byPath[profile.pathParent[path]]));
+    const groups = [profile.labels[0], profile.labels[state.by]].filter(Boolean);
+    const bySet = groups[0].bySet.map((_, set) => groups.some(({ framesBySet }) => framesBySet[set].some((frame) => search.frames[frame])));
+    return (aggregate) => byPath[selection.path[aggregate]] || bySet[profile.aggregates.labelSet[aggregate]];
   }
 
   draw() {
@@ -72,7 +82,7 @@ class Strip {
     const [scale, pitch] = [(BARS_HEIGHT - 3) / (Math.max(...sums) || 1), this.width / sums.length];
     const floors = new Float64Array(sums.length).fill(BARS_HEIGHT);
     for (const [kind, weights] of layers) {
-      context.fillStyle = this.theme.shades[kind][2].fill;
+      context.fillStyle = kind === "match" ? this.theme.match : this.search ? this.theme.line : this.theme.shades[kind][2].fill;
       weights.forEach((weight, bar) => {
         const [left, bottom] = [snapToPixel(bar * pitch), snapToPixel(floors[bar])];
         const top = snapToPixel((floors[bar] -= weight * scale));

@@ -69,6 +69,22 @@ class Tree {
     return node;
   }
 
+  /** The nodes with a marked frame that have no such node above them, widest first. */
+  outermost(isMarked) {
+    const { size, parent, frame, width } = this;
+    const [isCovered, nodes] = [new Uint8Array(size), []];
+    for (let node = 1; node < size; node++) {
+      isCovered[node] = isCovered[parent[node]] || isMarked[frame[node]];
+      if (isCovered[node] && !isCovered[parent[node]] && width[node] > 0) nodes.push(node);
+    }
+    return nodes.sort((left, right) => width[right] - width[left]);
+  }
+
+  /** The frames that `follow` takes to `node`. */
+  framesTo(node) {
+    return this.lineage(node).slice(1).map((node) => this.frame[node]);
+  }
+
   /** Each node's width that has a marked frame at or beyond the node, counted once however many. */
   markedWidth(isMarked) {
     const { parent, frame, width } = this;

@@ -1,4 +1,4 @@
-//! Finds the garbage collector in an interpreter that has no symbol for it.
+//! Finds the garbage collector, also in an interpreter that has no symbol for it.
 //!
 //! The collector runs inside whichever allocation happens to cross its threshold, so without a name
 //! its time looks like that of allocating. It is the one function that prints the messages of
@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use memchr::memmem;
-use sampler_profile::GARBAGE_COLLECTOR;
+use sampler_profile::{Function, GARBAGE_COLLECTOR};
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::binary::Elf;
 use sampler_symbolize::symbols::{Resolved, SourceFrame};
@@ -18,6 +18,13 @@ const MOST_SCANNED_BYTES: usize = 64 << 20;
 const MOST_FUNCTION_BYTES: u64 = 1 << 20;
 /// The compiler may have made several copies of the function.
 const MOST_REFERENCES: usize = 8;
+
+/// Whether it is one of the functions below which a whole collection runs, in any version.
+pub fn is_collector(function: &Function) -> bool {
+    const NAMES: [&str; 5] =
+        ["collect", "collect_with_callback", "gc_collect_main", "gc_collect_with_callback", "_PyGC_Collect"];
+    function.name == GARBAGE_COLLECTOR || function.mapping.is_python() && NAMES.contains(&function.name.as_str())
+}
 
 /// Names those of the interpreter's unnamed frames that are the collector's.
 pub fn name_collector(elf: &Elf, addresses: &[FileAddress], resolved: &mut [Resolved]) {

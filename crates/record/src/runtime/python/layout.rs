@@ -39,6 +39,10 @@ pub(super) struct ObjectLayout {
     pub function_code: u16,
     pub function_qualified_name: u16,
     pub method_self: u16,
+    pub list_items: u16,
+    pub set_used: u16,
+    /// The tuples that, one after the other, name a frame's variables.
+    pub code_variable_names: [u16; 3],
     /// Before 3.11 the bytecode is an object of its own.
     pub code_bytecode_object: u16,
     pub dict_keys: u16,
@@ -77,6 +81,10 @@ pub(super) struct DebugOffsets {
     pub interpreter_next: usize,
     pub interpreter_threads: usize,
     pub interpreter_modules: usize,
+    pub interpreter_gil: usize,
+    /// These two add up to `interpreter_collecting`.
+    pub interpreter_collector: usize,
+    pub collector_collecting: usize,
     pub thread_next: usize,
     pub thread_id: usize,
     pub thread_frame: usize,
@@ -113,6 +121,8 @@ impl Version {
             runtime_interpreters: wide(at.runtime_interpreters)?.try_into().ok()?,
             interpreter_next: wide(at.interpreter_next)?,
             interpreter_threads: wide(at.interpreter_threads)?,
+            interpreter_gil: wide(at.interpreter_gil)?,
+            interpreter_collecting: wide(at.interpreter_collector)?.checked_add(wide(at.collector_collecting)?)?,
             thread_bytes: thread_next.max(thread_id).max(thread_frame) + 8,
             thread_next,
             thread_id,

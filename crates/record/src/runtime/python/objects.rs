@@ -153,14 +153,18 @@ impl<'a, M: Memory> Objects<'a, M> {
 
     /// A dict's keys and values. Unless it holds an object's attributes, the oldest is first.
     pub(super) fn items(&mut self, dict: Object) -> Option<Vec<(Object, Object)>> {
+        self.first_items(dict, usize::MAX)
+    }
+
+    pub(super) fn first_items(&mut self, dict: Object, most: usize) -> Option<Vec<(Object, Object)>> {
         let at = &self.runtime.objects;
         self.expect(dict, flag::DICT)?;
         let (keys, values) = (self.pointer(dict, at.dict_keys)?, self.pointer(dict, at.dict_values));
-        self.items_in(keys, values)
+        self.items_in(keys, values, most)
     }
 
     /// The instances of a class share their keys, and then each has its own array of `values`.
-    fn items_in(&mut self, keys: Object, values: Option<Object>) -> Option<Vec<(Object, Object)>> {
+    fn items_in(&mut self, keys: Object, values: Option<Object>, most: usize) -> Option<Vec<(Object, Object)>> {
         // An entry ends with its key and its value. Where it has three words, the first is the hash.
         let (entries, count, entry_bytes) = match &self.runtime.objects.keys {
             Some(at) => {
@@ -194,6 +198,9 @@ impl<'a, M: Memory> Objects<'a, M> {
                 None => self.field(keys, end - 8),
             };
             items.extend(value.filter(|&value| key != 0 && value != 0).map(|value| (Object(key), Object(value))));
+            if items.len() == most {
+                break;
+            }
         }
         Some(items)
     }
@@ -243,7 +250,7 @@ impl<'a, M: Memory> Objects<'a, M> {
             Some(dict) => self.items(dict),
             None => {
                 let keys = self.pointer(class, at.type_shared_keys)?;
-                self.items_in(keys, Some(values?))
+                self.items_in(keys, Some(values?), usize::MAX)
             }
         }
     }

@@ -46,6 +46,10 @@ impl PythonProcess {
         self.loaded.as_ref().map(|(mapping, _)| *mapping)
     }
 
+    pub(crate) fn is_free_threaded(&self) -> bool {
+        self.loaded.as_ref().is_some_and(|(_, runtime)| runtime.release.free_threaded)
+    }
+
     pub(crate) fn is_interpreter_at(&self, ip: CodeAddress) -> bool {
         self.mapping().is_some_and(|mapping| mapping.holds(ip))
     }

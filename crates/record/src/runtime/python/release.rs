@@ -8,7 +8,7 @@ use super::layouts::VERSIONS;
 pub struct Release {
     pub(super) major: u8,
     pub(super) minor: u8,
-    pub(super) free_threaded: bool,
+    pub free_threaded: bool,
 }
 
 /// An interpreter with no known layout.

@@ -5,7 +5,7 @@ use sampler_walker::cpu::UserContext;
 use sampler_walker::python::frames::{Item, Walk};
 use sampler_walker::python::layout::Interpreter;
 use sampler_walker::python::threads::{MAX_SEARCH_STEPS, Search, Thread};
-use sampler_walker::python::{Code, Fields, PythonEntry, code};
+use sampler_walker::python::{Activity, Code, Fields, PythonEntry, code};
 
 use super::{CodeObject, Objects, PythonProcess, Runtime, identify};
 use crate::access::ThreadMemory;
@@ -51,8 +51,19 @@ impl PythonProcess {
         (entries, if search.count == 0 { PythonEnd::Absent } else { PythonEnd::Root })
     }
 
+    /// `None` for a thread that Python does not know.
+    pub(crate) fn activity_of_stopped(
+        &mut self,
+        context: &UserContext,
+        mut memory: ThreadMemory<'_>,
+    ) -> Option<Activity> {
+        let interpreter = self.interpreter()?;
+        let own = Some(self.find_states(context, &interpreter, memory).own).filter(|own| own.state != 0)?;
+        Some(Activity::read(&interpreter, &own, context.registers.call_argument(), &mut Fields::zeroed(), &mut memory))
+    }
+
     /// Notes every state that it passes, or walking all threads would take the square of their number.
-    fn find_states(
+    pub(super) fn find_states(
         &mut self,
         context: &UserContext,
         interpreter: &Interpreter,
@@ -76,7 +87,7 @@ impl PythonProcess {
     }
 
     /// Gives the id of the current frame's code object.
-    fn remember_code(
+    pub(super) fn remember_code(
         &mut self,
         walk: &Walk,
         runtime: &Runtime,

@@ -109,6 +109,20 @@ impl Kernel {
         Ok(self.programs.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
     }
 
+    /// Verifying a program that walks stacks takes some 60 ms. One that fails here is left as it was, so loading it
+    /// again gives the error.
+    pub(super) fn load_side_by_side(&mut self, names: &[&str]) {
+        std::thread::scope(|scope| {
+            for (_, program) in self.programs.programs_mut().filter(|(name, _)| names.contains(name)) {
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || match program {
+                    Program::PerfEvent(program) => program.load().is_ok(),
+                    Program::RawTracePoint(program) => program.load().is_ok(),
+                    _ => false,
+                });
+            }
+        })
+    }
+
     /// Loads the program for the run's event with this index.
     pub fn sample_program(&mut self, event: usize, is_hardware: bool) -> Result<BorrowedFd<'_>> {
         let program =

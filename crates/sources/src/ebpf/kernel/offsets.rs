@@ -26,6 +26,11 @@ impl Btf<'_> {
             task_runtime: offset("task_struct", "se.sum_exec_runtime")?,
             task_signal_stack: offset("task_struct", "sas_ss_sp")?,
             task_signal_stack_size: offset("task_struct", "sas_ss_size")?,
+            task_state: offset("task_struct", "__state")?,
+            task_run_queue: offset("task_struct", "se.cfs_rq").unwrap_or(0),
+            run_queue_throttled_time: offset("task_struct", "se.cfs_rq")
+                .and(offset("cfs_rq", "throttled_clock_pelt_time").or(offset("cfs_rq", "throttled_clock_task_time")))
+                .unwrap_or(0),
             signal_runtime: offset("signal_struct", "sum_sched_runtime")?,
             mm_start_stack: offset("mm_struct", "start_stack")?,
             mm_end_code: offset("mm_struct", "end_code")?,

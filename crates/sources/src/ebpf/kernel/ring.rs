@@ -120,7 +120,15 @@ impl<'a> SampleRecord<'a> {
             header.thread_name,
             kernel,
         );
-        source::Sample { native, native_end, mappings_as_of_ns: header.as_of_ns, python, python_end, ..in_kernel }
+        source::Sample {
+            native,
+            native_end,
+            mappings_as_of_ns: header.as_of_ns,
+            python,
+            python_end,
+            python_activity: header.python_activity,
+            ..in_kernel
+        }
     }
 }
 
@@ -132,8 +140,9 @@ pub fn kernel_frames(words: &[u64], count: usize) -> &[u64] {
     &words[words.iter().take_while(|&&word| word >= FIRST_MARKER).count()..]
 }
 
-pub fn wait_of(&Wait { pid, tid, thread_name, start_ns, end_ns, stride, .. }: &Wait) -> source::Wait {
-    source::Wait { pid: Pid(pid), tid: Tid(tid), thread_name, start_ns, end_ns, stride }
+pub fn wait_of(&Wait { pid, tid, thread_name, start_ns, end_ns, stride, throttled_ns, .. }: &Wait) -> source::Wait {
+    let throttled_ns = throttled_ns.min(end_ns.saturating_sub(start_ns));
+    source::Wait { pid: Pid(pid), tid: Tid(tid), thread_name, start_ns, end_ns, stride, throttled_ns }
 }
 
 fn event(pid: u32, time_ns: u64, change: Change) -> Record<'static> {

@@ -30,9 +30,15 @@ impl WaitTable {
 }
 
 impl Kernel {
-    pub fn load_switches(&mut self) -> Result<WaitTable> {
+    /// Also loads the program for the first event, if that is one that walks stacks itself.
+    pub fn load_switches(&mut self, first_event_walks: bool) -> Result<WaitTable> {
+        let first_sampler = if first_event_walks { "sample_0" } else { "" };
+        self.load_side_by_side(&[PROGRAMS[0].0, PROGRAMS[1].0, first_sampler]);
         for (name, _) in PROGRAMS {
-            self.program::<RawTracePoint>(name)?.load().map_err(|error| explain(error.into()))?;
+            let program = self.program::<RawTracePoint>(name)?;
+            if program.fd().is_err() {
+                program.load().map_err(|error| explain(error.into()))?;
+            }
         }
         self.program::<Iter>(FINDER)?.load("task", &Btf::from_sys_fs()?).map_err(|error| explain(error.into()))?;
         Ok(WaitTable(self.programs.take_map("WAITS").context("no map WAITS")?.try_into()?))

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Instruction, Mnemonic, OpKind, Register,
+};
+
+use crate::{FileAddress, listing};
 
 /// Bytes, and the address of the first.
 #[derive(Clone, Copy)]
@@ -106,6 +110,29 @@ impl<'a> MachineCode<'a> {
             (is_call || leaves).then_some(Branch { end: instruction.next_ip(), target, is_call })
         };
         instructions.filter_map(branch).collect()
+    }
+
+    pub fn listing(self, function: Range<u64>) -> Vec<listing::Instruction> {
+        let instructions = self.instructions(function.start).take_while(|instruction| instruction.ip() < function.end);
+        let describe = |instruction: Instruction| listing::Instruction {
+            address: FileAddress(instruction.ip()),
+            end: FileAddress(instruction.next_ip()),
+            is_call: instruction.flow_control() != FlowControl::Next,
+            is_system_call: instruction.mnemonic() == Mnemonic::Syscall,
+            callee: instruction.is_call_near().then(|| FileAddress(instruction.near_branch_target())),
+        };
+        instructions.map(describe).collect()
+    }
+
+    /// The instruction at `address`, as `objdump` and `perf annotate` write it.
+    pub fn text_at(self, address: u64) -> String {
+        let (mut formatter, mut text) = (GasFormatter::new(), String::new());
+        let options = formatter.options_mut();
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_first_operand_char_index(7);
+        self.instructions(address).take(1).for_each(|instruction| formatter.format(&instruction, &mut text));
+        text
     }
 
     /// The targets of the direct jumps in `start..end`.

@@ -10,6 +10,14 @@ pub const RBP: u8 = 6;
 pub const RSP: u8 = 7;
 
 const RAX: u8 = 0;
+const RDI: u8 = 5;
+
+/// Gives `first` if `result` is that of a call that has not returned: `ENOSYS` while it lasts, and one of the codes for
+/// a restart while a signal has stopped the thread in it.
+#[inline(always)]
+pub fn argument_of_open_call(result: u64, first: u64) -> u64 {
+    if matches!(result.cast_signed(), -38 | -516..=-512) { first } else { 0 }
+}
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -45,6 +53,11 @@ impl Registers {
     /// What a system call has just returned.
     pub fn return_value(&self) -> Option<u64> {
         self.get(RAX)
+    }
+
+    /// The first argument of the system call that the thread is in, or 0.
+    pub fn call_argument(&self) -> u64 {
+        self.get(RAX).zip(self.get(RDI)).map_or(0, |(result, first)| argument_of_open_call(result, first))
     }
 
     #[inline(always)]

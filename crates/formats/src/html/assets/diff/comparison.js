@@ -1,4 +1,4 @@
-// The embedded comparison, which format/html/comparison.rs describes, and its figures as text.
+// The embedded comparison, which comparison.rs describes, and its figures as text.
 
 const [BASE, NEW, BOTH] = [0, 1, 2];
 
@@ -38,12 +38,7 @@ class Comparison {
       (Math.abs(this.changeOf(node)) - Math.abs(this.changeOf(other)) || width[node] - width[other]) > 0;
     let best = ROOT;
     frame.forEach((itsFrame, node) => itsFrame === index && (best === ROOT || outranks(node, best)) && (best = node));
-    return this.pathTo(best);
-  }
-
-  pathTo(node) {
-    const tree = this.trees[BOTH];
-    return tree.lineage(node).slice(1).map((node) => tree.frame[node]);
+    return this.trees[BOTH].framesTo(best);
   }
 
   /** For a column, where a count goes without its unit. */

@@ -14,15 +14,23 @@ class ComparisonReport {
       finding: showFindings(comparison, (finding) => this.showFinding(finding)),
       chosen: (chosen) => this.table.mark(chosen),
     };
-    this.table = new Table(byId("functions"), "#", (chosen) => this.reveal(comparison.pathOf(chosen), { chosen }));
-    this.table.set(comparisonColumns(comparison), [...comparison.functions.keys()]);
+    this.table = new Table(byId("functions"), {
+      choose: (chosen) => this.reveal(comparison.pathOf(chosen), { chosen }),
+      sort: (order) => this.change({ order }),
+    });
     this.graph = new Graph({
       zoom: (node) => this.zoomTo(node),
       inspect: (node) => this.zoomTo(node),
       point: (box, pointer) => showPointed(box && describeChange(comparison, box), pointer),
     });
+    const fields = {
+      view: choiceField(VIEWS), widths: indexField(["base", "new", "both"]), zoom: zoomField(comparison), query: TEXT_FIELD, order: TEXT_FIELD,
+      chosen: functionField(comparison), finding: indexField(comparison.findings.map((_, index) => String(index + 1))),
+    };
+    const defaults = { view: "flame", widths: BOTH, zoom: [], query: "", order: "#", chosen: NONE, finding: NONE };
     this.state = {};
-    this.change({ view: "flame", widths: BOTH, zoom: [], query: "", isDark: this.theme.isDark });
+    this.address = new Address(fields, defaults, (state) => this.change({ ...state, isDark: this.theme.isDark }));
+    this.address.follow();
   }
 
   change(changes) {
@@ -32,14 +40,16 @@ class ComparisonReport {
     const state = (this.state = { ...before, ...unmarked, ...changes });
     const changed = (field) => state[field] !== before[field];
     if (changed("isDark")) this.colouring = colouringByVerdict(this.theme, this.comparison);
-    if (changed("query")) this.applySearch(state.query);
+    if (changed("order")) this.table.set(comparisonColumns(this.comparison), [...this.comparison.functions.keys()], state.order);
+    if (changed("query") || changed("order")) this.applySearch(state.query);
     for (const [field, mark] of Object.entries(this.marks)) if (changed(field)) mark(state[field]);
     this.showGraph();
+    this.address.write(state);
   }
 
   applySearch(query) {
     const { comparison, table } = this;
-    const search = (this.search = query ? new Search(query, comparison) : null);
+    const search = (this.search = query.trim() ? new Search(comparison, query) : null);
     if (byId("search").value !== query) byId("search").value = query;
     table.list((row) => !search || search.functions[row], Infinity);
     byId("functions").ariaBusy = false;
@@ -62,7 +72,7 @@ class ComparisonReport {
   }
 
   zoomTo(node) {
-    this.change({ zoom: this.comparison.pathTo(node) });
+    this.change({ zoom: this.scene.tree.framesTo(node) });
   }
 
   showFinding(finding) {
@@ -75,6 +85,7 @@ class ComparisonReport {
     const isThere = tree.lineage(tree.follow(zoom)).length > zoom.length;
     this.change({ zoom, widths: isThere ? this.state.widths : BOTH, ...mark });
     byId("picture").scrollIntoView({ block: "nearest" });
+    this.graph.moveTo(this.graph.placeOf(this.scene.zoom));
   }
 
   actionOf(key) {

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::{Function, Language};
+use crate::labels::WAIT;
+use crate::{AggregatedSample, Choice, Function, Language, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,10 +16,26 @@ pub enum WaitKind {
     Pipe,
     Poll,
     Child,
-    /// It could have run. A cgroup's quota looks the same as a busy CPU.
     Cpu,
+    /// A stack does not tell this from `Cpu`, but the recorder does.
+    Quota,
     Other,
 }
+
+// The help completes "waiting ...".
+crate::choices!(WaitKind {
+    Gil => ("gil", "for the GIL"),
+    Lock => ("lock", "for a lock or a thread"),
+    Sleep => ("sleep", "in a sleep"),
+    Network => ("network", "for the network"),
+    Disk => ("disk", "for the disk"),
+    Pipe => ("pipe", "for a pipe"),
+    Poll => ("poll", "in select or poll"),
+    Child => ("child", "for a child process"),
+    Cpu => ("cpu", "for a CPU"),
+    Quota => ("quota", "for its cgroup's CPU quota"),
+    Other => ("other", "for something else"),
+});
 
 /// The starts of the names of the kernel's functions that tell each kind.
 const KERNEL_FUNCTIONS: [(WaitKind, &[&str]); 8] = [
@@ -66,26 +83,23 @@ impl WaitKind {
 
     /// Completes "waiting ...".
     pub fn phrase(self) -> &'static str {
-        match self {
-            Self::Gil => "for the GIL",
-            Self::Lock => "for a lock or a thread",
-            Self::Sleep => "in a sleep",
-            Self::Network => "for the network",
-            Self::Disk => "for the disk",
-            Self::Pipe => "for a pipe",
-            Self::Poll => "in select or poll",
-            Self::Child => "for a child process",
-            Self::Cpu => "for a CPU",
-            Self::Other => "for something else",
-        }
+        self.help()
+    }
+}
+
+impl Profile {
+    /// By its label. `None` for a sample on a CPU, and in recordings that have no such labels.
+    pub fn wait_of(&self, aggregate: &AggregatedSample) -> Option<WaitKind> {
+        let label = self.label_values(aggregate, WAIT).next()?;
+        WaitKind::ALL.iter().copied().find(|kind| kind.name() == label)
     }
 }
 
 /// The GIL is the only condition variable that the interpreter itself waits on, since Python's locks are
-/// semaphores. That tells it also where the interpreter has no symbols.
+/// semaphores. That tells it in a recording that has no labels for waits.
 fn waits_for_gil<'a>(frames: impl Iterator<Item = &'a Function>) -> bool {
     let is_condition = |function: &Function| function.name.contains("pthread_cond_");
     let mut callers =
         frames.skip_while(|function| !is_condition(function)).skip_while(|function| is_condition(function));
-    callers.next().is_some_and(|caller| caller.mapping.file_name().trim_start_matches("lib").starts_with("python"))
+    callers.next().is_some_and(|caller| caller.mapping.is_python())
 }

@@ -1,31 +1,34 @@
 //! The summary names the line to blame, on programs whose answer is known.
 
+mod concurrency;
+mod waits;
+
 use std::fs;
 
 use sampler_tests::{
-    Build, Need, Record, Scratch, Stacks, Test, read_text, run, sampler, target_source, test, text_of, tools,
+    Build, Need, Process, Record, Scratch, Stacks, Test, read_text, run, sampler, target_source, test, text_of,
 };
 use serde_json::Value;
 
-use crate::fixtures::{around, own_figures, recording_tests};
+use crate::fixtures::{AS_NOBODY, around, recording_tests};
 
 /// Debian's has no symbols.
 const PYTHON: &str = "/usr/bin/python3";
 
 pub fn tests() -> Vec<Test> {
-    recording_tests([
+    let tests = [
         test!(a_python_programs_own_lines_come_first),
         test!(own_frames_end_with_the_call_that_left_them),
         test!(only_the_recorded_text_is_shown),
         test!(a_target_cannot_have_another_file_shown),
+        test!(a_target_cannot_have_another_users_source_shown),
+        test!(a_containers_source_is_found, Need::Tool("unshare")),
         test!(a_native_line_has_its_text),
         test!(a_stripped_program_gives_a_function_with_a_name),
-        test!(each_kind_of_wait_has_its_time_and_line),
-        test!(waits_for_the_gil_are_not_called_locks, Need::Python("3.12")),
-        test!(waits_for_a_cpu_are_told),
         test!(a_cpu_recording_says_what_it_does_not_show),
         test!(imports_and_the_kernel_are_named_when_large),
-    ])
+    ];
+    recording_tests(tests.into_iter().chain(waits::tests()).chain(concurrency::tests()))
 }
 
 fn report(scratch: &Scratch, arguments: &[&str]) -> String {
@@ -35,6 +38,12 @@ fn report(scratch: &Scratch, arguments: &[&str]) -> String {
 fn findings(scratch: &Scratch, more: &[&str]) -> Vec<Value> {
     let totals: Value = serde_json::from_str(&report(scratch, &[&["--format", "totals.json"], more].concat())).unwrap();
     totals["findings"].as_array().unwrap().clone()
+}
+
+#[track_caller]
+fn finding(scratch: &Scratch, kind: &str) -> Value {
+    let found = findings(scratch, &[]).into_iter().find(|finding| finding["kind"] == kind);
+    found.unwrap_or_else(|| panic!("no {kind} in {}", report(scratch, &["--summary"])))
 }
 
 fn number(finding: &Value, key: &str) -> f64 {
@@ -113,6 +122,31 @@ fn a_target_cannot_have_another_file_shown(scratch: &Scratch) {
     }
 }
 
+fn a_target_cannot_have_another_users_source_shown(scratch: &Scratch) {
+    for (folder, mode, is_shown) in [("open", "755", true), ("private", "700", false)] {
+        let path = scratch.folder(folder).join("settings.py");
+        fs::write(&path, "# the first line\n").unwrap();
+        scratch.run_tool("touch", &["-d", "1 hour ago", text_of(&path)]);
+        scratch.run_tool("chmod", &[mode, folder]);
+        let program = format!("exec(compile('for _ in range(10**7): pass', '{}', 'exec'))", text_of(&path));
+        let stderr = record(scratch).launch(AS_NOBODY.into_iter().chain([PYTHON, "-c", &program])).outcome.stderr;
+        assert!(stderr.contains("settings.py:1") && stderr.contains("the first line") == is_shown, "{stderr}");
+    }
+}
+
+fn a_containers_source_is_found(scratch: &Scratch) {
+    for (folder, place) in [("inside", "the container's"), ("app", "the host's")] {
+        let text = format!("print('ready', flush=True)\nwhile True: pass  # {place}\n");
+        fs::write(scratch.folder(folder).join("main.py"), text).unwrap();
+    }
+    let script = format!("mount --bind inside app && exec {PYTHON} $PWD/app/main.py");
+    let target = Process::ready(scratch.command("unshare").args(["--mount", "sh", "-c", &script]));
+    let stderr = record(scratch).seconds(0.3).attach(&target).outcome.stderr;
+    assert!(stderr.contains("# the container's") && !stderr.contains("the host's"), "{stderr}");
+    drop(target);
+    assert!(!report(scratch, &["--summary"]).contains("while True"));
+}
+
 fn a_native_line_has_its_text(scratch: &Scratch) {
     let program = Build::new(scratch, "blamed.c").flags(&["-O2", "-g"]).compile();
     let stderr = record(scratch).launch([program]).outcome.stderr;
@@ -129,50 +163,14 @@ fn a_stripped_program_gives_a_function_with_a_name(scratch: &Scratch) {
     assert!(stderr.contains("in unnamed code of liblzma") && stderr.contains("debug package"), "{stderr}");
 }
 
-fn each_kind_of_wait_has_its_time_and_line(scratch: &Scratch) {
-    let outcome = record(scratch)
-        .args(&["--mode", "wall"])
-        .launch([PYTHON, text_of(&target_source("python/waiting.py"))])
-        .outcome;
-    let (found, ways) = (findings(scratch, &[]), own_figures(&outcome.stdout));
-    assert_eq!(ways.len(), 6);
-    for (way, microseconds) in ways {
-        let finding =
-            found.iter().find(|finding| finding["wait"] == way).unwrap_or_else(|| panic!("no {way}: {outcome}"));
-        assert!(finding["name"] == way && finding["kind"] == "line", "{way}: {outcome}");
-        assert!((number(finding, "seconds") * 1e6 / microseconds - 1.0).abs() < 0.1, "{way}: {outcome}");
-    }
-    let idle = found.iter().find(|finding| finding["kind"] == "idle").expect("the pool");
-    assert!(number(idle, "seconds") > 8.0 * 1.5, "{outcome}");
-}
-
-fn seconds_waited(scratch: &Scratch, kind: &str) -> f64 {
-    findings(scratch, &[])
-        .iter()
-        .filter(|finding| finding["wait"] == kind)
-        .map(|finding| number(finding, "seconds"))
-        .sum()
-}
-
-fn waits_for_the_gil_are_not_called_locks(scratch: &Scratch) {
-    for python in [PYTHON, text_of(&tools::python("3.12"))] {
-        let program = target_source("python/contending.py");
-        let outcome = record(scratch).args(&["--mode", "wall"]).launch([python, text_of(&program)]).outcome;
-        // The lock is the main thread's `join`. A thread that gives up the GIL may lose its CPU before it waits again.
-        let [gil, cpu, lock] = ["gil", "cpu", "lock"].map(|kind| seconds_waited(scratch, kind));
-        assert!(gil > 0.3 && [gil + cpu, lock].iter().all(|seconds| (0.85..1.15).contains(seconds)), "{outcome}");
-    }
-}
-
-fn waits_for_a_cpu_are_told(scratch: &Scratch) {
-    scratch.write("crowd.py", "import os, time\nos.sched_setaffinity(0, {0})\nend = time.time() + 1\nchild = os.fork()\nwhile time.time() < end: pass\nif child: os.wait()\n");
-    let outcome = record(scratch).args(&["--mode", "wall"]).launch([PYTHON, "crowd.py"]).outcome;
-    assert!((0.9..1.3).contains(&seconds_waited(scratch, "cpu")), "{outcome}");
-}
-
 fn a_cpu_recording_says_what_it_does_not_show(scratch: &Scratch) {
     let stderr = record(scratch).launch([PYTHON, "-c", "import time; time.sleep(0.6)"]).outcome.stderr;
-    assert!(stderr.contains("mostly waited") && stderr.contains("--mode wall") && stderr.contains("rough"), "{stderr}");
+    assert!(
+        stderr.contains("mostly waited")
+            && stderr.contains("sampler --mode wall -- /usr/bin/python3")
+            && stderr.contains("rough"),
+        "{stderr}"
+    );
     let busy = record_blamed(scratch);
     assert!(!busy.contains("mostly waited") && !busy.contains("rough") && !busy.contains("kernel"), "{busy}");
 }

@@ -1,0 +1,38 @@
+//! Gives each counted stack its labels.
+
+use rustc_hash::FxHashSet;
+use sampler_profile::labels::{CONTAINER, GC, GIL, HELD, Label, RANK, WAIT, YES};
+use sampler_profile::{Choice, Profile, WaitKind};
+
+use crate::aggregation::threads::RawThread;
+use crate::aggregation::{RawStack, Stacks};
+use crate::runtime::python;
+
+pub fn of_thread(thread: &RawThread) -> Vec<Label> {
+    let container = thread.container.as_deref().map(|id| Label::text(CONTAINER, id));
+    container.into_iter().chain(thread.rank.map(|rank| Label::text(RANK, &rank.to_string()))).collect()
+}
+
+/// By stack. `profile` has the stacks of `raw`, in the same order.
+pub fn of_stacks(profile: &Profile, raw: &Stacks) -> Vec<Vec<Label>> {
+    let functions = profile.functions.iter().zip(0..);
+    let collector: FxHashSet<u32> =
+        functions.filter(|(function, _)| python::is_collector(function)).map(|(_, index)| index).collect();
+    let labels = profile.stacks.iter().zip(&raw.stacks).map(|(stack, &RawStack { is_wait, situation, .. })| {
+        let lines = profile.lines_of(stack);
+        let from_stack = || WaitKind::of(lines.clone().map(|line| &profile.functions[line.function as usize]));
+        let wait = is_wait.then(|| situation.wait.unwrap_or_else(from_stack));
+        // A finalizer can give up the GIL in mid-collection. Only the stack tells its thread from the next holder.
+        let is_collector = || match collector.is_empty() || stack.native_truncated {
+            true => situation.holds_gil || situation.is_free_threaded && !is_wait,
+            false => lines.clone().any(|line| collector.contains(&line.function)),
+        };
+        let labels = [
+            wait.map(|kind| Label::text(WAIT, kind.name())),
+            situation.holds_gil.then(|| Label::text(GIL, HELD)),
+            (situation.interpreter_collects && is_collector()).then(|| Label::text(GC, YES)),
+        ];
+        labels.into_iter().flatten().collect()
+    });
+    labels.collect()
+}
