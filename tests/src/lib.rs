@@ -11,6 +11,7 @@ mod process;
 mod record;
 mod scratch;
 mod stacks;
+mod steal;
 mod suite;
 pub mod tools;
 mod totals;

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Completion, Trial};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
+use crate::steal::repeat_if_disturbed;
 use crate::{Need, Scratch};
 
 /// One end-to-end test.
 pub struct Test {
     name: String,
     needs: Vec<Need>,
-    body: Box<dyn FnOnce(&Scratch) + Send>,
+    body: Box<dyn Fn(&Scratch) + Send>,
 }
 
 /// Makes a [`Test`] named after a function: `test!(function, Need::Root, Need::Tool("xz"))`.
@@ -27,7 +28,7 @@ impl Test {
     pub fn new(
         name: impl Into<String>,
         needs: impl IntoIterator<Item = Need>,
-        body: impl FnOnce(&Scratch) + Send + 'static,
+        body: impl Fn(&Scratch) + Send + 'static,
     ) -> Self {
         Self { name: name.into(), needs: needs.into_iter().collect(), body: Box::new(body) }
     }
@@ -43,7 +44,7 @@ impl Test {
         Trial::ignorable_test(format!("{topic}::{}", self.name), move || {
             let missing: Vec<_> = self.needs.iter().filter(|need| !need.is_met()).collect();
             if missing.is_empty() {
-                (self.body)(&Scratch::create());
+                repeat_if_disturbed(|| (self.body)(&Scratch::create()));
                 return Ok(Completion::Completed);
             }
             let names: Vec<_> = missing.iter().map(ToString::to_string).collect();

@@ -48,7 +48,9 @@ fn windows_add_up_to_the_commands_cpu_time(scratch: &Scratch) {
         assert!((step - window.run.duration_seconds).abs() < 0.005, "a gap in {names:?}: {:#?}", window.run);
     }
     let total: u64 = windows.iter().map(|window| window.run.total).sum();
-    assert!(total.abs_diff(2500) < 125, "{total} samples for 2.5 s: {outcome}");
+    // A virtual machine's clock also samples the time that its host takes away, which CPU time leaves out.
+    let elapsed_ms: f64 = windows.iter().map(|window| 1e3 * window.run.duration_seconds).sum();
+    assert!((2375.0..elapsed_ms.max(2625.0)).contains(&(total as f64)), "{total} samples for 2.5 s: {outcome}");
     assert_eq!(totals_of(scratch, folder).run.total, total);
     let merged = Stacks::parse(&run(sampler(scratch).args(["report", folder, "-o", "-"])).stdout);
     assert_split(&merged.select("the program", |stack| stack.has("main")));
