@@ -16,6 +16,7 @@ import python_cost
 import sample_cost
 import scale
 import soak
+import tasks
 import verdicts
 import wait_cost
 from running import HAS_PMU, PY_SPY, output_of
@@ -32,6 +33,7 @@ PARTS = {
     "soak": soak,
     "python": python_cost,
     "concurrency": concurrency,
+    "tasks": tasks,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

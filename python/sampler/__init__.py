@@ -6,6 +6,8 @@ from ._markers import counter as counter
 from ._markers import instant as instant
 from ._markers import log_var as log_var
 from ._markers import span as span
+from ._middleware import ASGIMiddleware as ASGIMiddleware
+from ._middleware import WSGIMiddleware as WSGIMiddleware
 from ._noprofile import noprofile as noprofile
 from ._plugins import Plugin as Plugin
 from ._profile import Profile as Profile

@@ -68,7 +68,8 @@ class Profile:
     def totals(self) -> list[Row]:
         """A row for each function: `name`, `file`, `self` and `total`.
 
-        A span or a traced function also has `calls`, `running_seconds` and `elapsed_seconds`.
+        A span or a traced function also has `calls`, `running_seconds` and `elapsed_seconds`, and
+        for one call `mean_seconds`, `median_seconds`, `p99_seconds` and `max_seconds`.
         """
         return [Row(row) for row in self._totals["functions"]]
 

@@ -34,6 +34,7 @@ class Profiler:
         interval: float | str | None = None,
         frequency: float | None = None,
         mode: str | None = None,
+        stall: float | str | None = None,
         max_depth: int | None = None,
         frames: str | None = None,
         tags: str | Iterable[str] | Mapping[str, object] | None = None,
@@ -71,7 +72,7 @@ class Profiler:
         _check_condition(condition)
         settings = _session.Settings(
             recording=as_options(event=event, interval=interval, frequency=frequency, mode=mode)
-            + as_options(max_depth=max_depth, tag=tags, record_env=record_env)
+            + as_options(stall=stall, max_depth=max_depth, tag=tags, record_env=record_env)
             + as_options(duration=max_duration, max_markers=max_markers)
             + as_options(min_duration=min_duration or None)
             + (["--keep-arguments"] if keep_arguments else []),

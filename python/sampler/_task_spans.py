@@ -19,6 +19,7 @@ from types import FrameType
 from typing import Any
 
 from . import _channel
+from ._awaits import number_of_chain
 from ._values import quote
 
 _ANY_GENERATOR = CO_GENERATOR | CO_ASYNC_GENERATOR
@@ -98,11 +99,11 @@ class _Turns:
         if not _channel.opened:
             self._withdraw()
         elif context is not None:
-            task_id = id(getattr(callback, "__self__", None))
+            task = getattr(callback, "__self__", None)
             if spans := context.get(_spans):
-                schedule(self._switch, task_id, spans, context=self._context)
+                schedule(self._resume, task, spans, monotonic_ns(), context=self._context)
             handle = schedule(callback, *args, context=context)
-            self._scheduled.append(task_id)
+            self._scheduled.append(id(task))
             schedule(self._end_step, context=self._context)
             return handle
         return schedule(callback, *args, context=context)
@@ -118,7 +119,15 @@ class _Turns:
             if isinstance(ready, deque) and ready and not isinstance(ready[0], _WatchedHandle):
                 ready[0] = _WatchedHandle(ready[0], self._end_turn)
 
-    def _switch(self, task_id: int, spans: tuple[TaskSpan, ...], is_followed: bool = True) -> None:
+    def _resume(self, task: Any, spans: tuple[TaskSpan, ...], ready_since_ns: int) -> None:
+        """`task` may also be the owner of some other callback."""
+        has_chain = hasattr(type(task), "get_coro") and any(span.is_open for span in spans)
+        chain = number_of_chain(task.get_coro()) if has_chain else 0
+        self._switch(id(task), spans, more=f",{monotonic_ns() - ready_since_ns},{chain}")
+
+    def _switch(
+        self, task_id: int, spans: tuple[TaskSpan, ...], is_followed: bool = True, more: str = ""
+    ) -> None:
         ids, doubtful = [], []
         for span in spans:
             if span.is_open:
@@ -128,7 +137,7 @@ class _Turns:
         if ids or self._has_spans:
             self._has_spans = bool(ids)
             now = monotonic_ns()
-            record = f'["S",{_channel.thread_track()},{now},null,null,[{ids},{doubtful}]]'
+            record = f'["S",{_channel.thread_track()},{now},null,null,[{ids},{doubtful}{more}]]'
             _channel.push_change(_channel.opened, record, now)
 
     def _end_step(self) -> None:

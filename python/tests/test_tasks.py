@@ -222,3 +222,21 @@ def test_a_coroutine_has_its_running_and_its_elapsed_time(python, way):
         slices = events("run.trace.json", cat="coroutine", name=name)
         assert sum(event["dur"] for event in slices) / 1e6 == pytest.approx(seconds, rel=0.15)
     assert rows["inner"].calls == 2 and rows["outer"].running_seconds >= 0.04
+
+
+def test_an_awaiting_task_is_not_in_the_span_of_the_one_that_runs(python):
+    python("""
+        import asyncio, sampler, work
+        async def idle(): await asyncio.sleep(0.5)
+        async def busy():
+            with sampler.span("busy"):
+                await asyncio.sleep(0)
+                work.inside(0.3)
+        async def main(): await asyncio.gather(idle(), busy())
+        with sampler.Profiler(mode="tasks", output="run.pb.gz"), sampler.span("all"):
+            asyncio.run(main())
+    """)
+    stacks = sampler.load("run.pb.gz").folded().splitlines()
+    idle = [line for line in stacks if ";idle (" in line]
+    assert sum(int(line.rsplit(" ", 1)[1]) for line in idle) >= 0.85 * 500_000
+    assert all("all (<span>)" in line and "busy (<span>)" not in line for line in idle)

@@ -17,7 +17,10 @@
 #include <pycore_runtime.h>
 #endif
 #if SINCE(14)
+#include <pycore_frame.h>
+#include <pycore_genobject.h>
 #include <pycore_interpframe.h>
+#include <pycore_tstate.h>
 #elif SINCE(11)
 #include <pycore_frame.h>
 #endif
@@ -104,6 +107,7 @@ static void thread(void) {
     field("thread_interpreter", offsetof(PyThreadState, interp));
     field("thread_next", offsetof(PyThreadState, next));
     field("thread_id", offsetof(PyThreadState, thread_id));
+    field("thread_context_version", offsetof(PyThreadState, context_ver));
 #if SINCE(13)
     field("thread_frame", offsetof(PyThreadState, current_frame));
 #elif SINCE(11)
@@ -228,6 +232,46 @@ static void dicts(void) {
 #endif
 }
 
+static void tasks(void) {
+#if SINCE(10)
+    puts("tasks: Some(TaskLayout {");
+#if SINCE(14)
+    printf("running_loop: RunningLoop::Field(%zu),\n", offsetof(_PyThreadStateImpl, asyncio_running_loop));
+    printf("thread_tasks: Some(%zu),\n", offsetof(_PyThreadStateImpl, asyncio_tasks_head));
+    printf("stack_top: StackTop::Pointer(%zu),\n", offsetof(Frame, stackpointer));
+#else
+#if SINCE(13)
+    printf("running_loop: RunningLoop::Field(%zu),\n", offsetof(_PyThreadStateImpl, asyncio_running_loop));
+#else
+    printf("running_loop: RunningLoop::InDict(%zu),\n", offsetof(PyThreadState, dict));
+#endif
+    puts("thread_tasks: None,");
+#if SINCE(11)
+    printf("stack_top: StackTop::Index(%zu),\n", offsetof(Frame, stacktop));
+#else
+    printf("stack_top: StackTop::Depth { base: %zu, depth: %zu },\n", offsetof(Frame, f_valuestack),
+           offsetof(Frame, f_stackdepth));
+#endif
+#endif
+#if SINCE(11)
+    _Static_assert(offsetof(PyCoroObject, cr_iframe) == offsetof(PyAsyncGenObject, ag_iframe), "one offset serves all");
+    printf("coroutine_frame: CoroutineFrame::Inline(%zu),\n", offsetof(PyCoroObject, cr_iframe));
+    value("frame_state", offsetof(PyCoroObject, cr_frame_state));
+#else
+    printf("coroutine_frame: CoroutineFrame::Pointer(%zu),\n", offsetof(PyCoroObject, cr_frame));
+    value("frame_state", offsetof(Frame, f_state));
+#endif
+    printf("state_created: %d, state_executing: %d,\n", FRAME_CREATED, FRAME_EXECUTING);
+    value("function_closure", offsetof(PyFunctionObject, func_closure));
+    value("builtin_self", offsetof(PyCFunctionObject, m_self));
+    value("set_mask", offsetof(PySetObject, mask));
+    value("set_table", offsetof(PySetObject, table));
+    puts("}),");
+#else
+    puts("tasks: None,");
+#endif
+}
+
 /* What only the host reads. */
 static void objects(void) {
     puts("objects: ObjectLayout {");
@@ -263,6 +307,7 @@ static void objects(void) {
     value("code_bytecode_object", offsetof(PyCodeObject, co_code));
 #endif
     dicts();
+    tasks();
     puts("},");
 }
 

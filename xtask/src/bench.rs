@@ -28,6 +28,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     variables.push(("GO", toolbox::go()?.into()));
     // One from before `sys.monitoring`, and one with it.
     variables.push(("VIZTRACER_PYTHONS", env::join_paths([with_viztracer("3.11")?, with_viztracer("3.13")?])?));
+    // One that keeps its tasks in a set, and one with a list.
+    variables
+        .push(("TASK_PYTHONS", env::join_paths([toolbox::conda_python("3.11")?, toolbox::conda_python("3.15")?])?));
     // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.
     variables.push(("SUDO_UID", "0".into()));
     as_root(python, &variables).arg("-B").arg(workspace::root().join("bench")).args(arguments).run()

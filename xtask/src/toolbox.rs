@@ -31,6 +31,7 @@ pub fn install_for_tests() -> Result<()> {
     venv()?;
     venv_with("graph-viewers", &["gprof2dot", "snakeviz"])?;
     venv_with("code-generators", &["ipykernel", "jinja2", "nuitka", "setuptools"])?;
+    venv_with("web", &["django", "fastapi", "flask", "uvicorn", "uvloop"])?;
     install_inferno()?;
     install_recent_perf()?;
 

@@ -24,6 +24,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut events = health.events.iter().filter(|event| health.events.len() > 1 || event.scale >= NOTABLE_SCALE);
     events.try_for_each(|event| write_event(event, out))?;
     health.waits.iter().try_for_each(|waits| write_waits(waits, out))?;
+    health.discarded_chains.iter().try_for_each(|&chains| write_discarded(chains, out))?;
     health.truncations.iter().try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
     health.unnamed.iter().try_for_each(|shortfall| write_shortfall("with unnamed frames", shortfall, out))
 }
@@ -34,6 +35,8 @@ pub fn write_what_matters(profile: &Profile, unnamed_modules: &[&str], out: &mut
     write_counts(profile, health, out)?;
     health.events.iter().filter(|event| event.scale >= NOTABLE_SCALE).try_for_each(|event| write_event(event, out))?;
     health.waits.iter().filter(|waits| waits.lost > 0).try_for_each(|waits| write_waits(waits, out))?;
+    let discarded = health.discarded_chains.filter(|&chains| chains > health.taken / 100);
+    discarded.iter().try_for_each(|&chains| write_discarded(chains, out))?;
     if health.truncated > health.taken / 100 {
         let mut causes = health.truncations.iter();
         causes.by_ref().take(MOST_CAUSES).try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
@@ -79,6 +82,10 @@ fn write_event(event: &EventHealth, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_waits(WaitHealth { seen, lost }: &WaitHealth, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")
+}
+
+fn write_discarded(chains: u64, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "  {chains} chains of coroutines changed while they were read, and were discarded")
 }
 
 fn write_shortfall(what: &str, shortfall: &Shortfall, out: &mut dyn Write) -> io::Result<()> {

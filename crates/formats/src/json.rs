@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use sampler_profile::Language;
 use sampler_profile::columns::Columns;
+use sampler_profile::durations::Spread;
 use sampler_profile::entries::{Entry, Grain};
 use sampler_profile::graph::exact;
 use sampler_profile::health::Health;
@@ -88,6 +89,8 @@ struct Function<'a> {
     calls: Option<u64>,
     #[serde(flatten)]
     times: Option<Seconds>,
+    #[serde(flatten)]
+    spread: Option<Spread>,
     events: IndexMap<&'a str, Pair<u64>>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     derived: IndexMap<&'a str, Pair<Option<f64>>>,
@@ -124,7 +127,7 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (run, health) = (&view.profile.run, view.profile.health.as_ref());
     let (events, columns) = (&view.profile.events, Columns::new(view, Grain::Functions));
     let (mut calls, times) = (call_counts(view), view.profile.markers.seconds());
-    let mut parts = parts(view);
+    let (mut parts, spreads) = (parts(view), view.profile.markers.spreads());
     let functions = totals(view).into_iter().map(|row| {
         let (function, amounts) = (view.function(row.function()), columns.of(row.entry));
         Function {
@@ -137,6 +140,7 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
             total: row.total,
             calls: calls.swap_remove(&(&*function.name, &*function.file)),
             times: times.get(&(&*function.name, &*function.file)).copied(),
+            spread: spreads.get(&(&*function.name, &*function.file)).copied(),
             events: events
                 .iter()
                 .zip(amounts)
@@ -163,6 +167,7 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         total: 0,
         calls: Some(calls),
         times: times.get(&(name, file)).copied(),
+        spread: spreads.get(&(name, file)).copied(),
         events: events.iter().map(|event| (&*event.name, [0, 0].into())).collect(),
         derived: IndexMap::new(),
         parts: Vec::new(),

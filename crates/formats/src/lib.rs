@@ -1,5 +1,6 @@
 //! The file formats, one module each. Each describes itself with a [`Format`], which is listed here.
 
+mod call_times;
 mod callgrind;
 mod caption;
 mod csv;

@@ -9,7 +9,7 @@ use sampler_profile::view::{Frame, Sort, View};
 
 use super::extra_columns::ExtraColumns;
 use super::text::printable;
-use super::{facts, health, source, tree};
+use super::{call_times, facts, health, source, tree};
 use crate::Format;
 
 impl Format {
@@ -44,6 +44,9 @@ fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     match view.options.tree_cutoff_percent {
         Some(cutoff) => tree::write(view, cutoff, out).and_then(|()| write_calls(view, out))?,
         None => write_totals(view, usize::MAX, out)?,
+    }
+    if view.profile.call_graph.is_some() {
+        call_times::write(view, out)?;
     }
     view.options.source.iter().try_for_each(|pattern| source::write(view, pattern, out))?;
     view.options.annotate.iter().try_for_each(|pattern| source::annotate::write(view, pattern, out))

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use sampler_profile::view::{Frame, View};
-use sampler_profile::{AggregatedSample, Thread};
+use sampler_profile::{AggregatedSample, Role, Thread};
 
 use super::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED, clipped};
 
@@ -106,7 +106,8 @@ impl<'a> Tracks<'a> {
         tracks
     }
 
-    /// `None` if the timeline lacks samples. Unless it was subsampled, the weights add up to the aggregates'.
+    /// `None` if the timeline lacks samples, or has those of tasks, which overlap on their thread.
+    /// Unless it was subsampled, the weights add up to the aggregates'.
     pub fn in_order_of_time(&self) -> Option<Vec<Track<'a>>> {
         let (aggregates, timeline) = (&self.view.profile.aggregates, &self.view.profile.timeline);
         let timed_samples = || {
@@ -115,7 +116,7 @@ impl<'a> Tracks<'a> {
                 .iter()
                 .filter(|timed_sample| self.view.is_of_event(&aggregates[timed_sample.aggregate as usize]))
         };
-        timed_samples().next()?;
+        timed_samples().next().filter(|_| self.view.event.role != Role::Tasks)?;
         // By aggregate, the timed samples yet to come and the weight that is left for them.
         let mut left: Vec<(u64, u64)> = vec![(0, 0); aggregates.len()];
         for timed_sample in timed_samples() {

@@ -42,7 +42,12 @@ pub(super) fn write(view: &View<'_>, cutoff_percent: f64, out: &mut dyn Write) -
     let Rows { display_names, rows } = Rows::new(view, |text| printable(text).into_owned());
     let (whole, is_own) = (view.total(), view.own_functions());
     let frames: FxHashSet<_> = view.stacks.keys().flat_map(|stack| stack.frames.iter().copied()).collect();
-    let of_libraries = frames.into_iter().filter(|frame| !is_own[frame.function as usize]);
+    let of_libraries = frames.into_iter().filter(|frame| {
+        // A bare name in folded stacks may be anyone's.
+        let function = view.function(frame.function);
+        let has_origin = !function.file.is_empty() || !function.mapping.path.is_empty();
+        has_origin && !is_own[frame.function as usize]
+    });
     let library_names: FxHashSet<_> = of_libraries.map(|frame| view.display_name(frame)).collect();
     let is_library = display_names.iter().map(|name| library_names.contains(name.as_str())).collect();
     let tree = Tree { whole, cutoff_percent, is_library };

@@ -25,6 +25,10 @@ pub enum Role {
     OffCpu,
     /// The time that other threads waited for the GIL, on the stacks that held it.
     GilBlame,
+    /// The time in which one callback kept an event loop for too long. Its samples are the number of such stalls.
+    LoopStall,
+    /// The time of asyncio's tasks, running or awaiting.
+    Tasks,
     /// Some other real time, such as that of traced calls.
     Elapsed,
     #[serde(other)]
@@ -43,12 +47,12 @@ impl Role {
 
     /// Whether it is real time, which passes also while a thread does not run.
     pub fn is_elapsed(self) -> bool {
-        matches!(self, Self::Wall | Self::OffCpu | Self::GilBlame | Self::Elapsed)
+        matches!(self, Self::Wall | Self::OffCpu | Self::GilBlame | Self::LoopStall | Self::Tasks | Self::Elapsed)
     }
 
     /// Whether it only weighs wall time's stacks in another way. It is shown when asked for, and is in no column.
     pub fn is_derived(self) -> bool {
-        self == Self::GilBlame
+        matches!(self, Self::GilBlame | Self::LoopStall)
     }
 }
 

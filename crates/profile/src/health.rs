@@ -20,6 +20,9 @@ pub struct Health {
     pub events: Vec<EventHealth>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waits: Option<WaitHealth>,
+    /// Where tasks were read, their chains that changed meanwhile. They are no samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub discarded_chains: Option<u64>,
     pub truncations: Vec<Shortfall>,
     /// Samples with a frame that has no name.
     pub unnamed: Vec<Shortfall>,

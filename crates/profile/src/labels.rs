@@ -23,6 +23,10 @@ pub const GIL: &str = "gil";
 pub const HELD: &str = "held";
 pub const GC: &str = "gc";
 pub const YES: &str = "yes";
+pub const TASK: &str = "task";
+pub const AWAITED_BY: &str = "awaited_by";
+/// On a part of a loop's stall, the length of the whole.
+pub const STALL_MS: &str = "stall_ms";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Label {

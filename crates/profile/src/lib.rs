@@ -6,6 +6,7 @@ pub mod columns;
 pub mod compare;
 mod copying;
 pub mod coverage;
+pub mod durations;
 pub mod entries;
 mod event;
 pub mod filtered;

@@ -6,11 +6,16 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::durations::{Durations, Spread};
 use super::graph::estimate::{self, Lines};
 use super::{Builder, CallGraph, Edge, Event, Function, Language, Node, Profile, Role, Thread};
 
 /// In a stack, a span is a Python function of this file.
 pub const SPAN_FILE: &str = "<span>";
+/// The categories of spans, of traced calls or their steps, and of whole calls of coroutines that awaited.
+pub const SPAN: &str = "span";
+pub const CALL: &str = "call";
+pub const COROUTINE: &str = "coroutine";
 pub const ELAPSED: &str = "elapsed";
 pub const RUNNING: &str = "running";
 /// Past this, merging keeps the totals of later runs' spans and calls, and not each one.
@@ -26,7 +31,16 @@ pub struct Markers {
     pub calls: Vec<Calls>,
     /// Some were dropped.
     pub overflowed: bool,
+    /// By subject, of all its calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub durations: Vec<(u32, Durations)>,
+    /// The chains of coroutines that turns return into, each root first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaits: Vec<Vec<AwaitedAt>>,
 }
+
+/// A function's name, its file, and the line at which it awaits.
+pub type AwaitedAt = (String, String, u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Subject {
@@ -56,6 +70,21 @@ pub struct Marker {
     pub shape: Shape,
     /// A JSON object, or empty.
     pub arguments: String,
+    /// For a span in a task, and for a coroutine.
+    pub turns: Vec<Turn>,
+}
+
+/// A stretch in which a call had its event loop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "TurnRow", into = "TurnRow")]
+pub struct Turn {
+    /// Since the call's start.
+    pub start_ns: u64,
+    pub length_ns: u64,
+    /// For how long it had been ready to run.
+    pub ready_ns: u64,
+    /// An index into [`Markers::awaits`].
+    pub awaited_at: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,17 +97,31 @@ pub enum Shape {
 }
 
 /// There may be millions, so they are stored without the names of their fields.
-type Row = (u32, u32, u64, Shape, String);
+#[derive(Serialize, Deserialize)]
+struct Row(u32, u32, u64, Shape, String, #[serde(default, skip_serializing_if = "Vec::is_empty")] Vec<Turn>);
+type TurnRow = (u64, u64, u64, Option<u32>);
 
 impl From<Row> for Marker {
-    fn from((subject, track, time_ns, shape, arguments): Row) -> Self {
-        Self { subject, track, time_ns, shape, arguments }
+    fn from(Row(subject, track, time_ns, shape, arguments, turns): Row) -> Self {
+        Self { subject, track, time_ns, shape, arguments, turns }
     }
 }
 
 impl From<Marker> for Row {
-    fn from(Marker { subject, track, time_ns, shape, arguments }: Marker) -> Self {
-        (subject, track, time_ns, shape, arguments)
+    fn from(Marker { subject, track, time_ns, shape, arguments, turns }: Marker) -> Self {
+        Self(subject, track, time_ns, shape, arguments, turns)
+    }
+}
+
+impl From<TurnRow> for Turn {
+    fn from((start_ns, length_ns, ready_ns, awaited_at): TurnRow) -> Self {
+        Self { start_ns, length_ns, ready_ns, awaited_at }
+    }
+}
+
+impl From<Turn> for TurnRow {
+    fn from(Turn { start_ns, length_ns, ready_ns, awaited_at }: Turn) -> Self {
+        (start_ns, length_ns, ready_ns, awaited_at)
     }
 }
 
@@ -128,7 +171,7 @@ impl Calls {
 
 impl Markers {
     pub fn is_empty(&self) -> bool {
-        self.list.is_empty() && self.calls.is_empty() && !self.overflowed
+        self.list.is_empty() && self.calls.is_empty() && self.durations.is_empty() && !self.overflowed
     }
 
     /// Whether every index is in range, and no time or sum is near overflow.
@@ -140,22 +183,30 @@ impl Markers {
                 && (marker.track as usize) < self.tracks.len()
                 && marker.time_ns < LONGEST_NS
                 && !matches!(marker.shape, Shape::Slice(LONGEST_NS..))
+                && marker.turns.iter().all(|turn| {
+                    turn.start_ns.max(turn.length_ns) < LONGEST_NS
+                        && turn.awaited_at.is_none_or(|chain| (chain as usize) < self.awaits.len())
+                })
         };
         let longest = |calls: &Calls| calls.nodes().iter().fold(0, |most, node| node.own.max(node.total).max(most));
         let sum = super::graph::sum(self.calls.iter().map(longest));
         self.list.iter().all(is_sound)
             && sum < LONGEST_NS
+            && self.durations.iter().all(|(subject, _)| is_subject(*subject))
             && self.calls.iter().all(|calls| is_subject(calls.figures.function) && calls.caller.is_none_or(is_subject))
     }
 
     /// Adds those of a run that starts `offset_ns` after this one.
     pub fn append(&mut self, other: Self, offset_ns: u64) {
         let (subjects, tracks) = (self.subjects.len() as u32, self.tracks.len() as u32);
+        let later =
+            |turn: &Turn| Turn { awaited_at: turn.awaited_at.map(|chain| chain + self.awaits.len() as u32), ..*turn };
         let most_markers = MOST_MERGED_MARKERS.max(self.list.len()).max(other.list.len());
         self.list.extend(other.list.into_iter().map(|marker| Marker {
             subject: marker.subject + subjects,
             track: marker.track + tracks,
             time_ns: marker.time_ns.saturating_add(offset_ns),
+            turns: marker.turns.iter().map(later).collect(),
             ..marker
         }));
         self.calls.extend(other.calls.iter().map(|calls| Calls {
@@ -163,6 +214,8 @@ impl Markers {
             figures: Node { function: calls.figures.function + subjects, ..calls.figures },
             ..*calls
         }));
+        self.durations.extend(other.durations.into_iter().map(|(subject, durations)| (subject + subjects, durations)));
+        self.awaits.extend(other.awaits);
         self.subjects.extend(other.subjects);
         self.tracks.extend(other.tracks);
         self.overflowed |= other.overflowed || self.list.len() > most_markers;
@@ -192,6 +245,16 @@ impl Markers {
         sums
     }
 
+    /// By name and file.
+    pub fn spreads(&self) -> FxHashMap<(&str, &str), Spread> {
+        let mut sums = FxHashMap::<_, Durations>::default();
+        for (subject, durations) in &self.durations {
+            let Subject { name, file, .. } = &self.subjects[*subject as usize];
+            sums.entry((name.as_str(), file.as_str())).or_default().append(durations);
+        }
+        sums.into_iter().filter_map(|(key, durations)| Some((key, durations.spread()?))).collect()
+    }
+
     /// The exact figures as a profile of their own, like one that was read from pstats. Its event is
     /// [`ELAPSED`], and where something awaited it also has [`RUNNING`].
     pub fn traced(&self, of: &Profile) -> Profile {
@@ -201,11 +264,16 @@ impl Markers {
         for Subject { name, file, line, .. } in &self.subjects {
             only_line.entry((name, file)).or_insert(Some(line)).take_if(|known| *known != line);
         }
+        let told_apart = |subject: &Subject| match only_line[&(&subject.name, &subject.file)] {
+            Some(_) => subject.clone(),
+            None => Subject { name: format!("{}:{}", subject.name, subject.line), ..subject.clone() },
+        };
+        let subjects: Vec<_> = self.subjects.iter().map(told_apart).collect();
         let mut function_of = |subject: u32| {
-            let Subject { name, file, line, .. } = &self.subjects[subject as usize];
-            let name = if only_line[&(name, file)].is_some() { name.clone() } else { format!("{name}:{line}") };
+            let Subject { name, file, line, .. } = &subjects[subject as usize];
             let language = if file.is_empty() { Language::Native } else { Language::Python };
-            let function = builder.function(Function { name, file: file.clone(), language, ..Function::default() });
+            let function =
+                builder.function(Function { name: name.clone(), file: file.clone(), language, ..Function::default() });
             lines.of_function.insert(function, *line);
             function
         };
@@ -228,6 +296,7 @@ impl Markers {
             run: of.run.clone(),
             events: names.iter().map(|name| Event::recorded(name, Role::Elapsed)).collect(),
             call_graph: Some(graph),
+            markers: Self { subjects, durations: self.durations.clone(), ..Self::default() },
             ..Profile::default()
         })
     }

@@ -20,7 +20,7 @@ pub(crate) fn is_installed(function: &Function) -> bool {
     let (file, module) = (&function.file, &function.mapping.path);
     match function.language {
         Language::Kernel | Language::Label => true,
-        Language::Python => in_package(file).is_some() || file.starts_with("<frozen "),
+        Language::Python => in_package(file).is_some() || file.starts_with("<frozen ") || is_our_package(file),
         Language::Native => {
             ["/usr/lib", "/lib", "[vdso]"].iter().any(|start| module.starts_with(start))
                 || in_package(module).is_some()
@@ -29,6 +29,12 @@ pub(crate) fn is_installed(function: &Function) -> bool {
                 || file.starts_with("/usr/include/")
         }
     }
+}
+
+/// Its wrappers lie on the user's stacks, and it may be run from a checkout.
+fn is_our_package(file: &str) -> bool {
+    let module = file.rsplit_once("/sampler/").map(|(_, module)| module);
+    module.is_some_and(|module| module.starts_with("_tracing/") || module.starts_with('_') && !module.contains('/'))
 }
 
 impl View<'_> {
@@ -110,6 +116,7 @@ mod tests {
             python("loads", "/home/a/env/lib/python3.12/json/__init__.py"),
             python("loads", "/usr/lib64/python3.9/json/__init__.py"),
             python("<module>", "/srv/venv/bin/gunicorn"),
+            python("ASGIMiddleware.__call__", "/src/python/sampler/_middleware.py"),
             python("Point.__init__", "<string>"),
             native("deflate", "", "/home/a/env/lib/libz.so.1"),
             native("[xz+0x40]", "", "/usr/bin/xz"),

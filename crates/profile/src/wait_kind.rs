@@ -20,6 +20,10 @@ pub enum WaitKind {
     /// A stack does not tell this from `Cpu`, but the recorder does.
     Quota,
     Other,
+    /// These three are of asyncio's tasks.
+    Await,
+    Task,
+    Loop,
 }
 
 // The help completes "waiting ...".
@@ -35,6 +39,9 @@ crate::choices!(WaitKind {
     Cpu => ("cpu", "for a CPU"),
     Quota => ("quota", "for its cgroup's CPU quota"),
     Other => ("other", "for something else"),
+    Await => ("await", "in an await"),
+    Task => ("task", "for other tasks"),
+    Loop => ("loop", "for its turn on the event loop"),
 });
 
 /// The starts of the names of the kernel's functions that tell each kind.
@@ -84,6 +91,11 @@ impl WaitKind {
     /// Completes "waiting ...".
     pub fn phrase(self) -> &'static str {
         self.help()
+    }
+
+    /// What a thread or a task that waits so is doing.
+    pub fn activity(self) -> String {
+        if self == Self::Await { "awaiting".to_owned() } else { format!("waiting {}", self.phrase()) }
     }
 }
 

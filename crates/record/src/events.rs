@@ -1,5 +1,7 @@
 //! The events of a recording's profile, and which of them each sample counts for.
 
+use std::time::Duration;
+
 use sampler_profile::{Event, Role};
 
 use crate::source::SampleKind;
@@ -12,13 +14,30 @@ pub enum Mode {
     Cpu,
     OffCpu,
     Wall,
+    Tasks,
 }
 
 sampler_profile::choices!(Mode {
     Cpu => ("cpu", "Time on a CPU"),
     OffCpu => ("off-cpu", "Time blocked, or waiting for a CPU"),
     Wall => ("wall", "Time on a CPU and off it"),
+    Tasks => ("tasks", "Time of every asyncio task, running or awaiting"),
 });
+
+impl Mode {
+    pub fn times_waits(self) -> bool {
+        matches!(self, Self::OffCpu | Self::Wall)
+    }
+}
+
+/// When asyncio's tasks are read.
+#[derive(Clone, Copy)]
+pub enum TaskReadings {
+    /// On average.
+    Every(Duration),
+    /// Once, for a list. Each task then has only its own frames, and the label `awaited_by`.
+    AtEnd,
+}
 
 /// A clock or counter that a source samples on.
 #[derive(Clone)]
@@ -35,9 +54,13 @@ pub struct Events {
     pub mode: Mode,
     /// In wall mode the first is the CPU clock.
     pub sampled: Vec<SampledEvent>,
+    pub tasks: Option<TaskReadings>,
+    /// In wall mode, how long a callback may keep its event loop.
+    pub stall: Option<Duration>,
 }
 
 pub(crate) const OFF_CPU: &str = "off-cpu";
+pub(crate) const TASKS: &str = "tasks";
 
 impl Events {
     /// The profile's events: the mode's own, the sampled ones, and those that are derived from both.
@@ -54,8 +77,9 @@ impl Events {
     fn columns(&self) -> impl Iterator<Item = (Event, Vec<SampleKind>)> {
         let wall = (Event::recorded("wall", Role::Wall), vec![SampleKind::Wait, SampleKind::Event(0)]);
         let off_cpu = (Event::recorded(OFF_CPU, Role::OffCpu), vec![SampleKind::Wait]);
+        let tasks = self.tasks.map(|_| (Event::recorded(TASKS, Role::Tasks), vec![SampleKind::Task]));
         let own = match self.mode {
-            Mode::Cpu => vec![],
+            Mode::Cpu | Mode::Tasks => vec![],
             Mode::OffCpu => vec![off_cpu],
             Mode::Wall => vec![wall, off_cpu],
         };
@@ -63,6 +87,7 @@ impl Events {
         let sampled =
             sampled.map(|(event, index)| (Event::recorded(&event.name, event.role), vec![SampleKind::Event(index)]));
         let gil_blame = (Event::recorded("gil-blame", Role::GilBlame), vec![SampleKind::GilBlame]);
-        own.into_iter().chain(sampled).chain((self.mode == Mode::Wall).then_some(gil_blame))
+        let stalls = self.stall.map(|_| (Event::recorded("loop-stall", Role::LoopStall), vec![SampleKind::LoopStall]));
+        own.into_iter().chain(tasks).chain(sampled).chain((self.mode == Mode::Wall).then_some(gil_blame)).chain(stalls)
     }
 }

@@ -17,7 +17,7 @@ pub mod source;
 pub mod symbolizing;
 mod unwinder;
 
-pub use events::{Events, Mode, SampledEvent};
+pub use events::{Events, Mode, SampledEvent, TaskReadings};
 pub use recorder::Recorder;
 pub use sink::Sink;
 pub use source::Source;

@@ -2,18 +2,22 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::sys::utsname::{UtsName, uname};
 use sampler_profile::{Run, Tag};
-use sampler_record::Mode;
 use sampler_record::access::{Owner, Refusal};
+use sampler_record::{Mode, TaskReadings};
 use sampler_system::ids::Pid;
 use sampler_system::procfs::{self, Status};
 
-use crate::events::{Machine, Plan, Preset, Rate, cpuinfo, resolve};
+use crate::events::{DEFAULT_HZ, Machine, Plan, Preset, Rate, cpuinfo, resolve};
 
 pub const DEFAULT_DEPTH: u32 = 1024;
+/// With a low limit for stalls, the default rate rises so that a stall on the CPU still has this many samples.
+const SAMPLES_IN_A_STALL: u32 = 5;
+const SHORTEST_INTERVAL_FOR_STALLS: Duration = Duration::from_micros(250);
 
 #[derive(Clone)]
 pub enum Target {
@@ -42,6 +46,10 @@ pub struct RecordOptions {
     pub rate: Option<Rate>,
     /// For where the user gave no rate. Unlike theirs, it is lowered to fit the kernel's cap.
     pub default_rate: Option<Rate>,
+    /// For wall mode, in place of the default.
+    pub stall: Option<Duration>,
+    /// Whether to list asyncio's tasks at the end.
+    pub lists_tasks: bool,
     pub per_task: bool,
     pub max_depth: u32,
     pub keeps_timeline: bool,
@@ -65,6 +73,8 @@ impl RecordOptions {
             mode: Mode::default(),
             rate: None,
             default_rate: None,
+            stall: None,
+            lists_tasks: false,
             per_task: false,
             max_depth: DEFAULT_DEPTH,
             keeps_timeline: true,
@@ -80,7 +90,15 @@ impl RecordOptions {
         let named = self.events.iter().map(|text| resolve(text, &machine));
         let presets = self.presets.iter().map(|preset| preset.events(&machine));
         let events = named.chain(presets).collect::<Result<Vec<_>>>()?.concat();
-        Plan::new(events, self.mode, self.rate, self.default_rate, &machine)
+        ensure!(
+            self.stall.is_none() || self.mode == Mode::Wall,
+            "--stall is for --mode wall; add that, or leave it out"
+        );
+        let for_stalls = self.stall.map(|stall| (stall / SAMPLES_IN_A_STALL).max(SHORTEST_INTERVAL_FOR_STALLS));
+        let for_stalls = for_stalls.filter(|interval| interval.as_secs_f64() < DEFAULT_HZ.recip()).map(Rate::Time);
+        let plan = Plan::new(events, self.mode, self.rate, self.default_rate.or(for_stalls), &machine)?;
+        let tasks = plan.tasks.or(self.lists_tasks.then_some(TaskReadings::AtEnd));
+        Ok(Plan { tasks, stall: self.stall.or(plan.stall), ..plan })
     }
 
     /// What a recording says of itself, but for the times.

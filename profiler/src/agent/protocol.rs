@@ -64,6 +64,12 @@ pub struct StartRequest {
     /// For where neither of those is given. It is lowered to fit the kernel's cap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default_frequency: Option<f64>,
+    /// In seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall: Option<f64>,
+    /// List asyncio's tasks at the end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub list_tasks: bool,
     pub max_depth: Option<u32>,
     pub per_task: bool,
     pub no_timeline: bool,

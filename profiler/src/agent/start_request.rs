@@ -1,6 +1,8 @@
 //! Converts between the options of a recording and the agent's message that asks for one.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use sampler_profile::Tag;
 use sampler_sources::events::Rate;
 use sampler_sources::{DEFAULT_DEPTH, RecordOptions, Target};
@@ -27,6 +29,8 @@ impl From<&RecordOptions> for StartRequest {
             presets: options.presets.clone(),
             mode: options.mode,
             default_frequency: options.default_rate.and_then(frequency_of),
+            stall: options.stall.map(|stall| stall.as_secs_f64()),
+            list_tasks: options.lists_tasks,
             max_depth: Some(options.max_depth),
             per_task: options.per_task,
             no_timeline: !options.keeps_timeline,
@@ -60,6 +64,10 @@ impl StartRequest {
             (None, Some(hz)) => Some(Rate::at_frequency(hz)?),
             _ => bail!("give either an interval above zero or a frequency"),
         };
+        let stall = self.stall.map(|seconds| {
+            let stall = Duration::try_from_secs_f64(seconds).ok().filter(|stall| !stall.is_zero());
+            stall.context("stall is out of range; give seconds above zero, such as 0.02")
+        });
         let tags = self.tags.iter().map(|tag| Tag::parse(tag).map_err(|remedy| anyhow!("tag `{tag}`: {remedy}")));
         Ok(RecordOptions {
             with_descendants: !self.no_inherit,
@@ -69,6 +77,8 @@ impl StartRequest {
             mode: self.mode,
             rate,
             default_rate: self.default_frequency.map(Rate::at_frequency).transpose()?,
+            stall: stall.transpose()?,
+            lists_tasks: self.list_tasks,
             per_task: self.per_task,
             max_depth,
             keeps_timeline: !self.no_timeline,

@@ -24,7 +24,7 @@ const INCONCLUSIVE: u8 = 4;
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(
-    override_usage = "sampler diff [OPTIONS] BASE NEW\n       sampler diff [OPTIONS] --base FILE... --new FILE..."
+    override_usage = "sampler diff [OPTIONS] BASE NEW\n       sampler diff [OPTIONS] --base FILE... --new FILE...\n       sampler diff [OPTIONS] FILE --slowest NAME"
 )]
 pub struct Arguments {
     /// The base and the new side: each a profile, or a folder of runs
@@ -36,6 +36,9 @@ pub struct Arguments {
     /// The runs of the new side
     #[arg(long, value_name = "FILE", num_args = 1.., requires = "base")]
     new: Vec<PathBuf>,
+    /// In one recording, compare the slowest tenth of the spans or traced calls of this name with the others
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["base", "new", "per", "work", "fail_above", "show"])]
+    slowest: Option<String>,
     /// Read only the recordings with this tag (repeatable)
     #[arg(long, value_name = "KEY[=VALUE]", value_parser = Tag::parse)]
     tag: Vec<Tag>,
@@ -121,8 +124,14 @@ impl Options {
         unify_paths(new.iter_mut().chain(&mut base));
         let names = sides.map(|paths| format!("{}{}", name_of(&paths[0]), if paths.len() > 1 { ", ..." } else { "" }));
         let (filters, &Self { per, work, fail_above, .. }) = (self.view.filters(), self);
-        let settings = Settings { per, work, names, filters, fail_above, further_looks };
+        let settings = Settings { per, work, names, filters, fail_above, further_looks, is_one_run: false };
         Ok(compare::compare([&base, &new], &options, settings)?)
+    }
+
+    fn compare_slowest(&self, paths: &[PathBuf], name: &str, selection: &Selection<'_>) -> Result<Comparison, Failure> {
+        let (profile, options) = (selection.choose(paths)?.merge()?, self.view.clone().into_options()?);
+        let settings = Settings { filters: self.view.filters(), ..Settings::default() };
+        Ok(compare::compare_slowest(&profile, name, self.skip.unwrap_or_default(), &options, settings)?)
     }
 
     /// For recordings in wall mode, whatever event the main comparison shows.
@@ -162,8 +171,10 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { sides, base, new, tag, mut output, format, quiet, options } = arguments;
+    let Arguments { sides, base, new, slowest, tag, mut output, format, quiet, options } = arguments;
     let sides = match &sides[..] {
+        [_] if slowest.is_some() => [&sides[..], &[]],
+        _ if slowest.is_some() => return Err(Failure::usage("--slowest compares within one recording; give one FILE")),
         [] if !base.is_empty() => [&base[..], &new[..]],
         [_, _] => sides.split_at(1).into(),
         _ => return Err(Failure::usage("give BASE and NEW, or for several runs a side, --base FILE... --new FILE...")),
@@ -173,7 +184,11 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let messages = Messages { quiet };
     options.check_effects(&output, format, messages)?;
     let outputs = open(&output, format, messages)?;
-    let comparison = options.compare_files(sides, &Selection { tags: &tag, outputs: &output, messages }, 0)?;
+    let selection = Selection { tags: &tag, outputs: &output, messages };
+    let comparison = match slowest {
+        Some(name) => options.compare_slowest(sides[0], &name, &selection),
+        None => options.compare_files(sides, &selection, 0),
+    }?;
     options.report(&comparison, outputs, messages)
 }
 

@@ -55,6 +55,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let options = RecordOptions {
         with_descendants: !arguments.no_inherit,
         mode: Mode::Wall,
+        lists_tasks: true,
         default_rate: Some(Rate::Time(INTERVAL)),
         ..RecordOptions::new(Target::Processes(pids.clone()))
     };

@@ -1,5 +1,7 @@
 //! The options that choose what to sample, and how often.
 
+use std::time::Duration;
+
 use sampler_record::Mode;
 use sampler_sources::events::{Preset, Rate};
 use sampler_sources::{RecordOptions, Target};
@@ -16,7 +18,7 @@ pub struct Arguments {
     /// A set of hardware events, chosen for this CPU (repeatable); needs a PMU
     #[arg(long, value_parser = values::choice::<Preset>(), value_delimiter = ',')]
     preset: Vec<Preset>,
-    /// Which time to measure: on the CPU, off it, or both
+    /// Which time to measure: on the CPU, off it, both, or that of asyncio's tasks
     #[arg(long, value_parser = values::choice::<Mode>(), default_value = "cpu")]
     pub mode: Mode,
     /// One sample every N events (1e7) or every so much CPU time (1ms) [default: 1e7 for cycles, else 299 Hz]
@@ -25,20 +27,24 @@ pub struct Arguments {
     /// Samples for each second of CPU time
     #[arg(short = 'F', long, value_name = "HZ", allow_negative_numbers = true, conflicts_with = "interval", value_parser = values::frequency)]
     frequency: Option<Rate>,
-    /// The rate where neither of those is given. Unlike them, it is lowered to fit the kernel's cap.
+    /// In wall mode, how long one callback may keep an event loop before that counts as a stall [default: 20ms]
+    #[arg(long, value_name = "T", allow_negative_numbers = true, value_parser = values::duration)]
+    stall: Option<Duration>,
+    /// The rate where neither --interval nor --frequency is given. Unlike them, it is lowered to fit the kernel's cap.
     #[arg(long, hide = true, value_name = "HZ", value_parser = values::frequency)]
     pub default_frequency: Option<Rate>,
 }
 
 impl Arguments {
     /// Each option, and whether it is in use.
-    pub fn usage(&self) -> [(&'static str, bool); 5] {
+    pub fn usage(&self) -> [(&'static str, bool); 6] {
         [
             ("--event", !self.event.is_empty()),
             ("--preset", !self.preset.is_empty()),
             ("--mode", self.mode != Mode::default()),
             ("--interval", self.interval.is_some()),
             ("--frequency", self.frequency.is_some()),
+            ("--stall", self.stall.is_some()),
         ]
     }
 
@@ -49,6 +55,7 @@ impl Arguments {
             mode: self.mode,
             rate: self.frequency.or(self.interval),
             default_rate: self.default_frequency,
+            stall: self.stall,
             ..RecordOptions::new(target)
         }
     }

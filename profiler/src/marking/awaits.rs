@@ -3,19 +3,33 @@
 //! An await counts for the total of every traced coroutine that it suspends, and for the own time
 //! of the innermost. An async generator that has yielded awaits nothing.
 
-use sampler_profile::markers::{Shape, Times};
+use sampler_profile::markers::{COROUTINE, Shape, Times, Turn};
 use serde_json::Value;
 
-use super::collector::{COROUTINE, Collector, MOST_ENTRIES, Place};
+use super::collector::{Collector, MOST_ENTRIES, Place};
 use super::nesting::{Ended, Name, Open};
+use super::turns::Turns;
 
 /// A coroutine's steps before the current one.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct EarlierSteps {
     /// The track of its task.
     place: Place,
     start_ns: u64,
     running_ns: u64,
+    turns: Turns,
+    /// The chain in which it awaits.
+    awaited_at: Option<u32>,
+    /// False if it began before the region.
+    is_from_start: bool,
+}
+
+impl EarlierSteps {
+    pub(super) fn add_step(&mut self, start_ns: u64, length_ns: u64) {
+        self.running_ns = self.running_ns.saturating_add(length_ns);
+        self.turns.begin(Turn { start_ns, awaited_at: self.awaited_at, ..Turn::default() });
+        self.turns.last_until(start_ns + length_ns);
+    }
 }
 
 /// A coroutine in an await.
@@ -29,14 +43,24 @@ pub struct Suspended {
 
 impl Collector {
     /// `key` tells the coroutine from the others of its process, and `place` is its task's.
-    pub(super) fn suspend(&mut self, mut step: Ended, key: u64, place: Place, time_ns: u64) {
+    pub(super) fn suspend(&mut self, mut step: Ended, key: u64, place: Place, awaited_at: Option<u32>, time_ns: u64) {
         let suspended = &mut self.suspended[usize::from(place.pid == self.main_pid)];
         if suspended.len() >= MOST_ENTRIES {
             self.overflowed = true;
             return;
         }
-        let earlier = step.open.earlier.unwrap_or(EarlierSteps { place, start_ns: step.open.start_ns, running_ns: 0 });
-        let so_far = EarlierSteps { running_ns: earlier.running_ns.saturating_add(step.times.total), ..earlier };
+        let Open { start_ns, is_new_call: is_from_start, .. } = step.open;
+        let first = || EarlierSteps {
+            place,
+            start_ns,
+            running_ns: 0,
+            turns: Turns::default(),
+            awaited_at: None,
+            is_from_start,
+        };
+        let mut so_far = step.open.earlier.take().unwrap_or_else(first);
+        so_far.add_step(start_ns, step.times.total);
+        so_far.awaited_at = awaited_at;
         step.open.is_new_call = false;
         suspended.insert((place.pid, key), Suspended { step, so_far, since_ns: time_ns });
     }
@@ -44,31 +68,40 @@ impl Collector {
     /// `None` unless it was suspended by an await.
     pub(super) fn resume(&mut self, pid: u32, key: u64, name: &Name, time_ns: u64) -> Option<EarlierSteps> {
         let suspended = self.suspended[usize::from(pid == self.main_pid)].remove(&(pid, key));
-        suspended.filter(|suspended| suspended.step.open.name == *name).map(|suspended| self.count(&suspended, time_ns))
+        suspended.filter(|suspended| suspended.step.open.name == *name).map(|suspended| self.count(suspended, time_ns))
     }
 
     /// Ends the coroutines that outlast a region, in the main process or in the others.
     pub(super) fn end_awaits(&mut self, is_main_process: bool, time_ns: u64) {
         for suspended in std::mem::take(&mut self.suspended[usize::from(is_main_process)]).into_values() {
-            let steps = self.count(&suspended, time_ns);
-            self.keep_whole_call(&suspended.step.open.name, steps, 0, time_ns.max(suspended.since_ns));
+            let (name, end_ns) = (suspended.step.open.name.clone(), time_ns.max(suspended.since_ns));
+            let steps = self.count(suspended, time_ns);
+            self.keep_whole_call(&name, steps, end_ns);
         }
     }
 
     /// Puts a coroutine that has awaited on the timeline, from its first step to its last.
-    pub(super) fn keep_whole_call(&mut self, name: &Name, steps: EarlierSteps, last_step_ns: u64, end_ns: u64) {
+    pub(super) fn keep_whole_call(&mut self, name: &Name, steps: EarlierSteps, end_ns: u64) {
         let length_ns = end_ns.saturating_sub(steps.start_ns);
+        if steps.is_from_start {
+            self.call_times[0].add(name, length_ns);
+        }
         if length_ns >= self.shortest_call_ns {
-            let running_us = Value::from(steps.running_ns.saturating_add(last_step_ns) / 1000);
+            let running_us = Value::from(steps.running_ns / 1000);
             let arguments = [("running_us".to_owned(), running_us)].into_iter().collect();
-            let open = Open { name: name.clone(), start_ns: steps.start_ns, arguments, ..Open::default() };
+            let open =
+                Open { name: name.clone(), start_ns: steps.start_ns, arguments, turns: steps.turns, ..Open::default() };
             self.keep(steps.place, COROUTINE, open, Shape::Slice(length_ns));
         }
     }
 
-    fn count(&mut self, Suspended { step, so_far, since_ns }: &Suspended, until_ns: u64) -> EarlierSteps {
-        let total = until_ns.saturating_sub(*since_ns);
-        self.sums[0].add(step, Times::default(), Times { own: if step.open.callee_awaits { 0 } else { total }, total });
-        *so_far
+    fn count(&mut self, Suspended { step, so_far, since_ns }: Suspended, until_ns: u64) -> EarlierSteps {
+        let total = until_ns.saturating_sub(since_ns);
+        self.sums[0].add(
+            &step,
+            Times::default(),
+            Times { own: if step.open.callee_awaits { 0 } else { total }, total },
+        );
+        so_far
     }
 }

@@ -4,19 +4,18 @@ use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sampler_profile::coverage::{Coverage, Stretch};
-use sampler_profile::markers::Shape;
+use sampler_profile::markers::{CALL, SPAN, Shape, Turn};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::awaits::Suspended;
+use super::call_times::CallTimes;
 use super::intervals::Intervals;
 use super::nesting::{Ended, Name, Nesting, Open, Sums};
 use super::record::{Kind, Record, parse_batch};
 use super::span_history::{Opener, Origin, SpanHistory};
+use super::turns::AwaitChains;
 
-pub(super) const SPAN: &str = "span";
-pub(super) const CALL: &str = "call";
-pub(super) const COROUTINE: &str = "coroutine";
 const LONGEST_TEXT_BYTES: usize = 64 << 10;
 const MOST_TEXT_BYTES: usize = 256 << 20;
 /// Of open spans and calls, of suspended coroutines, and of named tracks.
@@ -39,6 +38,8 @@ pub(super) struct Entry {
     pub time_ns: u64,
     pub shape: Shape,
     pub arguments: Box<str>,
+    /// Their starts are on the records' clock.
+    pub turns: Box<[Turn]>,
 }
 
 #[derive(Clone, Default)]
@@ -66,6 +67,9 @@ pub struct Collector {
     pub(super) suspended: [FxHashMap<(u32, u64), Suspended>; 2],
     /// Of calls, and of spans.
     pub(super) sums: [Sums; 2],
+    /// The same.
+    pub(super) call_times: [CallTimes; 2],
+    pub(super) await_chains: AwaitChains,
     pub(super) track_names: FxHashMap<Place, String>,
     /// The recent ones, so that entries share them.
     names: FxHashSet<Name>,
@@ -79,7 +83,7 @@ impl Entry {
     }
 
     fn text_bytes(&self) -> usize {
-        self.name.len() + self.arguments.len()
+        self.name.len() + self.arguments.len() + size_of_val(&*self.turns)
     }
 }
 
@@ -161,8 +165,17 @@ impl Collector {
             Kind::ThreadLeftOut | Kind::ThreadTakenIn => {
                 self.span_history.leave_out(origin, kind == Kind::ThreadLeftOut)
             }
-            Kind::Switch => match <[Vec<u64>; 2]>::deserialize(extra) {
-                Ok([ids, doubtful]) => self.span_history.switch(origin, &ids, &doubtful),
+            Kind::Switch => match [0, 1].map(|index| Vec::<u64>::deserialize(&extra[index])) {
+                [Ok(ids), Ok(doubtful)] => {
+                    let (ready_ns, awaited_at) =
+                        (extra[2].as_u64().unwrap_or(0), self.await_chains.index(pid, extra[3].as_u64()));
+                    let turn = Turn { start_ns: time_ns, length_ns: 0, ready_ns, awaited_at };
+                    self.span_history.switch(origin, &ids, &doubtful, turn);
+                }
+                [Err(error), _] | [_, Err(error)] => self.note_fault(error),
+            },
+            Kind::AwaitChain => match <(u64, _)>::deserialize(extra) {
+                Ok((number, chain)) => self.await_chains.add(pid, number, &chain),
                 Err(error) => self.note_fault(error),
             },
             Kind::SpanBegins | Kind::Call | Kind::Resumption if self.open_count >= MOST_ENTRIES => {
@@ -182,12 +195,16 @@ impl Collector {
             Kind::Call => self.begin(place, false, Open { is_new_call: true, ..open(arguments) }),
             Kind::Resumption => {
                 let earlier = extra.as_u64().and_then(|key| self.resume(pid, key, &name, time_ns));
+                if earlier.is_none() {
+                    self.call_times[0].add_resumption(&name);
+                }
                 self.begin(place, false, Open { earlier, ..open(arguments) });
             }
             Kind::Suspension => {
                 let [key, tid, task] = [0, 1, 2].map(|index| extra[index].as_u64().unwrap_or(0));
                 if let Some(step) = self.end_step(place, false, (&name, 0), time_ns, arguments, true) {
-                    self.suspend(step, key, Place { pid, tid: tid as u32, task }, time_ns);
+                    let awaited_at = self.await_chains.index(pid, extra[3].as_u64());
+                    self.suspend(step, key, Place { pid, tid: tid as u32, task }, awaited_at, time_ns);
                 }
             }
             Kind::SpanEnds => self.end(place, true, (&name, extra.as_u64().unwrap_or(0)), time_ns, arguments),
@@ -226,10 +243,15 @@ impl Collector {
         time_ns: u64,
         arguments: Map<String, Value>,
     ) {
-        if let Some(ended) = self.end_step(place, is_span, (name, id), time_ns, arguments, false)
-            && let Some(earlier) = ended.open.earlier
-        {
-            self.keep_whole_call(name, earlier, ended.times.total, time_ns);
+        let Some(Ended { open, times, .. }) = self.end_step(place, is_span, (name, id), time_ns, arguments, false)
+        else {
+            return;
+        };
+        if let Some(mut steps) = open.earlier {
+            steps.add_step(open.start_ns, times.total);
+            self.keep_whole_call(name, steps, time_ns);
+        } else if open.is_new_call {
+            self.call_times[usize::from(is_span)].add(name, times.total);
         }
     }
 
@@ -249,15 +271,17 @@ impl Collector {
         if nesting.innermost().is_none() {
             self.open.remove(&(place, is_span));
         }
-        let (origin, mut running) = (self.origin(place, time_ns), ended.times);
+        let (origin, mut turns, mut running) = (self.origin(place, time_ns), Default::default(), ended.times);
         if id != 0 {
-            running = self.span_history.end_task_span(origin, id);
+            (turns, running) = self.span_history.end_task_span(origin, id);
         } else if is_span {
             self.span_history.end_span(origin, name);
         }
         self.sums[usize::from(is_span)].add(&ended, running, ended.times);
-        let mut open = Open { arguments: std::mem::take(&mut ended.open.arguments), ..ended.open.clone() };
         if is_span || ended.times.total >= self.shortest_call_ns {
+            let (name, start_ns) = (name.clone(), ended.open.start_ns);
+            let mut open =
+                Open { name, start_ns, arguments: std::mem::take(&mut ended.open.arguments), turns, ..Open::default() };
             open.arguments.extend(arguments);
             self.keep(place, if is_span { SPAN } else { CALL }, open, Shape::Slice(ended.times.total));
         }
@@ -268,12 +292,20 @@ impl Collector {
         &mut self,
         place: Place,
         category: &str,
-        Open { name, start_ns, arguments, .. }: Open,
+        Open { name, start_ns, arguments, turns, .. }: Open,
         shape: Shape,
     ) {
         let text = (!arguments.is_empty()).then(|| Value::Object(arguments).to_string());
         let arguments = text.filter(|text| text.len() <= LONGEST_TEXT_BYTES).unwrap_or_default().into();
-        let entry = Entry { place, category: self.name(category), name, time_ns: start_ns, shape, arguments };
+        let entry = Entry {
+            place,
+            category: self.name(category),
+            name,
+            time_ns: start_ns,
+            shape,
+            arguments,
+            turns: turns.0.into(),
+        };
         self.text_bytes += entry.text_bytes();
         self.ring.push_back(entry);
         while (self.ring.len() > self.capacity || self.text_bytes > MOST_TEXT_BYTES)

@@ -4,6 +4,7 @@
 //! entering a region or a span costs the program two records, and no round trip.
 
 mod awaits;
+mod call_times;
 mod collector;
 mod cutting;
 mod health;
@@ -15,6 +16,7 @@ mod pieces;
 mod record;
 mod span_history;
 mod stored;
+mod turns;
 
 pub use collector::Collector;
 pub use cutting::RegionProfile;

@@ -8,6 +8,7 @@ use sampler_profile::markers::Times;
 use serde_json::{Map, Value};
 
 use super::awaits::EarlierSteps;
+use super::turns::Turns;
 
 pub type Name = Rc<str>;
 /// A callee, and its caller or `None` for all of them.
@@ -28,6 +29,8 @@ pub struct Open {
     pub earlier: Option<EarlierSteps>,
     /// Whether its latest callee is suspended in an await.
     pub callee_awaits: bool,
+    /// Once it is over, for a span in a task or a coroutine.
+    pub turns: Turns,
 }
 
 #[derive(Clone)]

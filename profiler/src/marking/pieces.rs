@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 use sampler_profile::graph::share;
-use sampler_profile::{AggregatedSample, Profile, Role, TimedSample};
+use sampler_profile::{AggregatedSample, Event, Profile, Role, TimedSample};
 
 use super::nesting::Name;
-use super::span_history::{Opener, SpanHistory};
+use super::span_history::{Opener, SpanHistory, State};
 
 /// A sample, or the part of a wait between two changes of its thread's spans.
 #[derive(Clone)]
@@ -57,7 +57,8 @@ pub fn pieces_of(window: &Profile) -> Vec<Piece> {
         let (event, from_ns) = (event_of(timed_sample), run.started_monotonic_ns + timed_sample.time_ns);
         let is_wait = event.role.is_elapsed() && waits.contains(&identity(timed_sample));
         // A clock's sample was taken at the end of the time that it stands for.
-        let length_ns = if is_wait { aggregate.weight } else { timed_sample.weight * u64::from(event.is_time()) };
+        let is_clock = event.is_time() && event.role != Role::Tasks;
+        let length_ns = if is_wait { aggregate.weight } else { timed_sample.weight * u64::from(is_clock) };
         Piece { from_ns, until_ns: from_ns + length_ns, is_wait, aggregate, spans: Vec::new() }
     };
     let mut pieces: Vec<_> = timeline.timed_samples.iter().map(piece_of).collect();
@@ -99,18 +100,21 @@ pub fn with_spans(
                 (part.until_ns, part.aggregate.weight) = (next_ns, next_ns - part.from_ns);
             }
             if !state.is_left_out {
-                parts.push(Piece {
-                    spans: state.spans(|opener| has_opener(window, part.aggregate.stack, opener)),
-                    ..part
-                });
+                parts.push(Piece { spans: spans_of(state, window, &window.events, &part.aggregate), ..part });
             }
         }
     }
     parts
 }
 
+/// Those that a sample lies in, if its thread is in `state`.
+pub fn spans_of(state: State, profile: &Profile, events: &[Event], aggregate: &AggregatedSample) -> Vec<Name> {
+    let state = if events[aggregate.event as usize].role == Role::Tasks { state.without_task_spans() } else { state };
+    state.spans(|opener| has_opener(profile, aggregate.stack, opener))
+}
+
 /// Whether the stack has that function, at or below that line.
-pub fn has_opener(profile: &Profile, stack: u32, opener: &Opener) -> bool {
+fn has_opener(profile: &Profile, stack: u32, opener: &Opener) -> bool {
     let locations = profile.stacks[stack as usize].locations.iter();
     let lines = locations.flat_map(|&location| &profile.locations[location as usize].lines);
     lines

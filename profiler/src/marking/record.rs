@@ -43,7 +43,8 @@ pub enum Kind {
     #[serde(rename = "E")]
     SpanEnds,
     /// Another task has its turn on the thread, or none. `extra` is the ids of the spans that it is
-    /// in, and then those of them that label only the samples with their opener on the stack.
+    /// in, and then those of them that label only the samples with their opener on the stack. A task that
+    /// resumes adds for how long it has been ready, and the number of its `AwaitChain`.
     #[serde(rename = "S")]
     Switch,
     /// Says that all earlier records have been sent.
@@ -56,9 +57,13 @@ pub enum Kind {
     Resumption,
     #[serde(rename = "R")]
     Return,
-    /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`.
+    /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`,
+    /// and the number of its `AwaitChain`, or 0.
     #[serde(rename = "A")]
     Suspension,
+    /// `extra` is a number for it, and its frames from the root: each a name, a file and a line.
+    #[serde(rename = "W")]
+    AwaitChain,
     /// `extra` is its category and its length.
     #[serde(rename = "X")]
     Slice,

@@ -7,9 +7,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use sampler_profile::markers::Times;
+use sampler_profile::markers::{Times, Turn};
 
 use super::nesting::Name;
+use super::turns::Turns;
 
 /// The outermost are kept.
 const MOST_SPANS: usize = 64;
@@ -59,6 +60,7 @@ struct TaskSpan {
     name: Name,
     opener: Opener,
     running: Times,
+    turns: Turns,
 }
 
 /// Where and when a record was made.
@@ -82,6 +84,11 @@ pub struct SpanHistory {
 }
 
 impl State {
+    /// For samples of tasks, which are not of the one that has its turn.
+    pub fn without_task_spans(self) -> Self {
+        Self { of_task: None, ..self }
+    }
+
     /// Outermost first. `is_on_stack` looks in the sample's stack.
     pub fn spans(&self, is_on_stack: impl Fn(&Opener) -> bool) -> Vec<Name> {
         let chains = [&self.of_task, &self.of_thread].into_iter();
@@ -138,19 +145,23 @@ impl SpanHistory {
 
     /// It labels nothing until a switch names its `id`.
     pub fn begin_task_span(&mut self, pid: u32, id: u64, name: Name, opener: Opener) {
-        self.task_spans.insert((pid, id), TaskSpan { name, opener, running: Times::default() });
+        self.task_spans
+            .insert((pid, id), TaskSpan { name, opener, running: Times::default(), turns: Turns::default() });
     }
 
-    /// Gives the time for which it had its turn.
-    pub fn end_task_span(&mut self, origin: Origin, id: u64) -> Times {
+    /// Gives its turns, and their time.
+    pub fn end_task_span(&mut self, origin: Origin, id: u64) -> (Turns, Times) {
         self.change(origin, |thread| thread.running.retain(|running| running.0 != id));
-        self.task_spans.remove(&(origin.pid, id)).map(|span| span.running).unwrap_or_default()
+        self.task_spans.remove(&(origin.pid, id)).map(|span| (span.turns, span.running)).unwrap_or_default()
     }
 
-    /// Gives the turn to the spans `ids`, outermost first. Those in `doubtful` need their opener on the stack.
-    pub fn switch(&mut self, origin: Origin, ids: &[u64], doubtful: &[u64]) {
+    /// Gives `turn` to the spans `ids`, outermost first. Those in `doubtful` need their opener on the stack.
+    pub fn switch(&mut self, origin: Origin, ids: &[u64], doubtful: &[u64], turn: Turn) {
         let running = ids.iter().take(MOST_SPANS).map(|id| (*id, doubtful.contains(id))).collect();
         self.change(origin, |thread| thread.running = running);
+        for id in ids.iter().take(MOST_SPANS) {
+            self.task_spans.get_mut(&(origin.pid, *id)).into_iter().for_each(|span| span.turns.begin(turn));
+        }
     }
 
     fn change(&mut self, origin: Origin, change: impl FnOnce(&mut History)) {
@@ -167,6 +178,7 @@ impl SpanHistory {
             if let Some(span) = self.task_spans.get_mut(&(thread.pid, *id)) {
                 span.running
                     .add(Times { own: if index == 0 { time_ns - last_ns } else { 0 }, total: time_ns - last_ns });
+                span.turns.last_until(time_ns);
             }
         }
         (thread.pid, thread.is_main_process) = (pid, is_main_process);

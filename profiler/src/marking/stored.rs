@@ -2,15 +2,17 @@
 
 use sampler_profile::Node;
 use sampler_profile::intern::Interner;
-use sampler_profile::markers::{Calls, Marker, Markers, SPAN_FILE, Shape, Subject, Times, Track};
+use sampler_profile::markers::{
+    CALL, COROUTINE, Calls, Marker, Markers, SPAN, SPAN_FILE, Shape, Subject, Times, Track, Turn,
+};
 
-use super::collector::{CALL, COROUTINE, Collector, Entry, Place, SPAN};
+use super::collector::{Collector, Entry, Place};
 use super::nesting::{Figures, Name};
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.
     pub(super) fn markers(&self, zero_ns: u64) -> Markers {
-        let (mut subjects, mut places) = (Interner::default(), Interner::default());
+        let (mut subjects, mut places, mut chains) = (Interner::default(), Interner::default(), Interner::default());
         let mut subject =
             |category: &Name, name: &Name| subjects.insert_full((category.clone(), name.clone())).0 as u32;
         let touches =
@@ -25,6 +27,13 @@ impl Collector {
                 other => other,
             },
             arguments: entry.arguments.to_string(),
+            turns: (entry.turns.iter())
+                .map(|turn| Turn {
+                    start_ns: turn.start_ns.saturating_sub(entry.time_ns.max(zero_ns)),
+                    awaited_at: turn.awaited_at.map(|chain| chains.insert_full(chain).0 as u32),
+                    ..*turn
+                })
+                .collect(),
         });
         let mut list: Vec<_> = list.collect();
         list.sort_by_key(|marker| marker.time_ns);
@@ -48,6 +57,10 @@ impl Collector {
                 }
             }));
         }
+        let mut durations = Vec::new();
+        for (times, category) in self.call_times.iter().zip([CALL, SPAN].map(Name::from)) {
+            durations.extend(times.by_name().map(|(name, durations)| (subject(&category, name), durations)));
+        }
         let track = |place: &Place| Track {
             pid: place.pid,
             tid: place.tid,
@@ -59,6 +72,8 @@ impl Collector {
             tracks: places.iter().map(track).collect(),
             list,
             calls,
+            durations,
+            awaits: chains.iter().map(|&chain| self.await_chains.chains[chain as usize].clone()).collect(),
             overflowed: self.overflowed || self.span_history.overflowed || self.sums.iter().any(|sums| sums.overflowed),
         };
         // A reader refuses sums that could overflow, so absurd times from a target are dropped here.

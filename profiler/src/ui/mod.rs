@@ -97,6 +97,8 @@ impl Messages {
             self.warn("this Python is free-threaded, and has no GIL");
         } else if view.event.role == Role::GilBlame && view.aggregate_values.is_empty() {
             self.note("no thread waited for the GIL while another held it");
+        } else if view.event.role == Role::LoopStall && view.aggregate_values.is_empty() && !options.has_filters() {
+            self.note("no callback stalled an event loop");
         } else if let Some(key) = wanted.chain(&options.by).find(|key| !keys.contains(key.as_str())) {
             let remedy = if keys.is_empty() {
                 "it has no labels at all".to_owned()

@@ -50,6 +50,7 @@ mod source_names;
 mod split;
 mod sudo;
 mod summary;
+mod tasks;
 mod terminal;
 mod threads;
 mod top;
@@ -109,6 +110,7 @@ fn main() -> ExitCode {
         ("split", split::tests()),
         ("sudo", sudo::tests()),
         ("summary", summary::tests()),
+        ("tasks", tasks::tests()),
         ("terminal", terminal::tests()),
         ("threads", threads::tests()),
         ("top", top::tests()),

@@ -20,6 +20,8 @@ pub fn tests() -> Vec<Test> {
     ]);
     let reading = [
         test!(version_1_opens_whole),
+        test!(version_1_keeps_its_labels_stalls_and_turns),
+        test!(version_1_keeps_its_tasks_and_its_quota),
         test!(a_report_writes_only_what_passes_its_filters),
         test!(it_keeps_the_exact_figures_of_caller_edges),
         test!(a_cut_off_file_is_refused),
@@ -114,6 +116,40 @@ fn gos_totals(scratch: &Scratch, file: &str, sample_type: &str, unit: &str) -> B
         (name, [number(0), number(3)])
     };
     table.lines().skip_while(|line| !line.contains("flat%")).skip(1).map(row).collect()
+}
+
+/// Rank 3 of a job. Of 20 requests two await for 100 ms; a callback sleeps for 50 ms, and a thread for 60 with the GIL.
+fn version_1_keeps_its_labels_stalls_and_turns(scratch: &Scratch) {
+    let file = fixture("version-1-concurrency.pb.gz");
+    for (options, microseconds) in [
+        (["--where", "rank=3"], 507_236),
+        (["--where", "gc=yes"], 52_936),
+        (["--where", "gil=held"], 127_342),
+        (["--where", "wait=gil"], 60_649),
+        (["--show", "gil-blame"], 59_570),
+        (["--show", "loop-stall"], 50_122),
+    ] {
+        let total = Stacks::parse(&report(scratch, &[&file, options[0], options[1], "-o", "-"])).total();
+        assert!(total.abs_diff(microseconds) <= 1, "{options:?}: {total}");
+    }
+    let summary = report(scratch, &[&file, "--summary"]);
+    assert!(summary.contains("once, for 50 ms: 100% of that at shop.py:3  blocking"), "{summary}");
+    assert!(!summary.contains("in select or poll"), "the loop's own wait is idle time: {summary}");
+    assert!(report(scratch, &[&file, "--traced"]).contains("20     12.813      2.433    103.828    103.828  request"));
+    let compared = run(sampler(scratch).args(["diff", &file, "--slowest", "request"])).expect_status(0).stdout;
+    assert!(compared.contains("+102 ms (102% of the difference) awaiting at shop.py:2  rare_await"), "{compared}");
+}
+
+/// A free-threaded Python under a quota, whose task `fetcher` sleeps for 300 ms.
+fn version_1_keeps_its_tasks_and_its_quota(scratch: &Scratch) {
+    let file = fixture("version-1-tasks.pb.gz");
+    let fetcher = report(scratch, &[&file, "--where", "task=fetcher", "--frames", "own", "-o", "-"]);
+    assert_eq!(fetcher, "python3;main (tasks.py);fetch (tasks.py);sleep (asyncio/tasks.py) 297252\n");
+    let text = report(scratch, &[&file, "--summary"]) + &report(scratch, &[&file]);
+    assert!(
+        ["CPU quota", "free-threaded", "0 chains of coroutines"].iter().all(|words| text.contains(words)),
+        "{text}"
+    );
 }
 
 /// pprof adds up functions of one name, so only those whose name is theirs alone are compared.

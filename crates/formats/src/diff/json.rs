@@ -71,6 +71,7 @@ pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<
         "warnings": comparison.warnings,
         "origins": origins(comparison),
         "waits": comparison.waits.as_deref().map(origins),
+        "slowest": comparison.slowest.as_ref().map(super::slowest::as_json),
         "functions": functions.iter().take(report.top.unwrap_or(usize::MAX)).map(function).collect::<Vec<_>>(),
     });
     serde_json::to_writer_pretty(&mut *out, &document)?;

@@ -12,7 +12,7 @@ pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<
     let name = |function: usize| code(&clipped(&comparison.functions[function].display_name));
     write!(out, "### ")?;
     let opening = words::headlines(comparison).into_iter().chain([words::basis(comparison)]);
-    opening.chain(words::waits(comparison)).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))?;
+    opening.chain(words::causes(comparison)).try_for_each(|line| writeln!(out, "{}\n", plain(&line)))?;
     words::gate(comparison).iter().try_for_each(|gate| writeln!(out, "**{gate}**\n"))?;
     for origin in comparison.origins.iter().take(MOST_FINDINGS) {
         let through = origin.through.map(|callee| format!(", in its calls of {}", name(callee))).unwrap_or_default();

@@ -4,6 +4,7 @@ mod folded;
 mod json;
 mod markdown;
 mod rows;
+mod slowest;
 mod text;
 pub(super) mod words;
 

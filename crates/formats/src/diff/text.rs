@@ -9,7 +9,7 @@ use crate::display_names::clipped;
 pub(super) fn write(report: &DiffReport<'_>, out: &mut dyn Write) -> io::Result<()> {
     let comparison = report.comparison;
     writeln!(out, "{}\n{}\n", words::headlines(comparison).join("\n"), words::basis(comparison))?;
-    words::waits(comparison).iter().try_for_each(|line| writeln!(out, "{line}\n"))?;
+    words::causes(comparison).iter().try_for_each(|line| writeln!(out, "{line}\n"))?;
     for origin in comparison.origins.iter().take(MOST_FINDINGS) {
         writeln!(out, "{}\n    {}\n", words::finding(comparison, origin), words::path(comparison, origin))?;
     }

@@ -2,6 +2,7 @@
 
 use sampler_profile::compare::{Change, Comparison, Evidence, Gate, Measure, Origin, Outcome, Per, Verdict};
 
+use super::slowest;
 use crate::display_names::clipped;
 use crate::text::{counted, printable};
 
@@ -57,6 +58,9 @@ fn fraction(comparison: &Comparison, fraction: f64) -> String {
 /// The first says what matters most: the elapsed time if only that grew, and otherwise the total.
 pub fn headlines(comparison: &Comparison) -> Vec<String> {
     let Comparison { total, elapsed, .. } = comparison;
+    if let Some(calls) = &comparison.slowest {
+        return vec![slowest::headline(comparison, calls)];
+    }
     let findings = match comparison.origins.len() {
         0 if comparison.is_exact => "no function changed".to_owned(),
         0 => "no function changed beyond noise".to_owned(),
@@ -90,8 +94,11 @@ fn summary(comparison: &Comparison, change: &Change, what: &str, unit: &str) -> 
     format!("{start} {what}: {measured}{interval}, from {base} to {new}")
 }
 
-/// The waits that grew, or how to find them.
-pub fn waits(comparison: &Comparison) -> Vec<String> {
+/// What kind of time was added: what the slowest calls did, the waits that grew, or how to find those.
+pub fn causes(comparison: &Comparison) -> Vec<String> {
+    if let Some(calls) = &comparison.slowest {
+        return slowest::causes(comparison, calls);
+    }
     let Some(waits) = &comparison.waits else {
         let is_unexplained = comparison.waits_more && comparison.origins.iter().all(|origin| origin.change < 0.0);
         let advice = "The added time is spent waiting. Record both sides with --mode wall to see where.";
@@ -134,6 +141,11 @@ fn drift(comparison: &Comparison) -> Option<String> {
 }
 
 pub fn basis(comparison: &Comparison) -> String {
+    if comparison.slowest.is_some() {
+        let sides =
+            "Times are for each call. The base is the others, and the new side is the slowest tenth.".to_owned();
+        return [Some(sides), filters(comparison)].into_iter().flatten().collect::<Vec<_>>().join(" ");
+    }
     let per = match comparison.per {
         Per::Run => "for whole runs",
         Per::Second => "for each second sampled (if the load was as much as it could take, give --work)",
@@ -161,7 +173,7 @@ pub fn basis(comparison: &Comparison) -> String {
 }
 
 pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
-    if comparison.is_exact {
+    if comparison.is_exact || comparison.slowest.is_some() {
         return Vec::new();
     }
     let fraction = comparison.smallest_detectable;
@@ -190,7 +202,10 @@ pub(super) fn effect(comparison: &Comparison, origin: &Origin) -> String {
 }
 
 fn size_of(comparison: &Comparison, origin: &Origin) -> String {
-    let share = format!("{} of the total", percent(comparison, origin.change));
+    let share = match comparison.slowest {
+        Some(_) => slowest::share(comparison, origin.change),
+        None => format!("{} of the total", percent(comparison, origin.change)),
+    };
     if comparison.per == Per::Share { share } else { format!("{} ({share})", signed(comparison, origin.change)) }
 }
 

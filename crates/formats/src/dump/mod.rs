@@ -1,15 +1,16 @@
-//! What every thread of some processes is doing now, as text and as JSON.
+//! What every thread and task of some processes is doing now, as text and as JSON.
 
+mod tasks;
 mod text;
 
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
-use sampler_profile::labels::RANK;
+use sampler_profile::labels::{AWAITED_BY, RANK, TASK};
 use sampler_profile::moment::{ThreadAtMoment, threads_at_middle};
 use sampler_profile::summary::{Blame, Blamer};
 use sampler_profile::view::View;
-use sampler_profile::{Language, WaitKind};
+use sampler_profile::{AggregatedSample, Language, Role, WaitKind};
 use serde::Serialize;
 
 use crate::display_names::TRUNCATED;
@@ -27,7 +28,7 @@ pub struct Process<'a> {
     name: &'a str,
     rank: Option<u32>,
     pub threads: Vec<Thread<'a>>,
-    tasks: [(); 0],
+    tasks: Vec<Task<'a>>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +39,17 @@ pub struct Thread<'a> {
     holds_gil: bool,
     /// Root first.
     pub frames: Vec<Frame<'a>>,
+    #[serde(skip)]
+    blame: Option<Blame>,
+}
+
+#[derive(Serialize)]
+struct Task<'a> {
+    name: String,
+    awaited_by: Option<String>,
+    wait: Option<WaitKind>,
+    /// Root first.
+    frames: Vec<Frame<'a>>,
     #[serde(skip)]
     blame: Option<Blame>,
 }
@@ -63,18 +75,35 @@ impl<'a> Dump<'a> {
         for ((pid, tid), ThreadAtMoment { aggregate, holds_gil }) in threads_at_middle(profile) {
             let thread = &profile.threads[aggregate.thread as usize];
             let rank = profile.label_values(aggregate, RANK).find_map(|rank| rank.parse().ok());
-            let mark = view.is_truncated(aggregate).then_some(Frame::TRUNCATED);
-            let frames = view.frames_of(aggregate).unwrap_or_default().iter().map(|&frame| Frame::of(view, frame));
-            let process = || Process { pid, name: &thread.process_name, rank, threads: Vec::new(), tasks: [] };
+            let process = || Process { pid, name: &thread.process_name, rank, threads: Vec::new(), tasks: Vec::new() };
             processes.entry(pid).or_insert_with(process).threads.push(Thread {
                 tid,
                 name: &thread.name,
                 wait: profile.wait_of(aggregate),
                 holds_gil,
-                frames: mark.into_iter().chain(frames).collect(),
+                frames: Frame::all_of(view, aggregate),
                 blame: blamer.blame(&profile.stacks[aggregate.stack as usize]),
             });
         }
+        for aggregate in
+            profile.aggregates.iter().filter(|aggregate| profile.events[aggregate.event as usize].role == Role::Tasks)
+        {
+            let label = |key| profile.label_values(aggregate, key).next().map(String::from);
+            let task = |_| Task {
+                name: label(TASK).unwrap_or_default(),
+                awaited_by: label(AWAITED_BY),
+                wait: profile.wait_of(aggregate),
+                frames: Frame::all_of(view, aggregate),
+                blame: blamer.blame(&profile.stacks[aggregate.stack as usize]),
+            };
+            if let Some(process) = processes.get_mut(&profile.threads[aggregate.thread as usize].pid) {
+                process.tasks.extend((0..aggregate.samples).map(task));
+            }
+        }
+        // Their numbers are in the order of their creation.
+        processes
+            .values_mut()
+            .for_each(|process| process.tasks.sort_by_cached_key(|task| (task.name.len(), task.name.clone())));
         processes.sort_by_key(|pid, _| named.iter().position(|named| named == pid).unwrap_or(named.len()));
         Self { view, processes: processes.into_values().collect() }
     }
@@ -88,6 +117,11 @@ impl<'a> Dump<'a> {
 impl<'a> Frame<'a> {
     const TRUNCATED: Self =
         Self { name: TRUNCATED, file: None, line: None, kind: Language::Native, locals: None, function: None };
+
+    fn all_of(view: &View<'a>, aggregate: &AggregatedSample) -> Vec<Self> {
+        let frames = view.frames_of(aggregate).unwrap_or_default().iter().map(|&frame| Self::of(view, frame));
+        view.is_truncated(aggregate).then_some(Self::TRUNCATED).into_iter().chain(frames).collect()
+    }
 
     fn of(view: &View<'a>, frame: sampler_profile::view::Frame) -> Self {
         let function = view.function(frame.function);

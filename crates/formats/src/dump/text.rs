@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use indexmap::{IndexMap, IndexSet};
-use sampler_profile::Language;
 use sampler_profile::labels::GIL;
+use sampler_profile::summary::Blame;
+use sampler_profile::{Language, WaitKind};
 
 use super::{Dump, Frame, Process, Thread};
 use crate::display_names::clipped;
@@ -20,7 +21,7 @@ type Member<'a> = (&'a Process<'a>, &'a Thread<'a>);
 
 impl Dump<'_> {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (groups, namer, profile) = (self.groups(), Namer(self.view), self.view.profile);
+        let (groups, tasks, profile) = (self.groups(), self.task_groups(), self.view.profile);
         let threads = counted(groups.iter().map(Vec::len).sum::<usize>() as u64, "thread");
         let descendants = match self.processes.len() {
             0 | 1 => String::new(),
@@ -36,10 +37,7 @@ impl Dump<'_> {
             if let Some(blame) =
                 thread.blame.as_ref().filter(|blame| blame.is_own || runs_python(thread) || thread.wait.is_none())
             {
-                let callee = blame.callee.filter(|&callee| namer.says_more_than(thread.wait, callee));
-                let callee = callee.map(|callee| format!(", in {}", namer.callee(callee))).unwrap_or_default();
-                let text = namer.source_line(blame.line).map(|text| format!(":  {text}")).unwrap_or_default();
-                writeln!(out, "      {}{callee}{text}", namer.place(blame.line))?;
+                self.write_blame(blame, thread.wait, out)?;
             }
         }
         if let Some(more) = groups.get(MOST_OVERVIEW_ROWS..).filter(|more| !more.is_empty()) {
@@ -51,12 +49,25 @@ impl Dump<'_> {
         } else if groups.iter().any(|group| runs_python(group[0].1)) && !self.processes.iter().any(is_held) {
             writeln!(out, "No thread holds the GIL.")?;
         }
+        self.write_task_overview(&tasks, out)?;
         // Threads with one stack may differ in their variables.
         let mut alike = groups.iter().flat_map(|group| group.chunk_by(|one, other| locals(one.1).eq(locals(other.1))));
         alike.try_for_each(|group| {
             writeln!(out, "\n{}", self.heading(group))?;
             group[0].1.frames.iter().rev().try_for_each(|frame| self.write_frame(frame, out))
+        })?;
+        tasks.iter().try_for_each(|group| {
+            writeln!(out, "\n{}", self.task_heading(group))?;
+            group[0].1.frames.iter().rev().try_for_each(|frame| self.write_frame(frame, out))
         })
+    }
+
+    pub(super) fn write_blame(&self, blame: &Blame, wait: Option<WaitKind>, out: &mut dyn Write) -> io::Result<()> {
+        let namer = Namer(self.view);
+        let callee = blame.callee.filter(|&callee| namer.says_more_than(wait, callee));
+        let callee = callee.map(|callee| format!(", in {}", namer.callee(callee))).unwrap_or_default();
+        let text = namer.source_line(blame.line).map(|text| format!(":  {text}")).unwrap_or_default();
+        writeln!(out, "      {}{callee}{text}", namer.place(blame.line))
     }
 
     /// Threads in the user's own code come first, and among them those that fewest others are like.
@@ -102,7 +113,7 @@ impl Dump<'_> {
         let is_stopped = thread.frames.iter().any(|frame| frame.kind == Language::Kernel && frame.name == "get_signal");
         let state = match thread.wait {
             Some(_) if is_stopped => "stopped".to_owned(),
-            Some(kind) => format!("waiting {}", kind.phrase()),
+            Some(kind) => kind.activity(),
             None => "running".to_owned(),
         };
         let gil = thread.holds_gil.then(|| "holds the GIL".to_owned());

@@ -34,7 +34,7 @@ impl Data {
                 "names": comparison.names,
                 "unit": comparison.unit,
                 "headlines": words::headlines(comparison),
-                "remarks": Vec::from_iter(words::waits(comparison).into_iter().chain(words::gate(comparison))),
+                "remarks": Vec::from_iter(words::causes(comparison).into_iter().chain(words::gate(comparison))),
                 "basis": words::basis(comparison),
                 "sensitivity": words::sensitivity(comparison),
                 "warnings": comparison.warnings,

@@ -26,6 +26,7 @@ pub(super) struct Lines {
     /// Each function's numbers and texts.
     texts: Vec<(usize, Vec<(u32, String)>)>,
     context: u32,
+    is_text_withheld: bool,
 }
 
 impl Lines {
@@ -49,7 +50,15 @@ impl Lines {
         costliest.truncate(if view.options.no_source { 0 } else { MOST_LINES_WITH_TEXT });
         let texts = texts_around(view, functions, costliest.into_iter().map(|(line, _)| line));
         let (functions, numbers) = lines.into_iter().unzip();
-        Self { functions, numbers, paths: tree.paths(), by_aggregate, texts, context: CONTEXT }
+        Self {
+            functions,
+            numbers,
+            paths: tree.paths(),
+            by_aggregate,
+            texts,
+            context: CONTEXT,
+            is_text_withheld: view.options.no_source,
+        }
     }
 }
 

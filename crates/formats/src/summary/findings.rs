@@ -30,6 +30,10 @@ pub struct Finding<'a> {
     pub call: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<WaitKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_seconds: Option<f64>,
     #[serde(skip)]
     pub function: Option<u32>,
 }
@@ -82,6 +86,8 @@ impl<'a> Wording<'a> {
             Role::Wall if event.is_time() => format!("{} in all threads", duration(*whole)),
             Role::OffCpu if event.is_time() => format!("{} of waits", duration(*whole)),
             Role::GilBlame => format!("{} that other threads waited while these held the GIL", duration(*whole)),
+            Role::LoopStall => format!("{} in which an event loop stalled", duration(*whole)),
+            Role::Tasks => format!("{} in all tasks", duration(*whole)),
             _ => format!("{} {}", self.view.total(), crate::table::measure(self.view)),
         };
         let large = activities.iter().filter(|(_, weight)| *weight >= whole / 100);
@@ -106,7 +112,7 @@ impl<'a> Wording<'a> {
     pub fn place(&self, place: &Place) -> Finding<'a> {
         let mut text = self.namer().place(place.line);
         if let Some(wait) = place.wait {
-            text += &format!(", waiting {}", wait.phrase());
+            text += &format!(", {}", wait.activity());
         }
         let callee = place.callee.filter(|&(callee, _)| self.namer().says_more_than(place.wait, callee));
         if let Some((callee, part)) = callee {
@@ -126,5 +132,5 @@ impl<'a> Wording<'a> {
 }
 
 fn activity(wait: Option<WaitKind>) -> &'static str {
-    wait.map_or("running", WaitKind::phrase)
+    wait.map_or("running", |kind| if kind == WaitKind::Await { "awaiting" } else { kind.phrase() })
 }

@@ -1,8 +1,8 @@
 //! Puts a summary's remarks into words.
 
-use sampler_profile::summary::{GilContention, OddPeer, Remark};
+use sampler_profile::summary::{GilContention, OddPeer, Remark, Stalls};
 use sampler_profile::totals::percent;
-use sampler_profile::{Language, Line, Run};
+use sampler_profile::{Language, Line, Role, Run};
 
 use super::findings::{Finding, Wording, duration};
 use crate::display_names::clipped;
@@ -28,6 +28,11 @@ impl<'a> Wording<'a> {
                 );
                 plain("mostly_waiting", text)
             }
+            Remark::Stalls(ref stalls) => self.stalls(stalls),
+            Remark::HiddenTasks => plain(
+                "hidden_tasks",
+                "An asyncio task that awaits is on no thread. To see those, use --mode tasks.".to_owned(),
+            ),
             Remark::OddPeer(ref odd) => self.odd_peer(odd),
             Remark::Gil(ref contention) => self.gil(contention),
             Remark::NoGil => plain("no_gil", "This Python is free-threaded, and has no GIL to wait for.".to_owned()),
@@ -76,6 +81,11 @@ impl<'a> Wording<'a> {
                     format!("{} is work in the kernel{cause}. The shares above include it.", share(weight)),
                 )
             }
+            Remark::Idle { weight, .. } if self.view.event.role == Role::Tasks => {
+                let text =
+                    format!("Left out: {} in which tasks awaited other tasks, or outside your code.", duration(weight));
+                Finding { percent: None, ..weighed("idle", weight, text) }
+            }
             Remark::Idle { weight, threads } => {
                 let threads = counted(threads as u64, "thread");
                 let text = format!(
@@ -94,6 +104,18 @@ impl<'a> Wording<'a> {
                 )
             }
         }
+    }
+
+    fn stalls(&self, &Stalls { count, weight, longest_ms, line: (line, at_line) }: &Stalls) -> Finding<'a> {
+        let longest = duration(longest_ms.saturating_mul(1_000_000));
+        let how_long = match count {
+            1 => format!("once, for {longest}"),
+            _ => format!("{count} times, for {} in all and {longest} at the longest", duration(weight)),
+        };
+        let (share, place) = (percent(at_line, weight), self.namer().place(line));
+        let text = format!("One callback stalled the event loop {how_long}: {share:.0}% of that at {place}.");
+        let (count, longest_seconds) = (Some(count), Some(longest_ms as f64 / 1e3));
+        self.at(Some(line), Finding { text, count, longest_seconds, ..self.weighing("loop_stall", weight) })
     }
 
     fn gil(&self, GilContention { waiters, holder }: &GilContention) -> Finding<'a> {

@@ -73,7 +73,7 @@ fn page(comparison: &Comparison, cut: Cut) -> Page {
     let left_out = comparison.origins.len().saturating_sub(MOST_FINDINGS);
     let more = (left_out > 0).then(|| format!("and {left_out} more, in the HTML report and the table"));
     let mut headlines = words::headlines(comparison);
-    let remarks = headlines.split_off(1).into_iter().chain(words::gate(comparison)).chain(words::waits(comparison));
+    let remarks = headlines.split_off(1).into_iter().chain(words::gate(comparison)).chain(words::causes(comparison));
     let findings = remarks.chain(findings).chain(more).map(|finding| ("", finding));
     let method = std::iter::once(words::basis(comparison)).chain(words::sensitivity(comparison));
     let warnings = comparison.warnings.iter().map(|warning| ("warning", format!("Warning: {warning}")));

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::drift::Drift;
 use super::gate::Gate;
+use super::slowest::Slowest;
 use crate::Language;
 
 /// Every cost is in `unit`, and is the mean over a side's runs.
@@ -26,6 +27,8 @@ pub struct Comparison {
     pub waits_more: bool,
     /// Further runs in wall mode, which say where.
     pub waits: Option<Box<Comparison>>,
+    /// Where the sides are the usual and the slowest calls of one run.
+    pub slowest: Option<Slowest>,
     pub drift: Drift,
     /// As the user gave them.
     pub filters: Vec<String>,

@@ -12,6 +12,8 @@ const FEWEST_PAIRS: usize = 6;
 pub struct Design {
     /// By their start times, each side had three runs, and never more than two in a row.
     pub is_interleaved: bool,
+    /// Both sides are parts of the same run.
+    pub is_one_run: bool,
     /// The totals are the same whatever the code costs: they are shares, or a saturated service's seconds.
     pub has_unknown_work: bool,
     /// The new side's over the base's, if both counted instructions.
@@ -28,6 +30,7 @@ impl Design {
         let [base, new] = sides.map(cost_per_instruction);
         Self {
             is_interleaved: took_turns(sides),
+            is_one_run: false,
             has_unknown_work: per == Per::Share || (per == Per::Second && is_saturated(sides)),
             cost_per_instruction: base.zip(new).map(|(base, new)| new / base),
         }

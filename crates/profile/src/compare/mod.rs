@@ -9,6 +9,7 @@ mod matching;
 mod noise;
 mod origins;
 mod skip;
+mod slowest;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub use comparison::{Change, Comparison, Function, Node, Origin, Per, Verdict};
 pub use drift::Evidence;
 pub use gate::{Gate, Measure, Outcome};
 pub use skip::skip;
+pub use slowest::{Activity, Cause, Slowest, compare_slowest};
 
 use self::costs::Costs;
 use self::design::Design;
@@ -45,6 +47,8 @@ pub struct Settings {
     pub fail_above: Option<f64>,
     /// How often a growing set of runs may be compared again.
     pub further_looks: u32,
+    /// The sides are the usual and the slowest calls of one run, so the machine was the same for both.
+    pub is_one_run: bool,
 }
 
 /// Each side must have a profile.
@@ -65,7 +69,7 @@ pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) ->
     let factor = |(view, index)| costs::cost_of_weight(view, per, work[usize::from(index >= runs[0])]);
     let factors = views.iter().zip(0..).map(factor).collect::<Result<Vec<_>>>()?;
     let matched = matching::match_functions(&views, runs[0]);
-    let design = Design::of(views.split_at(runs[0]).into(), per);
+    let design = Design { is_one_run: settings.is_one_run, ..Design::of(views.split_at(runs[0]).into(), per) };
     let costs_of = |views| Costs::new(views, runs[0], &matched, per, &factors);
     // The drift is estimated without the filters, which tend to leave only the functions that changed.
     let all_costs = costs_of(&views);
@@ -76,8 +80,10 @@ pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) ->
     let total = totals.change(&costs.whole);
     let clocks = Clocks::of(views.split_at(runs[0]).into(), per, work).filter(|_| filtered.is_none());
     let elapsed = clocks.as_ref().map(|clocks| totals.elapsed_change(&clocks.elapsed, clocks.slack));
-    let mut verdicts = Verdicts::new(&costs, &matched.functions, &noise, looks);
+    let least_change = if design.is_one_run { slowest::SMALLEST_SHARE * total.amount() } else { 0.0 };
+    let mut verdicts = Verdicts::new(&costs, &matched.functions, &noise, looks, least_change);
     let mut origins = origins::find(&costs, &matched.functions, &noise, &verdicts);
+    origins.retain(|origin| origin.change.abs() >= least_change);
     verdicts.agree_with(&total, &origins);
     let warnings = warnings::about(&costs, &matched.functions, &noise, sides);
 
@@ -99,6 +105,7 @@ pub fn compare(sides: [&[Profile]; 2], options: &Options, settings: Settings) ->
         waits_more: elapsed.is_some_and(|elapsed| elapsed.verdict == Verdict::Slower)
             && clocks.is_some_and(|clocks| clocks.waits_more()),
         waits: None,
+        slowest: None,
         drift: noise.drift,
         filters: settings.filters,
         lacks_unit: !costs::has_unit(views[0].event),

@@ -106,7 +106,7 @@ impl Noise {
             bias: 0.0,
             run_drifts: runs.map(|count| vec![1.0; count as usize]),
         };
-        if costs.is_exact {
+        if costs.is_exact || design.is_one_run {
             return noise;
         }
         noise.drift = Drift::estimate(costs, design, usual_jitter / runs[0].min(runs[1]).sqrt());

@@ -26,8 +26,9 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// Each of the `looks` at a growing set of runs gets its part of the false alarms.
-    pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise, looks: u32) -> Self {
+    /// Each of the `looks` at a growing set of runs gets its part of the false alarms. Nothing below
+    /// `least_change` is flagged.
+    pub fn new(costs: &Costs, functions: &[Identity], noise: &Noise, looks: u32, least_change: f64) -> Self {
         let false_alarms = FALSE_ALARMS / f64::from(looks);
         let unsteady = Vec::from_iter(functions.iter().map(|identity| noise.is_unsteady(&identity.function)));
         let unsteady = costs.in_stacks_with(&unsteady);
@@ -41,6 +42,7 @@ impl Verdicts {
             } else {
                 FLOOR
             };
+        let floor = floor.max(least_change);
         let margin = critical_score(0.025, noise.degrees_of_freedom());
         let change = |evidence: &Evidence| Change {
             base: evidence.means[0],

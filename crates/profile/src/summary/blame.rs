@@ -1,5 +1,6 @@
 //! Picks the frame of a stack that its cost is put down to.
 
+use super::event_loop::runs_event_loop;
 use crate::forked::starts_worker;
 use crate::markers::SPAN_FILE;
 use crate::names::module_of_unnamed;
@@ -29,6 +30,8 @@ pub struct Blame {
     pub callee: Option<u32>,
     /// Whether the cost is that of starting or ending, in code that is not the user's.
     pub is_start_up: bool,
+    /// Whether the line only runs an event loop, which does the rest.
+    pub is_in_event_loop: bool,
 }
 
 pub struct Blamer<'a> {
@@ -45,6 +48,7 @@ struct Traits {
     is_own: bool,
     is_named: bool,
     is_start_up: bool,
+    runs_event_loop: bool,
     starts_worker: bool,
     is_wrapper: bool,
 }
@@ -61,6 +65,7 @@ impl<'a> Blamer<'a> {
             is_own: own[index],
             is_named: module_of_unnamed(&function.name).is_none(),
             is_start_up: START_UP.contains(&function.name.as_str()),
+            runs_event_loop: runs_event_loop(function),
             is_wrapper: WRAPPERS.iter().any(|end| function.name.ends_with(end)),
             starts_worker: starts_worker(&function.name, &function.file),
         };
@@ -96,6 +101,7 @@ impl<'a> Blamer<'a> {
             line: Line { number: if own.is_some() { line.number } else { 0 }, ..line },
             is_own: own.is_some(),
             callee: python.or(named).or_else(|| callees.last()).map(|line| line.function),
+            is_in_event_loop: below_own.clone().any(|line| self.traits(line).runs_event_loop),
             is_start_up: below_own.any(|line| self.traits(line).is_start_up),
         })
     }

@@ -4,6 +4,7 @@
 
 mod blame;
 mod contention;
+mod event_loop;
 mod peers;
 mod remarks;
 
@@ -14,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::blame::{Blame, Blamer};
 pub use self::contention::GilContention;
+pub use self::event_loop::Stalls;
 pub use self::peers::OddPeer;
 pub use self::remarks::Remark;
 use super::view::View;
@@ -67,6 +69,7 @@ impl Summary {
         let places = costliest_places(view, &blamer, &work, whole);
         let remarks = [
             remarks::mostly_waiting(view),
+            event_loop::stalls(view, &blamer),
             peers::odd_one(view, &work),
             contention::gil(view, &blamer, &samples, whole),
             contention::quota(view),
@@ -76,6 +79,7 @@ impl Summary {
             remarks::start_up(view, &start_up, whole),
             remarks::kernel(view, &work, whole),
             remarks::idle(&idle),
+            event_loop::hidden_tasks(view),
             remarks::few_samples(view, &samples),
         ];
         Self { whole, activities, places, remarks: remarks.into_iter().flatten().collect() }
@@ -127,16 +131,23 @@ fn blame_samples<'a>(view: &View<'_>, blamer: &Blamer<'a>, events: &[u32]) -> Ve
         view.frames_of(aggregate)?;
         let stack = &profile.stacks[aggregate.stack as usize];
         let from_stack = || WaitKind::of(profile.lines_of(stack).map(|line| view.function(line.function)));
-        let is_wait = profile.events[aggregate.event as usize].role == Role::OffCpu;
-        let wait = is_wait.then(|| profile.wait_of(aggregate).unwrap_or_else(from_stack));
+        let wait = match profile.events[aggregate.event as usize].role {
+            Role::OffCpu => Some(profile.wait_of(aggregate).unwrap_or_else(from_stack)),
+            Role::Tasks | Role::LoopStall => profile.wait_of(aggregate),
+            _ => None,
+        };
         let blame = blamer.blame(stack)?;
         let accepts = || profile.lines_of(stack).any(|line| view.function(line.function).name.ends_with("_accept"));
         let awaits_work = match wait {
-            Some(WaitKind::Lock | WaitKind::Poll | WaitKind::Sleep | WaitKind::Pipe) => true,
+            Some(WaitKind::Lock | WaitKind::Poll | WaitKind::Sleep | WaitKind::Pipe | WaitKind::Await) => true,
             Some(WaitKind::Network) => accepts(),
             _ => false,
         };
-        Some(Blamed { aggregate, wait, is_parked: awaits_work && !blame.is_own, blame })
+        let is_stall = profile.events[aggregate.event as usize].role == Role::LoopStall;
+        let is_idle = awaits_work && !blame.is_own || wait == Some(WaitKind::Poll) && blame.is_in_event_loop;
+        // The tasks that a task awaits have the same time, on more telling lines.
+        let is_parked = is_idle && !is_stall || wait == Some(WaitKind::Task);
+        Some(Blamed { aggregate, wait, is_parked, blame })
     };
     let wanted =
         profile.aggregates.iter().filter(|aggregate| events.contains(&aggregate.event) && aggregate.weight > 0);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Blamed, GilContention, OddPeer, Place, ranked, ranked_lines, weight_of};
+use super::{Blamed, GilContention, OddPeer, Place, Stalls, ranked, ranked_lines, weight_of};
 use crate::labels::GC;
 use crate::view::View;
 use crate::{Language, Line, Role, Throttling};
@@ -10,6 +10,9 @@ use crate::{Language, Line, Role, Throttling};
 pub enum Remark {
     /// The profile is of CPU time, and the target used a CPU for less than half of the time.
     MostlyWaiting,
+    Stalls(Stalls),
+    /// The profile is of threads, one of which runs an event loop.
+    HiddenTasks,
     OddPeer(OddPeer),
     Gil(GilContention),
     /// The Python is free-threaded, so no wait is for the GIL.
@@ -114,7 +117,9 @@ pub(super) fn idle(samples: &[Blamed<'_>]) -> Option<Remark> {
 /// Waits are timed and not sampled, so even one is exact.
 pub(super) fn few_samples(view: &View<'_>, samples: &[Blamed<'_>]) -> Option<Remark> {
     const ENOUGH: u64 = 100;
-    let is_sampled = view.profile.health.is_some() && samples.iter().all(|sample| sample.wait.is_none());
+    let is_sampled = view.profile.health.is_some()
+        && !view.event.role.is_derived()
+        && (view.event.role == Role::Tasks || samples.iter().all(|sample| sample.wait.is_none()));
     let count = samples.iter().fold(0u64, |sum, sample| sum.saturating_add(sample.aggregate.samples));
     (is_sampled && (1..ENOUGH).contains(&count)).then_some(Remark::FewSamples(count))
 }

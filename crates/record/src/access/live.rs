@@ -89,8 +89,8 @@ impl TargetAccess for Live {
         procfs::name(pid)
     }
 
-    fn count_threads(&self, pid: Pid) -> usize {
-        procfs::threads(pid).count()
+    fn threads(&self, pid: Pid) -> Vec<Tid> {
+        procfs::threads(pid).collect()
     }
 
     fn cpu_time_ns(&self, pid: Pid) -> Option<u64> {

@@ -68,8 +68,8 @@ pub trait TargetAccess {
         Vec::new()
     }
 
-    fn count_threads(&self, _pid: Pid) -> usize {
-        0
+    fn threads(&self, _pid: Pid) -> Vec<Tid> {
+        Vec::new()
     }
 
     fn cpu_time_ns(&self, _pid: Pid) -> Option<u64> {

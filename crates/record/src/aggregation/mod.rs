@@ -17,7 +17,7 @@ use self::threads::RawThread;
 use crate::address_space::{Mapping, ModuleId};
 use crate::health::Truncation;
 use crate::processes::Process;
-use crate::runtime::python::{self, PythonFrame, PythonFunctions, PythonProcess};
+use crate::runtime::python::{self, PythonFrame, PythonFunctions, PythonProcess, TaskSample};
 use crate::source::{Sample, SampleKind};
 
 /// A frame, in terms that hold in any process.
@@ -50,11 +50,16 @@ pub struct RawStack {
 /// What a thread's frames do not tell.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Situation {
-    /// `None` unless it waits for the GIL or for a quota.
+    /// `None` unless it is a task that does not run, or waits for the GIL or for a quota.
     pub wait: Option<WaitKind>,
     pub holds_gil: bool,
     pub interpreter_collects: bool,
     pub is_free_threaded: bool,
+    /// Indexes into [`Stacks::task_names`].
+    pub task: Option<u32>,
+    pub awaited_by: Option<u32>,
+    /// The length of the stall that it is part of, or 0.
+    pub stall_ms: u32,
 }
 
 /// An index into [`Stacks::counts`].
@@ -74,6 +79,7 @@ pub struct Stacks {
     pub python_functions: PythonFunctions,
     pub stacks: Interner<RawStack>,
     pub threads: Interner<RawThread>,
+    pub task_names: Interner<String>,
     /// By event, thread and stack.
     pub counts: IndexMap<(SampleKind, u32, u32), Count, FxBuildHasher>,
     /// `None` if no output needs it.
@@ -112,6 +118,7 @@ impl Stacks {
             holds_gil: activity.has(Activity::HOLDS_GIL),
             interpreter_collects: activity.has(Activity::INTERPRETER_COLLECTS),
             is_free_threaded: python.is_free_threaded(),
+            ..Situation::default()
         };
         let spliced = python.splice(sample, frames, truncation.is_none());
         self.current.python_truncation =
@@ -134,11 +141,29 @@ impl Stacks {
             self.push_native(mapping.module, address, !frame.ip.is_interrupted(), sighting);
         }
         placed.for_each(|placed| self.push_python(placed.frame, python));
+        self.count_current(sample.kind(), sample, process)
+    }
 
+    /// `sample` says on which thread it is.
+    pub fn add_task(&mut self, task: &TaskSample, sample: &Sample<'_>, process: &mut Process) -> AggregateId {
+        let [name, awaited_by] = [Some(&task.name), task.awaited_by.as_ref()]
+            .map(|name| name.and_then(|name| threads::add_task_name(&mut self.task_names, name)));
+        let python = &mut process.image.python;
+        let module = python.mapping().map(|mapping| mapping.module);
+        self.current = RawStack {
+            python_truncation: task.is_truncated.then_some((Truncation::TooDeep, module)),
+            situation: Situation { wait: task.wait, task: name, awaited_by, ..Situation::default() },
+            ..RawStack::default()
+        };
+        task.frames.iter().for_each(|&entry| self.push_python(entry, python));
+        self.count_current(SampleKind::Task, sample, process)
+    }
+
+    fn count_current(&mut self, kind: SampleKind, sample: &Sample<'_>, process: &Process) -> AggregateId {
         let thread = RawThread {
             process_name: if sample.tid == sample.pid.main_thread() { sample.thread_name } else { process.name },
             kernel_name: sample.thread_name,
-            python_name: python.thread_name(sample.tid),
+            python_name: process.image.python.thread_name(sample.tid),
             pid: sample.pid.0,
             tid: sample.tid.0,
             container: process.container.clone(),
@@ -146,7 +171,7 @@ impl Stacks {
         };
         let thread = threads::add(&mut self.threads, thread);
         let stack = intern(&mut self.stacks, &self.current);
-        self.count((sample.kind(), thread, stack), 1)
+        self.count((kind, thread, stack), 1)
     }
 
     fn count(&mut self, key: (SampleKind, u32, u32), samples: u64) -> AggregateId {
@@ -169,10 +194,30 @@ impl Stacks {
     /// The aggregate for the part of a wait that was due to a quota.
     pub fn throttled_part(&mut self, aggregate: AggregateId) -> AggregateId {
         let (kind, thread, stack) = self.key_of(aggregate);
-        self.current.clone_from(&self.stacks[stack as usize]);
-        self.current.situation.wait = Some(WaitKind::Quota);
-        let stack = intern(&mut self.stacks, &self.current);
+        let stack = self.in_situation(stack, |situation| situation.wait = Some(WaitKind::Quota));
         self.count((kind, thread, stack), 0)
+    }
+
+    /// The aggregate for a part of a stall. Its samples are the number of stalls that were mostly there.
+    pub fn add_stall(&mut self, aggregate: AggregateId, length_ns: u64, stalls: u64) -> AggregateId {
+        let (_, thread, stack) = self.key_of(aggregate);
+        // Each distinct length is a label's value, so long ones keep only their first digits.
+        let milliseconds = (length_ns as f64 / 1e6).round().max(1.0);
+        let step = 10f64.powf(milliseconds.log10().floor() - 2.0).max(1.0);
+        let stack =
+            self.in_situation(stack, |situation| situation.stall_ms = ((milliseconds / step).round() * step) as u32);
+        self.count((SampleKind::LoopStall, thread, stack), stalls)
+    }
+
+    fn in_situation(&mut self, stack: u32, change: impl FnOnce(&mut Situation)) -> u32 {
+        self.current.clone_from(&self.stacks[stack as usize]);
+        change(&mut self.current.situation);
+        intern(&mut self.stacks, &self.current)
+    }
+
+    /// Leaf first.
+    pub fn frames_of(&self, aggregate: AggregateId) -> impl Iterator<Item = RawFrame> {
+        self.stacks[self.key_of(aggregate).2 as usize].raw_frames.iter().map(|&frame| self.raw_frames[frame as usize])
     }
 
     pub fn add_weight(&mut self, aggregate: AggregateId, weight: u64, time_ns: u64) {
@@ -183,6 +228,8 @@ impl Stacks {
             SampleKind::Event(index) => index,
             SampleKind::Wait => u8::MAX,
             SampleKind::GilBlame => u8::MAX - 1,
+            SampleKind::LoopStall => u8::MAX - 2,
+            SampleKind::Task => u8::MAX - 3,
         };
         self.timeline
             .iter_mut()

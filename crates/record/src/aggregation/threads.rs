@@ -1,4 +1,4 @@
-//! Tells the sampled threads apart, and settles the name that each is shown by.
+//! Tells the sampled threads and tasks apart, and settles the name that each is shown by.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use crate::runtime::python;
 
 /// Later threads are told apart by name alone, or memory would grow with every short-lived one.
 const MOST_THREADS_WITH_IDS: usize = 4096;
+const MOST_TASK_NAMES: usize = 1 << 14;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct RawThread {
@@ -34,6 +35,13 @@ pub fn add(threads: &mut Interner<RawThread>, mut thread: RawThread) -> u32 {
         }
     }
     intern(threads, &thread)
+}
+
+/// A server makes a task for each request. Past a limit their names lose their numbers, and past another, all.
+pub fn add_task_name(names: &mut Interner<String>, name: &str) -> Option<u32> {
+    let is_kept = names.len() < MOST_TASK_NAMES || names.contains(name);
+    let name = if is_kept { name.to_owned() } else { without_numbers(name) };
+    (names.len() < 2 * MOST_TASK_NAMES || names.contains(&name)).then(|| intern(names, &name))
 }
 
 /// `Thread-0 (serve)` of `Thread-5120 (serve)`.

@@ -8,24 +8,24 @@ use sampler_profile::health::{EventHealth, Health, WaitHealth};
 pub use self::reasons::{Truncation, Unsymbolized};
 use self::warnings::{event_warnings, run_warnings};
 use crate::Sink;
-use crate::events::OFF_CPU;
+use crate::events::{OFF_CPU, TASKS};
 use crate::source::SourceHealth;
 
 /// The window's health, except for the counts of whole and truncated stacks. Symbolizing adds those.
 pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> Health {
     let SourceHealth { mut events, waits, is_per_thread, warnings } = source;
-    if sink.times_waits() {
-        let (name, taken) = (OFF_CPU.to_owned(), waits.taken_samples.saturating_add_signed(sink.counts.more_waits));
-        events.push(EventHealth {
-            name,
-            expected: taken,
-            taken,
-            lost: waits.lost_samples,
-            throttled: 0,
-            running_percent: 100.0,
-            scale: 1.0,
-        });
-    }
+    let exact = |name: &str, taken, lost| EventHealth {
+        name: name.to_owned(),
+        expected: taken,
+        taken,
+        lost,
+        throttled: 0,
+        running_percent: 100.0,
+        scale: 1.0,
+    };
+    let walked_waits = waits.taken_samples.saturating_add_signed(sink.counts.more_waits);
+    events.extend(sink.times_waits().then(|| exact(OFF_CPU, walked_waits, waits.lost_samples)));
+    events.extend(sink.events.tasks.map(|_| exact(TASKS, sink.counts.tasks.taken, 0)));
     let sum = |field: fn(&EventHealth) -> u64| events.iter().map(field).sum();
     let mut health = Health {
         expected: sum(|event| event.expected),
@@ -33,7 +33,8 @@ pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> 
         lost: sum(|event| event.lost),
         throttled: sum(|event| event.throttled),
         walked_in_kernel: sink.counts.walked_by_source,
-        unwound_in_user_space: sink.counts.unwound_in_user_space,
+        unwound_in_user_space: sink.counts.unwound_in_user_space + sink.counts.tasks.taken,
+        discarded_chains: sink.events.tasks.map(|_| sink.counts.tasks.discarded),
         events,
         waits: sink.times_waits().then_some(WaitHealth { seen: waits.seen, lost: waits.lost }),
         ..Health::default()

@@ -70,7 +70,19 @@ pub fn event_warnings(
 
 pub fn run_warnings(health: &Health, sink: &Sink, was_paused: bool) -> impl Iterator<Item = String> {
     let is_empty = health.taken == 0 && sink.stacks.counts.values().all(|count| count.weight == 0);
+    let tasks = &sink.counts.tasks;
     those_that_apply([
+        (
+            sink.events.mode == Mode::Tasks && tasks.taken == 0 && tasks.incomplete_readings == 0 && !was_paused,
+            "no tasks: the target ran no asyncio loop, or its Python is older than 3.10; see its threads with --mode wall".to_owned(),
+        ),
+        (
+            tasks.incomplete_readings > tasks.readings / 100,
+            format!(
+                "asyncio's tasks could not all be read in {} of {} readings, so some of their time is missing; if the target is sound, please report this",
+                tasks.incomplete_readings, tasks.readings
+            ),
+        ),
         (is_empty && was_paused, "no samples: the recording was paused; resume it while the target works".to_owned()),
         (health.waits.is_some() && is_empty && !was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
         (sink.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),

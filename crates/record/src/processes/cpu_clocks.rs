@@ -52,7 +52,7 @@ impl Processes {
         let Some(process) = self.by_pid.get_mut(&pid).filter(|process| process.left_ns.is_none()) else { return };
         // The record is exact for one thread, and the clock only a little late for several.
         let access = &self.modules.access;
-        let reading_ns = (access.count_threads(pid) > 1).then(|| access.cpu_time_ns(pid)).flatten();
+        let reading_ns = (access.threads(pid).len() > 1).then(|| access.cpu_time_ns(pid)).flatten();
         self.cpu_time.settle(&mut process.clock, reading_ns.or(Some(cpu_time_ns)));
         process.left_ns = Some(time_ns);
     }

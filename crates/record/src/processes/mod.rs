@@ -71,7 +71,7 @@ impl Processes {
 
     /// How many threads the targets have had in this window.
     pub fn count_threads(&self) -> u64 {
-        self.ended_threads + self.pids().map(|pid| self.modules.access.count_threads(pid) as u64).sum::<u64>()
+        self.ended_threads + self.pids().map(|pid| self.modules.access.threads(pid).len() as u64).sum::<u64>()
     }
 
     pub fn is_concerned_by(&self, event: &ProcessEvent) -> bool {

@@ -57,12 +57,14 @@ impl Recorder {
     }
 
     pub fn samples_so_far(&self) -> u64 {
-        self.earlier_samples + self.sink.counts.walked_by_source + self.sink.counts.unwound_in_user_space
+        let counts = &self.sink.counts;
+        self.earlier_samples + counts.walked_by_source + counts.unwound_in_user_space + counts.tasks.taken
     }
 
     /// Reads what has arrived, and then sleeps until more needs reading, one of `others` is
     /// readable, or `longest` has passed.
     pub fn work(&mut self, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
+        let longest = self.sink.read_tasks_if_due().map_or(longest, |next_reading| next_reading.min(longest));
         self.source.work(&mut self.sink, others, longest)
     }
 

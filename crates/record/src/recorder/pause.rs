@@ -26,6 +26,7 @@ impl Recorder {
         self.is_paused = false;
         self.sink.processes.cpu_time.is_counting = true;
         self.sink.waits.resume(self.now_ns());
+        self.sink.resume_tasks();
         self.source.resume()
     }
 
@@ -50,6 +51,7 @@ impl Recorder {
         self.list_unfinished_waits();
         self.flush();
         self.sink.count_unfinished_waits();
+        self.sink.pause_tasks();
     }
 
     /// Gives a stack to the waits that are still going on.

@@ -99,7 +99,9 @@ mod tests {
         let mut ledger = GilLedger::default();
         for start in (0..1_000_000).step_by(10) {
             // Two threads wait all the time, and a third waits for another interpreter's GIL.
-            [GIL, GIL, (Pid(1), 64)].map(|gil| ledger.add_wait(gil, whole(start, start + 10)));
+            for gil in [GIL, GIL, (Pid(1), 64)] {
+                ledger.add_wait(gil, whole(start, start + 10));
+            }
         }
         let blame = ledger.add_hold(GIL, whole(400_000, 1_000_005), AggregateId(7)).unwrap();
         assert_eq!(blame.weight, 1_200_000);

@@ -2,13 +2,14 @@
 
 mod gil_ledger;
 mod review;
+mod stalls;
 mod stopped;
+mod tasks;
 mod wait_ledger;
 mod waits;
 
 use std::rc::Rc;
 
-use bytemuck::Zeroable;
 use sampler_system::ids::Pid;
 use sampler_walker::NativeFrame;
 use sampler_walker::cpu::Registers;
@@ -16,10 +17,12 @@ use sampler_walker::memory::Memory;
 use sampler_walker::python::{Activity, Code};
 
 use self::gil_ledger::{GilLedger, Stretch};
+use self::stalls::StallLedger;
+use self::tasks::{TaskCounts, TaskSchedule};
 use self::wait_ledger::{WaitLedger, Walked};
 use crate::access::{TargetAccess, ThreadMemory};
 use crate::aggregation::{AggregateId, NativeStack, Stacks};
-use crate::events::{Events, Mode};
+use crate::events::Events;
 use crate::health::Truncation;
 use crate::processes::Processes;
 use crate::source::{Cause, Mirror, NativeEnd, ProcessEvent, Sample};
@@ -33,6 +36,8 @@ pub struct Sink {
     pub(crate) rows: UnwindRows,
     pub(crate) waits: WaitLedger,
     gil: GilLedger,
+    stalls: StallLedger,
+    tasks: TaskSchedule,
     pub(crate) counts: SampleCounts,
     max_depth: u32,
     /// Every change up to this time is part of `processes`.
@@ -40,7 +45,6 @@ pub struct Sink {
     has_urgent_change: bool,
     /// The native frames of the sample that is being added.
     frames: Vec<NativeFrame>,
-    spare_code: Box<Code>,
 }
 
 /// Of the current window.
@@ -50,6 +54,7 @@ pub(crate) struct SampleCounts {
     pub unwound_in_user_space: u64,
     /// The samples of waits that the sink took itself, less the source's that it had no use for.
     pub more_waits: i64,
+    pub tasks: TaskCounts,
 }
 
 impl Sink {
@@ -62,17 +67,18 @@ impl Sink {
             rows: UnwindRows::new(mirror),
             waits: WaitLedger::default(),
             gil: GilLedger::default(),
+            stalls: StallLedger::default(),
+            tasks: TaskSchedule::default(),
             counts: SampleCounts::default(),
             max_depth,
             applied_until_ns: 0,
             has_urgent_change: false,
             frames: Vec::new(),
-            spare_code: Box::new(Code::zeroed()),
         }
     }
 
     pub fn times_waits(&self) -> bool {
-        self.events.mode != Mode::Cpu
+        self.events.mode.times_waits()
     }
 
     /// In the current window.
@@ -106,6 +112,7 @@ impl Sink {
     pub fn sweep(&mut self, read_until_ns: u64) {
         let gone = self.processes.sweep(read_until_ns);
         self.gil.sweep(read_until_ns, &gone);
+        self.forget_old_callbacks(read_until_ns);
         gone.into_iter().for_each(|pid| self.rows.mirror.forget(pid));
     }
 
@@ -163,9 +170,12 @@ impl Sink {
                 let aggregate = self.count(sample, truncation);
                 self.stacks.add_weight(aggregate, weight, sample.time_ns);
                 // In wall mode the first event is the CPU clock.
-                if index == 0 && sample.python_activity.has(Activity::HOLDS_GIL) {
+                if index == 0 {
                     let instant = Stretch { start_ns: sample.time_ns, end_ns: sample.time_ns + 1, weight };
-                    self.blame_gil_holder(sample.pid, sample.python_activity, instant, aggregate);
+                    self.follow_callback(sample.tid, sample.python_activity, instant, aggregate);
+                    if sample.python_activity.has(Activity::HOLDS_GIL) {
+                        self.blame_gil_holder(sample.pid, sample.python_activity, instant, aggregate);
+                    }
                 }
             }
             Cause::Wait { start_ns } => {

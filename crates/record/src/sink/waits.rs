@@ -26,6 +26,7 @@ impl Sink {
         self.waits.count_from_list();
         let ready = parts.into_iter().filter(|(_, part)| part.walked.is_some() || part.weight >= YOUNG_WAIT_NS);
         ready.for_each(|(wait, part)| self.count_part(&wait, part));
+        self.count_unfinished_callbacks();
     }
 
     /// The same for a copy of the stacks, and only for the waits that were walked.
@@ -55,6 +56,7 @@ impl Sink {
         }
         if let Some(walked) = walked {
             let stretch = Stretch { start_ns, end_ns: start_ns + weight / wait.stride, weight };
+            self.follow_callback(wait.tid, walked.python_activity, stretch, aggregate);
             self.blame_gil_holder(wait.pid, walked.python_activity, stretch, aggregate);
         }
     }

@@ -45,6 +45,10 @@ pub enum SampleKind {
     Wait,
     /// No sample of its own, but the time that other threads waited while one held the GIL.
     GilBlame,
+    /// No sample of its own, but time in which one callback kept an event loop for too long.
+    LoopStall,
+    /// An asyncio task, which the sink reads itself.
+    Task,
 }
 
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Gives each counted stack its labels.
 
 use rustc_hash::FxHashSet;
-use sampler_profile::labels::{CONTAINER, GC, GIL, HELD, Label, RANK, WAIT, YES};
+use sampler_profile::labels::{AWAITED_BY, CONTAINER, GC, GIL, HELD, Label, RANK, STALL_MS, TASK, Value, WAIT, YES};
 use sampler_profile::{Choice, Profile, WaitKind};
 
 use crate::aggregation::threads::RawThread;
@@ -21,7 +21,7 @@ pub fn of_stacks(profile: &Profile, raw: &Stacks) -> Vec<Vec<Label>> {
     let labels = profile.stacks.iter().zip(&raw.stacks).map(|(stack, &RawStack { is_wait, situation, .. })| {
         let lines = profile.lines_of(stack);
         let from_stack = || WaitKind::of(lines.clone().map(|line| &profile.functions[line.function as usize]));
-        let wait = is_wait.then(|| situation.wait.unwrap_or_else(from_stack));
+        let wait = situation.wait.or_else(|| is_wait.then(from_stack));
         // A finalizer can give up the GIL in mid-collection. Only the stack tells its thread from the next holder.
         let is_collector = || match collector.is_empty() || stack.native_truncated {
             true => situation.holds_gil || situation.is_free_threaded && !is_wait,
@@ -31,6 +31,12 @@ pub fn of_stacks(profile: &Profile, raw: &Stacks) -> Vec<Vec<Label>> {
             wait.map(|kind| Label::text(WAIT, kind.name())),
             situation.holds_gil.then(|| Label::text(GIL, HELD)),
             (situation.interpreter_collects && is_collector()).then(|| Label::text(GC, YES)),
+            situation.task.map(|name| Label::text(TASK, &raw.task_names[name as usize])),
+            situation.awaited_by.map(|name| Label::text(AWAITED_BY, &raw.task_names[name as usize])),
+            (situation.stall_ms > 0).then(|| Label {
+                key: STALL_MS.to_owned(),
+                value: Value::Number(situation.stall_ms.into(), "milliseconds".to_owned()),
+            }),
         ];
         labels.into_iter().flatten().collect()
     });

@@ -16,7 +16,7 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let of_threads: Vec<_> = raw.threads.iter().map(labels::of_thread).collect();
     let scaled = |kind: SampleKind, weight: u64| match kind {
         SampleKind::Event(index) => (weight as f64 * health.events[usize::from(index)].scale).round() as u64,
-        SampleKind::Wait | SampleKind::GilBlame => weight,
+        _ => weight,
     };
     let mut columns_of = FxHashMap::default();
     let mut aggregates_of = Vec::new();

@@ -27,7 +27,8 @@ pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &m
     let resumed = interrupted_kernel_frames(snapshot, symbolizer, &mut functions, &mut locations);
 
     let mut samples_of = vec![0; raw.stacks.len()];
-    let taken = raw.counts.iter().filter(|((kind, ..), _)| *kind != SampleKind::GilBlame);
+    let taken =
+        raw.counts.iter().filter(|((kind, ..), _)| !matches!(kind, SampleKind::GilBlame | SampleKind::LoopStall));
     taken.for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
     let is_greenlet_root: Vec<_> = locations
         .iter()

@@ -43,7 +43,7 @@ fn assert_weights(profile: &Profile, event: &str, expected: &[(&str, u64)]) {
 }
 
 fn wait(start_ns: u64, end_ns: u64, stride: u64) -> Wait {
-    Wait { pid: TARGET, tid: TARGET.main_thread(), thread_name: NAME, start_ns, end_ns, stride }
+    Wait { pid: TARGET, tid: TARGET.main_thread(), thread_name: NAME, start_ns, end_ns, stride, throttled_ns: 0 }
 }
 
 #[test]

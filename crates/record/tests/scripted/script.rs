@@ -90,7 +90,8 @@ impl Recording {
         let mut processes = Processes::new(true, access.clone());
         processes.adopt(TARGET).unwrap();
         let clock = SampledEvent { name: "clock".to_owned(), role: Role::CpuTime, is_precise: false };
-        let sink = Sink::new(processes, Box::new(mirror), Events { mode, sampled: vec![clock] }, 64);
+        let sink =
+            Sink::new(processes, Box::new(mirror), Events { mode, sampled: vec![clock], tasks: None, stall: None }, 64);
         let script = Arc::<Mutex<Script>>::default();
         let recorder = Recorder::start(Box::new(Scripted(script.clone())), sink, Run::default(), true).unwrap();
         let mut recording = Self { recorder, script, access, symbolizer: Symbolizer::new(Search::default()) };

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use sampler_record::access::Live;
 use sampler_record::processes::Processes;
-use sampler_record::{Mode, Recorder, Sink};
+use sampler_record::{Recorder, Sink};
 use sampler_system::clock::now_ns;
 use sampler_system::ids::Pid;
 use sampler_system::{privileges, procfs};
@@ -37,7 +37,7 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
     let uses = Uses {
         software_events: events().any(|event| !event.is_hardware()),
         hardware_events: events().any(Event::is_hardware),
-        waits: plan.mode != Mode::Cpu,
+        waits: plan.mode.times_waits(),
     };
     let (mut kernel, ring, mirror) = Kernel::load(&scope, options.max_depth, &cpus, uses)?;
     let first_event_walks = events().next().is_some_and(|event| !event.is_hardware());

@@ -28,7 +28,7 @@ pub use machine::Machine;
 pub use preset::Preset;
 pub use refusal::{NoPmu, UnknownName, explain_refusal};
 pub use resolve::resolve;
-pub use sampling::{Interval, Plan, Rate, Sampling};
+pub use sampling::{DEFAULT_HZ, Interval, Plan, Rate, Sampling};
 pub use weights::Weights;
 
 pub use self::perf_event::PerfEvent;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sampler_ebpf::records::MAX_EVENTS;
-use sampler_record::{Events, Mode, SampledEvent};
+use sampler_record::{Events, Mode, SampledEvent, TaskReadings};
 
 use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz, top_speed_hz};
 use super::{Event, Machine, Meaning, resolve};
 
 const DEFAULT_CYCLES: u64 = 10_000_000;
 /// Not a multiple of common timers' rates, so that samples do not keep step with them.
-const DEFAULT_HZ: f64 = 299.0;
+pub const DEFAULT_HZ: f64 = 299.0;
 /// A default rate is at most this share of the kernel's cap. The kernel applies the cap to each tick,
 /// and throttles an event that only reaches it.
 const SHARE_OF_CAP: f64 = 1.0 / 3.0;
@@ -41,10 +41,15 @@ pub struct Sampling {
     is_default: bool,
 }
 
+const DEFAULT_TASK_INTERVAL: Duration = Duration::from_millis(10);
+const DEFAULT_STALL: Duration = Duration::from_millis(20);
+
 /// What a run samples. In wall mode the clock is first.
 pub struct Plan {
     pub mode: Mode,
     pub samplings: Vec<Sampling>,
+    pub tasks: Option<TaskReadings>,
+    pub stall: Option<Duration>,
     /// Notes for the user on choices that they might not expect.
     pub notes: Vec<String>,
 }
@@ -99,11 +104,21 @@ impl Plan {
             notes
                 .push("waits are timed and not sampled at a rate, so --frequency and --interval do nothing".to_owned());
         } else if rate.is_some()
+            && mode != Mode::Tasks
             && samplings.iter().all(|Sampling { event, .. }| event.period.or(event.frequency).is_some())
         {
             notes.push("each event has a rate of its own, so --frequency and --interval do nothing".to_owned());
         }
-        Ok(Self { mode, samplings, notes })
+        let tasks = match (mode, rate.or(default_rate)) {
+            (Mode::Tasks, Some(Rate::Time(interval))) => Some(TaskReadings::Every(interval)),
+            (Mode::Tasks, _) => {
+                let is_for_nothing = rate.is_some() && samplings.is_empty();
+                ensure!(!is_for_nothing, "tasks are read by the clock; give --interval as a time, such as 10ms");
+                Some(TaskReadings::Every(DEFAULT_TASK_INTERVAL))
+            }
+            _ => None,
+        };
+        Ok(Self { mode, samplings, tasks, stall: (mode == Mode::Wall).then_some(DEFAULT_STALL), notes })
     }
 
     /// As the recorder sees them. Opening an event may still make it less precise.
@@ -113,7 +128,7 @@ impl Plan {
             role: event.meaning.role(),
             is_precise: event.is_always_precise(),
         });
-        Events { mode: self.mode, sampled: sampled.collect() }
+        Events { mode: self.mode, sampled: sampled.collect(), tasks: self.tasks, stall: self.stall }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a thread has to do with its interpreter's GIL and garbage collector.
+//! What a thread has to do with its interpreter's GIL, garbage collector and contexts.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -13,14 +13,19 @@ use crate::memory::Memory;
 pub struct Activity {
     /// The low half of the GIL's address. From 3.12 each interpreter in a process may have its own.
     pub gil: u32,
-    pub flags: u32,
+    pub flags: u16,
+    /// The low bits of how often the thread has entered or left a context of `contextvars`. An event loop runs each
+    /// callback in one, so samples with the same count are of the same callback.
+    pub context_version: u16,
 }
 
 impl Activity {
-    pub const HOLDS_GIL: u32 = 1;
-    pub const AWAITS_GIL: u32 = 2;
+    pub const HOLDS_GIL: u16 = 1;
+    pub const AWAITS_GIL: u16 = 2;
     /// Some thread of the interpreter is collecting garbage, which may be another.
-    pub const INTERPRETER_COLLECTS: u32 = 4;
+    pub const INTERPRETER_COLLECTS: u16 = 4;
+    /// Without this, `context_version` means nothing.
+    pub const USES_CONTEXTS: u16 = 8;
 
     /// `futex` is the first argument of the system call that the thread is in, or 0.
     #[inline(always)]
@@ -49,10 +54,13 @@ impl Activity {
         if memory.word(collecting).is_some_and(|word| word as u32 == 1) {
             flags |= Self::INTERPRETER_COLLECTS;
         }
-        Self { gil: gil as u32, flags }
+        if own.context_version != 0 {
+            flags |= Self::USES_CONTEXTS;
+        }
+        Self { gil: gil as u32, flags, context_version: own.context_version as u16 }
     }
 
-    pub fn has(self, flag: u32) -> bool {
+    pub fn has(self, flag: u16) -> bool {
         self.flags & flag != 0
     }
 }

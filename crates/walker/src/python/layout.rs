@@ -36,6 +36,7 @@ pub struct Layout {
     pub thread_bytes: u16,
     pub thread_next: u16,
     pub thread_id: u16,
+    pub thread_context_version: u16,
     /// Where this is absent, the current frame is in the `cframe`.
     pub thread_frame: u16,
     pub thread_cframe: u16,
@@ -81,7 +82,7 @@ pub struct Layout {
     pub string_ascii_bit: u16,
     pub string_ascii_data: u16,
     pub string_wide_data: u16,
-    pub padding: [u16; 2],
+    pub padding: u16,
 }
 
 /// One process's interpreter, in runtime addresses. All zero where there is none.

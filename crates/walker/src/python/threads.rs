@@ -37,6 +37,7 @@ pub struct Running {
 pub struct Own {
     pub state: u64,
     pub interpreter: u64,
+    pub context_version: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -111,7 +112,11 @@ impl Search {
             self.fields.at(layout.thread_frame)
         };
         if self.count == 0 {
-            self.own = Own { state, interpreter: self.fields.at(layout.thread_interpreter) };
+            self.own = Own {
+                state,
+                interpreter: self.fields.at(layout.thread_interpreter),
+                context_version: self.fields.at(layout.thread_context_version),
+            };
         }
         if frame != 0
             && let Some(slot) = self.found.get_mut(self.count as usize)

@@ -13,7 +13,7 @@ use sampler_profile::{Event, Profile, Timeline};
 use super::collector::Collector;
 use super::health::Account;
 use super::kept::Kept;
-use super::pieces::{Piece, has_opener, pieces_of, with_spans};
+use super::pieces::{Piece, pieces_of, spans_of, with_spans};
 
 /// The same as in the package's `_channel.py`.
 const HOLD_NS: u64 = 500_000_000;
@@ -136,8 +136,8 @@ impl RegionProfile {
             let history =
                 span_history.of(sums.threads[aggregate.thread as usize].tid).filter(|history| history.is_main_process);
             let state = history.map(|history| history.at(time_ns).0).unwrap_or_default();
-            let spans = state.spans(|opener| has_opener(&sums, aggregate.stack, opener));
-            (!state.is_left_out).then(|| copier.add_aggregate(aggregate, spans))
+            (!state.is_left_out)
+                .then(|| copier.add_aggregate(aggregate, spans_of(state, &sums, &self.events, &aggregate)))
         });
         let copies: Vec<_> = copies.collect();
         self.kept.timeline.append(undecided.timeline, |aggregate| copies[aggregate as usize]);

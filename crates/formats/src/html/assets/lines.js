@@ -27,7 +27,7 @@ function costsOfLines({ profile, shown, value, path }, index) {
 function lineTable(selection, index) {
   const costs = costsOfLines(selection, index);
   if (costs.size === 0) return [];
-  const { texts, context } = selection.profile.lines;
+  const { texts, context, isTextWithheld } = selection.profile.lines;
   const text = new Map(texts.find(([itsFunction]) => itsFunction === index)?.[1]);
   const costliest = [...costs.keys()].sort((left, right) => costs.get(right)[TOTAL] - costs.get(left)[TOTAL]).slice(0, MOST_LINES);
   const around = [...text.keys()].filter((number) => costliest.some((costly) => Math.abs(costly - number) <= context));
@@ -40,6 +40,7 @@ function lineTable(selection, index) {
     row.classList.toggle("after-gap", position > 0 && numbers[position - 1] < number - 1);
     return row;
   });
+  const note = isTextWithheld ? [element("p.muted", "This report was made without the text of lines.")] : [];
   const head = element("tr", ...["Self", "Total", "Line"].map((title) => element("th.figure", title)), element("th"));
-  return [Object.assign(element("table", element("thead", head), element("tbody", ...rows)), { id: "lines" })];
+  return [Object.assign(element("table", element("thead", head), element("tbody", ...rows)), { id: "lines" }), ...note];
 }

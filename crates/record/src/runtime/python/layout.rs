@@ -50,6 +50,52 @@ pub(super) struct ObjectLayout {
     pub values_items: u16,
     pub keys: Option<KeysLayout>,
     pub attributes: Attributes,
+    /// `None` before 3.10.
+    pub tasks: Option<TaskLayout>,
+}
+
+/// What leads to asyncio's tasks and their coroutines. A task's own structure is in no header.
+#[derive(Clone, Copy)]
+pub(super) struct TaskLayout {
+    pub running_loop: RunningLoop,
+    /// From 3.14, the head of a thread's list of tasks.
+    pub thread_tasks: Option<u16>,
+    pub stack_top: StackTop,
+    pub coroutine_frame: CoroutineFrame,
+    /// In the coroutine if its frame is inline, and otherwise in the frame.
+    pub frame_state: u16,
+    /// The states between these two are suspended, and those after the second are finished.
+    pub state_created: i8,
+    pub state_executing: i8,
+    pub function_closure: u16,
+    pub builtin_self: u16,
+    pub set_mask: u16,
+    pub set_table: u16,
+}
+
+/// Where a thread's state has the event loop that runs on it.
+#[derive(Clone, Copy)]
+pub(super) enum RunningLoop {
+    InDict(u16),
+    Field(u16),
+}
+
+/// How a suspended frame tells the end of its stack of values.
+#[derive(Clone, Copy)]
+pub(super) enum StackTop {
+    Depth {
+        base: u16,
+        depth: u16,
+    },
+    /// Counted from the first local variable.
+    Index(u16),
+    Pointer(u16),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum CoroutineFrame {
+    Pointer(u16),
+    Inline(u16),
 }
 
 /// A dict's table of keys, from 3.11.
@@ -123,7 +169,7 @@ impl Version {
             interpreter_threads: wide(at.interpreter_threads)?,
             interpreter_gil: wide(at.interpreter_gil)?,
             interpreter_collecting: wide(at.interpreter_collector)?.checked_add(wide(at.collector_collecting)?)?,
-            thread_bytes: thread_next.max(thread_id).max(thread_frame) + 8,
+            thread_bytes: thread_next.max(thread_id).max(thread_frame).max(row.thread_context_version) + 8,
             thread_next,
             thread_id,
             thread_frame,

@@ -6,22 +6,19 @@ use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_system::ids::{Pid, Tid};
-use sampler_system::procfs;
 use sampler_walker::cpu::UserContext;
 use sampler_walker::memory::Memory;
-use sampler_walker::python::Code;
 use sampler_walker::python::frames::{Item, TAG_BITS, Walk};
 use sampler_walker::python::threads::Running;
 
+use super::thread_ids::ThreadIds;
 use super::{Object, Objects, PythonProcess, Runtime};
-use crate::access::{Live, TargetAccess, ThreadMemory};
+use crate::access::{Live, ThreadMemory};
 use crate::processes::Processes;
 
 const MOST_FRAMES: usize = 2048;
 const MOST_VARIABLES: usize = 64;
 const LONGEST_NAME_BYTES: u64 = 256;
-/// Where glibc and musl keep a thread's id, in the structure by whose address Python knows the thread.
-const THREAD_ID_OFFSETS: [u64; 2] = [0x2d0, 0x30];
 
 pub struct FrameLocals {
     pub name: String,
@@ -36,19 +33,15 @@ pub fn read_locals(pid: Pid) -> Result<FxHashMap<Tid, Vec<FrameLocals>>> {
     let access = Rc::new(Live::default());
     let mut processes = Processes::new(false, access.clone());
     processes.adopt(pid).with_context(|| format!("cannot read the variables of pid {pid}"))?;
-    let by_own_id: FxHashMap<_, _> =
-        procfs::threads(pid).filter_map(|tid| Some((access.status(tid)?.last_number("NSpid")?, tid))).collect();
+    let ids = ThreadIds::of(pid, &*access);
     let python = &mut processes.sampled(pid).0.image.python;
     let Some((mapping, runtime)) = python.loaded.clone() else { return Ok(FxHashMap::default()) };
-    let (interpreter, mut memory) = (runtime.loaded_at(mapping.bias), ThreadMemory(&*access, pid.main_thread()));
+    let (interpreter, memory) = (runtime.loaded_at(mapping.bias), ThreadMemory(&*access, pid.main_thread()));
     // A search that finds nothing notes every thread.
     python.find_states(&UserContext::zeroed(), &interpreter, memory);
     let mut threads = FxHashMap::default();
     for fs_base in Vec::from_iter(python.thread_states.keys().copied()) {
-        let own_id = |offset| memory.word(fs_base.wrapping_add(offset)).map(|word| word as u32);
-        let Some(&tid) = THREAD_ID_OFFSETS.into_iter().filter_map(own_id).find_map(|id| by_own_id.get(&id)) else {
-            continue;
-        };
+        let Some(tid) = ids.by_fs_base(fs_base) else { continue };
         let search = python.find_states(&UserContext { fs_base, ..UserContext::zeroed() }, &interpreter, memory);
         let states = search.found.iter().take(search.count as usize);
         let frames: Vec<_> = states.flat_map(|state| python.frames_with_locals(state, &runtime, memory)).collect();
@@ -65,7 +58,7 @@ impl PythonProcess {
         runtime: &Runtime,
         mut memory: ThreadMemory<'_>,
     ) -> Vec<FrameLocals> {
-        let (mut walk, mut spare, mut frames) = (Walk::zeroed(), Box::new(Code::zeroed()), Vec::new());
+        let (mut walk, mut frames) = (Walk::zeroed(), Vec::new());
         let Some(interpreter) = self.interpreter() else { return frames };
         let mut objects = Objects::new(runtime, memory);
         walk.begin(&runtime.layout, state, &mut memory);
@@ -76,7 +69,7 @@ impl PythonProcess {
                 Item::End | Item::Unreadable => break,
             }
             let Some(position) = walk.read_code(&interpreter, &mut memory) else { break };
-            let id = self.remember_code(&walk, runtime, &mut spare, memory);
+            let id = self.remember_code(&walk, runtime, memory);
             let Some(code) = self.code_objects.get(id).filter(|code| !code.is_shim()) else { continue };
             let variables = objects.variables(Object(walk.code_address), Object(walk.first_local(&runtime.layout)));
             frames.push(FrameLocals {

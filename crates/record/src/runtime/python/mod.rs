@@ -20,6 +20,8 @@ mod short_text;
 mod splice;
 mod stopped;
 mod stubs;
+mod tasks;
+mod thread_ids;
 mod thread_names;
 mod threading;
 
@@ -36,4 +38,5 @@ pub use process::PythonProcess;
 pub use release::Unsupported;
 pub use splice::place;
 pub use stubs::Stub;
+pub(crate) use tasks::{Extent, TaskSample};
 pub use threading::{ThreadFacts, Threading, is_better_name};

@@ -19,6 +19,7 @@ const MOST_READS: u32 = 1 << 18;
 const MOST_BLOCKS: usize = 1 << 14;
 const MOST_ITEMS: u64 = 1 << 16;
 const MOST_STRING_BYTES: u64 = 1 << 16;
+const LONGEST_TYPE_NAME_BYTES: u64 = 60;
 
 /// Bits of `tp_flags`.
 pub(super) mod flag {
@@ -36,6 +37,13 @@ pub(super) mod flag {
 /// The address of a Python object.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Object(pub(super) u64);
+
+impl Object {
+    /// The address of one of its fields.
+    pub(super) fn at(self, offset: u16) -> Self {
+        Self(self.0.wrapping_add(offset.into()))
+    }
+}
 
 /// A reader for one short task. It keeps what it has read, so it does not see later changes.
 pub struct Objects<'a, M> {
@@ -115,6 +123,25 @@ impl<'a, M: Memory> Objects<'a, M> {
         name.is_some_and(|name| name.strip_suffix(&[0]) == Some(type_name.as_bytes()))
     }
 
+    pub(super) fn type_name(&mut self, class: Object) -> Option<String> {
+        let name = self.pointer(class, self.runtime.objects.type_name)?;
+        let bytes =
+            (0..LONGEST_TYPE_NAME_BYTES).map_while(|index| self.raw(name, index, 1)?.pop().filter(|&byte| byte != 0));
+        Some(String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned())
+    }
+
+    /// `runtime` is the address of the runtime's state, in which the main interpreter follows the head of the list.
+    pub(super) fn main_interpreter(&mut self, runtime: u64) -> Option<Object> {
+        self.pointer(Object(runtime), u32::from(self.runtime.layout.runtime_interpreters) + 8)
+    }
+
+    /// `None` unless the main interpreter has imported it.
+    pub(super) fn module(&mut self, runtime: u64, name: &str) -> Option<Object> {
+        let main = self.main_interpreter(runtime)?;
+        let modules = self.pointer(main, self.runtime.objects.interpreter_modules)?;
+        self.get(modules, name)
+    }
+
     pub(super) fn string(&mut self, object: Object) -> Option<String> {
         self.string_up_to(object, MOST_STRING_BYTES)
     }
@@ -145,9 +172,13 @@ impl<'a, M: Memory> Objects<'a, M> {
     }
 
     pub(super) fn tuple(&mut self, object: Object) -> Option<Vec<Object>> {
+        self.first_of_tuple(object, MOST_ITEMS as usize)
+    }
+
+    pub(super) fn first_of_tuple(&mut self, object: Object, most: usize) -> Option<Vec<Object>> {
         let layout = &self.runtime.layout;
         self.expect(object, flag::TUPLE)?;
-        let length = self.field(object, layout.object_size)?.min(MOST_ITEMS);
+        let length = self.field(object, layout.object_size)?.min(most as u64);
         (0..length).map(|index| self.pointer(object, u64::from(layout.tuple_items) + 8 * index)).collect()
     }
 

@@ -32,6 +32,7 @@ const PREFIXES: &[&str] = &[
     "_TAIL_CALL_",
     "_PyJIT_Entry",
     "_PyGen_Send",
+    "PyGen_am_send",
     "PyIter_Send",
     "cfunction_",
     "method_vectorcall",

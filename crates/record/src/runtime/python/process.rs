@@ -11,6 +11,7 @@ use sampler_walker::python::layout::Interpreter;
 use sampler_walker::python::{Code, PythonEntry};
 
 use super::code_objects::CodeObjects;
+use super::tasks::Tasks;
 use super::thread_names::{SampledThread, ThreadNames};
 use super::{CodeObject, Objects, Origin, Runtime, identify};
 use crate::access::{TargetAccess, ThreadMemory};
@@ -27,6 +28,7 @@ pub struct PythonProcess {
     /// The thread state that each thread last had, by the base of its thread-local storage.
     pub(super) thread_states: FxHashMap<u64, u64>,
     thread_names: ThreadNames,
+    pub(super) tasks: Tasks,
     pub(super) origin: Option<Arc<Origin>>,
     /// Whether it has been seen to call Python functions through the trampolines of `-X perf`.
     pub(super) has_trampolines: bool,

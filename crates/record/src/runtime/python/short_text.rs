@@ -24,13 +24,6 @@ impl<M: Memory> Objects<'_, M> {
         is_built_in.then(|| self.built_in_text(object, &name, nesting)).flatten().unwrap_or_else(|| format!("<{name}>"))
     }
 
-    fn type_name(&mut self, class: Object) -> Option<String> {
-        let name = self.pointer(class, self.runtime.objects.type_name)?;
-        let bytes =
-            (0..MOST_CHARACTERS as u64).map_while(|index| self.raw(name, index, 1)?.pop().filter(|&byte| byte != 0));
-        Some(String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned())
-    }
-
     fn built_in_text(&mut self, object: Object, type_name: &str, nesting: u32) -> Option<String> {
         let (layout, at) = (&self.runtime.layout, &self.runtime.objects);
         let more = |length: u64, shown: usize| if length > shown as u64 { "…" } else { "" };

@@ -12,13 +12,12 @@ use crate::access::ThreadMemory;
 use crate::source::PythonEnd;
 
 impl PythonProcess {
-    /// Gives the entries, and how the walk ended. `spare` is a buffer.
+    /// Gives the entries, and how the walk ended.
     pub(crate) fn walk_stopped(
         &mut self,
         context: &UserContext,
         mut memory: ThreadMemory<'_>,
         max_depth: u32,
-        spare: &mut Code,
     ) -> (Vec<PythonEntry>, PythonEnd) {
         let mut entries = Vec::new();
         let Some((mapping, runtime)) = self.loaded.clone() else { return (entries, PythonEnd::Absent) };
@@ -38,7 +37,7 @@ impl PythonProcess {
                     Item::Frame(_) => {
                         depth += 1;
                         walk.read_code(&interpreter, &mut memory).map(|position| PythonEntry {
-                            value: self.remember_code(&walk, &runtime, spare, memory),
+                            value: self.remember_code(&walk, &runtime, memory),
                             position,
                         })
                     }
@@ -87,13 +86,7 @@ impl PythonProcess {
     }
 
     /// Gives the id of the current frame's code object.
-    pub(super) fn remember_code(
-        &mut self,
-        walk: &Walk,
-        runtime: &Runtime,
-        record: &mut Code,
-        mut memory: ThreadMemory<'_>,
-    ) -> u64 {
+    pub(super) fn remember_code(&mut self, walk: &Walk, runtime: &Runtime, mut memory: ThreadMemory<'_>) -> u64 {
         let (layout, mut fields) = (&runtime.layout, Fields::zeroed());
         let mut id = code::fingerprint(layout, 0, walk.code_address, &walk.code)
             ^ code::names_digest(layout, &walk.code, &mut fields, &mut memory);
@@ -101,6 +94,7 @@ impl PythonProcess {
             id ^= code::body_digest(layout, &walk.code, &mut fields, &mut memory);
         }
         if !self.code_objects.current.contains_key(&id) {
+            let record = &mut *Box::new(Code::zeroed());
             record.address = walk.code_address;
             code::describe(layout, &walk.code, record, &mut fields, &mut memory);
             walk.read_context(layout, &mut record.context, &mut memory);

@@ -25,10 +25,7 @@ pub struct ThreadFacts {
 impl Threading {
     /// `None` unless the program has imported it. `runtime` is the address of the runtime's state.
     pub fn find(objects: &mut Objects<'_, impl Memory>, runtime: u64) -> Option<Self> {
-        // The main interpreter follows the head of the list.
-        let main = objects.pointer(Object(runtime), u32::from(objects.runtime.layout.runtime_interpreters) + 8)?;
-        let modules = objects.pointer(main, objects.runtime.objects.interpreter_modules)?;
-        let module = objects.get(modules, "threading")?;
+        let module = objects.module(runtime, "threading")?;
         let globals = objects.attributes(module)?;
         Some(Self { module, active: objects.find(&globals, "_active")?, starting: objects.find(&globals, "_limbo")? })
     }

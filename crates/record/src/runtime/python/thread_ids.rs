@@ -1,0 +1,29 @@
+//! Finds the kernel's id of a thread that Python knows by the base of its thread-local storage.
+
+use rustc_hash::FxHashMap;
+use sampler_system::ids::{Pid, Tid};
+use sampler_walker::memory::Memory;
+
+use crate::access::{TargetAccess, ThreadMemory};
+
+/// Where glibc and musl keep a thread's id, in the structure at that base.
+const THREAD_ID_OFFSETS: [u64; 2] = [0x2d0, 0x30];
+
+pub struct ThreadIds<'a> {
+    /// By the id in the process's own PID namespace.
+    by_own_id: FxHashMap<u32, Tid>,
+    memory: ThreadMemory<'a>,
+}
+
+impl<'a> ThreadIds<'a> {
+    pub fn of(pid: Pid, access: &'a dyn TargetAccess) -> Self {
+        let with_own_id = |tid| Some((access.status(tid)?.last_number("NSpid")?, tid));
+        let by_own_id = access.threads(pid).into_iter().filter_map(with_own_id).collect();
+        Self { by_own_id, memory: ThreadMemory(access, pid.main_thread()) }
+    }
+
+    pub fn by_fs_base(&self, fs_base: u64) -> Option<Tid> {
+        let own_id = |offset| { self.memory }.word(fs_base.wrapping_add(offset)).map(|word| word as u32);
+        THREAD_ID_OFFSETS.into_iter().filter_map(own_id).find_map(|id| self.by_own_id.get(&id).copied())
+    }
+}
