@@ -5,11 +5,24 @@ A span needs its name from its start, which is before the framework has looked t
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 _MOST_LAYERS = 64
+
+
+class _Entry(NamedTuple):
+    pattern: re.Pattern[str]
+    route: str
+    methods: set[str] | None
+    #: The application that gets the rest of the path.
+    mounted: object
+
+
+# By the id of Starlette's list of routes, which is kept. A path that fits none has it read again.
+_tables: dict[int, tuple[list[Any], list[_Entry]]] = {}
 
 
 def of_scope(app: object, scope: Mapping[str, Any]) -> str | None:
@@ -49,18 +62,31 @@ def _layers(app: Any) -> Iterator[Any]:
 
 
 def _in_starlette(routes: list[Any], method: str, path: str) -> str | None:
+    if id(routes) in _tables and (route := _in_table(_tables[id(routes)][1], method, path)):
+        return route
     # Newer releases of FastAPI keep an included router as one entry, which this spells out.
     spelled_out = getattr(sys.modules.get("fastapi.routing"), "iter_route_contexts", iter)
+    table = [
+        _Entry(
+            route.path_regex,
+            route.path,
+            getattr(route, "methods", None),
+            route.app if isinstance(getattr(route, "routes", None), list) else None,
+        )
+        for route in spelled_out(routes)
+        if getattr(route, "path_regex", None)
+    ]
+    _tables[id(routes)] = routes, table
+    return _in_table(table, method, path)
+
+
+def _in_table(table: list[_Entry], method: str, path: str) -> str | None:
     for_other_method = None
-    for route in spelled_out(routes):
-        pattern = getattr(route, "path_regex", None)
-        found = pattern and pattern.match(path)
-        if not found:
-            continue
-        if isinstance(getattr(route, "routes", None), list):
-            # It is a mount, which passes the rest of the path on.
-            return str(route.path) + (_route(route.app, method, "/" + found["path"]) or "/*")
-        if method in (getattr(route, "methods", None) or [method]):
-            return str(route.path)
-        for_other_method = for_other_method or route.path
+    for pattern, route, methods, mounted in table:
+        if found := pattern.match(path):
+            if mounted is not None:
+                return route + (_route(mounted, method, "/" + found["path"]) or "/*")
+            if not methods or method in methods:
+                return route
+            for_other_method = for_other_method or route
     return for_other_method

@@ -11,6 +11,7 @@ use sampler_profile::Language;
 use sampler_profile::forked::starts_worker;
 use sampler_profile::view::{Options, View};
 use sampler_record::Mode;
+use sampler_record::health::UNREAD_TASKS;
 use sampler_record::runtime::python::{FrameLocals, read_locals};
 use sampler_sources::events::Rate;
 use sampler_sources::{RecordOptions, Target, process_of};
@@ -80,6 +81,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         );
     }
     let messages = Messages { quiet: false };
+    profile.warnings().iter().filter(|text| text.starts_with(UNREAD_TASKS)).for_each(|text| messages.warn(text));
     for process in dump.processes.iter_mut().filter(|_| arguments.locals) {
         let mut locals =
             read_locals(Pid(process.pid)).map_err(|error| messages.warn(format_args!("{error:#}"))).unwrap_or_default();

@@ -30,6 +30,7 @@ pub fn tests() -> Vec<Test> {
         on("a_service_is_explained_with_uvloop", WEB, assert_service, "uvloop"),
         on("a_circle_of_generators_ends", "debian", assert_damage_is_bounded, ""),
         on("a_damaged_list_is_told", "3.15", assert_damage_is_bounded, ""),
+        test!(an_eager_step_counts_once, Need::Python("3.15")),
         test!(the_agent_reads_a_users_tasks),
         test!(a_target_without_tasks_is_told_so),
     ];
@@ -159,6 +160,7 @@ fn assert_damage_is_bounded(scratch: &Scratch, version: &str, _: &str) {
         looped.assert_all("with one generator", |stack| stack.user_frames().len() == 2 && has(stack, "steps"));
     } else {
         recording.outcome.assert_message("warning", &["could not all be read"]);
+        run(sampler(scratch).args(["dump", "--pid", &target.pid().to_string()])).assert_message("warning", &["tasks"]);
     }
 }
 
@@ -196,6 +198,15 @@ fn assert_service(scratch: &Scratch, version: &str, library: &str) {
     let summary = first_screen("tasks");
     let first = summary.lines().skip_while(|line| !line.starts_with("The costliest")).nth(1);
     assert!(first.is_some_and(|line| line.contains("service.py:25  slow_auth, awaiting")), "{summary}");
+}
+
+fn an_eager_step_counts_once(scratch: &Scratch) {
+    let code = "import asyncio, time
+async def child(): time.sleep(0.5)
+async def main(): await asyncio.Task(child(), eager_start=True, loop=asyncio.get_running_loop())
+asyncio.run(main())";
+    let all = record(scratch, "tasks").launch([tools::python("3.15"), "-c".into(), code.into()]).stacks;
+    assert_near("the step", all.count(|stack| has(stack, "child")) as f64, 5e5, 0.15);
 }
 
 fn the_agent_reads_a_users_tasks(scratch: &Scratch) {

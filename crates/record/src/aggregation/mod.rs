@@ -17,7 +17,7 @@ use self::threads::RawThread;
 use crate::address_space::{Mapping, ModuleId};
 use crate::health::Truncation;
 use crate::processes::Process;
-use crate::runtime::python::{self, PythonFrame, PythonFunctions, PythonProcess, TaskSample};
+use crate::runtime::python::{self, Extent, PythonFrame, PythonFunctions, PythonProcess, TaskSample};
 use crate::source::{Sample, SampleKind};
 
 /// A frame, in terms that hold in any process.
@@ -145,9 +145,17 @@ impl Stacks {
     }
 
     /// `sample` says on which thread it is.
-    pub fn add_task(&mut self, task: &TaskSample, sample: &Sample<'_>, process: &mut Process) -> AggregateId {
-        let [name, awaited_by] = [Some(&task.name), task.awaited_by.as_ref()]
-            .map(|name| name.and_then(|name| threads::add_task_name(&mut self.task_names, name)));
+    pub fn add_task(
+        &mut self,
+        task: &TaskSample,
+        extent: Extent,
+        sample: &Sample<'_>,
+        process: &mut Process,
+    ) -> AggregateId {
+        let [name, awaited_by] = [Some(&task.name), task.awaited_by.as_ref()].map(|name| match extent {
+            Extent::Sample => threads::add_task_name(&mut self.task_names, name?),
+            Extent::List => Some(intern(&mut self.task_names, name?)),
+        });
         let python = &mut process.image.python;
         let module = python.mapping().map(|mapping| mapping.module);
         self.current = RawStack {

@@ -6,6 +6,7 @@ mod warnings;
 use sampler_profile::health::{EventHealth, Health, WaitHealth};
 
 pub use self::reasons::{Truncation, Unsymbolized};
+pub use self::warnings::UNREAD_TASKS;
 use self::warnings::{event_warnings, run_warnings};
 use crate::Sink;
 use crate::events::{OFF_CPU, TASKS};

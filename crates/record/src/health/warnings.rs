@@ -5,6 +5,9 @@ use sampler_profile::health::{EventHealth, Health};
 
 use crate::{Mode, Sink};
 
+/// How the one warning starts that also matters to a list of tasks.
+pub const UNREAD_TASKS: &str = "asyncio's tasks could not all be read";
+
 fn those_that_apply<const N: usize>(warnings: [(bool, String); N]) -> impl Iterator<Item = String> {
     warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning))
 }
@@ -79,7 +82,7 @@ pub fn run_warnings(health: &Health, sink: &Sink, was_paused: bool) -> impl Iter
         (
             tasks.incomplete_readings > tasks.readings / 100,
             format!(
-                "asyncio's tasks could not all be read in {} of {} readings, so some of their time is missing; if the target is sound, please report this",
+                "{UNREAD_TASKS} in {} of {} readings, so some are missing; if the target is sound, please report this",
                 tasks.incomplete_readings, tasks.readings
             ),
         ),

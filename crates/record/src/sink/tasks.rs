@@ -90,7 +90,7 @@ impl Sink {
                     Sample::in_kernel(Cause::Wait { start_ns: since_ns }, pid, task.tid, now_ns, process.name, &[]);
                 let sample = Sample { python: &task.frames, ..sample };
                 process.image.python.update_thread_name(&sample, &*self.access);
-                let aggregate = self.stacks.add_task(task, &sample, process);
+                let aggregate = self.stacks.add_task(task, extent, &sample, process);
                 self.stacks.add_weight(aggregate, task.weight, since_ns);
             }
         }

@@ -15,6 +15,7 @@ use sampler_system::ids::{Pid, Tid};
 use sampler_walker::mix;
 use sampler_walker::python::PythonEntry;
 
+use self::coroutines::Frame;
 use self::futures::{Link, Shapes};
 use self::lineage::{Outcome, Reader};
 use self::listing::{EventLoop, Listed, Registry};
@@ -26,6 +27,7 @@ const READ_OF_A_CROWD: u64 = 256;
 /// The same for those that have never been read.
 const READ_OF_THE_NEW: u64 = 4096;
 const LONGEST_READING_NS: u64 = 2_000_000_000;
+const LONGEST_LISTING_NS: u64 = 30_000_000_000;
 const MOST_PROVEN_CHAINS: usize = 1 << 20;
 
 /// What is remembered of one process from reading to reading.
@@ -109,8 +111,9 @@ impl PythonProcess {
             proven,
             max_depth: max_depth as usize,
         };
-        let (mut entries, mut awaiting) = (FxHashMap::default(), Vec::new());
-        let deadline_ns = access.now_ns() + LONGEST_READING_NS;
+        let (mut entries, mut awaiting, mut running) = (FxHashMap::default(), Vec::new(), Vec::new());
+        let deadline_ns =
+            access.now_ns() + if extent == Extent::List { LONGEST_LISTING_NS } else { LONGEST_READING_NS };
         for (listed, stands_for) in chosen {
             if access.now_ns() > deadline_ns {
                 reading.is_incomplete = true;
@@ -141,6 +144,9 @@ impl PythonProcess {
                 continue;
             };
             awaiting.push(lineage.awaits);
+            if lineage.wait.is_none() && extent == Extent::Sample {
+                running.push((reading.samples.len(), lineage.frames.split_off(lineage.inherited)));
+            }
             reading.samples.push(TaskSample {
                 tid,
                 name: lineage.name,
@@ -152,12 +158,22 @@ impl PythonProcess {
             });
         }
         tasks.mark_those_that_await_tasks(&mut reading.samples, &awaiting);
+        drop_eager_steps(&mut reading.samples, &running);
         self.tasks = tasks;
         if !reading.samples.is_empty() && !access.still_allows(pid, pid.main_thread()) {
             reading.samples.iter().for_each(|sample| self.forget_code_of(&sample.frames));
             return TaskReading::default();
         }
         reading
+    }
+}
+
+/// An eager task's first step is a call of the task that creates it, whose sample has those frames already.
+/// `running` has the own frames of the samples at these indexes.
+fn drop_eager_steps(samples: &mut Vec<TaskSample>, running: &[(usize, Vec<Frame>)]) {
+    let called: FxHashSet<_> = running.iter().flat_map(|(_, frames)| &frames[1..]).map(|frame| frame.address).collect();
+    for (index, _) in running.iter().rev().filter(|(_, frames)| called.contains(&frames[0].address)) {
+        samples.remove(*index);
     }
 }
 
