@@ -3,6 +3,7 @@
 mod call_times;
 mod callgrind;
 mod caption;
+mod cpuprofile;
 mod csv;
 pub mod diff;
 mod display_names;
@@ -19,6 +20,7 @@ mod input;
 mod json;
 pub mod limits;
 mod markdown;
+mod perf_script;
 mod pprof;
 mod pstats;
 pub mod read;

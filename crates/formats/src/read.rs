@@ -7,12 +7,23 @@ use sampler_profile::{Choice, Profile};
 
 use super::format::Reader;
 use super::input::{decode, foreign, unpack};
-use super::{Format, folded};
+use super::{Format, cpuprofile, folded, perf_script};
+
+const ONLY_READ: [Reader; 2] = [cpuprofile::READER, perf_script::READER];
 
 /// `-` is standard input. `notes` gets what the user should know of how the file was read.
 pub fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {
+    read_file_with(path, notes, |bytes, notes| read(&bytes, notes))
+}
+
+/// The same, for a caller that knows more formats. `read` gets the unpacked bytes.
+pub fn read_file_with(
+    path: &Path,
+    notes: &mut Vec<String>,
+    read: impl FnOnce(Vec<u8>, &mut Vec<String>) -> Result<Profile>,
+) -> Result<Profile> {
     let mut found = Vec::new();
-    let profile = unpack::bytes_of(path).and_then(|bytes| read(&bytes, &mut found));
+    let profile = unpack::bytes_of(path).and_then(|bytes| read(bytes, &mut found));
     let profile = profile.and_then(|profile| profile.check_totals().map(|()| profile));
     let profile = profile.with_context(|| name_of(path))?;
     notes.extend(found.iter().map(|note| format!("{}: {note}", name_of(path))));
@@ -31,12 +42,12 @@ pub fn name_of(path: &Path) -> String {
 }
 
 fn reader_for(bytes: &[u8], is_text: bool) -> Option<Reader> {
-    let mut readers = Format::ALL.iter().filter_map(|format| format.reader);
+    let mut readers = Format::ALL.iter().filter_map(|format| format.reader).chain(ONLY_READ);
     readers.find(|reader| reader.is_text == is_text && (reader.recognizes)(bytes))
 }
 
 /// Folded stacks have no header, so they are what a text is taken for if no other format recognizes it.
-fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
+pub fn read(bytes: &[u8], notes: &mut Vec<String>) -> Result<Profile> {
     if let Some(reader) = reader_for(bytes, false) {
         return (reader.read)(bytes, notes);
     }

@@ -8,8 +8,16 @@ use super::{Function, Language, in_package};
 const SYSTEM_FOLDERS: [&str; 8] =
     ["/usr/bin/", "/usr/sbin/", "/usr/local/lib", "/bin/", "/sbin/", "/snap/", "/nix/store/", "/opt/conda/"];
 /// Parts of the paths of sources that are compiled into the user's program.
-const DEPENDENCY_SOURCES: [&str; 7] =
-    ["/.cargo/registry/", "/.cargo/git/", "/rust/deps/", "/pkg/mod/", "/include/c++/", "/lib/gcc/", "/sysdeps/"];
+const DEPENDENCY_SOURCES: [&str; 8] = [
+    "/node_modules/",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/rust/deps/",
+    "/pkg/mod/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/sysdeps/",
+];
 /// The same code where the program has no debug data, and so only names.
 const STANDARD_NAMES: [&str; 7] = ["std::", "core::", "alloc::", "__gnu_cxx::", "runtime.", "__libc_", "_dl_"];
 /// Code that was typed in, and so has no file.
@@ -25,6 +33,7 @@ pub(crate) fn is_installed(function: &Function) -> bool {
             ["/usr/lib", "/lib", "[vdso]"].iter().any(|start| module.starts_with(start))
                 || in_package(module).is_some()
                 || function.mapping.is_python()
+                || file.starts_with("node:")
                 || file.starts_with("/rustc/")
                 || file.starts_with("/usr/include/")
         }

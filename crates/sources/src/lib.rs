@@ -3,6 +3,7 @@
 pub mod ebpf;
 pub mod events;
 mod options;
+pub mod perf_data;
 mod priority;
 
 use anyhow::Result;

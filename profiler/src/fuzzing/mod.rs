@@ -37,6 +37,9 @@ pub const TARGETS: &[Target] = &[
     Target { name: "pprof", run: readers::file, seeds: readers::pprof_seeds },
     Target { name: "pprof-json", run: readers::pprof_json, seeds: readers::pprof_json_seeds },
     Target { name: "folded", run: readers::file, seeds: readers::folded_seeds },
+    Target { name: "perf-script", run: readers::file, seeds: readers::perf_script_seeds },
+    Target { name: "speedscope", run: readers::file, seeds: readers::speedscope_seeds },
+    Target { name: "cpuprofile", run: readers::file, seeds: readers::cpuprofile_seeds },
     Target { name: "pstats", run: readers::file, seeds: readers::pstats_seeds },
     Target { name: "callgrind", run: readers::file, seeds: readers::callgrind_seeds },
 ];

@@ -111,6 +111,27 @@ pub fn folded_seeds() -> Vec<Vec<u8>> {
     [vec![ours, wide], others].concat()
 }
 
+pub fn perf_script_seeds() -> Vec<Vec<u8>> {
+    owned(&[
+        "# header\nmy app 12/13 [001] 5.000001: 1000 cpu-clock:pppH: \n\tffffffff81000010 read+0x1 ([kernel.kallsyms])\n\
+         \t1a40 std::sort(int*) (inlined)\n  a.c:3\n\t1a40 py::f:/a.py+0x6 (/tmp/perf-12.map)\n\t0 [unknown] ([unknown])\n\n",
+        "  app 12 5.1: sched:sched_switch: prev_comm=app\n\t10 f (/a (deleted))\n  app 12 5.2: 7 cycles: 4004 main+0x4 (/a)\n",
+    ])
+}
+
+pub fn speedscope_seeds() -> Vec<Vec<u8>> {
+    let evented = r#"{"shared":{"frames":[{"name":"a","file":"a.py","line":3},{"name":"b"}]},"profiles":[{"unit":"none",
+        "endValue":9,"events":[{"type":"O","frame":0,"at":0},{"type":"O","frame":1,"at":1.5},{"type":"C","frame":1,"at":4}]}]}"#;
+    vec![written(Format::SPEEDSCOPE, &sample::recorded()), evented.into()]
+}
+
+pub fn cpuprofile_seeds() -> Vec<Vec<u8>> {
+    let nodes = r#"{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"},"children":[2]},{"id":2,"hitCount":3,
+        "callFrame":{"functionName":"f","url":"file:///a%20b.js","lineNumber":1},"positionTicks":[{"line":2,"ticks":3}]},
+        {"id":3,"parent":1,"callFrame":{"functionName":"(idle)"}}],"startTime":5,"endTime":99"#;
+    ["}", r#","samples":[2,3,2],"timeDeltas":[1,9,-2]}"#].map(|end| format!("{nodes}{end}").into_bytes()).into()
+}
+
 pub fn pstats_seeds() -> Vec<Vec<u8>> {
     // As Python writes it, with references to earlier values.
     let figures = |calls: u8| [&[b'i', calls, 0, 0, 0][..], b"i\x02\0\0\0g", &[0x3f; 8], b"g", &[0x3f; 8]].concat();

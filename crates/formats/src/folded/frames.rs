@@ -46,15 +46,17 @@ fn spell<'a>(text: &'a str, scripts: &FxHashSet<&str>) -> Spelling<'a> {
         return Spelling { module, ..plain };
     }
     let Some((name, file, line)) = split_place(plain.name) else { return plain };
-    let is_python = PYTHON_ENDINGS.iter().any(|ending| file.ends_with(ending))
-        || file.starts_with('<') && file.ends_with('>')
-        || scripts.contains(file);
+    let is_python = is_python_file(file) || scripts.contains(file);
     match line {
         _ if is_python => Spelling { name, file, line: line.unwrap_or(0), language: Language::Python, ..plain },
         Some(line @ 1..) => Spelling { name, file, line, ..plain },
         None if file.ends_with(".so") || file.contains(".so.") => Spelling { name, module: file, ..plain },
         _ => plain,
     }
+}
+
+pub fn is_python_file(file: &str) -> bool {
+    PYTHON_ENDINGS.iter().any(|ending| file.ends_with(ending)) || file.starts_with('<') && file.ends_with('>')
 }
 
 /// The parts of `name (file)` or `name (file:line)`. A name or a file may hold parentheses too.

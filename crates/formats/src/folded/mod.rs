@@ -6,6 +6,7 @@ mod lines;
 mod read;
 mod write;
 
+pub(super) use frames::{Spelling, is_python_file, spell_all};
 pub(super) use read::read;
 pub(super) use write::{escape, write};
 

@@ -87,6 +87,7 @@ impl<'a> Wording<'a> {
             Role::OffCpu if event.is_time() => format!("{} of waits", duration(*whole)),
             Role::GilBlame => format!("{} that other threads waited while these held the GIL", duration(*whole)),
             Role::LoopStall => format!("{} in which an event loop stalled", duration(*whole)),
+            Role::Elapsed if event.is_time() => duration(*whole),
             Role::Tasks => format!("{} in all tasks", duration(*whole)),
             _ => format!("{} {}", self.view.total(), crate::table::measure(self.view)),
         };

@@ -52,7 +52,7 @@ pub(super) fn mostly_waiting(view: &View<'_>) -> Option<Remark> {
     const SHORTEST_SECONDS: f64 = 0.5;
     let (profile, run) = (view.profile, &view.profile.run);
     let is_of_cpu = matches!(view.event.role, Role::CpuTime | Role::Cycles)
-        && profile.health.is_some()
+        && run.recorder.starts_with("sampler")
         && profile.events.iter().all(|event| !event.role.is_elapsed());
     let seconds = run.sampled_seconds();
     (is_of_cpu && seconds >= SHORTEST_SECONDS && run.cpu_seconds < seconds / 2.0).then_some(Remark::MostlyWaiting)

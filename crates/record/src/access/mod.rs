@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytemuck::Pod;
 use sampler_symbolize::binary::{Elf, Root};
 use sampler_system::ids::{Pid, Tid};
@@ -40,8 +40,11 @@ pub trait TargetAccess {
     /// Whether more records of the process may come.
     fn exists(&self, pid: Pid) -> bool;
 
-    fn vdso(&self) -> Result<Elf> {
-        bail!("it was not recorded")
+    fn vdso(&self) -> Result<Elf>;
+
+    /// Without it there are no Python frames, and an interpreter is a program like any other.
+    fn has_memory(&self) -> bool {
+        true
     }
 
     /// Gives the number of bytes read. What comes of them must pass [`TargetAccess::still_allows`] afterwards.

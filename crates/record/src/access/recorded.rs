@@ -1,35 +1,43 @@
 //! Access to processes of which only records are left. Their files are found by path, and their memory is gone.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use sampler_symbolize::binary::Root;
+use anyhow::{Result, ensure};
+use sampler_symbolize::binary::{Elf, Root};
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::Region;
 
-use super::{TargetAccess, without_deleted_mark};
+use super::{Live, TargetAccess, without_deleted_mark};
 
 pub struct Recorded {
     root: Arc<Root>,
-    now_ns: Cell<u64>,
+    /// Time passes only as the records are read.
+    pub clock: Arc<AtomicU64>,
+    /// Finds the file of a mapping. By default that is whatever its path leads to.
+    pub open: Box<Opener>,
+    /// Whether the records were made under the kernel that runs here.
+    pub has_our_vdso: bool,
 }
+
+type Opener = dyn Fn(&Root, &Region) -> io::Result<File>;
 
 impl Recorded {
     pub fn below(root: Root) -> Self {
-        Self { root: root.into(), now_ns: Cell::new(0) }
+        let open = Box::new(|root: &Root, region: &Region| root.open(without_deleted_mark(&region.path)));
+        Self { root: root.into(), clock: Arc::default(), open, has_our_vdso: false }
     }
 
-    /// Time passes only as the records are read.
     pub fn set_time(&self, time_ns: u64) {
-        self.now_ns.set(time_ns);
+        self.clock.store(time_ns, Ordering::Relaxed);
     }
 }
 
 impl TargetAccess for Recorded {
     fn now_ns(&self) -> u64 {
-        self.now_ns.get()
+        self.clock.load(Ordering::Relaxed)
     }
 
     fn root(&self, _: Tid) -> Option<Arc<Root>> {
@@ -37,7 +45,7 @@ impl TargetAccess for Recorded {
     }
 
     fn open_mapped(&self, _: Tid, _: Option<&Root>, region: &Region) -> io::Result<File> {
-        self.root.open(without_deleted_mark(&region.path))
+        (self.open)(&self.root, region)
     }
 
     /// Every mapping comes as a record.
@@ -47,5 +55,14 @@ impl TargetAccess for Recorded {
 
     fn exists(&self, _: Pid) -> bool {
         true
+    }
+
+    fn vdso(&self) -> Result<Elf> {
+        ensure!(self.has_our_vdso, "it is another kernel's");
+        Live::default().vdso()
+    }
+
+    fn has_memory(&self) -> bool {
+        false
     }
 }

@@ -9,9 +9,15 @@ pub struct StackCopy {
     time_ns: u64,
     addresses: Vec<u64>,
     words: Vec<u64>,
+    /// A copy that starts at an address and is no whole pages, as perf makes them.
+    stretch: (u64, Vec<u8>),
 }
 
 impl StackCopy {
+    pub fn of_bytes(address: u64, bytes: &[u8]) -> Self {
+        Self { stretch: (address, bytes.to_vec()), ..Self::default() }
+    }
+
     /// Drops the pages of any other sample.
     pub fn select(&mut self, time_ns: u64) -> &mut Self {
         if self.time_ns != time_ns {
@@ -27,8 +33,11 @@ impl StackCopy {
         self.words.extend(words);
     }
 
-    /// From `address` to the end of its page.
+    /// From `address` to the end of its page or stretch.
     fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+        if let Some(bytes @ [_, ..]) = self.stretch.1.get(address.wrapping_sub(self.stretch.0) as usize..) {
+            return Some(bytes);
+        }
         let index = self.addresses.iter().position(|&page| page == address & !(PAGE_BYTES - 1))?;
         bytemuck::cast_slice(&self.words[index * PAGE_WORDS..][..PAGE_WORDS]).get((address % PAGE_BYTES) as usize..)
     }

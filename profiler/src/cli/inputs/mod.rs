@@ -7,11 +7,12 @@ mod folder;
 mod overlap;
 mod survey;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use sampler_formats::read::{name_of, read_file};
+use sampler_formats::read::{self, name_of};
 use sampler_profile::{Profile, Tag, check_alike, events_of, finest_unit, merge_in_order, use_unit};
+use sampler_sources::perf_data;
 
 use self::survey::{Entry, Survey};
 use super::Failure;
@@ -80,6 +81,7 @@ impl Selection<'_> {
         overlap::skip_derived(&mut survey)?;
         let Survey { entries, skipped, .. } = survey;
         entries.iter().flat_map(|entry| &entry.notes).for_each(|note| self.messages.note(note));
+        entries.iter().flat_map(|entry| &entry.warnings).for_each(|warning| self.messages.warn(warning));
         for (reason, names) in &skipped {
             self.messages.note(format_args!("skipped, as {reason}: {}", list(names)));
         }
@@ -130,6 +132,13 @@ impl Selection<'_> {
         survey.skip_where("not tagged so", |_, entry| !is_picked(entry));
         Ok(())
     }
+}
+
+/// A perf.data file has addresses and no names, so it goes through the recorder.
+fn read_file(path: &Path, notes: &mut Vec<String>) -> Result<Profile> {
+    read::read_file_with(path, notes, |bytes, notes| {
+        if perf_data::recognizes(&bytes) { perf_data::read(bytes) } else { read::read(&bytes, notes) }
+    })
 }
 
 fn list(names: &[String]) -> String {

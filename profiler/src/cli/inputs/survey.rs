@@ -32,6 +32,8 @@ pub struct Entry {
     /// The checksum and the total of a file in a folder that says nothing of where it comes from.
     pub sums: Option<(u64, u64)>,
     pub notes: Vec<String>,
+    /// Those of naming a perf.data file. A recording gave its own when it was made.
+    pub warnings: Vec<String>,
     pub profile: Option<Box<Profile>>,
 }
 
@@ -70,7 +72,9 @@ impl<'a> Survey<'a> {
         let run =
             Run { started_unix_ns: profile.run.started_unix_ns, tags: profile.run.tags.clone(), ..Run::default() };
         let call_graph = profile.call_graph.as_ref().map(|_| CallGraph::default());
+        let warnings = profile.warnings().iter().filter(|_| profile.run.recorder.starts_with("perf"));
         self.entries.push(Entry {
+            warnings: warnings.map(|warning| format!("{}: {warning}", name_of(&path))).collect(),
             is_from_folder,
             is_output: self.is_output(&path),
             modified: path.metadata().and_then(|file| file.modified()).ok(),

@@ -1,8 +1,10 @@
 //! `sampler report`: what it reads, how it merges, and what it prints.
 
+mod json_files;
 mod memory;
 mod merging;
 mod options;
+mod perf_files;
 mod producers;
 mod refusals;
 mod saved_forms;
@@ -23,6 +25,8 @@ app;_start;main;[libz.so.1+0x1a40] 1
 
 pub fn tests() -> Vec<Test> {
     let topics = [
+        json_files::tests(),
+        perf_files::tests(),
         memory::tests(),
         merging::tests(),
         options::tests(),

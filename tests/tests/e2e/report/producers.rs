@@ -2,7 +2,7 @@
 
 use sampler_tests::{Build, Need, Record, Scratch, Test, read_text, run, target_source, test, text_of, tools};
 
-use super::{as_folded, as_json, assert_refused, costs, function, report};
+use super::{as_folded, as_json, costs, function, report};
 
 const PY_SPY: &str = "venv/bin/py-spy";
 
@@ -75,7 +75,4 @@ fn perf(scratch: &Scratch) {
     assert_eq!(function(&totals, "half")["total"], count_in(&folded, ";half"));
     assert!(!costs(&totals).contains_key("split"), "the process is no function: {folded}");
     assert!(report(scratch, &["stacks"]).stdout.contains("processes  split\n"));
-
-    assert_refused(scratch, &["perf.data"], &["a perf.data file", "perf script"]);
-    assert_refused(scratch, &["script"], &["text of `perf script`", "inferno-collapse-perf"]);
 }

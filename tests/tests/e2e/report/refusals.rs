@@ -60,7 +60,7 @@ fn what_is_only_written_is_told_apart(scratch: &Scratch) {
         ("x.html", "HTML"),
         ("x.svg", "SVG"),
         ("x.totals.json", "JSON"),
-        ("x.speedscope.json", "JSON"),
+        ("x.trace.json", "Chrome's trace format"),
         ("x.csv", "CSV totals"),
         ("x.txt", "table of totals"),
     ] {

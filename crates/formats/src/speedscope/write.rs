@@ -1,24 +1,13 @@
-//! speedscope's own format: one sampled profile for each thread, with stacks from the root.
+//! Writes one sampled profile for each thread.
 
 use std::io::{self, Write};
 
 use sampler_profile::view::View;
 use serde::Serialize;
 
-use super::caption;
-use super::display_names::{Kind, clipped};
-use super::tracks::{Track, Tracks};
-use crate::Format;
-
-impl Format {
-    pub const SPEEDSCOPE: Self = Self {
-        options: &["show", "lines", "addresses", "by"],
-        implied_options: &["threads"],
-        needs_timeline: true,
-        shows_stacks: true,
-        ..Self::new("speedscope.json", "Each thread's samples, for speedscope", &[".speedscope.json"], write)
-    };
-}
+use crate::caption;
+use crate::display_names::{Kind, clipped};
+use crate::tracks::{Track, Tracks};
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 const UNITS: [&str; 5] = ["nanoseconds", "microseconds", "milliseconds", "seconds", "bytes"];
@@ -62,7 +51,7 @@ struct Sampled<'a> {
     weights: Vec<u64>,
 }
 
-fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     let all = Tracks::new(view);
     let fits = |tracks: &Vec<Track<'_>>| {
         tracks.iter().flat_map(Track::shown).map(|(path, _)| path.len()).sum::<usize>() <= MOST_FRAMES
