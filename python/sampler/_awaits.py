@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import itertools
 import os
+import weakref
 from time import monotonic_ns
 from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
 from typing import Any
@@ -28,6 +29,23 @@ _numbers = itertools.count(1)
 # By the ids of its code and its instructions. The code is kept, so that no other gets its id.
 _known: dict[tuple[int, ...], tuple[int, list[CodeType]]] = {}
 _told = _channel.opened
+# The keys of the traced coroutines that each task has suspended in its latest step.
+_suspended: weakref.WeakKeyDictionary[Any, list[int]] = weakref.WeakKeyDictionary()
+
+
+def note_after_step(task: Any, key: int) -> None:
+    """A task's chain can be followed only once its step is over, and before its next begins."""
+    keys = _suspended.setdefault(task, [])
+    if not keys:
+        task.get_loop().call_soon(_note_suspended, task)
+    keys.append(key)
+
+
+def _note_suspended(task: Any) -> None:
+    keys = _suspended.pop(task, [])
+    if _channel.active:
+        chain = number_of_chain(task.get_coro())
+        _channel.push(f'["w",0,0,{monotonic_ns()},null,null,[{chain},{keys}]]')
 
 
 def number_of_chain(coroutine: object) -> int:

@@ -224,6 +224,7 @@ def test_a_coroutine_has_its_running_and_its_elapsed_time(python, way):
     assert rows["inner"].calls == 2 and rows["outer"].running_seconds >= 0.04
 
 
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="tasks are read from 3.10")
 def test_an_awaiting_task_is_not_in_the_span_of_the_one_that_runs(python):
     python("""
         import asyncio, sampler, work

@@ -23,6 +23,7 @@ pub use process::{Outcome, Process, run, wait_until};
 pub use record::{Record, Recorder, Recording, sampler};
 pub use scratch::{Scratch, read_text, text_of};
 pub use stacks::{Stack, Stacks};
+pub use steal::Steal;
 pub use suite::{Test, run_suite};
 pub use totals::{EventHealth, Function, Health, Pair, Run, Totals, Truncation, Unnamed, Waits};
 pub use transcript::Transcript;

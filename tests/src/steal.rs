@@ -18,7 +18,7 @@ const MOST_PROBES: u32 = 45;
 static TIME_LEFT: Mutex<Duration> = Mutex::new(Duration::from_secs(12 * 60));
 
 /// Counts from when it was made.
-struct Steal {
+pub struct Steal {
     started: Instant,
     before: Duration,
 }
@@ -29,13 +29,25 @@ fn since_boot() -> Duration {
 }
 
 impl Steal {
-    fn start() -> Self {
+    /// Starts counting.
+    pub fn start() -> Self {
         Self { started: Instant::now(), before: since_boot() }
     }
 
     /// Of one CPU.
     fn share(&self) -> f64 {
         since_boot().saturating_sub(self.before).div_duration_f64(self.started.elapsed())
+    }
+
+    /// Whether the host has taken so much that a failure may be due to it.
+    pub fn has_disturbed(&self) -> bool {
+        self.share() > HARMLESS_SHARE
+    }
+
+    /// Says that something is to run again, and gives the host some time to calm down.
+    pub fn wait_for_calm(&self) {
+        eprintln!("the host took away {:.0}% of a CPU during that attempt, so it runs again", 100.0 * self.share());
+        let _ = (0..MOST_PROBES).any(|_| is_calm());
     }
 }
 
@@ -45,12 +57,10 @@ pub(crate) fn repeat_if_disturbed(test: impl Fn()) {
     for attempt in 1.. {
         let steal = Steal::start();
         let Err(failure) = catch_unwind(AssertUnwindSafe(&test)) else { return };
-        let share = steal.share();
-        if share <= HARMLESS_SHARE || attempt == MOST_ATTEMPTS || TIME_LEFT.lock().unwrap().is_zero() {
+        if !steal.has_disturbed() || attempt == MOST_ATTEMPTS || TIME_LEFT.lock().unwrap().is_zero() {
             std::panic::resume_unwind(failure);
         }
-        eprintln!("the host took away {:.0}% of a CPU during that attempt, so the test runs again", 100.0 * share);
-        let _ = (0..MOST_PROBES).any(|_| is_calm());
+        steal.wait_for_calm();
         let mut left = TIME_LEFT.lock().unwrap();
         *left = left.saturating_sub(steal.started.elapsed());
     }
@@ -65,5 +75,5 @@ fn is_calm() -> bool {
         while turn.elapsed() < TURN {}
         std::thread::sleep(TURN);
     }
-    steal.share() <= HARMLESS_SHARE
+    !steal.has_disturbed()
 }

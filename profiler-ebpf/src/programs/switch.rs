@@ -126,7 +126,8 @@ fn begin_wait(context: &RawTracePointContext) -> Option<()> {
     Some(())
 }
 
-#[inline(always)]
+/// Not inlined, so that its new entry takes no room on the stack during a walk.
+#[inline(never)]
 fn wait_of(key: u64) -> Option<&'static mut Wait> {
     entry(WAITS.get_ptr_mut(key)).or_else(|| {
         let _ = WAITS.insert(key, Wait { kind: kind::WAIT, ..Wait::zeroed() }, BPF_NOEXIST.into());

@@ -43,7 +43,7 @@ pub struct Suspended {
 
 impl Collector {
     /// `key` tells the coroutine from the others of its process, and `place` is its task's.
-    pub(super) fn suspend(&mut self, mut step: Ended, key: u64, place: Place, awaited_at: Option<u32>, time_ns: u64) {
+    pub(super) fn suspend(&mut self, mut step: Ended, key: u64, place: Place, time_ns: u64) {
         let suspended = &mut self.suspended[usize::from(place.pid == self.main_pid)];
         if suspended.len() >= MOST_ENTRIES {
             self.overflowed = true;
@@ -60,9 +60,17 @@ impl Collector {
         };
         let mut so_far = step.open.earlier.take().unwrap_or_else(first);
         so_far.add_step(start_ns, step.times.total);
-        so_far.awaited_at = awaited_at;
+        so_far.awaited_at = None;
         step.open.is_new_call = false;
         suspended.insert((place.pid, key), Suspended { step, so_far, since_ns: time_ns });
+    }
+
+    pub(super) fn note_awaiting(&mut self, pid: u32, chain: u64, keys: &[u64]) {
+        let awaited_at = self.await_chains.index(pid, Some(chain));
+        for &key in keys {
+            let suspended = self.suspended[usize::from(pid == self.main_pid)].get_mut(&(pid, key));
+            suspended.into_iter().for_each(|suspended| suspended.so_far.awaited_at = awaited_at);
+        }
     }
 
     /// `None` unless it was suspended by an await.

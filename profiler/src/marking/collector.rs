@@ -174,6 +174,10 @@ impl Collector {
                 }
                 [Err(error), _] | [_, Err(error)] => self.note_fault(error),
             },
+            Kind::Awaiting => match <(u64, Vec<u64>)>::deserialize(extra) {
+                Ok((chain, keys)) => self.note_awaiting(pid, chain, &keys),
+                Err(error) => self.note_fault(error),
+            },
             Kind::AwaitChain => match <(u64, _)>::deserialize(extra) {
                 Ok((number, chain)) => self.await_chains.add(pid, number, &chain),
                 Err(error) => self.note_fault(error),
@@ -203,8 +207,7 @@ impl Collector {
             Kind::Suspension => {
                 let [key, tid, task] = [0, 1, 2].map(|index| extra[index].as_u64().unwrap_or(0));
                 if let Some(step) = self.end_step(place, false, (&name, 0), time_ns, arguments, true) {
-                    let awaited_at = self.await_chains.index(pid, extra[3].as_u64());
-                    self.suspend(step, key, Place { pid, tid: tid as u32, task }, awaited_at, time_ns);
+                    self.suspend(step, key, Place { pid, tid: tid as u32, task }, time_ns);
                 }
             }
             Kind::SpanEnds => self.end(place, true, (&name, extra.as_u64().unwrap_or(0)), time_ns, arguments),

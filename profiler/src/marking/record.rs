@@ -57,13 +57,15 @@ pub enum Kind {
     Resumption,
     #[serde(rename = "R")]
     Return,
-    /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`,
-    /// and the number of its `AwaitChain`, or 0.
+    /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`.
     #[serde(rename = "A")]
     Suspension,
     /// `extra` is a number for it, and its frames from the root: each a name, a file and a line.
     #[serde(rename = "W")]
     AwaitChain,
+    /// `extra` is the number of an `AwaitChain`, and the keys of the `Suspension`s that await in it.
+    #[serde(rename = "w")]
+    Awaiting,
     /// `extra` is its category and its length.
     #[serde(rename = "X")]
     Slice,

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, CodeType, FrameType, MethodDescriptorType
 from typing import Any, Callable, NamedTuple
 
 from .. import _channel
-from .._awaits import number_of_chain
+from .._awaits import note_after_step
 from .._reprs import describing, short_repr
 from .._values import encode_object, quote
 from .files import Files
@@ -82,7 +82,7 @@ class Calls:
         rest = f"null,{key}" if key else args or "null"
         _channel.push(f'["{kind}",{track},{monotonic_ns()},{name},{rest}]')
 
-    def end(self, name: str, args: str | None, key: int = 0, coroutine: object = None) -> None:
+    def end(self, name: str, args: str | None, key: int = 0) -> None:
         """A call that began before the region is left out.
 
         A coroutine that is suspended by an await has a `key`, which no other has meanwhile.
@@ -101,9 +101,11 @@ class Calls:
         except IndexError:
             return
         if key:
-            task = _channel.task_track(_channel.current_task()) or track
-            chain = number_of_chain(coroutine) if coroutine else 0
-            _channel.push(f'["A",{track},{now},{name},null,[{key},{task},{chain}]]')
+            task = _channel.current_task()
+            task_track = _channel.task_track(task) or track
+            _channel.push(f'["A",{track},{now},{name},null,[{key},{task_track}]]')
+            if task is not None:
+                note_after_step(task, key)
         else:
             _channel.push(f'["R",{track},{now},{name},{args or "null"}]')
         if _channel.in_child and not stack:

@@ -66,12 +66,10 @@ class _Target:
         active.begin("C" if arguments else "c", self._name, logged, 0 if arguments else key)
         return active
 
-    def end(
-        self, begun: calls.Calls | None, value: object, key: int = 0, inner: object = None
-    ) -> None:
+    def end(self, begun: calls.Calls | None, value: object, key: int = 0) -> None:
         if begun is not None and begun is calls.active:
             is_logged = begun.settings.log_return and value is not _NO_RESULT
-            begun.end(self._name, calls.result(value) if is_logged else None, key, inner)
+            begun.end(self._name, calls.result(value) if is_logged else None, key)
 
     def _describe(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         values: Any = {"args": args, "kwargs": kwargs}
@@ -124,7 +122,7 @@ def _steps(
             return stop.value
         finally:
             if begun:
-                target.end(begun, value, suspended, inner)
+                target.end(begun, value, suspended)
         try:
             passing.append((yield passing.pop()))
             step = inner.send

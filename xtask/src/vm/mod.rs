@@ -15,6 +15,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use check::Check;
+use sampler_tests::Steal;
 
 use crate::{install, workspace};
 
@@ -56,11 +57,20 @@ pub fn run(name: Option<&str>, only: &[String], kept: Option<&Path>) -> Result<(
             continue;
         }
         let results = folder.join(guest.name);
+        let steal = Steal::start();
         if kept.is_none() {
             record(guest, &checks, &results)?;
         }
         total += checks.len();
-        failures.extend(judge(guest, &checks, &results));
+        let mut failed = judge(guest, &checks, &results);
+        if !failed.is_empty() && kept.is_none() && steal.has_disturbed() {
+            failed.iter().for_each(|(_, failure)| println!("in the first attempt: {failure}"));
+            let (again, results) = (Vec::from_iter(failed.into_iter().map(|(check, _)| check)), results.join("again"));
+            steal.wait_for_calm();
+            record(guest, &again, &results)?;
+            failed = judge(guest, &again, &results);
+        }
+        failures.extend(failed.into_iter().map(|(_, failure)| failure));
     }
     ensure!(total > 0, "no check has such a name");
     // A long log is often read from its end only.
@@ -89,12 +99,12 @@ fn record(guest: &Guest, checks: &[&Check], results: &Path) -> Result<()> {
 }
 
 /// Prints a line for each check that passed, and returns one for each that failed.
-fn judge(guest: &Guest, checks: &[&Check], results: &Path) -> Vec<String> {
+fn judge<'a>(guest: &Guest, checks: &[&'a Check], results: &Path) -> Vec<(&'a Check, String)> {
     let (name, mut failures) = (guest.name, Vec::new());
     for check in checks {
         match check.judge(results) {
             Ok(figures) => println!("ok      {name} {}: {figures}", check.name),
-            Err(error) => failures.push(format!("FAILED  {name} {}: {error:#}", check.name)),
+            Err(error) => failures.push((*check, format!("FAILED  {name} {}: {error:#}", check.name))),
         }
     }
     if !failures.is_empty() {
