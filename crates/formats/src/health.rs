@@ -85,7 +85,7 @@ fn write_waits(WaitHealth { seen, lost }: &WaitHealth, out: &mut dyn Write) -> i
 }
 
 fn write_discarded(chains: u64, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "  {chains} chains of coroutines changed while they were read, and were discarded")
+    writeln!(out, "  {chains} chains of coroutines changed while they were read, so the frames in doubt were discarded")
 }
 
 fn write_shortfall(what: &str, shortfall: &Shortfall, out: &mut dyn Write) -> io::Result<()> {

@@ -6,6 +6,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -186,8 +187,17 @@ fn parse_region_if(line: &[u8], is_wanted: impl Fn(&str) -> bool) -> Option<Regi
 
 /// Reads a running process's memory without stopping it, and gives the number of bytes read.
 pub fn read_memory(tid: Tid, address: u64, into: &mut [u8]) -> usize {
-    let remote = [RemoteIoVec { base: address as usize, len: into.len() }];
-    process_vm_readv(Pid(tid.0).into(), &mut [IoSliceMut::new(into)], &remote).unwrap_or(0)
+    read_pieces(tid, &[RemoteIoVec { base: address as usize, len: into.len() }], into)
+}
+
+/// The same for several ranges, in order and in one system call. It ends at the first that is unreadable.
+pub fn read_ranges(tid: Tid, ranges: &[Range<u64>], into: &mut [u8]) -> usize {
+    let piece = |range: &Range<u64>| RemoteIoVec { base: range.start as usize, len: range.clone().count() };
+    read_pieces(tid, &Vec::from_iter(ranges.iter().map(piece)), into)
+}
+
+fn read_pieces(tid: Tid, pieces: &[RemoteIoVec], into: &mut [u8]) -> usize {
+    process_vm_readv(Pid(tid.0).into(), &mut [IoSliceMut::new(into)], pieces).unwrap_or(0)
 }
 
 #[cfg(test)]

@@ -46,4 +46,7 @@ async def main():
         await right()
 
 
-asyncio.run(main())
+loop = asyncio.new_event_loop()
+first = loop.create_task(main())
+bystander = loop.create_task(through(asyncio.sleep(3600)), name="bystander")
+loop.run_until_complete(first)

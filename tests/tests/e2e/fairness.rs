@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
     });
     let others = [
         test!(stacks_finished_on_the_host_get_their_share_of_a_crowded_cpu, TASKSET),
-        test!(brief_threads_get_what_their_cgroup_is_charged, CGROUP2),
+        test!(brief_threads_get_what_their_cgroup_is_charged, CGROUP2, TASKSET),
         test!(work_between_brief_sleeps_gets_its_share_of_a_busy_cpu, TASKSET),
     ];
     recording_tests(periodic.into_iter().chain(others))
@@ -44,13 +44,16 @@ fn work_between_brief_sleeps_gets_its_share_of_a_busy_cpu(scratch: &Scratch) {
     assert_own_shares(Record::new(scratch).rate("-F", "2999"), "./brief_sleeps", 4.0);
 }
 
-/// The process's own clock will not do as the truth, since it lacks each thread's last moments.
+/// The process's own clock will not do as the truth, since it lacks each thread's last moments. They run on one
+/// CPU, since a thread that wakes an idle one is charged for time in which no sample can see it.
 fn brief_threads_get_what_their_cgroup_is_charged(scratch: &Scratch) {
     Build::new(scratch, "fairness/brief_threads.c").compile();
     let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
-    let script = r#"echo $$ > "$0/cgroup.procs" && exec ./brief_threads"#;
+    let script = r#"echo $$ > "$0/cgroup.procs" && exec taskset --cpu-list 0 ./brief_threads"#;
     let stolen_before = stolen_seconds();
-    let run = Record::new(scratch).rate("-F", "2999").launch(["sh", "-c", script, text_of(&cgroup.0)]).totals.run;
+    let recording = Record::new(scratch).rate("-F", "2999").launch(["sh", "-c", script, text_of(&cgroup.0)]);
+    recording.stacks.assert_share("waking the recorder", 0.0..=5.0, |stack| stack.mentions("perf_output_put_handle"));
+    let run = recording.totals.run;
     let stolen = stolen_seconds() - stolen_before;
     let statistics = read_text(cgroup.0.join("cpu.stat"));
     let charged = own_figures(&statistics).into_iter().find(|(name, _)| *name == "usage_usec").unwrap().1 / 1e6;

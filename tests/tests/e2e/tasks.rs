@@ -112,14 +112,17 @@ fn assert_no_chain_is_impossible(scratch: &Scratch, version: &str, _: &str) {
     all.assert_none("both sides", |stack| {
         is_of(stack, "left", "restless_tasks.py:45)") && is_of(stack, "right", "restless_tasks.py:46)")
     });
-    all.assert_none("an await of nothing", |stack| stack.leaf().starts_with("main ") && !stack.has("[no wait]"));
-    for side in ["left", "right"] {
-        all.assert_share(side, 30.0..=70.0, |stack| stack.mentions(side));
+    let main = all.filter(|stack| stack.has("[task=Task-1]"));
+    assert_near("the main task", main.total() as f64, 2e6, 0.15);
+    for line in ["restless_tasks.py:45)", "restless_tasks.py:46)"] {
+        main.assert_share(line, around(50.0, 15.0), |stack| stack.mentions(line));
     }
-    // The first task lives throughout, and the time of a discarded reading goes to its next.
-    assert_near("the main task", all.count(|stack| stack.has("[task=Task-1]")) as f64, 2e6, 0.15);
+    let bystander = all.select("the task that only sleeps", |stack| stack.has("[task=bystander]"));
+    assert_near("its time", bystander.total() as f64, 2e6, 0.15);
+    bystander.assert_all("whole", |stack| has(stack, "through") && stack.leaf().starts_with("sleep "));
     let totals: Value = serde_json::from_str(&report(scratch, "--format totals.json")).unwrap();
-    assert!(totals["run"]["health"]["discarded_chains"].is_u64(), "{totals:#}");
+    let is_cut = |stack: &Stack| stack.leaf().starts_with("main ") && !stack.has("[no wait]");
+    assert!(totals["run"]["health"]["discarded_chains"].as_u64().unwrap() > 0 || main.count(is_cut) == 0, "{totals:#}");
 }
 
 fn assert_crowd(scratch: &Scratch, version: &str, count: &str) {

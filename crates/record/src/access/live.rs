@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -68,6 +69,10 @@ impl TargetAccess for Live {
 
     fn read_memory(&self, tid: Tid, address: u64, into: &mut [u8]) -> usize {
         procfs::read_memory(tid, address, into)
+    }
+
+    fn read_ranges(&self, tid: Tid, ranges: &[Range<u64>], into: &mut [u8]) -> usize {
+        procfs::read_ranges(tid, ranges, into)
     }
 
     /// The order matters. A process that had gained privilege at the time of the read either still

@@ -7,6 +7,7 @@ mod recorded;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -49,6 +50,11 @@ pub trait TargetAccess {
 
     /// Gives the number of bytes read. What comes of them must pass [`TargetAccess::still_allows`] afterwards.
     fn read_memory(&self, _tid: Tid, _address: u64, _into: &mut [u8]) -> usize {
+        0
+    }
+
+    /// The same for several ranges, in order and as quickly as can be. It ends at the first that is unreadable.
+    fn read_ranges(&self, _tid: Tid, _ranges: &[Range<u64>], _into: &mut [u8]) -> usize {
         0
     }
 

@@ -152,7 +152,7 @@ impl EbpfSource {
     pub(super) fn sleep(&self, sink: &Sink, others: &[BorrowedFd<'_>], longest: Duration) -> Result<()> {
         let (sideband, processes) = (&self.reader.sideband, &sink.processes);
         let (patience, hears_changes) = if sideband.pending().next().is_none() {
-            (IDLE_WAKE, true)
+            (if sideband.is_quiet() { BYSTANDER_PAUSE } else { IDLE_WAKE }, true)
         } else if processes.is_starting_a_program() || sideband.pending().any(|event| processes.is_concerned_by(event))
         {
             (SAMPLE_LAG, false)

@@ -13,7 +13,7 @@ use super::code::decode;
 use super::layout::Attributes;
 
 /// A block lies within one page, so it is readable either whole or not at all.
-const BLOCK_BYTES: usize = 1024;
+pub(super) const BLOCK_BYTES: usize = 1024;
 /// Bounds the time that one reader takes, to some tens of milliseconds.
 const MOST_READS: u32 = 1 << 18;
 const MOST_BLOCKS: usize = 1 << 14;
@@ -48,7 +48,7 @@ impl Object {
 /// A reader for one short task. It keeps what it has read, so it does not see later changes.
 pub struct Objects<'a, M> {
     pub(super) runtime: &'a Runtime,
-    memory: M,
+    pub(super) memory: M,
     blocks: FxHashMap<u64, Option<Box<[u8; BLOCK_BYTES]>>>,
     reads: u32,
 }

@@ -58,9 +58,15 @@ impl<M: Memory> Frames<'_, '_, M> {
         })
     }
 
-    /// Root first, and at most `most` frames. `None` if a part of it is not suspended.
-    pub fn awaited_by(&mut self, root: Object, shapes: &mut Shapes, most: usize) -> Option<Vec<Frame>> {
-        let (mut frames, mut next) = (Vec::new(), Some(root));
+    /// Root first, and at most `most` frames. Fails at a part that is not suspended.
+    pub fn add_awaited(
+        &mut self,
+        root: Object,
+        shapes: &mut Shapes,
+        most: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Option<()> {
+        let mut next = Some(root);
         while let Some(coroutine) = next.filter(|_| frames.len() < most) {
             let (address, State::Suspended) = self.of(coroutine)? else { return None };
             frames.push(self.frame(address)?);
@@ -77,7 +83,7 @@ impl<M: Memory> Frames<'_, '_, M> {
                 next = argument.filter(|&inner| self.of(inner).is_some_and(is_below));
             }
         }
-        Some(frames)
+        Some(())
     }
 
     /// The frames of a thread from `root` on, root first. `None` unless that is among its innermost `most`.

@@ -1,13 +1,14 @@
 //! Reads the asyncio tasks of a running interpreter, which is not stopped for that.
 //!
 //! A reading takes microseconds, in which the loop may run a task on. A reading that mixed two moments could show a
-//! chain that never existed. So one counts only if the loop's thread entered no other callback meanwhile, or if the
-//! same chain has been seen before in a reading that passed that test.
+//! chain that never existed. So a chain is proven by a reading in which the loop's thread entered no other callback,
+//! or by many equal readings in a row. Of any other reading, only the start that a proven chain shares is kept.
 
 mod coroutines;
 mod futures;
 mod lineage;
 mod listing;
+mod moment;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sampler_profile::WaitKind;
@@ -48,7 +49,7 @@ struct Known {
     /// The hash of its last chain, or 0 if it has never been read.
     chain: u64,
     awaited_by: Option<Link>,
-    /// The time of readings that were discarded, which goes to its next one.
+    /// The time of readings that were discarded, which is spread over its next ones.
     owed_ns: u64,
 }
 
@@ -120,8 +121,8 @@ impl PythonProcess {
                 break;
             }
             let (known, weight) = (known.entry(listed).or_default(), (elapsed_ns as f64 * stands_for) as u64);
-            let mut lineage = match reader.read(listed) {
-                Outcome::Read(lineage) => lineage,
+            let (mut lineage, mut objects) = match reader.read(listed) {
+                Outcome::Read(read) => *read,
                 Outcome::Absent => {
                     *known = Known { chain: u64::MAX, ..Known::default() };
                     continue;
@@ -131,13 +132,15 @@ impl PythonProcess {
                     continue;
                 }
             };
-            let weight = weight + known.owed_ns;
-            *known = Known { chain: lineage.hash, awaited_by: lineage.awaited_by, owed_ns: 0 };
+            reading.discarded += u64::from(lineage.is_broken);
+            let repaid_ns = known.owed_ns.min(weight);
+            let weight = weight + repaid_ns;
+            *known = Known { chain: lineage.hash, awaited_by: lineage.awaited_by, owed_ns: known.owed_ns - repaid_ns };
             let shown = &lineage.frames[if extent == Extent::List { lineage.inherited } else { 0 }..];
             let frames = shown.iter().rev().map(|frame| {
                 *entries
                     .entry(frame.place)
-                    .or_insert_with(|| self.entry_of(frame.address, &runtime, &mut lineage.objects, memory))
+                    .or_insert_with(|| self.entry_of(frame.address, &runtime, &mut objects, memory))
             });
             let (Some(frames), Some(&tid)) = (frames.collect::<Option<Vec<_>>>(), tids.get(&lineage.thread)) else {
                 reading.discarded += 1;
