@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Callable
 
 import report
 from machine_code import follows_call, is_sound
@@ -39,6 +40,18 @@ def ours(command: Command) -> list[str]:
     return [f"{health['taken']:,}", *(percent(count, health["taken"]) for count in counts)]
 
 
+def with_backend(command: Command, backend: str) -> str:
+    output_of(sampler("--backend", backend, "-F", HZ, "--", *command))
+    health = last_totals()["run"]["health"]
+    return percent(health["complete"], health["taken"])
+
+
+def row(name: str, make: Callable[[], Command]) -> list[str]:
+    backends = [with_backend(make(), backend) for backend in ("ptrace", "perf")]
+    peers = [perf(make(), "-g"), perf(make(), *map(str, DWARF)), py_spy(make())]
+    return [name, *ours(make()), *backends, *peers]
+
+
 def perf(command: Command, *options: str | int) -> str:
     """The share of samples with a user stack that perf walks to an entry point."""
     output_of([*PERF_RECORD, "-F", PERF_HZ, *options, "--", *command])
@@ -65,9 +78,7 @@ def py_spy(command: Command) -> str:
 
 def run(rounds: int) -> None:
     del rounds  # Each figure is a share of thousands of samples.
-    rows = (
-        [name, *ours(make()), perf(make(), "-g"), perf(make(), *map(str, DWARF)), py_spy(make())]
-        for name, make in WORKLOADS.items()
-    )
+    rows = [row(name, make) for name, make in WORKLOADS.items()]
     header = ["samples", "complete", "checked sound", "leaves after a call", "walked in the kernel"]
-    report.table(["workload", *header, "perf -g", "perf dwarf", "py-spy --native"], list(rows))
+    others = ["--backend ptrace", "--backend perf", "perf -g", "perf dwarf", "py-spy --native"]
+    report.table(["workload", *header, *others], rows)

@@ -27,6 +27,8 @@ from running import (
 
 HZ = 9999
 PY_SPY_HZ = 99
+# Low enough that the ptrace backend makes a stop of its own for each sample.
+UNPRIVILEGED_HZ = 499
 WARM_UP_SECONDS = 0.7
 WINDOWS, WINDOW_SECONDS = 5, 0.2
 PYTHON = "/usr/bin/python3"
@@ -64,6 +66,12 @@ class Target:
         require_whole(levels)
         health = last_totals()["run"]["health"]
         return cost * max(1.0, float(health["expected"] / health["taken"]))
+
+    def under_backend(self, backend: str, levels: int) -> float:
+        tool = sampler("--backend", backend, "-F", UNPRIVILEGED_HZ, "-p", self.pid)
+        cost = self.microseconds(tool, UNPRIVILEGED_HZ)
+        require_whole(levels)
+        return cost
 
     def under_perf(self, *options: str | Path | int) -> float:
         return self.microseconds([*PERF_RECORD, "-F", HZ, "-p", self.pid, *options])
@@ -117,7 +125,9 @@ def run(rounds: int) -> None:
             costs["perf record -g"].append(native.under_perf("-g"))
             costs["sampler, native, 40 deep"].append(native.under_sampler(40))
             costs["perf record --call-graph dwarf"].append(native.under_perf(*DWARF))
+            costs["--backend perf, native, 40 deep"].append(native.under_backend("perf", 40))
         with target("python", 40) as python:
+            costs["--backend ptrace, Python, 40 deep"].append(python.under_backend("ptrace", 40))
             costs["perf record, no stack"].append(python.under_perf())
             costs["sampler, Python, 40 deep"].append(python.under_sampler(40))
             costs["py-spy"].append(python.under_py_spy())
@@ -132,6 +142,7 @@ def run(rounds: int) -> None:
         ("sampler, native, 40 deep", "perf record -g", 1.1),
         ("sampler, Python, 40 deep", "perf record, no stack", 2),
         ("sampler, Python, 40 deep", "py-spy --native", 1 / 100),
+        ("--backend ptrace, Python, 40 deep", "py-spy --native", 1 / 10),
         ("sampler, native, 500 deep", "sampler, native, 40 deep", 500 / 40),
         ("sampler, Python, 500 deep", "sampler, Python, 40 deep", 500 / 40),
         ("sampler, not the target", "empty eBPF program", 1.1),

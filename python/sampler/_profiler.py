@@ -36,6 +36,7 @@ class Profiler:
         mode: str | None = None,
         stall: float | str | None = None,
         max_depth: int | None = None,
+        backend: str | None = None,
         frames: str | None = None,
         tags: str | Iterable[str] | Mapping[str, object] | None = None,
         include_files: AnyPath | Iterable[AnyPath] | None = None,
@@ -74,7 +75,7 @@ class Profiler:
             recording=as_options(event=event, interval=interval, frequency=frequency, mode=mode)
             + as_options(stall=stall, max_depth=max_depth, tag=tags, record_env=record_env)
             + as_options(duration=max_duration, max_markers=max_markers)
-            + as_options(min_duration=min_duration or None)
+            + as_options(min_duration=min_duration or None, backend=backend)
             + (["--keep-arguments"] if keep_arguments else []),
             view=as_options(frames=frames, focus=focus, ignore=ignore, where=where, by=by)
             + as_options(include_files=include_files, exclude_files=exclude_files, own=own)

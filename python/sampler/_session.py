@@ -9,7 +9,17 @@ import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import _channel, _children, _claims, _ending, _noprofile, _notebook, _options, _signals
+from . import (
+    _channel,
+    _children,
+    _claims,
+    _ending,
+    _noprofile,
+    _notebook,
+    _options,
+    _signals,
+    _yama,
+)
 from ._binary import SamplerError, log
 from ._hooks import Hooks
 from ._plugins import Plugins
@@ -98,7 +108,9 @@ class Session:
         options += [f"--output={path}" for path in claim.paths or self.fallback_outputs()]
         timeouts = settings.start_timeout, settings.finish_timeout
         try:
-            recorder = Recorder(options, *timeouts, locks=[*claim.locks.values()])
+            recorder = _yama.start(
+                lambda: Recorder(options, *timeouts, locks=[*claim.locks.values()])
+            )
         except BaseException:
             claim.release()
             raise
@@ -230,6 +242,7 @@ def _after_fork() -> None:
         session._after_fork()
     _noprofile.after_fork()
     _children.after_fork()
+    _yama.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

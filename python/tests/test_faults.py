@@ -246,18 +246,18 @@ def test_exceptions_from_a_signal_handler_never_garble_the_markers(python):
     assert "last" in [row["name"] for row in sampler.load("run.pb.gz").totals()]
 
 
-def test_without_privilege_the_code_runs_and_one_warning_says_what_to_do(user):
+def test_without_its_backend_the_code_runs_and_one_warning_says_what_to_do(user):
     done = user("""
         import sampler
 
-        @sampler.profile
+        @sampler.profile(backend="ebpf")
         def double(number):
             return 2 * number
 
         assert [double(number) for number in range(3)] == [0, 2, 4]
         assert double.profiler.result is None
         try:
-            sampler.Profiler(stop_at_error=True).start()
+            sampler.Profiler(backend="ebpf", stop_at_error=True).start()
         except sampler.SamplerError as error:
             print(error)
     """)
@@ -265,7 +265,10 @@ def test_without_privilege_the_code_runs_and_one_warning_says_what_to_do(user):
     assert done.stderr == f"sampler: {done.stdout}"
 
 
-def test_an_ordinary_user_records_through_the_agent(user, agent):
+@pytest.mark.parametrize("has_agent", [True, False])
+def test_an_ordinary_user_records(user, has_agent, request):
+    if has_agent:
+        request.getfixturevalue("agent")
     done = user("""
         import os, sampler, work
         with sampler.Profiler(frequency=999, output="run.pb.gz", stop_at_error=True):

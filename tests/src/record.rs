@@ -1,5 +1,6 @@
 //! Running `sampler` and reading what it wrote.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,6 +9,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use nix::sys::signal::Signal;
 
 use crate::{Outcome, Process, Scratch, Stacks, Totals, read_text, tools};
+
+thread_local! {
+    /// The backend that every [`Record`] of the current test names.
+    pub(crate) static BACKEND: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
 
 /// The bare binary, for tests of the command line itself.
 pub fn sampler(scratch: &Scratch) -> Command {
@@ -128,6 +134,7 @@ impl<'a> Record<'a> {
         words.push(tools::sampler_binary().into());
         let mut command = self.scratch.command(&words[0]);
         command.args(&words[1..]).args(self.rate);
+        command.args(BACKEND.get().iter().flat_map(|backend| ["--backend", backend]));
         command.arg("-o").arg(&folded_path);
         command.arg("-o").arg(&totals_path);
         if let Some(seconds) = self.seconds {

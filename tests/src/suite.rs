@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use libtest_mimic::{Arguments, Completion, Trial};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
+use crate::record::BACKEND;
 use crate::steal::repeat_if_disturbed;
 use crate::{Need, Scratch};
 
@@ -38,6 +39,28 @@ impl Test {
     pub fn needing(mut self, needs: &[Need]) -> Self {
         self.needs.extend_from_slice(needs);
         self
+    }
+
+    /// The same test, with every [`Record`](crate::Record) made by another backend than eBPF.
+    #[must_use]
+    pub fn with_backend(self, backend: &'static str) -> Self {
+        let Self { name, needs, body } = self;
+        Self::new(format!("{backend}_{name}"), needs, move |scratch| {
+            struct Chosen;
+            impl Drop for Chosen {
+                fn drop(&mut self) {
+                    BACKEND.set(None);
+                }
+            }
+            BACKEND.set(Some(backend));
+            let _chosen = Chosen;
+            body(scratch);
+        })
+    }
+
+    /// Without its topic.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     fn into_trial(self, topic: &str) -> Trial {

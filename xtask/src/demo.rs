@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -25,8 +26,11 @@ pub fn run() -> Result<()> {
         ["html", "pb.gz", "folded", "txt"].map(|ending| format!("{OUTPUT_FOLDER}/profile.{ending}"));
     let outputs = ["-o", &report_file, "-o", &recording_file, "-o", &stacks_file, "-o", &totals_file];
     let arguments = [&outputs[..], &["--", DEBIAN_PYTHON, PROGRAM]].concat();
-    println!("\n$ sudo sampler {}\n", arguments.join(" "));
-    as_root(sampler, &[]).args(arguments).current_dir(&root).run()?;
+    // It asks for no password, since the ptrace backend needs none.
+    let has_sudo = Command::new("sudo").args(["-n", "true"]).output().is_ok_and(|output| output.status.success());
+    println!("\n$ {}sampler {}\n", if has_sudo { "sudo " } else { "" }, arguments.join(" "));
+    let mut command = if has_sudo { as_root(sampler, &[]) } else { Command::new(sampler) };
+    command.args(arguments).current_dir(&root).run()?;
 
     println!("\nOpen {report_file} in a browser for the flame graph.");
     println!("The whole recording is in {recording_file}, for `sampler report` or `go tool pprof`.");

@@ -22,7 +22,7 @@ pub(super) fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
         ("started", run.started().map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()),
         ("duration", known(&[&duration, &cpu_time, &region_entries(run).unwrap_or_default()])),
         ("host", known(&[&run.host, &run.cpu, &run.kernel])),
-        ("recorder", run.recorder.clone()),
+        ("recorder", known(&[&run.recorder, &run.backend])),
         ("command", run.command_line.join(" ")),
         ("tags", run.tags.iter().map(Tag::to_string).collect::<Vec<_>>().join(", ")),
         ("shown", format!("{} {}", view.total(), super::table::measure(view))),

@@ -34,6 +34,8 @@ struct Document<'a> {
 
 #[derive(Serialize)]
 struct Run<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    backend: &'a str,
     event: &'a str,
     unit: &'a str,
     total: u64,
@@ -174,6 +176,7 @@ fn write(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
     }));
     let truncated = view.stacks.iter().filter(|(stack, _)| stack.truncated).map(|(_, value)| value).sum();
     let run = Run {
+        backend: &run.backend,
         event: &view.event.name,
         unit: view.unit(),
         total: view.total(),

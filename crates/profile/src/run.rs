@@ -33,6 +33,9 @@ pub struct Run {
     pub kernel: String,
     /// The program that made it, with its version.
     pub recorder: String,
+    /// What took the samples: `ebpf`, `perf` or `ptrace`. Empty if that is not known.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub backend: String,
     pub tags: Vec<Tag>,
     /// The variables that the user asked to have stored.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use nix::sys::utsname::{UtsName, uname};
-use sampler_profile::{Run, Tag};
+use sampler_profile::{Choice, Run, Tag};
 use sampler_record::access::{Owner, Refusal};
 use sampler_record::{Mode, TaskReadings};
 use sampler_system::ids::Pid;
 use sampler_system::procfs::{self, Status};
 
+use crate::Backend;
 use crate::events::{DEFAULT_HZ, Machine, Plan, Preset, Rate, cpuinfo, resolve};
 
 pub const DEFAULT_DEPTH: u32 = 1024;
@@ -31,6 +32,9 @@ pub enum Target {
 #[derive(Clone)]
 pub struct RecordOptions {
     pub target: Target,
+    pub backend: Backend,
+    /// Whether a backend without Python's frames will not do. For a running process that is also found out.
+    pub needs_python: bool,
     pub with_descendants: bool,
     /// Only what this user may trace is recorded. The target must be processes or a command.
     pub owner: Option<Owner>,
@@ -64,6 +68,8 @@ impl RecordOptions {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            backend: Backend::Auto,
+            needs_python: false,
             with_descendants: true,
             owner: None,
             left_out: Vec::new(),
@@ -90,13 +96,14 @@ impl RecordOptions {
         let named = self.events.iter().map(|text| resolve(text, &machine));
         let presets = self.presets.iter().map(|preset| preset.events(&machine));
         let events = named.chain(presets).collect::<Result<Vec<_>>>()?.concat();
+        self.check_fit()?;
         ensure!(
             self.stall.is_none() || self.mode == Mode::Wall,
             "--stall is for --mode wall; add that, or leave it out"
         );
         let for_stalls = self.stall.map(|stall| (stall / SAMPLES_IN_A_STALL).max(SHORTEST_INTERVAL_FOR_STALLS));
         let for_stalls = for_stalls.filter(|interval| interval.as_secs_f64() < DEFAULT_HZ.recip()).map(Rate::Time);
-        let plan = Plan::new(events, self.mode, self.rate, self.default_rate.or(for_stalls), &machine)?;
+        let plan = Plan::new(events, self.mode, self.rate, self.default_rate.or(for_stalls), self.backend, &machine)?;
         let tasks = plan.tasks.or(self.lists_tasks.then_some(TaskReadings::AtEnd));
         Ok(Plan { tasks, stall: self.stall.or(plan.stall), ..plan })
     }
@@ -113,6 +120,7 @@ impl RecordOptions {
             kernel: field(UtsName::release),
             cpu: cpuinfo("model name").unwrap_or_default(),
             recorder: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
+            backend: if self.backend == Backend::Auto { String::new() } else { self.backend.name().to_owned() },
             ..Run::default()
         }
     }

@@ -28,12 +28,17 @@ fn how_to_get(capabilities: &str) -> String {
     }
 }
 
+/// At 1, Yama lets a user trace only descendants and those who allow it, at 2 it takes a capability, and at 3 nobody may.
+pub fn yama_scope() -> u32 {
+    crate::procfs::kernel_setting("yama/ptrace_scope").unwrap_or(0)
+}
+
 /// The error for a process that cannot load the programs.
 pub fn no_privilege() -> String {
     let needed = [(Cap::BPF, "CAP_BPF"), (Cap::PERFMON, "CAP_PERFMON")];
     let missing: Vec<_> =
         needed.into_iter().filter(|&(capability, _)| lacks(capability)).map(|(_, name)| name).collect();
-    format!("recording needs root (or CAP_BPF and CAP_PERFMON); {}", how_to_get(&missing.join(" and ")))
+    format!("eBPF needs root (or CAP_BPF and CAP_PERFMON); {}", how_to_get(&missing.join(" and ")))
 }
 
 /// The cause and remedy, for when the kernel does not permit a perf event or its buffer.
@@ -85,9 +90,8 @@ fn may_lock_enough() -> bool {
 }
 
 /// Levels above 2 are a patch of Debian's, which is older than CAP_PERFMON.
-fn is_paranoid() -> bool {
-    let level = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
-    level.trim().parse().is_ok_and(|level: i32| level > 2)
+pub fn is_paranoid() -> bool {
+    crate::procfs::kernel_setting::<i32>("perf_event_paranoid") > Some(2)
 }
 
 /// What a recording can start without, and this process lacks: each loss, with its remedy.

@@ -56,22 +56,85 @@ pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
     numbers_in(path_of(pid).join("task")).map(Tid)
 }
 
-/// A field of `/proc/PID/stat` after the name, by its number in proc(5).
-fn stat_field<T: FromStr>(pid: Pid, number: usize) -> Option<T> {
-    let stat = fs::read(path_of(pid).join("stat")).ok()?;
-    let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
+/// The text of `/proc/PID/stat`.
+pub struct Stat(Vec<u8>);
+
+impl Stat {
+    /// That of the process or thread with this folder.
+    pub fn at(folder: &Path) -> Option<Self> {
+        fs::read(folder.join("stat")).ok().map(Self)
+    }
+
+    /// One of those after the name, by its number in proc(5).
+    fn field<T: FromStr>(&self, number: usize) -> Option<T> {
+        let after_name = self.0.rsplit(|&byte| byte == b')').next()?;
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(number - 3)?.parse().ok()
+    }
+
+    pub fn name(&self) -> &[u8] {
+        let (open, close) =
+            (self.0.iter().position(|&byte| byte == b'('), self.0.iter().rposition(|&byte| byte == b')'));
+        open.zip(close).and_then(|(open, close)| self.0.get(open + 1..close)).unwrap_or_default()
+    }
+
+    pub fn state(&self) -> char {
+        self.field(3).unwrap_or('X')
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state(), 'Z' | 'X')
+    }
+
+    /// Whether it has not called exec since it was forked.
+    pub fn is_bare_fork(&self) -> bool {
+        const PF_FORKNOEXEC: u64 = 0x40;
+        self.field(9).is_some_and(|flags: u64| flags & PF_FORKNOEXEC != 0)
+    }
+
+    /// The CPU time of the descendants that it has waited for.
+    pub fn reaped_time(&self) -> Duration {
+        CLOCK_TICK * [16, 17].into_iter().filter_map(|number| self.field::<u32>(number)).sum::<u32>()
+    }
+
+    /// The start and the end of its program's code, and the top of its main stack. An exec changes them.
+    pub fn layout(&self) -> [u64; 3] {
+        [26, 27, 28].map(|number| self.field(number).unwrap_or(0))
+    }
 }
 
 pub fn parent(pid: Pid) -> Option<Pid> {
-    stat_field(pid, 4).map(Pid)
+    Stat::at(&path_of(pid))?.field(4).map(Pid)
+}
+
+/// All processes below `roots` with their parents, each after its parent. Nothing at or below one that `is_left_out`.
+pub fn descendants(roots: &[Pid], is_left_out: impl Fn(Pid) -> bool) -> Vec<(Pid, Pid)> {
+    let mut others =
+        Vec::from_iter(processes().filter(|pid| !roots.contains(pid)).filter_map(|pid| Some((pid, parent(pid)?))));
+    let (mut found, mut parents) = (Vec::new(), roots.to_vec());
+    while let Some(next) = parents.pop() {
+        for child in others.extract_if(.., |(_, parent)| *parent == next).filter(|child| !is_left_out(child.0)) {
+            parents.push(child.0);
+            found.push(child);
+        }
+    }
+    found
+}
+
+/// The id that the latest new process or thread was given.
+pub fn last_id() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().nth(4)?.parse().ok()
+}
+
+/// A number from `/proc/sys/kernel`.
+pub fn kernel_setting<T: FromStr>(name: &str) -> Option<T> {
+    fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
 }
 
 /// The unit of times in `/proc/PID/stat`: `USER_HZ` is 100 on x86-64.
 pub const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 pub fn start_time(pid: Pid) -> Option<SystemTime> {
-    let after_boot = CLOCK_TICK.mul_f64(stat_field(pid, 22)?);
+    let after_boot = CLOCK_TICK.mul_f64(Stat::at(&path_of(pid))?.field(22)?);
     let uptime = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
     SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))
 }
@@ -101,7 +164,7 @@ pub fn cpu_time_ns(pid: Pid) -> Option<u64> {
 
 /// The most frames that the kernel gives of its own stack.
 pub fn max_kernel_stack() -> Option<usize> {
-    fs::read_to_string("/proc/sys/kernel/perf_event_max_stack").ok()?.trim().parse().ok()
+    kernel_setting("perf_event_max_stack")
 }
 
 /// The text of `/proc/PID/status`.
@@ -152,11 +215,16 @@ pub fn private_data_regions(tid: Tid) -> Vec<Region> {
     regions.filter(|region| region.inode != 0).collect()
 }
 
-/// The file that the process runs, as an empty region, and the runtime address of its entry point.
-pub fn program(tid: Tid) -> Option<(Region, u64)> {
+/// An entry of the vector that the kernel gave the program at its exec.
+pub fn auxiliary_value(tid: Tid, wanted: u64) -> Option<u64> {
     let vector = fs::read(format!("/proc/{tid}/auxv")).ok()?;
     let mut pairs = vector.as_chunks::<8>().0.as_chunks::<2>().0.iter().map(|pair| pair.map(u64::from_ne_bytes));
-    let [_, entry] = pairs.find(|&[key, _]| key == nix::libc::AT_ENTRY)?;
+    pairs.find(|&[key, _]| key == wanted).map(|[_, value]| value)
+}
+
+/// The file that the process runs, as an empty region, and the runtime address of its entry point.
+pub fn program(tid: Tid) -> Option<(Region, u64)> {
+    let entry = auxiliary_value(tid, nix::libc::AT_ENTRY)?;
     let link = format!("/proc/{tid}/exe");
     let (path, file) = (fs::read_link(&link).ok()?, fs::metadata(&link).ok()?);
     let device = (rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()));

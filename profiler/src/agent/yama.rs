@@ -1,6 +1,6 @@
 //! Yama, with which an administrator forbids users to inspect even their own processes.
 
-use std::fs;
+use sampler_system::privileges::yama_scope;
 
 use super::peer::Peer;
 use super::protocol::{Code, Refusal};
@@ -9,8 +9,7 @@ const CAP_SYS_PTRACE: u64 = 1 << 19;
 
 /// The setting is read for each run, since it can be raised at any time.
 pub fn check(peer: &Peer) -> Result<(), Refusal> {
-    let setting = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    let scope: u32 = setting.trim().parse().unwrap_or(0);
+    let scope = yama_scope();
     Code::Denied.unless(
         peer.is_privileged || scope < 2 || (scope == 2 && peer.owner.capabilities & CAP_SYS_PTRACE != 0),
         format_args!(

@@ -85,7 +85,9 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
         ignores_yama: arguments.ignore_yama,
     };
     let debug_dirs = debug_folders(&arguments.debug_dir)?;
-    sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
+    if arguments.one_run.is_none() {
+        sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
+    }
     raise_descriptor_limit()?;
     let (watch, messages) = (Watch::new(&[])?, Messages { quiet: arguments.quiet });
     if let Some(id) = arguments.one_run {

@@ -3,7 +3,8 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind, PipeWriter};
+use std::fs::File;
+use std::io::{self, ErrorKind, PipeWriter, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
+use sampler_sources::has_interpreter;
 use sampler_system::files::Caller;
 
 use super::Failure;
@@ -55,6 +57,23 @@ impl Launch {
 
     pub fn name(&self) -> &OsStr {
         self.executable.file_name().unwrap_or_default()
+    }
+
+    /// True for any script or shell too, since it may start anything.
+    pub fn may_run_python(&self) -> bool {
+        const STARTERS: [&str; 14] = [
+            "sh", "bash", "dash", "zsh", "env", "make", "timeout", "nice", "taskset", "uv", "uvx", "pixi", "mpirun",
+            "srun",
+        ];
+        let mut start = [0; 2];
+        let is_script =
+            File::open(&self.executable).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!";
+        let names_python =
+            |word: &OsString| word.to_string_lossy().contains("python") || word.as_encoded_bytes().ends_with(b".py");
+        is_script
+            || STARTERS.iter().any(|starter| self.name() == *starter)
+            || self.words.iter().any(names_python)
+            || has_interpreter(&self.executable)
     }
 
     pub fn spawn(

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use sampler_formats::text::printable;
 use sampler_profile::intern::Interner;
 use sampler_record::access::{Live, ThreadMemory};
@@ -11,7 +11,7 @@ use sampler_record::processes::{Modules, Process};
 use sampler_record::runtime::JitRuntime;
 use sampler_sources::ebpf::kernel::{Kernel, Scope, Uses, check_release, check_user_copies, kernel_offsets};
 use sampler_sources::events::{has_hardware_counters, max_sample_rate, online_cpus};
-use sampler_sources::process_of;
+use sampler_sources::{Target, perf, process_of, ptrace};
 use sampler_symbolize::binary::go::GoTable;
 use sampler_symbolize::binary::{Contents, Elf, Module};
 use sampler_symbolize::symbols::{DebugFiles, Search};
@@ -31,7 +31,7 @@ pub struct Arguments {
     pid: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
     Ok,
     Warn,
@@ -42,7 +42,7 @@ type Finding = (Verdict, String);
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let pid = arguments.pid.map(process_of).transpose()?;
-    let mut checks = host_checks();
+    let mut checks = host_checks(pid);
     if let Some(pid) = pid {
         checks.extend(process_checks(pid).unwrap_or_else(|error| vec![("target".to_owned(), failed(&error))]));
     }
@@ -71,7 +71,7 @@ fn required(result: Result<String>) -> Finding {
     result.map_or_else(|error| failed(&error), |text| (Verdict::Ok, text))
 }
 
-fn host_checks() -> Vec<(String, Finding)> {
+fn host_checks(pid: Option<Pid>) -> Vec<(String, Finding)> {
     let finding = |verdict, text: &str| (verdict, text.to_owned());
     let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     let mut checks = vec![
@@ -116,9 +116,26 @@ fn host_checks() -> Vec<(String, Finding)> {
     if can_load_programs() {
         checks.extend(shortfalls().into_iter().map(|text| ("capabilities", finding(Verdict::Warn, text))));
     }
-    if can_load_programs() && checks.iter().all(|(_, (verdict, _))| *verdict != Verdict::Fail) {
+    let has_failed = |checks: &[(&str, Finding)]| checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail);
+    if can_load_programs() && !has_failed(&checks) {
         checks.push(("eBPF", required(load_programs().map(|()| "the programs load and attach".to_owned()))));
     }
+    let ebpf = if has_failed(&checks) { Err(anyhow!("not available, for the reason above")) } else { Ok("everything") };
+    let native = if perf::sees_kernel() { "native and kernel frames" } else { "native frames, outside the kernel" };
+    let traced = ptrace::check(&pid.map_or(Target::Command(Pid::own()), |pid| Target::Processes(vec![pid])));
+    let backends = [
+        ("backend ebpf", ebpf),
+        ("backend perf", perf::check().map(|()| native)),
+        ("backend ptrace", traced.map(|()| "Python and native frames and waits, on the CPU clock")),
+    ];
+    // One backend is enough to record.
+    if backends.iter().any(|(_, gives)| gives.is_ok()) {
+        checks.iter_mut().for_each(|(_, (verdict, _))| *verdict = Verdict::Warn.min(*verdict));
+    }
+    checks.extend(backends.map(|(name, gives)| match gives {
+        Ok(what) => (name, (Verdict::Ok, format!("gives {what}"))),
+        Err(error) => (name, (Verdict::Warn, format!("{error:#}"))),
+    }));
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
 }
 

@@ -1,4 +1,4 @@
-//! `sampler dump`. It is a recording in wall mode that lasts a moment, so the target is never paused.
+//! `sampler dump`. It is a recording in wall mode that lasts a moment.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,14 +14,14 @@ use sampler_record::Mode;
 use sampler_record::health::UNREAD_TASKS;
 use sampler_record::runtime::python::{FrameLocals, read_locals};
 use sampler_sources::events::Rate;
-use sampler_sources::{RecordOptions, Target, process_of};
+use sampler_sources::{Backend, RecordOptions, Target, process_of};
 use sampler_system::files::{Caller, Destination};
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::privileges::can_load_programs;
 
-use super::Failure;
 use super::session::Session;
 use super::setup::{Setup, raise_descriptor_limit};
+use super::{Failure, values};
 use crate::ui::Messages;
 
 /// A thread that runs all this time has two dozen samples, and still a few under the lowest cap on their rate.
@@ -37,6 +37,9 @@ pub struct Arguments {
     /// Leave out descendants
     #[arg(long)]
     no_inherit: bool,
+    /// What reads the stacks
+    #[arg(long, value_parser = values::choice::<Backend>(), default_value = "auto")]
+    backend: Backend,
     /// Add each Python frame's arguments and local variables, which may be secrets
     #[arg(long)]
     locals: bool,
@@ -50,10 +53,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let pids = arguments.pid.iter().map(|&id| process_of(id)).collect::<Result<Vec<_>>>()?;
-    if arguments.locals && !can_load_programs() {
-        return Err(anyhow!("--locals reads the target's variables, which the agent never serves; use sudo").into());
-    }
     let options = RecordOptions {
+        backend: arguments.backend,
         with_descendants: !arguments.no_inherit,
         mode: Mode::Wall,
         lists_tasks: true,
@@ -62,6 +63,12 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     };
     let setup = Setup::new(options, &[])?;
     Session::check_access(&setup)?;
+    if arguments.locals && !can_load_programs() && setup.options.backend == Backend::Ebpf {
+        let remedy = "use sudo, or --backend ptrace";
+        return Err(anyhow!("--locals reads the target's variables, which the agent never serves; {remedy}").into());
+    }
+    let messages = Messages { quiet: false };
+    setup.plan.notes.iter().filter(|_| setup.options.backend != Backend::Ebpf).for_each(|note| messages.note(note));
     let path = arguments.output.unwrap_or_else(|| "-".into());
     let cannot_write = |error| anyhow!("cannot write {}: {error}; choose another place with --output", path.display());
     let destination = Destination::open(&path, Caller::from_environment().as_ref()).map_err(cannot_write)?;
@@ -80,7 +87,6 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             anyhow!("pid {} has no thread that runs a program: it has ended, or is the kernel's", pids[0]).into()
         );
     }
-    let messages = Messages { quiet: false };
     profile.warnings().iter().filter(|text| text.starts_with(UNREAD_TASKS)).for_each(|text| messages.warn(text));
     for process in dump.processes.iter_mut().filter(|_| arguments.locals) {
         let mut locals =

@@ -1,4 +1,4 @@
-//! A recording in progress: in this process if it has the privilege, and otherwise in the agent.
+//! A recording in progress: in this process, or in the agent where eBPF takes a privilege that this one lacks.
 
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sampler_profile::Profile;
 use sampler_record::Recorder;
 use sampler_record::symbolizing::{Pending, SharedSymbolizer};
-use sampler_sources::Target;
+use sampler_sources::{Backend, Target};
 use sampler_system::privileges::{can_load_programs, no_privilege};
 use sampler_system::readiness::wait_for_any;
 
@@ -40,6 +40,7 @@ pub fn find_agent() -> Result<Client> {
 
 /// Refuses what only a recorder of our own can do.
 pub fn check_for_agent(setup: &Setup) -> Result<()> {
+    ensure!(setup.options.backend == Backend::Ebpf, "the agent records with eBPF; leave out --backend");
     ensure!(
         !matches!(setup.options.target, Target::All | Target::Cgroup(_)),
         "the agent records only your own processes, so not --all or --cgroup; give --pid, or use sudo"
@@ -53,8 +54,8 @@ pub fn check_for_agent(setup: &Setup) -> Result<()> {
 
 /// `None` if this process is to record by itself.
 fn agent_for(setup: &Setup) -> Result<Option<Client>> {
-    if can_load_programs() {
-        return sampler_sources::ebpf::check_host().map(|()| None);
+    if can_load_programs() || setup.options.backend != Backend::Ebpf {
+        return setup.options.check_access().map(|()| None);
     }
     let agent = find_agent()?;
     check_for_agent(setup).map(|()| Some(agent))

@@ -8,15 +8,16 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sampler_profile::{Event, Tag};
 use sampler_record::Mode;
 use sampler_sources::events::Plan;
-use sampler_sources::{DEFAULT_DEPTH, RecordOptions, Target, process_of};
+use sampler_sources::{Backend, DEFAULT_DEPTH, RecordOptions, Target, process_of};
 use sampler_system::files::Caller;
 use sampler_system::ids::Pid;
+use sampler_system::privileges::can_load_programs;
 use sampler_system::procfs;
 use sampler_walker::MAX_DEPTH;
 
 use super::command::Launch;
-use super::{Failure, sampling};
-use crate::agent::describe_process;
+use super::{Failure, sampling, values};
+use crate::agent::{Client, describe_process};
 use crate::command_line;
 use crate::ui::Messages;
 
@@ -46,6 +47,9 @@ pub struct Arguments {
 pub struct Method {
     #[command(flatten)]
     pub sampling: sampling::Arguments,
+    /// What takes the samples
+    #[arg(long, help_heading = "Sampling", value_parser = values::choice::<Backend>(), default_value = "auto")]
+    backend: Backend,
     /// The most native frames, and the most Python frames, to walk, up to 2048
     #[arg(long, help_heading = "Sampling", value_name = "N", default_value_t = DEFAULT_DEPTH, value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEPTH)))]
     max_depth: u32,
@@ -74,9 +78,12 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(options: RecordOptions, debug_dirs: &[PathBuf]) -> Result<Self, Failure> {
+    pub fn new(mut options: RecordOptions, debug_dirs: &[PathBuf]) -> Result<Self, Failure> {
         let debug_dirs = debug_folders(debug_dirs)?;
-        let plan = options.plan().map_err(|error| Failure::usage(format_args!("{error:#}")))?;
+        // An agent that cannot be reached is reported, and not passed over.
+        let note = options.settle_backend(|| !can_load_programs() && !matches!(Client::find(), Ok(None)));
+        let mut plan = options.plan().map_err(|error| Failure::usage(format_args!("{error:#}")))?;
+        plan.notes.splice(..0, note);
         Ok(Self { options, plan, debug_dirs, subject: String::new() })
     }
 
@@ -98,7 +105,11 @@ impl Arguments {
     pub fn prepare(&self, launch: Option<&Launch>, messages: Messages) -> Result<Setup, Failure> {
         let target = if launch.is_some() { Target::Command(Pid::own()) } else { self.running_target(messages)? };
         let (subject, description) = describe(&target, launch);
-        let options = RecordOptions { with_descendants: !self.no_inherit, ..self.method.options(target, description) };
+        let options = RecordOptions {
+            with_descendants: !self.no_inherit,
+            needs_python: launch.is_some_and(Launch::may_run_python),
+            ..self.method.options(target, description)
+        };
         Ok(Setup { subject, ..Setup::new(options, &self.method.debug_dir)? })
     }
 
@@ -124,22 +135,31 @@ impl Arguments {
 
 impl Method {
     /// For a command that this process is about to start.
-    pub fn prepare(&self, description: String) -> Result<Setup, Failure> {
-        Setup::new(self.options(Target::Command(Pid::own()), description), &self.debug_dir)
+    pub fn prepare(&self, launch: &Launch, description: String) -> Result<Setup, Failure> {
+        let options = self.options(Target::Command(Pid::own()), description);
+        Setup::new(RecordOptions { needs_python: launch.may_run_python(), ..options }, &self.debug_dir)
     }
 
     /// As `prepare`, but in wall mode, with no other event.
     pub fn prepare_for_waits(&self, description: String) -> Result<Setup, Failure> {
         let RecordOptions { target, max_depth, default_rate, description, .. } =
             self.options(Target::Command(Pid::own()), description);
-        let options =
-            RecordOptions { mode: Mode::Wall, max_depth, default_rate, description, ..RecordOptions::new(target) };
+        let backend = if self.backend == Backend::Perf { Backend::Auto } else { self.backend };
+        let options = RecordOptions {
+            backend,
+            mode: Mode::Wall,
+            max_depth,
+            default_rate,
+            description,
+            ..RecordOptions::new(target)
+        };
         Setup::new(options, &self.debug_dir)
     }
 
     pub fn options(&self, target: Target, description: String) -> RecordOptions {
         RecordOptions {
             description,
+            backend: self.backend,
             tags: self.tag.clone(),
             command_line: command_line::own(self.keep_arguments),
             max_depth: self.max_depth,
@@ -151,6 +171,7 @@ impl Method {
     /// The first option in use that only the sampler can honour.
     pub fn sampler_option(&self) -> Option<&'static str> {
         let own = [
+            ("--backend", self.backend != Backend::Auto),
             ("--max-depth", self.max_depth != DEFAULT_DEPTH),
             ("--per-task", self.per_task),
             ("--debug-dir", !self.debug_dir.is_empty()),

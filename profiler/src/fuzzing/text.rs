@@ -34,7 +34,9 @@ pub fn events(input: &[u8]) -> bool {
             .map(|cpuid| Machine::described(Some(cpuid.parse().unwrap()), None).unwrap())
     });
     let (machine, text) = (&MACHINES[input.len() % MACHINES.len()], String::from_utf8_lossy(input));
-    resolve(&text, machine).and_then(|events| Plan::new(events, Mode::default(), None, None, machine)).is_ok()
+    resolve(&text, machine)
+        .and_then(|events| Plan::new(events, Mode::default(), None, None, Default::default(), machine))
+        .is_ok()
 }
 
 pub fn event_seeds() -> Vec<Vec<u8>> {

@@ -104,7 +104,7 @@ fn no_privilege(scratch: &Scratch) {
 
 fn a_kernel_without_btf(scratch: &Scratch) {
     let mut command = sampler_under(scratch, &WITHOUT_BTF);
-    assert_one_error(run(command.args(["--", "true"])), 1, "BTF");
+    assert_one_error(run(command.args(["--backend", "ebpf", "--", "true"])), 1, "BTF");
 }
 
 fn no_such_cgroup(scratch: &Scratch) {

@@ -48,15 +48,19 @@ fn a_working_host(scratch: &Scratch) {
 }
 
 fn without_privileges(scratch: &Scratch) {
-    let outcome = run(sampler_under(scratch, &AS_NOBODY).arg("doctor")).expect_status(1);
-    let line = expect_verdict(&outcome, "privileges", &["FAIL"]);
+    let outcome = run(sampler_under(scratch, &AS_NOBODY).arg("doctor")).expect_status(0);
+    expect_verdict(&outcome, "backend ebpf", &["warn"]);
+    expect_verdict(&outcome, "backend ptrace", &["ok"]);
+    let line = expect_verdict(&outcome, "privileges", &["warn"]);
     assert!(line.contains("sudo"), "no remedy: {outcome}");
     expect_verdict(&outcome, "kernel", &["ok"]);
 }
 
 fn without_btf(scratch: &Scratch) {
-    let outcome = run(sampler_under(scratch, &WITHOUT_BTF).arg("doctor")).expect_status(1);
-    expect_verdict(&outcome, "BTF", &["FAIL"]);
+    let outcome = run(sampler_under(scratch, &WITHOUT_BTF).arg("doctor")).expect_status(0);
+    expect_verdict(&outcome, "BTF", &["warn"]);
+    expect_verdict(&outcome, "backend ebpf", &["warn"]);
+    expect_verdict(&outcome, "backend perf", &["ok"]);
     expect_verdict(&outcome, "privileges", &["ok"]);
 }
 

@@ -3,6 +3,7 @@
 mod addresses;
 mod agent;
 mod annotate;
+mod backends;
 mod bad_input;
 mod bench;
 mod builds;
@@ -66,6 +67,7 @@ fn main() -> ExitCode {
         ("addresses", addresses::tests()),
         ("agent", agent::tests()),
         ("annotate", annotate::tests()),
+        ("backends", backends::tests()),
         ("bad_input", bad_input::tests()),
         ("bench", bench::tests()),
         ("builds", builds::tests()),

@@ -94,6 +94,18 @@ check_capabilities() {
         sampler -o capabilities.folded -o capabilities.totals.json -F 499 --duration 3 --pid "$target"
 }
 
+# With the settings of Ubuntu.
+check_unprivileged() {
+    echo 3 >/proc/sys/kernel/perf_event_paranoid
+    echo 1 >/proc/sys/kernel/yama/ptrace_scope
+    as_user="/usr/bin/setpriv --reuid=1000 --regid=1000 --clear-groups"
+    start $as_user split
+    check=not-a-child attempt $as_user sampler -o not-a-child.folded --duration 1 --pid "$target"
+    kill "$target"
+    attempt $as_user sampler -o "$check.folded" -o "$check.totals.json" -F 299 -- /bin/split 10000
+    echo 0 >/proc/sys/kernel/yama/ptrace_scope
+}
+
 # The new cap is about one sample for each tick.
 check_throttled() {
     start split
@@ -121,7 +133,7 @@ check_low_kernel_depth() {
 
 check_unsafe_kernel() {
     old="env LD_PRELOAD=/app/old_uname.so"
-    check=refused attempt $old sampler -o refused.folded -- /bin/split 100
+    check=refused attempt $old sampler --backend ebpf -o refused.folded -- /bin/split 100
     check=doctor attempt $old sampler doctor
     start split
     attempt $old SAMPLER_KERNEL_IS_PATCHED=1 sampler -o "$check.folded" -o "$check.totals.json" \

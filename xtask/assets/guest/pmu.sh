@@ -158,6 +158,13 @@ check_agent() {
     record_as_user "-- /bin/split 3000"
 }
 
+check_perf_backend() {
+    echo 2 >/proc/sys/kernel/perf_event_paranoid
+    echo 1 >$pmu/counters
+    attempt su user -c "sampler -o $check.folded -o $check.totals.json \
+        -e cycles/period=4000000/ -e instructions/period=20000000/ -- /bin/split 8000"
+}
+
 # Each visit is 0.4 of a period. Each event is another try.
 check_short() {
     record $(for name in a b c d e f; do echo "-e cycles/period=300000000,name=$name/"; done) -- /bin/tour 40 0 1 3 4 5 6 7

@@ -25,6 +25,7 @@ pub const CHECKS: &[Check] = &[
     Check::new("agent", only_the_users_own),
     Check::new("static", only_the_split),
     Check::new("capabilities", only_the_split),
+    Check::new("unprivileged", traced_as_a_child_only),
     Check::new("throttled", scaled_for_throttling),
     Check::new("low-cap", slowed_from_the_start),
     Check::new("lowered-cap", slowed_in_time),
@@ -45,6 +46,13 @@ pub fn launched_split(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     recording.narrow_to("in main", 90.0, |stack| stack.has_in_order(&["main"]))?;
     known_split(recording)
+}
+
+fn traced_as_a_child_only(recording: &mut Recording) -> Result<()> {
+    let refusal = recording.file("not-a-child.log")?;
+    ensure!(refusal.contains("ptrace_scope is 1"), "attaching gave: {refusal}");
+    ensure!(recording.run["backend"] == "ptrace", "the backend was {}", recording.run["backend"]);
+    launched_split(recording)
 }
 
 pub fn both_processes(recording: &mut Recording) -> Result<()> {
@@ -171,10 +179,13 @@ fn marked_as_cut(recording: &mut Recording) -> Result<()> {
 }
 
 fn refused_unless_patched(recording: &mut Recording) -> Result<()> {
-    for name in ["refused", "doctor"] {
+    for (name, wanted) in [("refused", "1"), ("doctor", "0")] {
         let (status, log) = (recording.file(&format!("{name}.status"))?, recording.file(&format!("{name}.log"))?);
         let is_explained = ["Linux 6.1.27 can freeze", "hardened_usercopy=off", "SAMPLER_KERNEL_IS_PATCHED=1"];
-        ensure!(status.trim() == "1" && is_explained.iter().all(|words| log.contains(words)), "{name}: {status} {log}");
+        ensure!(
+            status.trim() == wanted && is_explained.iter().all(|words| log.contains(words)),
+            "{name}: {status} {log}"
+        );
     }
     ensure!(!recording.file("doctor.log")?.contains("the programs load"), "doctor loaded the programs");
     only_the_split(recording)

@@ -35,6 +35,7 @@ pub const CHECKS: &[Check] = &[
     Check::new("with-software-events", only_computing),
     Check::new("per-task", launched_split),
     Check::new("agent", launched_split),
+    Check::new("perf-backend", without_ebpf),
     Check::new("short", a_fair_share),
     Check::new("idle-cpus", no_more_expected),
     Check::new("hybrid", both_kinds_of_core),
@@ -209,6 +210,13 @@ fn scaled_for_turns(recording: &mut Recording) -> Result<()> {
     recording.expect_figure("running", recording.health_of("cycles", "running_percent")?, 40.0..=60.0)?;
     expect_ratio(recording, ["instructions", "cycles"], 2.0, 15.0)?;
     expect_cycles_of_cpu_time(recording)
+}
+
+fn without_ebpf(recording: &mut Recording) -> Result<()> {
+    ensure!(recording.run["backend"] == "perf", "the backend was {}", recording.run["backend"]);
+    recording.expect_figure("running", recording.health_of("cycles", "running_percent")?, 40.0..=60.0)?;
+    expect_ratio(recording, ["instructions", "cycles"], 2.0, 15.0)?;
+    launched_split(recording)
 }
 
 fn only_computing(recording: &mut Recording) -> Result<()> {

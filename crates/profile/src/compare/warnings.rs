@@ -32,13 +32,17 @@ pub fn about(costs: &Costs, functions: &[Identity], noise: &Noise, sides: [&[Pro
     let machines = (base_cpu != new_cpu && !base_cpu.is_empty() && !new_cpu.is_empty() && !costs.is_exact).then(|| {
         format!("the sides ran on different CPUs ({base_cpu} and {new_cpu}), which can explain changes in single functions too")
     });
+    let [base_backend, new_backend] = sides.map(|side| side[0].run.backend.as_str());
+    let backends = (base_backend != new_backend && !base_backend.is_empty() && !new_backend.is_empty()).then(|| {
+        format!("the sides were recorded by {base_backend} and by {new_backend}, which see different frames; give both the same --backend")
+    });
     let healths = sides.into_iter().flatten().filter_map(|profile| profile.health.as_ref());
     let unsound = healths.filter(|health| (health.complete as f64) < 0.95 * health.taken as f64).count();
     let unsound = (unsound > 0).then(|| {
         format!("in {unsound} of the runs over 5% of the samples are truncated or lost; `sampler report` says why")
     });
     let subsampled = sides.into_iter().flatten().flat_map(Profile::warnings).find(|warning| *warning == APPROXIMATE);
-    [start_up, faults.filter(|_| !noise.has_spare_runs()), machines, unsound, subsampled.cloned()]
+    [start_up, faults.filter(|_| !noise.has_spare_runs()), machines, backends, unsound, subsampled.cloned()]
         .into_iter()
         .flatten()
         .collect()

@@ -15,14 +15,14 @@ pub struct Facts {
     run: Option<Run>,
     health: Option<Health>,
     /// The distinct values of each of [`listed_texts`].
-    texts: [IndexSet<String>; 5],
+    texts: [IndexSet<String>; 6],
     runs: usize,
     runs_with_health: usize,
 }
 
 /// The fields that, after merging, list each run's value.
-fn listed_texts(run: &mut Run) -> [&mut String; 5] {
-    [&mut run.target, &mut run.host, &mut run.cpu, &mut run.kernel, &mut run.recorder]
+fn listed_texts(run: &mut Run) -> [&mut String; 6] {
+    [&mut run.target, &mut run.host, &mut run.cpu, &mut run.kernel, &mut run.recorder, &mut run.backend]
 }
 
 impl Facts {

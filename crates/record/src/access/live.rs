@@ -22,6 +22,7 @@ use super::{Owner, TargetAccess};
 pub struct Live {
     roots: RefCell<Roots>,
     guard: Option<Guard>,
+    is_native_only: bool,
 }
 
 struct Guard {
@@ -30,6 +31,11 @@ struct Guard {
 }
 
 impl Live {
+    /// For a source that cannot walk Python's frames.
+    pub fn native_only() -> Self {
+        Self { is_native_only: true, ..Self::default() }
+    }
+
     /// Allows only what `owner` may trace. The source must drop a process for good when an exec gives it privilege.
     pub fn for_owner(owner: Owner, is_still_a_target: impl Fn(Pid) -> bool + 'static) -> Self {
         Self { guard: Some(Guard { owner, is_still_a_target: Box::new(is_still_a_target) }), ..Self::default() }
@@ -65,6 +71,10 @@ impl TargetAccess for Live {
         let mut bytes = vec![0; (region.end - region.start) as usize];
         procfs::read_memory(tid, region.start, &mut bytes);
         Elf::from_bytes(bytes)
+    }
+
+    fn has_python_frames(&self) -> bool {
+        !self.is_native_only
     }
 
     fn read_memory(&self, tid: Tid, address: u64, into: &mut [u8]) -> usize {

@@ -43,8 +43,8 @@ pub trait TargetAccess {
 
     fn vdso(&self) -> Result<Elf>;
 
-    /// Without it there are no Python frames, and an interpreter is a program like any other.
-    fn has_memory(&self) -> bool {
+    /// If not, an interpreter is a program like any other.
+    fn has_python_frames(&self) -> bool {
         true
     }
 

@@ -62,7 +62,7 @@ impl TargetAccess for Recorded {
         Live::default().vdso()
     }
 
-    fn has_memory(&self) -> bool {
+    fn has_python_frames(&self) -> bool {
         false
     }
 }

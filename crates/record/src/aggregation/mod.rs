@@ -50,7 +50,7 @@ pub struct RawStack {
 /// What a thread's frames do not tell.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Situation {
-    /// `None` unless it is a task that does not run, or waits for the GIL or for a quota.
+    /// `None` if it runs, or if its kernel frames tell what it waits for.
     pub wait: Option<WaitKind>,
     pub holds_gil: bool,
     pub interpreter_collects: bool,
@@ -114,7 +114,9 @@ impl Stacks {
         let python = &mut process.image.python;
         let activity = sample.python_activity;
         self.current.situation = Situation {
-            wait: (self.current.is_wait && activity.has(Activity::AWAITS_GIL)).then_some(WaitKind::Gil),
+            wait: (self.current.is_wait && activity.has(Activity::AWAITS_GIL))
+                .then_some(WaitKind::Gil)
+                .or(sample.wait_kind),
             holds_gil: activity.has(Activity::HOLDS_GIL),
             interpreter_collects: activity.has(Activity::INTERPRETER_COLLECTS),
             is_free_threaded: python.is_free_threaded(),

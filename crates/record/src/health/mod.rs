@@ -14,7 +14,7 @@ use crate::source::SourceHealth;
 
 /// The window's health, except for the counts of whole and truncated stacks. Symbolizing adds those.
 pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> Health {
-    let SourceHealth { mut events, waits, is_per_thread, warnings } = source;
+    let SourceHealth { mut events, waits, is_per_thread, cause_of_shortfall, warnings } = source;
     let exact = |name: &str, taken, lost| EventHealth {
         name: name.to_owned(),
         expected: taken,
@@ -43,7 +43,9 @@ pub(crate) fn of_window(source: SourceHealth, sink: &Sink, was_paused: bool) -> 
     let threads = if is_per_thread { sink.processes.count_threads() } else { 0 };
     let sampled = sink.events.sampled.iter().zip(&health.events);
     health.warnings = sampled
-        .flat_map(|(sampled, event)| event_warnings(event, sampled.role, sink, threads, was_paused))
+        .flat_map(|(sampled, event)| {
+            event_warnings(event, sampled.role, sink, (threads, cause_of_shortfall), was_paused)
+        })
         .chain(warnings)
         .chain(run_warnings(&health, sink, was_paused))
         .collect();

@@ -9,6 +9,7 @@ pub enum Truncation {
     KernelTooDeep,
     NoUnwindData,
     WrongUnwindData,
+    RegisterUnknown,
     UnknownCode,
     StackNotCopied,
     ReaderBehind,
@@ -43,10 +44,14 @@ impl Truncation {
                 "unwind data that leads nowhere",
                 "report it to the library's authors; assembly needs true .cfi directives",
             ),
+            Self::RegisterUnknown => (
+                "a frame that is found through a register whose value is not known",
+                "under --backend ptrace, which sees few registers of a blocked thread, record with eBPF instead",
+            ),
             Self::UnknownCode => ("code in no known mapping", PASSING),
             Self::StackNotCopied => (
                 "stack beyond the copy",
-                "none is needed while these are few: stacks are only copied in new or generated code",
+                "none is needed while these are few; otherwise record with eBPF, which copies stacks only in new or generated code",
             ),
             Self::ReaderBehind => ("the profiler fell behind", "lower --frequency"),
             Self::CodeReplaced => ("code replaced during the walk", PASSING),

@@ -22,7 +22,7 @@ pub fn event_warnings(
     event: &EventHealth,
     role: Role,
     sink: &Sink,
-    threads: u64,
+    (threads, cause_of_shortfall): (u64, &str),
     was_paused: bool,
 ) -> impl Iterator<Item = String> {
     let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
@@ -52,9 +52,7 @@ pub fn event_warnings(
         ),
         (
             falls_short && !is_per_task_loss,
-            format!(
-                "{name}: only {taken} of {expected} expected samples were taken; a thread that wakes very often is also charged for the waking of its CPU, which --mode wall shows, and a busy hypervisor or another profiler can hide samples"
-            ),
+            format!("{name}: only {taken} of {expected} expected samples were taken; {cause_of_shortfall}"),
         ),
         (
             throttled > 0,

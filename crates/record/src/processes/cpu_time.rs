@@ -62,6 +62,11 @@ impl CpuTime {
         let used_ns = reading_ns.unwrap_or(0).max(clock.ended_ns) + clock.last_stretches.missing_ns;
         let new_ns = used_ns.saturating_sub(clock.settled_ns);
         clock.settled_ns += new_ns;
+        self.add(new_ns);
+    }
+
+    /// For time that no known process's clock shows.
+    pub fn add(&mut self, new_ns: u64) {
         self.total_ns += if self.is_counting { new_ns } else { 0 };
     }
 

@@ -15,11 +15,11 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use sampler_system::ids::Pid;
+use sampler_walker::python::layout::Interpreter;
 
 use self::cpu_time::CpuTime;
 pub use self::modules::{Loaded, Modules};
-use self::process::name_from;
-pub use self::process::{Image, Process};
+pub use self::process::{Image, Process, name_from};
 use self::quota::Quotas;
 use crate::access::TargetAccess;
 use crate::address_space::ModuleId;
@@ -114,6 +114,10 @@ impl Processes {
         if let Some(launcher) = self.launcher.and_then(|pid| self.by_pid.get_mut(&pid)) {
             launcher.left_ns = launcher.left_ns.min(Some(self.modules.access.now_ns()));
         }
+    }
+
+    pub fn interpreter_of(&self, pid: Pid) -> Option<Interpreter> {
+        self.by_pid.get(&pid)?.image.python.interpreter()
     }
 
     /// When the process stopped being a target, if it did.

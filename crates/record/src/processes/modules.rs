@@ -95,7 +95,7 @@ impl Modules {
     }
 
     fn add(&mut self, module: Module, file: Option<(File, Version)>) -> ModuleId {
-        let python = module.elf().filter(|_| self.access.has_memory()).and_then(|elf| {
+        let python = module.elf().filter(|_| self.access.has_python_frames()).and_then(|elf| {
             let python = python::detect(elf, &module.name());
             elf.release();
             python.map(|runtime| runtime.map(Rc::new))

@@ -59,7 +59,7 @@ impl Image {
     }
 }
 
-pub(super) fn name_from(bytes: &[u8]) -> Name {
+pub fn name_from(bytes: &[u8]) -> Name {
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 

@@ -62,8 +62,7 @@ impl Sink {
         let interpreter = &mut self.processes.sampled(sample.pid).0.image.python;
         let (mut python, mut python_end, mut python_activity) = (Vec::new(), sample.python_end, Activity::default());
         if truncation.is_some() || self.frames.iter().any(|frame| interpreter.is_interpreter_at(frame.ip)) {
-            (python, python_end) = interpreter.walk_stopped(context, memory, self.max_depth);
-            python_activity = interpreter.activity_of_stopped(context, memory).unwrap_or_default();
+            (python, python_end, python_activity) = interpreter.walk_stopped(context, memory, self.max_depth);
         }
         if !access.still_allows(sample.pid, sample.tid) {
             interpreter.forget_code_of(&python);

@@ -72,6 +72,8 @@ pub struct SourceHealth {
     pub waits: WaitCounts,
     /// Whether each thread has an event of its own, and so loses its last, unfinished period.
     pub is_per_thread: bool,
+    /// Why this source may take fewer samples than the CPU time calls for, with the remedy.
+    pub cause_of_shortfall: &'static str,
     pub warnings: Vec<String>,
 }
 

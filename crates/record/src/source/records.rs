@@ -1,5 +1,6 @@
 //! What a source delivers.
 
+use sampler_profile::WaitKind;
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::Region;
 use sampler_walker::NativeFrame;
@@ -27,6 +28,8 @@ pub struct Sample<'a> {
     pub python: &'a [PythonEntry],
     pub python_end: PythonEnd,
     pub python_activity: Activity,
+    /// For a wait that has no kernel frames to tell it.
+    pub wait_kind: Option<WaitKind>,
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +92,7 @@ impl<'a> Sample<'a> {
             python: &[],
             python_end,
             python_activity: Activity::default(),
+            wait_kind: None,
         }
     }
 

@@ -3,19 +3,27 @@
 use bytemuck::Pod;
 use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct StackCopy {
     /// The time of the sample that the pages belong to.
     time_ns: u64,
     addresses: Vec<u64>,
     words: Vec<u64>,
-    /// A copy that starts at an address and is no whole pages, as perf makes them.
-    stretch: (u64, Vec<u8>),
+    /// Copies that start at an address and are no whole pages, as perf makes them.
+    stretches: Vec<(u64, Vec<u8>)>,
 }
 
 impl StackCopy {
     pub fn of_bytes(address: u64, bytes: &[u8]) -> Self {
-        Self { stretch: (address, bytes.to_vec()), ..Self::default() }
+        Self { stretches: vec![(address, bytes.to_vec())], ..Self::default() }
+    }
+
+    pub fn add_bytes(&mut self, address: u64, bytes: &[u8]) {
+        self.stretches.push((address, bytes.to_vec()));
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.stretches.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() + 8 * self.words.len()
     }
 
     /// Drops the pages of any other sample.
@@ -35,8 +43,10 @@ impl StackCopy {
 
     /// From `address` to the end of its page or stretch.
     fn bytes_from(&self, address: u64) -> Option<&[u8]> {
-        if let Some(bytes @ [_, ..]) = self.stretch.1.get(address.wrapping_sub(self.stretch.0) as usize..) {
-            return Some(bytes);
+        for (start, bytes) in &self.stretches {
+            if let Some(bytes @ [_, ..]) = bytes.get(address.wrapping_sub(*start) as usize..) {
+                return Some(bytes);
+            }
         }
         let index = self.addresses.iter().position(|&page| page == address & !(PAGE_BYTES - 1))?;
         bytemuck::cast_slice(&self.words[index * PAGE_WORDS..][..PAGE_WORDS]).get((address % PAGE_BYTES) as usize..)

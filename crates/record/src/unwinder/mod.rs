@@ -110,6 +110,11 @@ impl<M: Memory> Unwinder<'_, M> {
             _ if self.is_planted(mapping, registers.ip) => return Ok((Rule::MISSING, None)),
             _ => {}
         }
+        if matches!(by_table, Err(Stop::RegisterLost))
+            && let Some(found) = self.measure_from_entry(mapping, registers)
+        {
+            return Ok(found);
+        }
         let mut guesses = self.guesses(mapping, registers.ip);
         // Code that has unwind data does not promise a frame pointer.
         guesses.retain(|guess| guess.proven || in_table == Rule::MISSING);
@@ -132,11 +137,23 @@ impl<M: Memory> Unwinder<'_, M> {
         }
         match by_table {
             Err(Stop::StackUnreadable) => Err(Truncation::StackNotCopied),
+            Err(Stop::RegisterLost) => Err(Truncation::RegisterUnknown),
             _ if in_table != Rule::MISSING => Err(Truncation::WrongUnwindData),
             _ if self.is_newborn_thread(mapping, registers) => Ok((Rule::MISSING, None)),
             _ if guesses.iter().any(|guess| guess.proven) => Err(self.why_no_caller(mapping, registers, &guesses)),
             _ => self.search_stack(mapping, registers).ok_or_else(|| self.why_no_caller(mapping, registers, &guesses)),
         }
+    }
+
+    /// For a frame whose rule needs the frame pointer, which `/proc` does not show of a blocked thread.
+    fn measure_from_entry(&mut self, mapping: &Mapping, registers: &Registers) -> Option<(Rule, Caller)> {
+        let (loaded, ip) = (&self.modules[mapping.module], registers.ip);
+        let function =
+            loaded.table.as_ref()?.function_around(loaded.module.elf()?, mapping.file_address(ip.for_lookup()))?;
+        let entry = function.start.wrapping_add(mapping.bias);
+        let rule =
+            self.with_code(mapping, ip, ANALYSIS_WINDOW_BYTES, |code| rule_from_entry(code, entry, ip.get()))??;
+        Some((rule, self.checked(rule, registers)?))
     }
 
     /// For code that has no rule in a table, and for which none of `guesses` held.

@@ -7,15 +7,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use rustix::io::Errno;
-use sampler_ebpf::config::CLIENT_NAMES;
-use sampler_record::access::{Refusal, without_deleted_mark};
+use sampler_record::access::Refusal;
 use sampler_record::processes::Processes;
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;
 use sampler_system::procfs;
 
 use super::kernel::{Followed, Standing};
-use crate::{RecordOptions, Target};
+use crate::{RecordOptions, Target, is_client};
 
 /// Gives the number of descendants that the owner may not trace.
 pub(super) fn follow_target(
@@ -134,13 +133,4 @@ impl Attach<'_> {
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         children.try_for_each(|child| self.follow_cgroup(&child.path()))
     }
-}
-
-/// Both the name and the executable must match, since a script can have our name but runs its interpreter.
-fn is_client(pid: Pid) -> bool {
-    let is_ours = |name: &[u8]| CLIENT_NAMES.iter().any(|ours| ours.as_bytes() == name);
-    is_ours(&procfs::name(pid))
-        && fs::read_link(procfs::path_of(pid).join("exe"))
-            .ok()
-            .is_none_or(|file| is_ours(without_deleted_mark(&file).file_name().unwrap_or_default().as_encoded_bytes()))
 }

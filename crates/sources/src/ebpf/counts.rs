@@ -12,6 +12,8 @@ use sampler_record::{Sink, Source};
 use super::EbpfSource;
 use crate::events::{Interval, Meaning};
 
+const CAUSE_OF_SHORTFALL: &str = "a thread that wakes very often is also charged for the waking of its CPU, which --mode wall shows, and a busy hypervisor or another profiler can hide samples";
+
 #[derive(Default)]
 pub struct WindowCounts {
     /// What the kernel had counted at the window's start, and at the last look.
@@ -115,7 +117,13 @@ impl EbpfSource {
         let [seen, taken_samples, lost_samples] = [counters.runs, counters.taken_samples, counters.lost_samples]
             .map(|counts| counts[usize::from(WAIT_EVENT)]);
         let waits = WaitCounts { seen, lost: counters.lost_waits, taken_samples, lost_samples };
-        SourceHealth { events, waits, is_per_thread: self.is_per_task, warnings: self.window.warnings(&counters) }
+        SourceHealth {
+            events,
+            waits,
+            is_per_thread: self.is_per_task,
+            cause_of_shortfall: CAUSE_OF_SHORTFALL,
+            warnings: self.window.warnings(&counters),
+        }
     }
 
     fn event_health(&mut self, index: usize, counters: &Counters, cpu_time: Duration) -> EventHealth {

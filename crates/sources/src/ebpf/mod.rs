@@ -23,8 +23,8 @@ use self::jitter::Jitter;
 use self::kernel::{Kernel, wait_of};
 use self::polling::Polling;
 use self::reading::Reader;
-pub use self::start::check_host;
 pub(crate) use self::start::start;
+pub use self::start::{check_host, obstacle};
 use crate::events::{PerfEvent, Sampling};
 use crate::priority::RaisedPriority;
 

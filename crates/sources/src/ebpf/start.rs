@@ -1,9 +1,15 @@
 //! Sets a recording up, in an order that lets nothing fall between two steps.
 
+use std::fs;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use nix::errno::Errno;
+use nix::libc;
+use perf_event::Builder;
+use perf_event::events::Software;
 use sampler_record::access::Live;
 use sampler_record::processes::Processes;
 use sampler_record::{Recorder, Sink};
@@ -29,6 +35,30 @@ pub fn check_host() -> Result<()> {
     ensure!(privileges::can_load_programs(), privileges::no_privilege());
     kernel::check_user_copies()?;
     Ok(())
+}
+
+/// Why this process cannot use eBPF by itself, as far as that is quickly told.
+#[allow(unsafe_code, reason = "a system call that is only tried")]
+pub fn obstacle() -> Option<&'static str> {
+    let is_refusal = |errno| matches!(errno, Errno::EPERM | Errno::EACCES | Errno::ENOSYS);
+    // SAFETY: no command has this number, and there are no attributes to read.
+    let is_call_refused =
+        || Errno::result(unsafe { libc::syscall(libc::SYS_bpf, -1, 0usize, 0usize) }).is_err_and(is_refusal);
+    let are_events_refused = || {
+        let event = Builder::new(Software::DUMMY).any_pid().one_cpu(0).build();
+        event.is_err_and(|error| is_refusal(Errno::from_raw(error.raw_os_error().unwrap_or(0))))
+    };
+    let is_locked_down =
+        || fs::read_to_string("/sys/kernel/security/lockdown").is_ok_and(|modes| modes.contains("[confidentiality]"));
+    if !privileges::can_load_programs() {
+        Some("eBPF needs root or the agent")
+    } else if kernel::check_release().is_err() || !Path::new("/sys/kernel/btf/vmlinux").exists() {
+        Some("this kernel is too old for eBPF, or has no BTF")
+    } else if kernel::check_user_copies().is_err() {
+        Some("eBPF could freeze this kernel (see `sampler doctor`)")
+    } else {
+        (is_call_refused() || are_events_refused() || is_locked_down()).then_some("this machine's policy forbids eBPF")
+    }
 }
 
 pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {

@@ -92,11 +92,11 @@ impl Descriptor {
     }
 }
 
-pub(super) fn is_thread_gone(error: &io::Error) -> bool {
+pub fn is_thread_gone(error: &io::Error) -> bool {
     error.raw_os_error() == Some(Errno::ESRCH as i32)
 }
 
-fn builder_for(encoding: &Encoding, scope: EventScope) -> Builder<'static> {
+pub fn builder_for(encoding: &Encoding, scope: EventScope) -> Builder<'static> {
     let mut builder = Builder::new(Software::DUMMY);
     let attributes = builder.attrs_mut();
     (attributes.type_, attributes.config) = (encoding.type_, encoding.config);

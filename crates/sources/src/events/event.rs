@@ -73,6 +73,10 @@ impl Event {
 }
 
 impl Encoding {
+    pub fn is_tracepoint(&self) -> bool {
+        self.type_ == TYPE_TRACEPOINT
+    }
+
     pub fn is_hardware(&self) -> bool {
         !matches!(self.type_, TYPE_SOFTWARE | TYPE_TRACEPOINT)
     }

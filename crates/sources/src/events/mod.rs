@@ -3,7 +3,7 @@
 mod catalog;
 mod cpuid;
 mod cpus;
-mod descriptor;
+pub(crate) mod descriptor;
 mod event;
 mod field;
 mod machine;

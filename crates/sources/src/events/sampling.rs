@@ -8,6 +8,7 @@ use sampler_record::{Events, Mode, SampledEvent, TaskReadings};
 
 use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz, top_speed_hz};
 use super::{Event, Machine, Meaning, resolve};
+use crate::Backend;
 
 const DEFAULT_CYCLES: u64 = 10_000_000;
 /// Not a multiple of common timers' rates, so that samples do not keep step with them.
@@ -62,6 +63,7 @@ impl Plan {
         mode: Mode,
         mut rate: Option<Rate>,
         default_rate: Option<Rate>,
+        backend: Backend,
         machine: &Machine,
     ) -> Result<Self> {
         let mut notes = Vec::new();
@@ -69,15 +71,19 @@ impl Plan {
             let own_clock = events.iter().position(|event| event.name == CLOCK).map(|index| events.remove(index));
             events.splice(..0, own_clock.map_or_else(|| resolve(CLOCK, machine), |clock| Ok(vec![clock]))?);
         } else if mode == Mode::Cpu && events.is_empty() {
-            events = if has_hardware_counters() { resolve("cycles", machine).unwrap_or_default() } else { events };
+            if backend != Backend::Ptrace && has_hardware_counters() {
+                events = resolve("cycles", machine).unwrap_or_default();
+            }
             if events.is_empty() {
                 events = resolve(CLOCK, machine)?;
-                let mut note = format!("no PMU here (no hardware counters), so sampling {CLOCK} in place of cycles");
+                let no_pmu = format!("no PMU here (no hardware counters), so sampling {CLOCK} in place of cycles");
+                let mut parts = Vec::from_iter((backend != Backend::Ptrace).then_some(no_pmu));
                 if let Some(Rate::Events(cycles)) = rate {
                     let (time, how) = cycles_as_time(cycles, nominal_speed_hz())?;
-                    (rate, note) = (Some(time), format!("{note}; {how}"));
+                    rate = Some(time);
+                    parts.push(how);
                 }
-                notes.push(note);
+                notes.extend((!parts.is_empty()).then(|| parts.join("; ")));
             }
         }
         let mut samplings: Vec<Sampling> = Vec::new();
@@ -101,8 +107,8 @@ impl Plan {
         }
         ensure!(samplings.len() <= MAX_EVENTS, "{} events are too many; give at most {MAX_EVENTS}", samplings.len());
         if mode == Mode::OffCpu && samplings.is_empty() && rate.is_some() {
-            notes
-                .push("waits are timed and not sampled at a rate, so --frequency and --interval do nothing".to_owned());
+            let note = "waits are timed and not sampled at a rate, so --frequency and --interval do nothing";
+            notes.extend((backend != Backend::Ptrace).then(|| note.to_owned()));
         } else if rate.is_some()
             && mode != Mode::Tasks
             && samplings.iter().all(|Sampling { event, .. }| event.period.or(event.frequency).is_some())

@@ -114,7 +114,7 @@ impl Sideband {
     }
 }
 
-fn change_of(record: Record<'_>, misc: u16) -> Option<(u32, Change)> {
+pub(crate) fn change_of(record: Record<'_>, misc: u16) -> Option<(u32, Change)> {
     Some(match record {
         Record::Mmap2(map) => {
             let (device, inode) = ((map.maj()?, map.min()?), map.ino()?);

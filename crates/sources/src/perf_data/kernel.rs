@@ -1,28 +1,22 @@
 //! Names the kernel's addresses in a perf.data file, if this machine runs the same build.
 
+use std::cell::OnceCell;
 use std::fs;
 
 use nix::sys::utsname::uname;
 
 use super::binaries::without_padding;
 use super::survey::Survey;
+use crate::kernel_symbols::KernelSymbols;
 
-pub struct KernelSymbols {
+pub struct RecordedKernel {
     pub is_ours: bool,
     anchor: Option<(Vec<u8>, u64)>,
-    /// Read when it is first needed.
-    table: Option<Table>,
+    /// Each boot moves the kernel. The number takes an address of the recording to ours.
+    symbols: OnceCell<Option<(KernelSymbols, u64)>>,
 }
 
-#[derive(Default)]
-struct Table {
-    /// The functions of the kernel itself, in order. Modules are loaded elsewhere each time.
-    functions: Vec<(u64, String)>,
-    /// Each boot moves the kernel. This takes an address of the recording to ours.
-    shift: u64,
-}
-
-impl KernelSymbols {
+impl RecordedKernel {
     pub fn new(survey: &Survey) -> Self {
         let is_ours = match survey.kernel_build_id.as_deref().map(without_padding).filter(|id| !id.is_empty()) {
             Some(id) => fs::read("/sys/kernel/notes").is_ok_and(|notes| notes.windows(id.len()).any(|part| part == id)),
@@ -30,15 +24,21 @@ impl KernelSymbols {
                 uname().is_ok_and(|ours| *ours.release() == *survey.run.kernel && *ours.nodename() == *survey.run.host)
             }
         };
-        Self { is_ours, anchor: survey.kernel_anchor.clone(), table: None }
+        Self { is_ours, anchor: survey.kernel_anchor.clone(), symbols: OnceCell::new() }
     }
 
-    pub fn name_at(&mut self, address: u64) -> Option<Vec<u8>> {
-        let anchor = self.anchor.as_ref().filter(|_| self.is_ours)?;
-        let Table { functions, shift } = self.table.get_or_insert_with(|| Table::read(anchor).unwrap_or_default());
-        let after = functions.partition_point(|function| function.0 <= address.wrapping_add(*shift));
-        // The last symbol only marks the end of the code.
-        Some(functions.get(after.checked_sub(1).filter(|_| after < functions.len())?)?.1.clone().into_bytes())
+    fn symbols(&self) -> Option<&(KernelSymbols, u64)> {
+        let (name, recorded_at) = self.anchor.as_ref().filter(|(_, address)| self.is_ours && *address != 0)?;
+        let read = || {
+            let symbols = KernelSymbols::of_running_kernel()?;
+            let shift = symbols.address_of(name)?.wrapping_sub(*recorded_at);
+            Some((symbols, shift))
+        };
+        self.symbols.get_or_init(read).as_ref()
+    }
+
+    pub fn name_at(&self, address: u64) -> Option<Vec<u8>> {
+        self.symbols().and_then(|(symbols, shift)| symbols.name_at(address.wrapping_add(*shift)))
     }
 
     pub fn warning(&self) -> &'static str {
@@ -50,24 +50,7 @@ impl KernelSymbols {
         }
     }
 
-    pub fn can_name(&mut self) -> bool {
-        self.name_at(0);
-        self.table.as_ref().is_some_and(|table| !table.functions.is_empty())
-    }
-}
-
-impl Table {
-    fn read((symbol, recorded_at): &(Vec<u8>, u64)) -> Option<Self> {
-        let text = fs::read_to_string("/proc/kallsyms").ok()?;
-        let symbols = text.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [address, "t" | "T" | "w" | "W", name] if !name.contains('\t') => {
-                Some((u64::from_str_radix(address, 16).ok()?, name))
-            }
-            _ => None,
-        });
-        let mut functions: Vec<_> = symbols.map(|(address, name)| (address, name.to_owned())).collect();
-        functions.sort_by_key(|function| function.0);
-        let ours = functions.iter().find(|function| function.1.as_bytes() == symbol)?.0;
-        (ours != 0 && *recorded_at != 0).then(|| Self { functions, shift: ours.wrapping_sub(*recorded_at) })
+    pub fn can_name(&self) -> bool {
+        self.symbols().is_some()
     }
 }

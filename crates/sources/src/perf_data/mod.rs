@@ -25,7 +25,7 @@ use sampler_system::files::Caller;
 use sampler_walker::MAX_DEPTH;
 
 use self::binaries::Binaries;
-use self::kernel::KernelSymbols;
+use self::kernel::RecordedKernel;
 use self::replay::Replay;
 use self::survey::Survey;
 
@@ -42,7 +42,7 @@ fn replay(bytes: Vec<u8>) -> Result<Profile> {
     let survey = Survey::of(&bytes)?;
     let mut root = Root::at("/").context("cannot open the root folder")?;
     root.user = Caller::from_environment();
-    let (kernel, binaries) = (KernelSymbols::new(&survey), Binaries::new(&survey));
+    let (kernel, binaries) = (RecordedKernel::new(&survey), Binaries::new(&survey));
     let mut access = Recorded::below(root);
     access.has_our_vdso = kernel.is_ours;
     access.open = Box::new(move |root, region| binaries.open(root, region));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use linux_perf_data::linux_perf_event_reader::constants::{PERF_CONTEXT_KERNEL, PERF_CONTEXT_MAX, PERF_CONTEXT_USER};
-use linux_perf_data::linux_perf_event_reader::{CpuMode, EventRecord, Mmap2FileId, Regs, SampleRecord};
+use linux_perf_data::linux_perf_event_reader::{CpuMode, EventRecord, Mmap2FileId, SampleRecord};
 use nix::libc::PROT_EXEC;
 use rustc_hash::FxHashMap;
 use sampler_profile::health::EventHealth;
@@ -15,24 +15,20 @@ use sampler_record::source::{Cause, Change, NativeEnd, ProcessEvent, Sample, Sou
 use sampler_record::{Sink, Source};
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::Region;
-use sampler_walker::cpu::Registers;
 use sampler_walker::{CodeAddress, NativeFrame};
 
 use super::binaries::UNKNOWN_INODE;
 use super::file::Records;
-use super::kernel::KernelSymbols;
+use super::kernel::RecordedKernel;
 use super::survey::{CallGraphs, Survey, path_of};
-
-/// perf's numbers for x86-64's registers in DWARF's order, and for the instruction pointer.
-const REGISTERS: [u64; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
-const INSTRUCTION_POINTER: u64 = 8;
+use crate::cpu::perf_registers;
 
 pub struct Replay {
     /// Empty once it has been replayed.
     pub bytes: Vec<u8>,
     pub survey: Survey,
     pub clock: Arc<AtomicU64>,
-    pub kernel: KernelSymbols,
+    pub kernel: RecordedKernel,
 }
 
 impl Source for Replay {
@@ -156,8 +152,11 @@ impl Player<'_> {
         });
         let frames = frames.enumerate().take_while(|(height, frame)| *height == 0 || space.find(frame.ip).is_some());
         let frames: Vec<_> = frames.map(|(_, frame)| frame).collect();
-        let registers =
-            record.user_regs.as_ref().filter(|_| self.survey.call_graphs == CallGraphs::Dwarf).and_then(registers_of);
+        let registers = record
+            .user_regs
+            .as_ref()
+            .filter(|_| self.survey.call_graphs == CallGraphs::Dwarf)
+            .and_then(|recorded| perf_registers(|number| recorded.get(number)));
         let copy = registers.zip(record.user_stack).map(|(registers, (bytes, used))| {
             let bytes = bytes.as_slice();
             (registers, StackCopy::of_bytes(registers.sp(), &bytes[..bytes.len().min(used as usize)]))
@@ -191,13 +190,4 @@ fn chains_of(record: &SampleRecord<'_>) -> (Vec<u64>, Vec<u64>) {
         own.extend(record.ip);
     }
     (kernel, user)
-}
-
-fn registers_of(recorded: &Regs<'_>) -> Option<Registers> {
-    let values = REGISTERS.map(|number| recorded.get(number));
-    Some(Registers {
-        values: values.map(Option::unwrap_or_default),
-        ip: CodeAddress::interrupted(recorded.get(INSTRUCTION_POINTER)?),
-        known: values.iter().rfold(0, |bits, value| bits << 1 | u64::from(value.is_some())),
-    })
 }

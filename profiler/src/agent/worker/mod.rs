@@ -14,7 +14,7 @@ use rustix::process::setpriority_process;
 use sampler_record::Recorder;
 use sampler_record::symbolizing::{SharedSymbolizer, SymbolizerThread};
 use sampler_sources::events::Plan;
-use sampler_sources::{RecordOptions, Target};
+use sampler_sources::{Backend, RecordOptions, Target};
 use sampler_system::ids::Pid;
 use sampler_system::pidfd::Pidfd;
 use sampler_system::readiness::is_readable;
@@ -51,8 +51,15 @@ fn options_of(Assignment { start_request, peer, targets, limits, .. }: &Assignme
     let (caller, pids) = (Pid(peer.pid), targets.iter().copied().map(Pid).collect::<Vec<_>>());
     let left_out = if pids.contains(&caller) { Vec::new() } else { vec![caller] };
     let target = if start_request.launch { Target::Command(caller) } else { Target::Processes(pids) };
-    let options = start_request.options(target).map_err(|error| Code::Malformed.because(error))?;
-    let plan = options.plan().map_err(|error| Code::Malformed.because(error))?;
+    let mut options = start_request.options(target).map_err(|error| Code::Malformed.because(error))?;
+    // Only eBPF can keep to what a caller may trace.
+    options.backend = if peer.is_privileged { Backend::Auto } else { Backend::Ebpf };
+    let note = options.settle_backend(|| start_request.launch);
+    let mut plan = options.plan().map_err(|error| Code::Malformed.because(error))?;
+    plan.notes.splice(..0, note);
+    if peer.is_privileged {
+        options.check_access()?;
+    }
     if !peer.is_privileged {
         plan.samplings.iter().try_for_each(|sampling| limits.check_rate(sampling))?;
     }

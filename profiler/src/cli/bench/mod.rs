@@ -114,7 +114,7 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
     };
     arguments.comparison.check_effects(&arguments.report, None, messages)?;
     check_as_root(arguments.as_root)?;
-    let callgrind = prepare_engine(&mut arguments)?;
+    let callgrind = prepare_engine(&mut arguments, &sides[0])?;
     let caller = Caller::from_environment();
     let folder = Folder::create(arguments.output.take(), &sides, caller.clone())?;
     drop(diff::open(&arguments.report, None, messages)?);
@@ -139,7 +139,7 @@ pub fn run(mut arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 /// Finds all that is wrong with the options or the host before any command runs.
-fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failure> {
+fn prepare_engine(arguments: &mut Arguments, first: &Side) -> Result<Option<Callgrind>, Failure> {
     if arguments.engine == Engine::Callgrind {
         let own = [
             ("--skip", arguments.comparison.needs_timeline()),
@@ -154,7 +154,7 @@ fn prepare_engine(arguments: &mut Arguments) -> Result<Option<Callgrind>, Failur
         return Callgrind::find().map(Some);
     }
     arguments.method.sampling.default_frequency = Some(Rate::at_frequency(DEFAULT_HZ)?);
-    let setup = arguments.method.prepare(String::new())?;
+    let setup = arguments.method.prepare(&first.launch, String::new())?;
     arguments.comparison.check(&setup.events())?;
     Session::check_access(&setup).map_err(|error| {
         Failure::new(1, format_args!("{error:#}; or use --engine callgrind, which needs only valgrind"))

@@ -84,7 +84,7 @@ impl Rounds<'_> {
                     method.options(Target::Command(Pid::own()), description).facts(),
                     &title,
                 )?,
-                None => runner.record(side, method.prepare(description)?, &title)?,
+                None => runner.record(side, method.prepare(&side.launch, description)?, &title)?,
             };
             profile.warnings().iter().for_each(|warning| runner.warn_once(warning));
             side.files.push(self.folder.save(side, number, first_planned, &profile)?);

@@ -70,6 +70,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let words: Vec<_> = words.split_terminator('\0').map(str::to_owned).collect();
     let options = RecordOptions {
         leaves_out_clients: true,
+        needs_python: true,
         command_line: if arguments.method.keep_arguments { words } else { without_arguments(&words) },
         ..arguments.method.options(Target::Processes(vec![pid]), describe_process(pid.0, pid))
     };

@@ -12,12 +12,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use sampler_sources::ebpf::kernel::kernel_offsets;
-use sampler_system::privileges::can_load_programs;
 
 use crate::agent::{Client, id_from_clock};
 use crate::cli::agent::ONE_RUN;
-use crate::cli::session::find_agent;
 
 /// Only someone who calls by hand comes for a result after its process has ended.
 const KEEP_FOR: &str = "60s";
@@ -41,15 +38,10 @@ pub fn find(id: u64) -> Result<Client> {
 }
 
 pub fn find_or_start() -> Result<Client> {
-    if !can_load_programs() {
-        return find_agent();
-    }
     Client::find()?.map_or_else(start, Ok)
 }
 
 fn start() -> Result<Client> {
-    // The detached recorder has no way to report these errors, so they are checked here.
-    sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
     let mut attempts = (id_from_clock()..).take(100).map(|id| Ok((id, UnixListener::bind_addr(&address_of(id)?)?)));
     let (id, listener) = attempts.find_map(io::Result::ok).context("cannot make a socket; raise `ulimit -n`")?;
     // It ends when nobody is connected and it has no run, so this comes first.

@@ -115,7 +115,8 @@ fn failures_have_a_status_and_a_remedy(scratch: &Scratch) {
     let user = User::first(scratch);
     let target = user.start_idle();
     let start = ["strobeclient", "run", "--async", "--pid", &pid_of(&target)];
-    run(&mut user.command(&start)).expect_status(1).assert_message("error", &["sudo", "sampler agent"]);
+    let of_root = ["strobeclient", "run", "--async", "--pid", &std::process::id().to_string()];
+    run(&mut user.command(&of_root)).expect_status(1).assert_message("error", &["another user's", "sudo"]);
     let _agent = start_agent(scratch, &[]);
     let with_bad_folder = |words: &[&str]| run(user.command(words).env("SAMPLER_OUTPUT_DIR", scratch.path()));
     with_bad_folder(&start).expect_status(1).assert_message("error", &["SAMPLER_OUTPUT_DIR"]);

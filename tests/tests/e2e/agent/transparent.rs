@@ -82,10 +82,10 @@ fn a_caller_in_a_container_uses_its_own_pids(scratch: &Scratch) {
 
 fn with_no_agent_the_error_names_both_remedies(scratch: &Scratch) {
     let user = User::first(scratch);
-    let outcome = user.sampler(&["--", "touch", "started"]).expect_status(1);
+    let outcome = user.sampler(&["--backend", "ebpf", "--", "touch", "started"]).expect_status(1);
     outcome.assert_message("error", &["sudo", "sampler agent", text_of(&scratch.join("agent.sock"))]);
     assert!(!user.home.join("started").exists());
-    user.sampler(&["doctor"]).expect_status(1);
+    assert!(user.sampler(&["doctor"]).stdout.contains("warn backend ebpf"));
     let _agent = start_agent(scratch, &[]);
     assert!(user.sampler(&["doctor"]).expect_status(0).stdout.contains("ok   privileges: the agent at"));
 }

@@ -53,7 +53,7 @@ fn sampler_with(scratch: &Scratch, wrapper: &[&str], capabilities: &[&str]) -> C
 
 fn attach(scratch: &Scratch, capabilities: &[&str], target: &Process, options: &[&str]) -> Outcome {
     let mut command = sampler_with(scratch, &[], capabilities);
-    run(command.args(["-F", "999", "-d", "1", "--pid", &target.pid().to_string()]).args(options))
+    run(command.args(["--backend", "ebpf", "-F", "999", "-d", "1", "--pid", &target.pid().to_string()]).args(options))
 }
 
 /// Records with the least capabilities and `further`, which must leave no file unread.
@@ -146,7 +146,8 @@ fn capabilities_that_doctor_asks_for(scratch: &Scratch) {
 /// As in a container.
 fn root_without_capabilities_is_not_sent_to_sudo(scratch: &Scratch) {
     let mut command = sampler_under(scratch, &["setpriv", "--bounding-set=-bpf,-sys_admin"]);
-    let outcome = run(command.env("SAMPLER_SOCKET", scratch.join("none")).args(["--", "true"])).expect_status(1);
+    let outcome = run(command.env("SAMPLER_SOCKET", scratch.join("none")).args(["--backend", "ebpf", "--", "true"]))
+        .expect_status(1);
     outcome.assert_message("error", &["grant CAP_BPF,"]);
     assert!(!outcome.stderr.contains("sudo"), "{outcome}");
 }

@@ -37,12 +37,11 @@ pub fn read_locals(pid: Pid) -> Result<FxHashMap<Tid, Vec<FrameLocals>>> {
     let python = &mut processes.sampled(pid).0.image.python;
     let Some((mapping, runtime)) = python.loaded.clone() else { return Ok(FxHashMap::default()) };
     let (interpreter, memory) = (runtime.loaded_at(mapping.bias), ThreadMemory(&*access, pid.main_thread()));
-    // A search that finds nothing notes every thread.
-    python.find_states(&UserContext::zeroed(), &interpreter, memory);
     let mut threads = FxHashMap::default();
-    for fs_base in Vec::from_iter(python.thread_states.keys().copied()) {
+    for fs_base in python.thread_states.all_bases(&interpreter, &mut { memory }) {
         let Some(tid) = ids.by_fs_base(fs_base) else { continue };
-        let search = python.find_states(&UserContext { fs_base, ..UserContext::zeroed() }, &interpreter, memory);
+        let search =
+            python.thread_states.find(&UserContext { fs_base, ..UserContext::zeroed() }, &interpreter, &mut { memory });
         let states = search.found.iter().take(search.count as usize);
         let frames: Vec<_> = states.flat_map(|state| python.frames_with_locals(state, &runtime, memory)).collect();
         threads.insert(tid, frames.into_iter().rev().collect());

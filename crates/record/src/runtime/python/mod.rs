@@ -24,6 +24,7 @@ mod tasks;
 mod thread_ids;
 mod thread_names;
 mod threading;
+pub mod walking;
 
 pub use code::CodeObject;
 pub use collector::{is_collector, name_collector};

@@ -13,6 +13,7 @@ use sampler_walker::python::{Code, PythonEntry};
 use super::code_objects::CodeObjects;
 use super::tasks::Tasks;
 use super::thread_names::{SampledThread, ThreadNames};
+use super::walking::ThreadStates;
 use super::{CodeObject, Objects, Origin, Runtime, identify};
 use crate::access::{TargetAccess, ThreadMemory};
 use crate::address_space::Mapping;
@@ -25,8 +26,7 @@ pub struct PythonProcess {
     pub(super) code_objects: CodeObjects,
     /// By code object and instruction, the index that its frame has in this window. `None` if it is not shown.
     pub(super) frame_indexes: FxHashMap<(u64, i64), Option<u32>>,
-    /// The thread state that each thread last had, by the base of its thread-local storage.
-    pub(super) thread_states: FxHashMap<u64, u64>,
+    pub(super) thread_states: ThreadStates,
     thread_names: ThreadNames,
     pub(super) tasks: Tasks,
     pub(super) origin: Option<Arc<Origin>>,

@@ -23,7 +23,11 @@ impl<'a> ThreadIds<'a> {
     }
 
     pub fn by_fs_base(&self, fs_base: u64) -> Option<Tid> {
-        let own_id = |offset| { self.memory }.word(fs_base.wrapping_add(offset)).map(|word| word as u32);
-        THREAD_ID_OFFSETS.into_iter().filter_map(own_id).find_map(|id| self.by_own_id.get(&id).copied())
+        own_ids_at(fs_base, &mut { self.memory }).find_map(|id| self.by_own_id.get(&id).copied())
     }
+}
+
+/// One of these is the id that the thread has in its own PID namespace.
+pub fn own_ids_at(fs_base: u64, memory: &mut impl Memory) -> impl Iterator<Item = u32> {
+    THREAD_ID_OFFSETS.into_iter().filter_map(move |offset| Some(memory.word(fs_base.wrapping_add(offset))? as u32))
 }

@@ -1,0 +1,86 @@
+//! The registers of x86-64.
+
+use nix::libc::{self, user_regs_struct};
+use sampler_walker::CodeAddress;
+use sampler_walker::cpu::{RSP, Registers, UserContext};
+
+/// perf's numbers for the registers in DWARF's order, and for the instruction pointer.
+const PERF_NUMBERS: [u64; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
+const PERF_INSTRUCTION_POINTER: u64 = 8;
+/// A bit for each of those.
+pub const PERF_REGISTERS: u64 = 0xff_01ff;
+/// A function that calls no other may keep data this far below the stack pointer.
+pub const RED_ZONE_BYTES: u64 = 128;
+pub const SYSTEM_CALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
+
+const CODE_SEGMENT_64: u64 = 0x33;
+/// DWARF's numbers for the registers of a system call's arguments.
+const ARGUMENTS: [u8; 6] = [5, 4, 1, 10, 8, 9];
+/// The kernel's code for a call that starts again unless a signal's handler runs.
+const ERESTARTNOHAND: i64 = 514;
+
+/// `get` takes perf's number.
+pub fn perf_registers(get: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
+    let values = PERF_NUMBERS.map(&get);
+    Some(Registers {
+        values: values.map(Option::unwrap_or_default),
+        ip: CodeAddress::interrupted(get(PERF_INSTRUCTION_POINTER)?),
+        known: values.iter().rfold(0, |bits, value| bits << 1 | u64::from(value.is_some())),
+    })
+}
+
+/// What `/proc` shows of a blocked thread. `arguments` is `None` outside a system call.
+pub fn blocked_registers(arguments: Option<[u64; 6]>, sp: u64, ip: u64) -> Registers {
+    let mut registers = Registers { values: [0; 16], ip: CodeAddress::interrupted(ip), known: 0 };
+    let result = arguments.map(|_| (0, -i64::from(libc::ENOSYS) as u64));
+    for (number, value) in ARGUMENTS.into_iter().zip(arguments.into_iter().flatten()).chain(result).chain([(RSP, sp)]) {
+        registers.values[usize::from(number)] = value;
+        registers.known |= 1 << number;
+    }
+    registers
+}
+
+/// The registers of a thread that ptrace has stopped.
+#[derive(Clone, Copy)]
+pub struct Stopped(pub user_regs_struct);
+
+impl Stopped {
+    pub fn context(&self) -> UserContext {
+        let at = &self.0;
+        let values = [
+            at.rax, at.rdx, at.rcx, at.rbx, at.rsi, at.rdi, at.rbp, at.rsp, at.r8, at.r9, at.r10, at.r11, at.r12,
+            at.r13, at.r14, at.r15,
+        ];
+        UserContext {
+            registers: Registers { values, ip: CodeAddress::interrupted(at.rip), known: Registers::ALL_KNOWN },
+            fs_base: at.fs_base,
+            stack_top: 0,
+            is_64_bit: (at.cs == CODE_SEGMENT_64).into(),
+        }
+    }
+
+    /// The number and the first argument of the system call that it is leaving.
+    pub fn call(&self) -> Option<(i64, u64)> {
+        (self.0.orig_rax.cast_signed() >= 0).then_some((self.0.orig_rax.cast_signed(), self.0.rdi))
+    }
+
+    /// Whether it would have blocked in that call.
+    pub fn was_blocking(&self) -> bool {
+        self.call().is_some() && matches!(-self.0.rax.cast_signed(), 4 | 512..=516)
+    }
+
+    pub fn is_after_exec(&self) -> bool {
+        matches!(self.call(), Some((libc::SYS_execve | libc::SYS_execveat, _))) && self.0.rax == 0
+    }
+
+    /// The registers that make a call start again which has failed with `EINTR`. `close` has done its work even so.
+    pub fn restarting(&self) -> Option<user_regs_struct> {
+        let has_failed = self.call()?.0 != libc::SYS_close && self.0.rax.cast_signed() == -i64::from(libc::EINTR);
+        has_failed.then_some(user_regs_struct { rax: -ERESTARTNOHAND as u64, ..self.0 })
+    }
+
+    /// The registers that make it call `execve`. `at` has a [`SYSTEM_CALL_INSTRUCTION`].
+    pub fn calling_exec(&self, at: u64, [rdi, rsi, rdx]: [u64; 3]) -> user_regs_struct {
+        user_regs_struct { rip: at, rax: libc::SYS_execve as u64, orig_rax: u64::MAX, rdi, rsi, rdx, ..self.0 }
+    }
+}
