@@ -51,7 +51,7 @@ impl Truncation {
             Self::UnknownCode => ("code in no known mapping", PASSING),
             Self::StackNotCopied => (
                 "stack beyond the copy",
-                "none is needed while these are few; otherwise record with eBPF, which copies stacks only in new or generated code",
+                "none is needed while these are few; --backend perf copies 64 KiB, so for deeper stacks use ptrace, or eBPF with sudo",
             ),
             Self::ReaderBehind => ("the profiler fell behind", "lower --frequency"),
             Self::CodeReplaced => ("code replaced during the walk", PASSING),

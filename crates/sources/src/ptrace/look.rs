@@ -20,7 +20,7 @@ use sampler_walker::cpu::UserContext;
 
 use super::hold::{Failure, Hold, lost_privilege_warning};
 use super::process::Process;
-use super::python::Frames;
+use super::python::{CodeSender, Frames};
 use super::snapshot::Snapshot;
 use super::wait_kinds;
 use crate::cpu::blocked_registers;
@@ -186,16 +186,16 @@ impl Thread {
         if copied.is_some() && self.schedule()?.turns != schedule.turns {
             return None;
         }
+        let capture = copied.map(|copied| self.finish(look, copied));
         let (stat, outcome) = self.refresh(look);
         let Some(stat) = stat else { return Some(outcome) };
         self.blocked_after = Some(schedule.turns);
-        if let Some(copied) = copied {
+        if let Some(capture) = capture {
             let kind = match number.parse().ok()? {
                 nix::libc::SYS_restart_syscall => self.interrupted_wait,
                 number => arguments.first().and_then(|&first| wait_kinds::of_call(&self.folder, number, first)),
             };
             let kind = kind.unwrap_or(if stat.state() == 'D' { WaitKind::Disk } else { WaitKind::Other });
-            let capture = self.finish(look, copied);
             // Python's frames can be read once the recorder has found the interpreter, so it is then copied again.
             if !was_settled || !locked(&self.process).is_settled() {
                 self.blocked_after = None;
@@ -223,15 +223,15 @@ impl Thread {
             Ok(true) => look.queue.add(Report::Warning(lost_privilege_warning(self.pid))),
             Err(_) => return Outcome::Died,
         }
+        (self.fs_base, self.refusals) = (copied.context.fs_base, 0);
+        let capture = self.finish(look, copied);
         let (stat, outcome) = self.refresh(look);
         let (Some(after), Some(_)) = (after, stat) else { return outcome };
-        (self.fs_base, self.refusals) = (copied.context.fs_base, 0);
         let wait_kind = registers.call().and_then(|(number, first)| wait_kinds::of_call(&self.folder, number, first));
         self.interrupted_wait = wait_kind.filter(|_| registers.was_blocking()).or(self.interrupted_wait);
         // Our own thread may have taken its CPU, so only a wait that began before the round counts.
         let was_queued = after.queued_ns - before.queued_ns > stopped_ns - look.time_ns;
         if was_queued && samples_waits {
-            let capture = self.finish(look, copied);
             self.add_wait(look, capture, look.time_ns, wait_kind.unwrap_or(WaitKind::Cpu));
         } else if !was_queued {
             // One that has just gone to sleep, or has just been woken, was not running there at the look.
@@ -239,11 +239,10 @@ impl Thread {
             let count = if samples_cpu && was_running { self.take_samples(look, after) } else { 0 };
             let queued_from_ns =
                 Some(look.time_ns + period_ns).filter(|&from_ns| samples_waits && from_ns < stopped_ns);
-            let capture = self.finish(look, copied);
             if let Some(from_ns) = queued_from_ns {
                 self.add_wait(look, capture.clone(), from_ns, WaitKind::Cpu);
             }
-            look.queue.add(Report::Sample(Capture { count, ..capture }.into()));
+            look.queue.add(Report::Sample(Capture { count, thread_name: self.name, ..capture }.into()));
         }
         outcome
     }
@@ -268,7 +267,9 @@ impl Thread {
                 let found = image.states.base_of(self.own_id, context.registers.sp(), &interpreter, &mut snapshot);
                 (context.fs_base, self.fs_base) = (found.unwrap_or(0), found.unwrap_or(0));
             }
-            Frames::copy(interpreter, &mut image.states, &context, &mut snapshot, look.settings.max_depth)
+            let search = image.states.find(&context, &interpreter, &mut snapshot);
+            let sender = CodeSender { pid: self.pid, sent: &mut image.sent_code, queue: look.queue };
+            Frames::copy(interpreter, search, &context, &mut snapshot, look.settings.max_depth, sender)
         });
         Copied { context, snapshot, python }
     }
@@ -297,9 +298,9 @@ impl Thread {
 
     /// As one sample of the clock.
     fn finish(&self, look: &Look<'_>, Copied { context, mut snapshot, python }: Copied) -> Capture {
-        let sent = (self.pid, &mut locked(&self.process).image.sent_code);
-        let walked =
-            python.as_ref().map(|frames| frames.finish(&mut snapshot, look.settings.max_depth, sent, look.queue));
+        let sent = &mut locked(&self.process).image.sent_code;
+        let sender = CodeSender { pid: self.pid, sent, queue: look.queue };
+        let walked = python.as_ref().map(|frames| frames.finish(&mut snapshot, look.settings.max_depth, sender));
         let (entries, python_end) = walked.unwrap_or((Vec::new(), PythonEnd::Absent));
         Capture {
             cause: Cause::Event { index: 0, weight: look.settings.period_ns, ip: 0 },
@@ -320,7 +321,13 @@ impl Thread {
 
     fn add_wait(&mut self, look: &Look<'_>, capture: Capture, start_ns: u64, kind: WaitKind) {
         self.begin_wait(look, start_ns);
-        let capture = Capture { cause: Cause::Wait { start_ns }, time_ns: start_ns, wait_kind: Some(kind), ..capture };
+        let capture = Capture {
+            cause: Cause::Wait { start_ns },
+            time_ns: start_ns,
+            wait_kind: Some(kind),
+            thread_name: self.name,
+            ..capture
+        };
         look.queue.add(Report::Sample(capture.into()));
     }
 
