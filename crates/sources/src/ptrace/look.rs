@@ -28,7 +28,7 @@ use crate::relay::{Capture, Queue, Report, locked};
 
 /// A thread's samples may be this many ahead of its CPU time, or behind, before one is dropped or counts for several.
 const SLACK_SAMPLES: i64 = 2;
-/// More unsampled CPU time than this, and than that of some rounds, is not put on the next stack that is seen.
+/// More unsampled CPU time than this, and than that of as many looks, is not put on the next stack that is seen.
 const MOST_OWED_SAMPLES: u64 = 8;
 /// A brief wait may end while it is copied, and the next one then stands for it.
 const ATTEMPTS: usize = 4;
@@ -48,9 +48,8 @@ pub struct Settings {
 pub struct Look<'a> {
     pub settings: Settings,
     pub queue: &'a Queue,
-    /// When this round of looks began, and how long that was after the one before.
+    /// When this round of looks began.
     pub time_ns: u64,
-    pub gap_ns: u64,
     pub buffer: &'a mut [u8],
 }
 
@@ -93,6 +92,9 @@ pub struct Thread {
     is_in_wait: bool,
     /// The CPU time up to this reading has its samples.
     sampled_ns: u64,
+    /// The time of the last look, and how long that was after the one before.
+    looked_ns: u64,
+    gap_ns: u64,
     fs_base: u64,
     /// That of the call which we last interrupted, and which `restart_syscall` goes on with.
     interrupted_wait: Option<WaitKind>,
@@ -115,6 +117,8 @@ impl Thread {
             blocked_after: None,
             is_in_wait: false,
             sampled_ns: 0,
+            looked_ns: now_ns(),
+            gap_ns: 0,
             fs_base: 0,
             interrupted_wait: None,
             refusals: 0,
@@ -139,6 +143,7 @@ impl Thread {
     }
 
     pub fn look(&mut self, look: &mut Look<'_>, before_sleep: impl FnOnce()) -> Outcome {
+        self.gap_ns = look.time_ns.saturating_sub(std::mem::replace(&mut self.looked_ns, look.time_ns));
         let schedule = self.schedule();
         if schedule.is_some() && schedule.map(|schedule| schedule.turns) == self.blocked_after {
             return Outcome::Lives;
@@ -231,29 +236,35 @@ impl Thread {
         self.interrupted_wait = wait_kind.filter(|_| registers.was_blocking()).or(self.interrupted_wait);
         // Our own thread may have taken its CPU, so only a wait that began before the round counts.
         let was_queued = after.queued_ns - before.queued_ns > stopped_ns - look.time_ns;
-        if was_queued && samples_waits {
-            self.add_wait(look, capture, look.time_ns, wait_kind.unwrap_or(WaitKind::Cpu));
-        } else if !was_queued {
-            // One that has just gone to sleep, or has just been woken, was not running there at the look.
-            let was_running = !registers.was_blocking() && (wait_kind.is_none() || after.turns == before.turns);
-            let count = if samples_cpu && was_running { self.take_samples(look, after) } else { 0 };
-            let queued_from_ns =
-                Some(look.time_ns + period_ns).filter(|&from_ns| samples_waits && from_ns < stopped_ns);
-            if let Some(from_ns) = queued_from_ns {
-                self.add_wait(look, capture.clone(), from_ns, WaitKind::Cpu);
-            }
-            look.queue.add(Report::Sample(Capture { count, thread_name: self.name, ..capture }.into()));
+        // One that has just gone to sleep, or has just been woken, was not running there at the look.
+        let is_woken = wait_kind.is_some() && after.turns != before.turns;
+        let count = match (was_queued, registers.call()) {
+            _ if !samples_cpu || registers.was_blocking() || is_woken => 0,
+            (false, _) => self.take_samples(look, after, 1),
+            // Where its turn ran out is a fair sample of that turn. A system call may have caused the switch.
+            (true, None) => self.take_samples(look, after, 0),
+            (true, Some(_)) => 0,
+        };
+        let wait_from_ns = look.time_ns + if was_queued { 0 } else { period_ns };
+        if samples_waits && wait_from_ns < stopped_ns {
+            self.add_wait(
+                look,
+                capture.clone(),
+                wait_from_ns,
+                wait_kind.filter(|_| was_queued).unwrap_or(WaitKind::Cpu),
+            );
         }
+        look.queue.add(Report::Sample(Capture { count, thread_name: self.name, ..capture }.into()));
         outcome
     }
 
     /// How many samples this look is to count for, so that the thread's samples keep up with its CPU time.
-    fn take_samples(&mut self, look: &Look<'_>, schedule: Schedule) -> u64 {
+    fn take_samples(&mut self, look: &Look<'_>, schedule: Schedule, usual: i64) -> u64 {
         let period_ns = look.settings.period_ns;
-        let most_owed_ns = MOST_OWED_SAMPLES * period_ns.max(look.gap_ns);
+        let most_owed_ns = MOST_OWED_SAMPLES * period_ns.max(self.gap_ns);
         self.sampled_ns = self.sampled_ns.max(schedule.ran_ns.saturating_sub(most_owed_ns));
         let owed = (schedule.ran_ns as i64 - self.sampled_ns as i64) / period_ns as i64;
-        let count = if owed <= -SLACK_SAMPLES { 0 } else { (owed - SLACK_SAMPLES).max(1) as u64 };
+        let count = if owed <= -SLACK_SAMPLES { 0 } else { (owed - SLACK_SAMPLES).max(usual) as u64 };
         self.sampled_ns += count * period_ns;
         count
     }

@@ -44,7 +44,6 @@ struct Round {
     /// Those that are yet to be looked at.
     threads: Vec<(Tid, Arc<Mutex<Thread>>)>,
     time_ns: u64,
-    gap_ns: u64,
 }
 
 impl Tracer {
@@ -90,9 +89,8 @@ impl Tracer {
                     locked(&self.targets).remove_if_gone(tid);
                     continue;
                 };
-                let (time_ns, gap_ns) = (round.time_ns, round.gap_ns);
-                let mut look =
-                    Look { settings: self.settings, queue: &self.queue, time_ns, gap_ns, buffer: &mut buffer };
+                let time_ns = round.time_ns;
+                let mut look = Look { settings: self.settings, queue: &self.queue, time_ns, buffer: &mut buffer };
                 let outcome = thread.look(&mut look, || {
                     self.waiting.fetch_add(1, SeqCst);
                     self.keep_one_in_reserve();
@@ -125,8 +123,7 @@ impl Tracer {
             let time_ns = now_ns();
             let mut targets = locked(&self.targets);
             targets.find_new();
-            let gap_ns = if is_first { 0 } else { time_ns - round.time_ns };
-            *round = Round { threads: targets.threads().collect(), time_ns, gap_ns };
+            *round = Round { threads: targets.threads().collect(), time_ns };
             // The first of several threads is looked at sooner after our own wake-up.
             fastrand::shuffle(&mut round.threads);
         }

@@ -1,10 +1,10 @@
 //! The other modes and commands, for an ordinary user with no agent.
 
-use sampler_tests::{Build, Process, Scratch, Stacks, Test, run, test};
+use sampler_tests::{Build, Need, Process, Record, Scratch, Stacks, Test, run, test};
 
 use super::{PYTHON, record};
 use crate::agent::User;
-use crate::fixtures::{around, assert_profile_of_split};
+use crate::fixtures::{around, assert_about, assert_profile_of_split, assert_split};
 
 const CONTENDED: &str = "import asyncio, socket, threading
 def hog():
@@ -20,6 +20,7 @@ asyncio.run(nap())";
 pub fn tests() -> Vec<Test> {
     vec![
         test!(blocked_threads_have_whole_stacks_and_kinds_of_wait),
+        test!(a_shared_cpu_costs_no_samples, Need::Tool("taskset")),
         test!(the_gil_has_its_labels),
         test!(dump_has_threads_tasks_and_locals),
         test!(bench_compares_two_commands),
@@ -47,6 +48,16 @@ fn blocked_threads_have_whole_stacks_and_kinds_of_wait(scratch: &Scratch) {
     {
         main.assert_share(name, around(percent, 5.0), |stack| stack.has_chain(&["main", name]) && stack.has(kind));
     }
+}
+
+fn a_shared_cpu_costs_no_samples(scratch: &Scratch) {
+    let program = Build::new(scratch, "split.c").compile();
+    let on_one_cpu = ["taskset", "--cpu-list", "0"];
+    let start = || Process::ready(scratch.command(on_one_cpu[0]).args(&on_one_cpu[1..]).arg(&program));
+    let (target, _rival) = (start(), start());
+    let recording = Record::new(scratch).under(&on_one_cpu).args(&["--backend", "ptrace"]).seconds(6.0).attach(&target);
+    assert_about("samples", recording.totals.run.total, (999.0 * recording.totals.run.cpu_seconds) as u64);
+    assert_split(&recording.stacks);
 }
 
 fn the_gil_has_its_labels(scratch: &Scratch) {
