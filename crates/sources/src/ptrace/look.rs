@@ -4,7 +4,6 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -18,6 +17,7 @@ use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::{self, Stat, Status};
 use sampler_walker::cpu::UserContext;
 
+use super::cpu_time::{Pace, Schedule};
 use super::hold::{Failure, Hold, lost_privilege_warning};
 use super::process::Process;
 use super::python::{CodeSender, Frames};
@@ -26,10 +26,6 @@ use super::wait_kinds;
 use crate::cpu::blocked_registers;
 use crate::relay::{Capture, Queue, Report, locked};
 
-/// A thread's samples may be this many ahead of its CPU time, or behind, before one is dropped or counts for several.
-const SLACK_SAMPLES: i64 = 2;
-/// More unsampled CPU time than this, and than that of as many looks, is not put on the next stack that is seen.
-const MOST_OWED_SAMPLES: u64 = 8;
 /// A brief wait may end while it is copied, and the next one then stands for it.
 const ATTEMPTS: usize = 4;
 /// A thread that is just ending is refused too, but not this often in a row.
@@ -62,15 +58,6 @@ pub enum Outcome {
     Died,
 }
 
-/// `/proc/PID/schedstat`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Schedule {
-    ran_ns: u64,
-    /// Its waits for a CPU that have ended.
-    queued_ns: u64,
-    turns: u64,
-}
-
 /// What was copied while the thread did not run.
 struct Copied {
     context: UserContext,
@@ -90,11 +77,7 @@ pub struct Thread {
     /// It is still blocked for as long as it has had just so many turns on a CPU.
     blocked_after: Option<u64>,
     is_in_wait: bool,
-    /// The CPU time up to this reading has its samples.
-    sampled_ns: u64,
-    /// The time of the last look, and how long that was after the one before.
-    looked_ns: u64,
-    gap_ns: u64,
+    pace: Pace,
     fs_base: u64,
     /// That of the call which we last interrupted, and which `restart_syscall` goes on with.
     interrupted_wait: Option<WaitKind>,
@@ -116,34 +99,28 @@ impl Thread {
             name: name_from(stat.name()),
             blocked_after: None,
             is_in_wait: false,
-            sampled_ns: 0,
-            looked_ns: now_ns(),
-            gap_ns: 0,
+            pace: Pace::new(now_ns(), 0),
             fs_base: 0,
             interrupted_wait: None,
             refusals: 0,
         };
         if !is_new {
-            thread.sampled_ns = thread.schedule()?.ran_ns;
+            thread.pace.sampled_ns = thread.schedule()?.ran_ns;
         }
         Some(thread)
     }
 
     fn schedule(&self) -> Option<Schedule> {
-        let mut bytes = [0; 80];
-        let length = self.schedstat.read_at(&mut bytes, 0).ok()?;
-        let mut numbers = str::from_utf8(&bytes[..length]).ok()?.split_whitespace().map(str::parse);
-        let mut next = || numbers.next()?.ok();
-        Some(Schedule { ran_ns: next()?, queued_ns: next()?, turns: next()? })
+        Schedule::read(&self.schedstat)
     }
 
     /// For a pause, in which its CPU time calls for no samples.
     pub fn pass_over(&mut self) {
-        self.sampled_ns = self.schedule().map_or(self.sampled_ns, |schedule| schedule.ran_ns);
+        self.pace.sampled_ns = self.schedule().map_or(self.pace.sampled_ns, |schedule| schedule.ran_ns);
     }
 
     pub fn look(&mut self, look: &mut Look<'_>, before_sleep: impl FnOnce()) -> Outcome {
-        self.gap_ns = look.time_ns.saturating_sub(std::mem::replace(&mut self.looked_ns, look.time_ns));
+        self.pace.note_look(look.time_ns);
         let schedule = self.schedule();
         if schedule.is_some() && schedule.map(|schedule| schedule.turns) == self.blocked_after {
             return Outcome::Lives;
@@ -240,9 +217,9 @@ impl Thread {
         let is_woken = wait_kind.is_some() && after.turns != before.turns;
         let count = match (was_queued, registers.call()) {
             _ if !samples_cpu || registers.was_blocking() || is_woken => 0,
-            (false, _) => self.take_samples(look, after, 1),
+            (false, _) => self.pace.take_samples(period_ns, after.ran_ns, 1),
             // Where its turn ran out is a fair sample of that turn. A system call may have caused the switch.
-            (true, None) => self.take_samples(look, after, 0),
+            (true, None) => self.pace.take_samples(period_ns, after.ran_ns, 0),
             (true, Some(_)) => 0,
         };
         let wait_from_ns = look.time_ns + if was_queued { 0 } else { period_ns };
@@ -256,17 +233,6 @@ impl Thread {
         }
         look.queue.add(Report::Sample(Capture { count, thread_name: self.name, ..capture }.into()));
         outcome
-    }
-
-    /// How many samples this look is to count for, so that the thread's samples keep up with its CPU time.
-    fn take_samples(&mut self, look: &Look<'_>, schedule: Schedule, usual: i64) -> u64 {
-        let period_ns = look.settings.period_ns;
-        let most_owed_ns = MOST_OWED_SAMPLES * period_ns.max(self.gap_ns);
-        self.sampled_ns = self.sampled_ns.max(schedule.ran_ns.saturating_sub(most_owed_ns));
-        let owed = (schedule.ran_ns as i64 - self.sampled_ns as i64) / period_ns as i64;
-        let count = if owed <= -SLACK_SAMPLES { 0 } else { (owed - SLACK_SAMPLES).max(usual) as u64 };
-        self.sampled_ns += count * period_ns;
-        count
     }
 
     fn copy(&mut self, look: &mut Look<'_>, mut context: UserContext) -> Copied {

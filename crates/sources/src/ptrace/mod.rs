@@ -3,6 +3,7 @@
 //! It looks at the targets' threads at random moments. One that runs is attached, stopped, copied and detached again,
 //! so a target is not traced between samples. One that is blocked is never stopped, since `/proc` has enough.
 
+mod cpu_time;
 mod hold;
 mod look;
 mod process;
