@@ -19,6 +19,7 @@ from ._binary import SamplerError, log
 from ._link import PATIENCE, Link
 
 _JOURNAL_BYTES = 1 << 20
+_told: set[str] = set()
 
 
 class Recorder:
@@ -57,7 +58,10 @@ class Recorder:
             raise
         self.run_id: int = greeting["run_id"]
         for note in greeting.get("notes", ()):
-            log.info("sampler: %s", note)
+            # Another backend changes what the profile can show, so that is said aloud, once.
+            is_news = "using --backend" in note and note not in _told
+            _told.add(note)
+            (log.warning if is_news else log.info)("sampler: %s", note)
 
     def _spawn(self, options: list[str], locks: Sequence[int], last_words: int) -> None:
         command = [_binary.find(), "embedded", *options]

@@ -279,6 +279,7 @@ def test_an_ordinary_user_records(user, has_agent, request):
             os.wait()
         work.after()
     """)
-    assert done.stderr == ""
+    lines = done.stderr.splitlines()
+    assert ["--backend ptrace" in line for line in lines] == ([] if has_agent else [True])
     assert_work(user.folder / "run.pb.gz", inside=1, other=1)
     assert "child (<span>)" in sampler.load(user.folder / "run.pb.gz").folded()
