@@ -44,6 +44,9 @@ def run(rounds: int) -> None:
         for ours, theirs, limit in [
             ("sampler", "alone", 1.02),
             ("a span", "VizTracer's log_event", 2),
+            ("a call in trace_files", "a call under VizTracer", 2),
+            ("a call with @trace", "a call under VizTracer", 2),
+            ("sampler, tracing another file", "alone", 2),
         ]
         for version, each in zip(versions, costs, strict=True)
     )

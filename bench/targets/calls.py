@@ -9,7 +9,8 @@ from viztracer import VizTracer
 
 import sampler
 
-LOOPS = 50_000
+# Enough to fill every buffer many times, so that a recorder which cannot keep up would show.
+LOOPS = 200_000
 TURNS = 3
 PAIRS = 4
 
@@ -65,9 +66,7 @@ def one_round():
             sampled.append(program())
         assert "fib" in profiler.result.folded()
         with sampler.Profiler(trace_files="other.py"):
-            # Before 3.12 it is ten times as slow, and its noise does not matter.
-            if sys.version_info >= (3, 12) or not tracing:
-                tracing.append(program())
+            tracing.append(program())
     yield "alone", min(alone)
     yield "sampler", min(sampled)
     yield "sampler, tracing another file", min(tracing)

@@ -12,7 +12,7 @@ import itertools
 import sys
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from time import monotonic_ns
 from typing import Any
 
@@ -29,6 +29,8 @@ task_tracks = False
 #: The links of all runs, and of those that are inside a region.
 opened: tuple[Link, ...] = ()
 links: tuple[Link, ...] = ()
+#: Called after `links` has changed.
+on_new_links: Callable[[], object] = tuple
 
 # The same as in the recorder's `marking/cutting/mod.rs`, which says why.
 _HOLD_NS = 500_000_000
@@ -185,5 +187,6 @@ def listen(link: Link, is_on: bool) -> None:
         links = tuple(dict.fromkeys(now))
         active = bool(now)
         in_child = active and now[0].eager
+        on_new_links()
         if now == tuple(_listeners):
             return

@@ -206,10 +206,11 @@ def test_the_package_itself_is_never_traced(python):
     assert [key for key in traced().stats if key[0].startswith(own)] == []
 
 
-def test_tracing_survives_a_recursion_error(python):
-    done = python("""
+@pytest.mark.parametrize("log_args", [False, True])
+def test_tracing_survives_a_recursion_error(python, log_args):
+    done = python(f"""
         import sampler, subject
-        with sampler.Profiler(trace_files="subject.py", output="out.pb.gz"):
+        with sampler.Profiler(trace_files="subject.py", log_args={log_args}, output="out.pb.gz"):
             try:
                 subject.fail(10**6)
             except RecursionError:
@@ -218,7 +219,7 @@ def test_tracing_survives_a_recursion_error(python):
     """)
     assert done.stdout == "caught\n"
     assert calls()["fail"] > 900
-    if HAS_MONITORING:
+    if HAS_MONITORING or not log_args:
         assert figures(traced())["leaf"] == (1, 1, {})
     else:
         assert "some calls were not traced" in done.stderr

@@ -23,7 +23,8 @@ def test_one_wheel_has_both_programs_and_the_typed_package(wheel):
     assert Path(wheel).name.startswith("sampler_profiler-") and "-py3-none-" in wheel
     assert {Path(name).name for name in names if "/scripts/" in name} == {"sampler", "strobeclient"}
     assert "sampler/py.typed" in names
-    assert not [name for name in names if "tests" in name or name.endswith((".so", ".pyc"))]
+    assert [name for name in names if name.endswith(".so")] == ["sampler/_tracing/_native.abi3.so"]
+    assert not [name for name in names if "tests" in name or name.endswith(".pyc")]
 
 
 def test_the_program_is_found_in_a_venv_that_is_not_activated(python, wheel):

@@ -25,10 +25,17 @@ struct Base {
     requirements: &'static [&'static str],
 }
 
+/// Puts the package's extension module beside its source, as pip would.
+pub fn build_extension() -> Result<()> {
+    workspace::as_if_outside_cargo(&mut Command::new("python3")).arg("packaging/wheel_backend.py").run()
+}
+
 /// Builds the wheel from the same compiled crate as `cargo build --release`, and returns its path.
 pub fn build() -> Result<PathBuf> {
     let folder = emptied("wheel")?;
+    build_extension()?;
     let mut maturin = Command::new(toolbox::venv_with("maturin", &["maturin==1.16.0"])?.join("bin/maturin"));
+    maturin.env("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1");
     workspace::as_if_outside_cargo(&mut maturin).args(["build", "--release", "--out"]).arg(&folder).run()?;
     Ok(fs::read_dir(&folder)?.next().context("maturin built no wheel")??.path())
 }

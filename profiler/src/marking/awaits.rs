@@ -7,7 +7,8 @@ use sampler_profile::markers::{COROUTINE, Shape, Times, Turn};
 use serde_json::Value;
 
 use super::collector::{Collector, MOST_ENTRIES, Place};
-use super::nesting::{Ended, Name, Open};
+use super::name::Name;
+use super::nesting::{Ended, Open};
 use super::turns::Turns;
 
 /// A coroutine's steps before the current one.
@@ -58,7 +59,7 @@ impl Collector {
             awaited_at: None,
             is_from_start,
         };
-        let mut so_far = step.open.earlier.take().unwrap_or_else(first);
+        let mut so_far = step.open.earlier.take().map_or_else(first, |earlier| *earlier);
         so_far.add_step(start_ns, step.times.total);
         so_far.awaited_at = None;
         step.open.is_new_call = false;
@@ -97,9 +98,8 @@ impl Collector {
         if length_ns >= self.shortest_call_ns {
             let running_us = Value::from(steps.running_ns / 1000);
             let arguments = [("running_us".to_owned(), running_us)].into_iter().collect();
-            let open =
-                Open { name: name.clone(), start_ns: steps.start_ns, arguments, turns: steps.turns, ..Open::default() };
-            self.keep(steps.place, COROUTINE, open, Shape::Slice(length_ns));
+            let open = Open { arguments, turns: steps.turns, ..Open::new(name.clone(), steps.start_ns) };
+            self.keep(steps.place, COROUTINE.into(), open, Shape::Slice(length_ns));
         }
     }
 

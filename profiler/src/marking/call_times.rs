@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use sampler_profile::durations::Durations;
 
-use super::nesting::Name;
+use super::name::Name;
 
 /// A histogram takes up to some tens of kilobytes, and a program may make up a name for each span.
 const MOST_NAMES: usize = 1 << 14;

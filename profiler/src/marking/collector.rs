@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use sampler_profile::coverage::{Coverage, Stretch};
 use sampler_profile::markers::{CALL, SPAN, Shape, Turn};
 use serde::Deserialize;
@@ -11,7 +11,8 @@ use serde_json::{Map, Value};
 use super::awaits::Suspended;
 use super::call_times::CallTimes;
 use super::intervals::Intervals;
-use super::nesting::{Ended, Name, Nesting, Open, Sums};
+use super::name::Name;
+use super::nesting::{Ended, Nesting, Open, Sums};
 use super::record::{Kind, Record, parse_batch};
 use super::span_history::{Opener, Origin, SpanHistory};
 use super::turns::AwaitChains;
@@ -63,6 +64,8 @@ pub struct Collector {
     /// Spans and calls nest apart, so that a span changes no traced function's figures.
     open: FxHashMap<(Place, bool), Nesting>,
     open_count: usize,
+    /// An empty one, whose memory the next outermost call uses.
+    spare_nesting: Nesting,
     /// By pid and key: those of child processes, and those of the main one.
     pub(super) suspended: [FxHashMap<(u32, u64), Suspended>; 2],
     /// Of calls, and of spans.
@@ -72,9 +75,16 @@ pub struct Collector {
     pub(super) await_chains: AwaitChains,
     pub(super) track_names: FxHashMap<Place, String>,
     /// The recent ones, so that entries share them.
-    names: FxHashSet<Name>,
+    names: FxHashMap<Box<str>, Name>,
     pub(super) overflowed: bool,
     pub(super) fault: Option<String>,
+}
+
+impl Place {
+    /// Calls nest on their thread, whichever task they are in. Tasks interleave their spans.
+    fn of_nesting(self, is_span: bool) -> (Self, bool) {
+        (Self { task: if is_span { self.task } else { 0 }, ..self }, is_span)
+    }
 }
 
 impl Entry {
@@ -132,26 +142,32 @@ impl Collector {
                 self.names.clear();
             }
             let name = Name::from(text);
-            self.names.insert(name.clone());
+            self.names.insert(text.into(), name.clone());
             name
         })
     }
 
-    fn add(&mut self, Record { kind, tid, task, time_ns, name, arguments, extra }: Record, pid: u32, is_main: bool) {
-        if time_ns > self.until_ns {
-            return;
+    fn is_in_run(&mut self, time_ns: u64) -> bool {
+        if time_ns <= self.until_ns && time_ns > LATEST_NS {
+            self.note_fault("a time is out of range");
         }
-        if time_ns > LATEST_NS {
-            return self.note_fault("a time is out of range");
+        time_ns <= self.until_ns.min(LATEST_NS)
+    }
+
+    fn add(&mut self, record: Record, pid: u32, is_main: bool) {
+        let Record { kind, tid, task, time_ns, name, arguments, extra, events } = record;
+        if !self.is_in_run(time_ns) {
+            return;
         }
         if is_main && kind.is_change() {
             (self.main_pid, self.last_change_ns) = (pid, self.last_change_ns.max(Some(time_ns)));
         }
         let (place, arguments) = (Place { pid, tid, task }, arguments.unwrap_or_default());
         let (name, origin) = (self.name(&name.unwrap_or_default()), self.origin(place, time_ns));
-        let open = |arguments| Open { name: name.clone(), start_ns: time_ns, arguments, ..Open::default() };
+        let open = |arguments| Open { arguments, ..Open::new(name.clone(), time_ns) };
         let keep = |collector: &mut Self, category: Option<&str>, otherwise, shape| {
-            collector.keep(place, category.unwrap_or(otherwise), open(arguments.clone()), shape);
+            let category = collector.name(category.unwrap_or(otherwise));
+            collector.keep(place, category, open(arguments.clone()), shape);
         };
         match kind {
             Kind::Tick => {}
@@ -182,9 +198,7 @@ impl Collector {
                 Ok((number, chain)) => self.await_chains.add(pid, number, &chain),
                 Err(error) => self.note_fault(error),
             },
-            Kind::SpanBegins | Kind::Call | Kind::Resumption if self.open_count >= MOST_ENTRIES => {
-                self.overflowed = true
-            }
+            Kind::SpanBegins if self.open_count >= MOST_ENTRIES => self.overflowed = true,
             Kind::SpanBegins => {
                 let id = extra[0].as_u64().unwrap_or(0);
                 if id == 0 {
@@ -197,13 +211,12 @@ impl Collector {
                 self.begin(place, true, Open { id, is_new_call: true, ..open(arguments) });
             }
             Kind::Call => self.begin(place, false, Open { is_new_call: true, ..open(arguments) }),
-            Kind::Resumption => {
-                let earlier = extra.as_u64().and_then(|key| self.resume(pid, key, &name, time_ns));
-                if earlier.is_none() {
-                    self.call_times[0].add_resumption(&name);
-                }
-                self.begin(place, false, Open { earlier, ..open(arguments) });
-            }
+            Kind::Resumption => self.begin_step(place, open(arguments), extra.as_u64()),
+            Kind::Packed => match Vec::<&str>::deserialize(&extra) {
+                Ok(names) => self.add_packed(place, time_ns, &names, &events),
+                Err(error) => self.note_fault(error),
+            },
+            Kind::TracingEnds => self.end_open(time_ns, |place, is_span| place.pid == pid && !is_span),
             Kind::Suspension => {
                 let [key, tid, task] = [0, 1, 2].map(|index| extra[index].as_u64().unwrap_or(0));
                 if let Some(step) = self.end_step(place, false, (&name, 0), time_ns, arguments, true) {
@@ -224,6 +237,22 @@ impl Collector {
         }
     }
 
+    fn add_packed(&mut self, place: Place, mut time_ns: u64, names: &[&str], events: &[u64]) {
+        let names: Vec<_> = names.iter().map(|name| self.name(name)).collect();
+        for &[event, gap_ns] in events.as_chunks().0 {
+            let Some(name) = names.get((event / 4) as usize) else { return self.note_fault("a call has no name") };
+            time_ns = time_ns.saturating_add(gap_ns);
+            if !self.is_in_run(time_ns) {
+                return;
+            }
+            match event % 4 {
+                0 => self.begin(place, false, Open { is_new_call: true, ..Open::new(name.clone(), time_ns) }),
+                1 => self.begin_step(place, Open::new(name.clone(), time_ns), None),
+                _ => self.end(place, false, (name, 0), time_ns, Map::new()),
+            }
+        }
+    }
+
     fn leave_regions(&mut self, time_ns: u64, leave: fn(&mut Intervals, u64)) {
         let open_since = self.regions.open_since();
         leave(&mut self.regions, time_ns);
@@ -234,8 +263,22 @@ impl Collector {
     }
 
     fn begin(&mut self, place: Place, is_span: bool, open: Open) {
-        self.open.entry((place, is_span)).or_default().begin(open);
+        if self.open_count >= MOST_ENTRIES {
+            self.overflowed = true;
+            return;
+        }
+        let nesting = self.open.entry(place.of_nesting(is_span));
+        nesting.or_insert_with(|| std::mem::take(&mut self.spare_nesting)).begin(Open { task: place.task, ..open });
         self.open_count += 1;
+    }
+
+    /// A generator or coroutine resumes. `key` is that of its suspension, if it may have one.
+    fn begin_step(&mut self, place: Place, open: Open, key: Option<u64>) {
+        let earlier = key.and_then(|key| self.resume(place.pid, key, &open.name, open.start_ns));
+        if earlier.is_none() {
+            self.call_times[0].add_resumption(&open.name);
+        }
+        self.begin(place, false, Open { earlier: earlier.map(Box::new), ..open });
     }
 
     fn end(
@@ -252,7 +295,7 @@ impl Collector {
         };
         if let Some(mut steps) = open.earlier {
             steps.add_step(open.start_ns, times.total);
-            self.keep_whole_call(name, steps, time_ns);
+            self.keep_whole_call(name, *steps, time_ns);
         } else if open.is_new_call {
             self.call_times[usize::from(is_span)].add(name, times.total);
         }
@@ -267,13 +310,14 @@ impl Collector {
         arguments: Map<String, Value>,
         awaits: bool,
     ) -> Option<Ended> {
-        let nesting = self.open.get_mut(&(place, is_span))?;
+        let nesting = self.open.get_mut(&place.of_nesting(is_span))?;
         let mut ended = nesting.end(name, id, time_ns)?;
         nesting.note_whether_callee_awaits(awaits);
         self.open_count -= 1;
         if nesting.innermost().is_none() {
-            self.open.remove(&(place, is_span));
+            self.spare_nesting = self.open.remove(&place.of_nesting(is_span)).unwrap_or_default();
         }
+        let place = Place { task: ended.open.task, ..place };
         let (origin, mut turns, mut running) = (self.origin(place, time_ns), Default::default(), ended.times);
         if id != 0 {
             (turns, running) = self.span_history.end_task_span(origin, id);
@@ -282,11 +326,11 @@ impl Collector {
         }
         self.sums[usize::from(is_span)].add(&ended, running, ended.times);
         if is_span || ended.times.total >= self.shortest_call_ns {
-            let (name, start_ns) = (name.clone(), ended.open.start_ns);
-            let mut open =
-                Open { name, start_ns, arguments: std::mem::take(&mut ended.open.arguments), turns, ..Open::default() };
+            let mut open = Open { turns, ..Open::new(name.clone(), ended.open.start_ns) };
+            open.arguments = std::mem::take(&mut ended.open.arguments);
             open.arguments.extend(arguments);
-            self.keep(place, if is_span { SPAN } else { CALL }, open, Shape::Slice(ended.times.total));
+            let category = self.name(if is_span { SPAN } else { CALL });
+            self.keep(place, category, open, Shape::Slice(ended.times.total));
         }
         Some(ended)
     }
@@ -294,21 +338,13 @@ impl Collector {
     pub(super) fn keep(
         &mut self,
         place: Place,
-        category: &str,
+        category: Name,
         Open { name, start_ns, arguments, turns, .. }: Open,
         shape: Shape,
     ) {
         let text = (!arguments.is_empty()).then(|| Value::Object(arguments).to_string());
         let arguments = text.filter(|text| text.len() <= LONGEST_TEXT_BYTES).unwrap_or_default().into();
-        let entry = Entry {
-            place,
-            category: self.name(category),
-            name,
-            time_ns: start_ns,
-            shape,
-            arguments,
-            turns: turns.0.into(),
-        };
+        let entry = Entry { place, category, name, time_ns: start_ns, shape, arguments, turns: turns.0.into() };
         self.text_bytes += entry.text_bytes();
         self.ring.push_back(entry);
         while (self.ring.len() > self.capacity || self.text_bytes > MOST_TEXT_BYTES)
@@ -324,7 +360,12 @@ impl Collector {
         self.leave_regions(now_ns, Intervals::close);
         let end_ns = self.regions.extent().map_or(now_ns, |(_, end_ns)| end_ns);
         self.end_awaits(false, end_ns);
-        for key in self.open.keys().copied().collect::<Vec<_>>() {
+        self.end_open(end_ns, |_, _| true);
+    }
+
+    /// `is_chosen` is given a place, and whether it is about spans.
+    fn end_open(&mut self, end_ns: u64, is_chosen: impl Fn(Place, bool) -> bool) {
+        for key in self.open.keys().copied().filter(|key| is_chosen(key.0, key.1)).collect::<Vec<_>>() {
             while let Some(Open { name, id, .. }) = self.open.get(&key).and_then(Nesting::innermost).cloned() {
                 self.end(key.0, key.1, (&name, id), end_ns, Map::new());
             }
@@ -348,6 +389,16 @@ mod tests {
         let collector = collected(r#"[["+",1,0,0],["C",1,0,1,"f"],["R",1,0,9999999999999999999,"f"]]"#);
         assert_eq!(collector.markers(0).list[0].shape, Shape::Slice(49));
         assert!(collector.fault.unwrap().contains("a time is out of range"));
+    }
+
+    #[test]
+    fn packed_calls_are_the_same_as_single_ones() {
+        let single = r#"["C",1,0,3,"f"],["c",1,0,5,"g"],["R",1,0,9,"g"],["R",1,0,20,"f"]"#;
+        let packed = r#"["P",1,0,0,null,null,["f","g"],[0,3,5,2,6,4,2,11]]"#;
+        let [single, packed] = [single, packed].map(|calls| collected(&format!(r#"[["+",1,0,0],{calls}]"#)).markers(0));
+        assert_eq!(single.list.len(), 2);
+        assert_eq!(single, packed);
+        assert!(collected(r#"[["P",1,0,0,null,null,["f"],[4,1]]]"#).fault.is_some());
     }
 
     #[test]

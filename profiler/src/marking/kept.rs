@@ -8,7 +8,7 @@ use sampler_profile::{
     AggregatedSample, Builder, Event, Function, Language, LocationCopies, Profile, Stack, Thread, TimedSample,
 };
 
-use super::nesting::Name;
+use super::name::Name;
 use super::pieces::Piece;
 
 /// As in one recording, later threads are told apart by name alone.

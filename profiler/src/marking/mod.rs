@@ -11,6 +11,7 @@ mod health;
 mod inlets;
 mod intervals;
 mod kept;
+mod name;
 mod nesting;
 mod pieces;
 mod record;

@@ -1,6 +1,6 @@
 //! Pairs the beginnings and ends of calls on one track, and sums their exact figures as cProfile does.
 
-use std::rc::Rc;
+use std::collections::hash_map::Entry;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -8,25 +8,27 @@ use sampler_profile::markers::Times;
 use serde_json::{Map, Value};
 
 use super::awaits::EarlierSteps;
+use super::name::Name;
 use super::turns::Turns;
 
-pub type Name = Rc<str>;
 /// A callee, and its caller or `None` for all of them.
 pub type Pair = (Option<Name>, Name);
 
 /// Names that are made up for each span would otherwise grow without end.
 const MOST_PAIRS: usize = 1 << 18;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Open {
     pub name: Name,
+    /// The task on whose track it began, or 0.
+    pub task: u64,
     /// Of a span in a task, and otherwise 0.
     pub id: u64,
     pub start_ns: u64,
     pub arguments: Map<String, Value>,
     pub is_new_call: bool,
     /// Of a coroutine that has awaited.
-    pub earlier: Option<EarlierSteps>,
+    pub earlier: Option<Box<EarlierSteps>>,
     /// Whether its latest callee is suspended in an await.
     pub callee_awaits: bool,
     /// Once it is over, for a span in a task or a coroutine.
@@ -70,6 +72,23 @@ pub struct Nesting {
     depths: FxHashMap<Pair, u32>,
 }
 
+impl Open {
+    pub fn new(name: Name, start_ns: u64) -> Self {
+        let (arguments, turns) = Default::default();
+        Self {
+            name,
+            task: 0,
+            id: 0,
+            start_ns,
+            arguments,
+            is_new_call: false,
+            earlier: None,
+            callee_awaits: false,
+            turns,
+        }
+    }
+}
+
 impl Frame {
     fn pairs(&self) -> [Option<Pair>; 2] {
         [Some(None), self.caller.clone().map(Some)].map(|caller| Some((caller?, self.open.name.clone())))
@@ -110,18 +129,20 @@ impl Nesting {
 
     /// Ends the latest of that name and id, which need not be the innermost: generators interleave spans.
     pub fn end(&mut self, name: &Name, id: u64, time_ns: u64) -> Option<Ended> {
-        self.depths.get(&(None, name.clone()))?;
-        let index = self.frames.iter().rposition(|frame| frame.open.id == id && frame.open.name == *name)?;
+        let is_it = |frame: &Frame| frame.open.id == id && frame.open.name == *name;
+        if !is_it(self.frames.last()?) {
+            self.depths.get(&(None, name.clone()))?;
+        }
+        let index = self.frames.iter().rposition(is_it)?;
         let frame = self.frames.remove(index);
         let length = time_ns.saturating_sub(frame.open.start_ns);
         if let Some(caller) = self.frames[..index].last_mut() {
             caller.callees_ns = caller.callees_ns.saturating_add(length);
         }
         let pairs = frame.pairs().map(|pair| {
-            let pair = pair?;
-            let depth = self.depths.remove(&pair).unwrap_or(1) - 1;
-            self.depths.extend((depth > 0).then(|| (pair.clone(), depth)));
-            Some((pair, depth == 0))
+            let Entry::Occupied(mut depth) = self.depths.entry(pair?) else { return None };
+            *depth.get_mut() -= 1;
+            Some(if *depth.get() == 0 { (depth.remove_entry().0, true) } else { (depth.key().clone(), false) })
         });
         Some(Ended {
             open: frame.open,
@@ -140,7 +161,7 @@ mod tests {
         let (mut nesting, mut sums) = (Nesting::default(), Sums::default());
         let [f, g]: [Name; 2] = ["f".into(), "g".into()];
         for (name, start_ns) in [(&f, 0), (&g, 10), (&f, 30)] {
-            nesting.begin(Open { name: name.clone(), start_ns, is_new_call: true, ..Open::default() });
+            nesting.begin(Open { is_new_call: true, ..Open::new(name.clone(), start_ns) });
         }
         assert!(nesting.end(&"h".into(), 0, 35).is_none());
         for (name, time_ns) in [(&f, 60), (&g, 70), (&f, 100)] {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 use sampler_profile::graph::share;
 use sampler_profile::{AggregatedSample, Event, Profile, Role, TimedSample};
 
-use super::nesting::Name;
+use super::name::Name;
 use super::span_history::{Opener, SpanHistory, State};
 
 /// A sample, or the part of a wait between two changes of its thread's spans.

@@ -23,6 +23,9 @@ pub struct Record {
     pub arguments: Option<Map<String, Value>>,
     #[serde(default)]
     pub extra: Value,
+    /// Only for [`Kind::Packed`].
+    #[serde(default)]
+    pub events: Vec<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -57,6 +60,13 @@ pub enum Kind {
     Resumption,
     #[serde(rename = "R")]
     Return,
+    /// Calls, resumptions and returns, as `crates/tracer` packs them. `extra` is a list of names. `events` follows it, with two
+    /// numbers for each: four times its name's index plus 0, 1 or 2 for those kinds, and the time since the one before.
+    #[serde(rename = "P")]
+    Packed,
+    /// Ends all open calls of the process.
+    #[serde(rename = "Z")]
+    TracingEnds,
     /// The end of a coroutine's step at an await. `extra` is a key for the coroutine, and its task's `tid` and `task`.
     #[serde(rename = "A")]
     Suspension,

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use sampler_profile::markers::{Times, Turn};
 
-use super::nesting::Name;
+use super::name::Name;
 use super::turns::Turns;
 
 /// The outermost are kept.

@@ -7,7 +7,8 @@ use sampler_profile::markers::{
 };
 
 use super::collector::{Collector, Entry, Place};
-use super::nesting::{Figures, Name};
+use super::name::Name;
+use super::nesting::Figures;
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.

@@ -10,6 +10,7 @@ from .._binary import log
 from .._wishes import Wishes
 from . import calls, monitoring, wrappers
 from .calls import Calls, Settings
+from .extension import native
 from .files import Globs, expand
 from .monitoring import Monitoring
 from .profile_hook import ProfileHook
@@ -71,12 +72,18 @@ class _Tracer:
         self._calls = Calls(settings)
         self._hook = (Monitoring if monitoring.IS_AVAILABLE else ProfileHook)(self._calls)
         self._calls.is_hooked = self._hook.covers_this_thread
+        self._calls.plan_for_code = self._hook.plan
         self._has_tried_hook = False
         self._said: set[str] = set()
 
     def start(self) -> None:
         """Also takes in functions that were marked since it started."""
+        global _planned_for
         calls.active = self._calls
+        if _planned_for != (self, len(calls.chosen)):
+            _planned_for = self, len(calls.chosen)
+            native.forget_plans()
+        native.forget_threads()
         if self._has_tried_hook:
             self._hook.refresh()
         elif self._calls.settings.globs or calls.chosen:
@@ -97,6 +104,8 @@ class _Tracer:
 
 _tracer_for = functools.lru_cache(maxsize=4)(_Tracer)
 _running: _Tracer | None = None
+# What the extension's plans rest on.
+_planned_for: object = None
 
 
 def _apply(wanted: list[Settings]) -> None:

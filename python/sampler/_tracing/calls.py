@@ -13,6 +13,7 @@ from .. import _channel
 from .._awaits import note_after_step
 from .._reprs import describing, short_repr
 from .._values import encode_object, quote
+from .extension import native
 from .files import Files
 
 # A program may compile code without end, and a name keeps its code alive.
@@ -23,9 +24,9 @@ chosen: dict[int, CodeType] = {}
 #: Where calls go now.
 active: Calls | None = None
 
-# The name and track of each open call, by thread.
-_open: dict[int, list[tuple[str, str]]] = {}
-os.register_at_fork(after_in_child=_open.clear)
+# In a child process, the number of open calls by thread. The extension counts those that it takes.
+_depths: dict[int, int] = {}
+os.register_at_fork(after_in_child=_depths.clear)
 
 
 class Settings(NamedTuple):
@@ -51,6 +52,11 @@ class Calls:
         self.files = Files(settings.globs)
         #: Whether a hook hears of the calls on this thread, so that wrappers need not report them.
         self.is_hooked: Callable[[], bool] = lambda: False
+        #: The hook's answer to `_plan`.
+        self.plan_for_code: Callable[[CodeType], str | None] = lambda _: None
+        self.logs_values = settings.log_args or settings.log_return
+        #: Whether any call may be open.
+        self.has_reported = False
         self._names: dict[int, tuple[str, CodeType]] = {}
 
     def name_of(self, code: CodeType) -> str | None:
@@ -74,32 +80,24 @@ class Calls:
         thread = get_ident()
         if active is not self or not _channel.active or thread in describing:
             return
-        track = _channel.track()
-        stack = _open.get(thread)
-        if stack is None:
-            stack = _open[thread] = []
-        stack.append((name, track))
+        if _channel.in_child:
+            _depths[thread] = _depths.get(thread, 0) + 1
+        self.has_reported = True
         rest = f"null,{key}" if key else args or "null"
-        _channel.push(f'["{kind}",{track},{monotonic_ns()},{name},{rest}]')
+        native.send()
+        _channel.push(f'["{kind}",{_channel.track()},{monotonic_ns()},{name},{rest}]')
 
     def end(self, name: str, args: str | None, key: int = 0) -> None:
-        """A call that began before the region is left out.
+        """The recorder leaves out a call that began before the region.
 
         A coroutine that is suspended by an await has a `key`, which no other has meanwhile.
         """
         now = monotonic_ns()
         thread = get_ident()
-        stack = _open.get(thread)
-        if not stack or thread in describing:
+        if active is not self or not _channel.active or thread in describing:
             return
-        try:
-            # It is the last one, unless greenlets take turns on this thread.
-            index = -1
-            while stack[index][0] != name:
-                index -= 1
-            _, track = stack.pop(index)
-        except IndexError:
-            return
+        track = _channel.thread_track()
+        native.send()
         if key:
             task = _channel.current_task()
             task_track = _channel.task_track(task) or track
@@ -108,15 +106,55 @@ class Calls:
                 note_after_step(task, key)
         else:
             _channel.push(f'["R",{track},{now},{name},{args or "null"}]')
-        if _channel.in_child and not stack:
-            _channel.flush()
+        if _channel.in_child:
+            if (depth := _depths.pop(thread, 0)) > 1:
+                _depths[thread] = depth - 1
+            else:
+                _channel.flush()
 
     def close_all(self) -> None:
         """Ends the calls that outlast the region, which would else be the next one's callers."""
-        while _open:
-            for name, track in _open.popitem()[1][::-1]:
-                for link in _channel.opened:
-                    link.records.append(f'["R",{track},{monotonic_ns()},{name}]')
+        if self.has_reported:
+            self.has_reported = False
+            _depths.clear()
+            native.send()
+            native.forget_threads()
+            for link in _channel.opened:
+                link.records.append(f'["Z",0,0,{monotonic_ns()}]')
+
+
+def _route() -> None:
+    native.route(_channel.in_child, *[link.records.append for link in _channel.links])
+
+
+def _plan(subject: Any) -> str | None:
+    """The name that the extension reports this under: "" to ignore it, `None` to pass it on."""
+    if active is None:
+        return None
+    name: str | None = (
+        active.plan_for_code(subject) if type(subject) is CodeType else subject.plan(active)
+    )
+    return None if name and active.logs_values else name
+
+
+def _thread_id() -> int:
+    """0 has the extension pass this thread's events on."""
+    if active is None or _channel.task_tracks:
+        return 0
+    active.has_reported = True
+    return int(_channel.thread_track().partition(",")[0])
+
+
+def _flush() -> None:
+    _depths.pop(get_ident(), None)
+    for link in _channel.links:
+        # Unlike `flush`, this waits for a thread that is sending, so batches cannot pile up.
+        link.drain()
+    _channel.flush()
+
+
+native.connect(_plan, _thread_id, _flush, describing, lambda: get_ident() in describing)
+_channel.on_new_links = _route
 
 
 def code_name(code: CodeType) -> str:

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, Callable
 
 from .calls import Calls, arguments, c_name, chosen, result
+from .extension import native
 from .suspension import CAN_AWAIT, is_await
 
 # The ids that have no agreed use. cProfile, coverage and debuggers count on theirs being free.
@@ -61,6 +62,10 @@ class Monitoring:
 
     def covers_this_thread(self) -> bool:
         return self._tool is not None
+
+    def plan(self, code: CodeType) -> str | None:
+        """Untraced code is passed on too, to be switched off."""
+        return None if code.co_flags & CAN_AWAIT else self._calls.name_of(code)
 
 
 def _callbacks(calls: Calls) -> dict[int, Callable[..., object]]:
@@ -114,12 +119,12 @@ def _callbacks(calls: Calls) -> dict[int, Callable[..., object]]:
 
     events = _api.events
     callbacks: dict[int, Callable[..., object]] = {
-        events.PY_START: start,
-        events.PY_RESUME: resume,
-        events.PY_RETURN: return_,
-        events.PY_YIELD: yield_,
-        events.PY_THROW: throw,
-        events.PY_UNWIND: unwind,
+        events.PY_START: native.callback("C", start),
+        events.PY_RESUME: native.callback("c", resume),
+        events.PY_RETURN: native.callback("R", return_),
+        events.PY_YIELD: native.callback("R", yield_),
+        events.PY_THROW: native.callback("c", throw),
+        events.PY_UNWIND: native.callback("R", unwind),
     }
     if log_c_calls:
         callbacks.update({events.CALL: call, events.C_RETURN: c_end, events.C_RAISE: c_end})

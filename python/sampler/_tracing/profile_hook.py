@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import sys
 import threading
+from inspect import CO_GENERATOR
 from opcode import opmap
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Callable
 
+from . import extension
 from .calls import Calls, arguments, c_name, result
 from .suspension import CAN_AWAIT, is_await
 
@@ -52,6 +54,7 @@ class ProfileHook:
             threading.setprofile(_below_ours(self._for_new_threads))
         # From here on, this thread's hook also takes itself out.
         self._is_installed = False
+        extension.native.forget_threads()
         if was_displaced:
             return "another profiler, or an exception inside the hook, ended sys.setprofile"
         return None
@@ -59,19 +62,29 @@ class ProfileHook:
     def covers_this_thread(self) -> bool:
         return getattr(sys.getprofile(), "sampler_owner", None) is self
 
+    def plan(self, code: CodeType) -> str | None:
+        """Only the frame of a generator or coroutine tells whether it starts or resumes."""
+        if not self._calls.files[code.co_filename]:
+            return ""
+        return None if code.co_flags & (CO_GENERATOR | CAN_AWAIT) else self._calls.name_of(code)
+
     def _hook(self, previous: Any) -> Hook:
         calls = self._calls
         name_of, begin, end, files = calls.name_of, calls.begin, calls.end, calls.files
         _, log_args, log_return, log_c_calls = calls.settings
         forward = previous if callable(previous) else None
+        # An earlier hook must hear of every event.
+        can_hand_over = extension.is_loaded and forward is None
 
-        def hook(frame: FrameType, event: str, value: Any) -> None:
+        def hook(frame: FrameType, event: str, value: Any, is_handed_over: bool = False) -> None:
             if forward is not None:
                 forward(frame, event, value)
             if not self._is_installed:
                 if sys.getprofile() is hook:
                     _put_back(previous)
                 return
+            if can_hand_over and not is_handed_over and sys.getprofile() is hook:
+                extension.native.set_profile(hook, log_c_calls)
             code = frame.f_code
             if not files[code.co_filename]:
                 return

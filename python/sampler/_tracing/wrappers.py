@@ -15,6 +15,7 @@ from .._reprs import describing, short_repr
 from .._values import encode_object, quote
 from .._wrap import Arguments, awaitable_like, stepped_async
 from . import calls
+from .extension import native
 
 Function = Callable[..., Any]
 
@@ -55,6 +56,10 @@ class _Target:
         except (TypeError, ValueError):
             self._signature = None
 
+    def plan(self, active: calls.Calls) -> str | None:
+        """Its name, unless a hook may report it too."""
+        return None if self._code is not None and active.name_of(self._code) else self._name
+
     def begin(self, arguments: Arguments | None, key: int = 0) -> calls.Calls | None:
         """Reports a call, or with no arguments a resumption, unless a hook is going to."""
         active = calls.active
@@ -87,9 +92,17 @@ class _Target:
 
 
 def _plain(function: Function, target: _Target) -> Function:
+    begin, end = native.begin, native.end
+
     def traced(*args: Any, **kwargs: Any) -> Any:
         if calls.active is None:
             return function(*args, **kwargs)
+        if begin(target):
+            try:
+                return function(*args, **kwargs)
+            finally:
+                if not end(target):
+                    target.end(calls.active, _NO_RESULT)
         value = _NO_RESULT
         begun = target.begin((args, kwargs))
         try:

@@ -1,0 +1,33 @@
+"""The extension module that takes the usual events of tracing, if this interpreter can use it.
+
+Without it the hooks in Python take every event, which gives the same figures more slowly.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+__all__ = ["is_loaded", "native"]
+
+
+class _Absent:
+    """Leaves every event to its caller."""
+
+    begin = end = staticmethod(lambda _: False)
+    connect = route = forget_plans = forget_threads = send = staticmethod(lambda *_: None)
+    callback = staticmethod(lambda _, otherwise: otherwise)
+
+
+if TYPE_CHECKING:
+    from . import _native as native
+elif "t" in sys.abiflags:
+    # A free-threaded build lays its objects out differently, and would crash in the import.
+    native = _Absent()
+else:
+    try:
+        from . import _native as native
+    except ImportError:
+        native = _Absent()
+
+is_loaded = not isinstance(native, _Absent)
