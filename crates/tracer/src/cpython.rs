@@ -5,6 +5,7 @@
 //! All code in this crate runs because the interpreter called it, so it holds the GIL. Every block here relies on that.
 #![allow(unsafe_code, reason = "the boundary to CPython")]
 
+use std::cell::{RefCell, RefMut};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{NonNull, null, null_mut};
 use std::sync::LazyLock;
@@ -153,6 +154,22 @@ impl Object {
             }
             Self::owned(PyObject_CallObject(self.raw(), tuple.raw()))
         }
+    }
+}
+
+/// A value that the GIL guards, which costs less than a lock. No Python code may run while it is borrowed.
+pub struct UnderGil<T>(RefCell<T>);
+
+// SAFETY: only the thread that holds the GIL runs this crate's code.
+unsafe impl<T: Send> Sync for UnderGil<T> {}
+
+impl<T> UnderGil<T> {
+    pub const fn new(value: T) -> Self {
+        Self(RefCell::new(value))
+    }
+
+    pub fn borrow(&self) -> RefMut<'_, T> {
+        self.0.borrow_mut()
     }
 }
 

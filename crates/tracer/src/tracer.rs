@@ -1,15 +1,15 @@
 //! Decides what becomes of an event, from the package's answers so far.
 //!
-//! Any Python code may let another thread in, or come back here. So none runs while the state is locked, and no
+//! Any Python code may let another thread in, or come back here. So none runs while the state is borrowed, and no
 //! object is dropped then.
 
-use std::cell::Cell;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::cell::{Cell, RefMut};
+use std::sync::{LazyLock, OnceLock};
 
 use rustc_hash::FxHashMap;
 
 use crate::batch::{Batch, Event, Name};
-use crate::cpython::{Object, Result, monotonic_ns};
+use crate::cpython::{Object, Result, UnderGil, monotonic_ns};
 
 /// A program may compile code without end, and a plan keeps its code alive.
 const MOST_PLANS: usize = 50_000;
@@ -53,14 +53,14 @@ struct Thread {
 }
 
 static PACKAGE: OnceLock<Package> = OnceLock::new();
-static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
+static STATE: LazyLock<UnderGil<State>> = LazyLock::new(|| UnderGil::new(State::default()));
 
 thread_local! {
     static THREAD: Cell<Thread> = const { Cell::new(Thread { epoch: 0, tid: 0, open_calls: 0 }) };
 }
 
-fn state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+fn state() -> RefMut<'static, State> {
+    STATE.borrow()
 }
 
 pub fn connect(package: Package) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::collector::{Collector, MOST_ENTRIES, Place};
 use super::name::Name;
 use super::nesting::{Ended, Open};
+use super::timeline::{Details, Entry};
 use super::turns::Turns;
 
 /// A coroutine's steps before the current one.
@@ -97,9 +98,15 @@ impl Collector {
         }
         if length_ns >= self.shortest_call_ns {
             let running_us = Value::from(steps.running_ns / 1000);
-            let arguments = [("running_us".to_owned(), running_us)].into_iter().collect();
-            let open = Open { arguments, turns: steps.turns, ..Open::new(name.clone(), steps.start_ns) };
-            self.keep(steps.place, COROUTINE.into(), open, Shape::Slice(length_ns));
+            let arguments = Box::new([("running_us".to_owned(), running_us)].into_iter().collect());
+            self.timeline.keep(Entry {
+                place: steps.place,
+                category: COROUTINE.into(),
+                name: name.clone(),
+                time_ns: steps.start_ns,
+                shape: Shape::Slice(length_ns),
+                details: Details::of(Some(arguments), steps.turns),
+            });
         }
     }
 

@@ -1,24 +1,22 @@
 //! Keeps what the records say: the regions, a ring of markers, and the sums of calls.
 
-use std::collections::VecDeque;
-
 use rustc_hash::FxHashMap;
 use sampler_profile::coverage::{Coverage, Stretch};
 use sampler_profile::markers::{CALL, SPAN, Shape, Turn};
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::awaits::Suspended;
 use super::call_times::CallTimes;
 use super::intervals::Intervals;
 use super::name::Name;
-use super::nesting::{Ended, Nesting, Open, Sums};
+use super::nesting::{Nesting, Open};
 use super::record::{Kind, Record, parse_batch};
 use super::span_history::{Opener, Origin, SpanHistory};
-use super::turns::AwaitChains;
+use super::sums::Sums;
+use super::timeline::{Details, Entry, Timeline};
+use super::turns::{AwaitChains, Turns};
 
-const LONGEST_TEXT_BYTES: usize = 64 << 10;
-const MOST_TEXT_BYTES: usize = 256 << 20;
+const LONGEST_NAME_BYTES: usize = 4 << 10;
 /// Of open spans and calls, of suspended coroutines, and of named tracks.
 pub(super) const MOST_ENTRIES: usize = 1 << 18;
 /// 36 years since the machine started. A recording with far later times would not open.
@@ -31,21 +29,8 @@ pub(super) struct Place {
     pub task: u64,
 }
 
-#[derive(Clone)]
-pub(super) struct Entry {
-    pub place: Place,
-    pub category: Name,
-    pub name: Name,
-    pub time_ns: u64,
-    pub shape: Shape,
-    pub arguments: Box<str>,
-    /// Their starts are on the records' clock.
-    pub turns: Box<[Turn]>,
-}
-
 #[derive(Clone, Default)]
 pub struct Collector {
-    capacity: usize,
     pub(super) shortest_call_ns: u64,
     /// Records from after this are not part of the run.
     pub until_ns: u64,
@@ -59,19 +44,18 @@ pub struct Collector {
     /// The time of the main process's latest change to its regions or labels.
     pub(super) last_change_ns: Option<u64>,
     pub(super) main_pid: u32,
-    pub(super) ring: VecDeque<Entry>,
-    text_bytes: usize,
+    pub(super) timeline: Timeline,
     /// Spans and calls nest apart, so that a span changes no traced function's figures.
-    open: FxHashMap<(Place, bool), Nesting>,
-    open_count: usize,
-    /// An empty one, whose memory the next outermost call uses.
-    spare_nesting: Nesting,
+    pub(super) open: FxHashMap<(Place, bool), Nesting>,
+    pub(super) open_count: usize,
     /// By pid and key: those of child processes, and those of the main one.
     pub(super) suspended: [FxHashMap<(u32, u64), Suspended>; 2],
     /// Of calls, and of spans.
     pub(super) sums: [Sums; 2],
     /// The same.
     pub(super) call_times: [CallTimes; 2],
+    /// The same.
+    pub(super) categories: [Name; 2],
     pub(super) await_chains: AwaitChains,
     pub(super) track_names: FxHashMap<Place, String>,
     /// The recent ones, so that entries share them.
@@ -80,26 +64,10 @@ pub struct Collector {
     pub(super) fault: Option<String>,
 }
 
-impl Place {
-    /// Calls nest on their thread, whichever task they are in. Tasks interleave their spans.
-    fn of_nesting(self, is_span: bool) -> (Self, bool) {
-        (Self { task: if is_span { self.task } else { 0 }, ..self }, is_span)
-    }
-}
-
-impl Entry {
-    pub fn end_ns(&self) -> u64 {
-        self.time_ns.saturating_add(if let Shape::Slice(length) = self.shape { length } else { 0 })
-    }
-
-    fn text_bytes(&self) -> usize {
-        self.name.len() + self.arguments.len() + size_of_val(&*self.turns)
-    }
-}
-
 impl Collector {
     pub fn new(capacity: usize, shortest_call_ns: u64) -> Self {
-        Self { capacity, shortest_call_ns, until_ns: u64::MAX, ..Self::default() }
+        let (timeline, categories) = (Timeline::new(capacity), [CALL, SPAN].map(Name::from));
+        Self { timeline, categories, shortest_call_ns, until_ns: u64::MAX, ..Self::default() }
     }
 
     pub fn note_fault(&mut self, cause: impl std::fmt::Display) {
@@ -131,12 +99,12 @@ impl Collector {
         self.region_changes + self.span_history.changes_so_far
     }
 
-    fn origin(&self, Place { pid, tid, .. }: Place, time_ns: u64) -> Origin {
+    pub(super) fn origin(&self, Place { pid, tid, .. }: Place, time_ns: u64) -> Origin {
         Origin { pid, tid, is_main_process: pid == self.main_pid, time_ns }
     }
 
     fn name(&mut self, text: &str) -> Name {
-        let text = &text[..text.floor_char_boundary(LONGEST_TEXT_BYTES / 16)];
+        let text = &text[..text.floor_char_boundary(LONGEST_NAME_BYTES)];
         self.names.get(text).cloned().unwrap_or_else(|| {
             if self.names.len() >= 1 << 14 {
                 self.names.clear();
@@ -147,7 +115,7 @@ impl Collector {
         })
     }
 
-    fn is_in_run(&mut self, time_ns: u64) -> bool {
+    pub(super) fn is_in_run(&mut self, time_ns: u64) -> bool {
         if time_ns <= self.until_ns && time_ns > LATEST_NS {
             self.note_fault("a time is out of range");
         }
@@ -162,12 +130,13 @@ impl Collector {
         if is_main && kind.is_change() {
             (self.main_pid, self.last_change_ns) = (pid, self.last_change_ns.max(Some(time_ns)));
         }
-        let (place, arguments) = (Place { pid, tid, task }, arguments.unwrap_or_default());
+        let place = Place { pid, tid, task };
         let (name, origin) = (self.name(&name.unwrap_or_default()), self.origin(place, time_ns));
         let open = |arguments| Open { arguments, ..Open::new(name.clone(), time_ns) };
         let keep = |collector: &mut Self, category: Option<&str>, otherwise, shape| {
             let category = collector.name(category.unwrap_or(otherwise));
-            collector.keep(place, category, open(arguments.clone()), shape);
+            let details = Details::of(arguments.clone(), Turns::default());
+            collector.timeline.keep(Entry { place, category, name: name.clone(), time_ns, shape, details });
         };
         match kind {
             Kind::Tick => {}
@@ -208,23 +177,32 @@ impl Collector {
                     let opener = Opener { function, line: extra[2].as_u64().unwrap_or(0) as u32 };
                     self.span_history.begin_task_span(pid, id, name.clone(), opener);
                 }
-                self.begin(place, true, Open { id, is_new_call: true, ..open(arguments) });
+                self.on_track(place, true, |track| track.begin(Open { id, is_new_call: true, ..open(arguments) }));
             }
-            Kind::Call => self.begin(place, false, Open { is_new_call: true, ..open(arguments) }),
-            Kind::Resumption => self.begin_step(place, open(arguments), extra.as_u64()),
+            Kind::Call => {
+                self.on_track(place, false, |track| track.begin(Open { is_new_call: true, ..open(arguments) }))
+            }
+            Kind::Resumption => self.on_track(place, false, |track| track.resume(open(arguments), extra.as_u64())),
             Kind::Packed => match Vec::<&str>::deserialize(&extra) {
-                Ok(names) => self.add_packed(place, time_ns, &names, &events),
+                Ok(names) => {
+                    let names: Vec<_> = names.iter().map(|name| self.name(name)).collect();
+                    self.on_track(place, false, |track| track.add_packed(time_ns, &names, &events));
+                }
                 Err(error) => self.note_fault(error),
             },
             Kind::TracingEnds => self.end_open(time_ns, |place, is_span| place.pid == pid && !is_span),
             Kind::Suspension => {
                 let [key, tid, task] = [0, 1, 2].map(|index| extra[index].as_u64().unwrap_or(0));
-                if let Some(step) = self.end_step(place, false, (&name, 0), time_ns, arguments, true) {
+                if let Some(step) =
+                    self.on_track(place, false, |track| track.end_step(&name, 0, time_ns, arguments, true))
+                {
                     self.suspend(step, key, Place { pid, tid: tid as u32, task }, time_ns);
                 }
             }
-            Kind::SpanEnds => self.end(place, true, (&name, extra.as_u64().unwrap_or(0)), time_ns, arguments),
-            Kind::Return => self.end(place, false, (&name, 0), time_ns, arguments),
+            Kind::SpanEnds => {
+                self.on_track(place, true, |track| track.end(&name, extra.as_u64().unwrap_or(0), time_ns, arguments))
+            }
+            Kind::Return => self.on_track(place, false, |track| track.end(&name, 0, time_ns, arguments)),
             Kind::Slice => {
                 keep(self, extra[0].as_str(), "slice", Shape::Slice(extra[1].as_u64().unwrap_or(0).min(1 << 56)))
             }
@@ -237,120 +215,12 @@ impl Collector {
         }
     }
 
-    fn add_packed(&mut self, place: Place, mut time_ns: u64, names: &[&str], events: &[u64]) {
-        let names: Vec<_> = names.iter().map(|name| self.name(name)).collect();
-        for &[event, gap_ns] in events.as_chunks().0 {
-            let Some(name) = names.get((event / 4) as usize) else { return self.note_fault("a call has no name") };
-            time_ns = time_ns.saturating_add(gap_ns);
-            if !self.is_in_run(time_ns) {
-                return;
-            }
-            match event % 4 {
-                0 => self.begin(place, false, Open { is_new_call: true, ..Open::new(name.clone(), time_ns) }),
-                1 => self.begin_step(place, Open::new(name.clone(), time_ns), None),
-                _ => self.end(place, false, (name, 0), time_ns, Map::new()),
-            }
-        }
-    }
-
     fn leave_regions(&mut self, time_ns: u64, leave: fn(&mut Intervals, u64)) {
         let open_since = self.regions.open_since();
         leave(&mut self.regions, time_ns);
         if let (Some(start_ns), None) = (open_since, self.regions.open_since()) {
             self.coverage.push(Stretch::whole(start_ns, time_ns, std::mem::take(&mut self.entries)));
             self.end_awaits(true, time_ns);
-        }
-    }
-
-    fn begin(&mut self, place: Place, is_span: bool, open: Open) {
-        if self.open_count >= MOST_ENTRIES {
-            self.overflowed = true;
-            return;
-        }
-        let nesting = self.open.entry(place.of_nesting(is_span));
-        nesting.or_insert_with(|| std::mem::take(&mut self.spare_nesting)).begin(Open { task: place.task, ..open });
-        self.open_count += 1;
-    }
-
-    /// A generator or coroutine resumes. `key` is that of its suspension, if it may have one.
-    fn begin_step(&mut self, place: Place, open: Open, key: Option<u64>) {
-        let earlier = key.and_then(|key| self.resume(place.pid, key, &open.name, open.start_ns));
-        if earlier.is_none() {
-            self.call_times[0].add_resumption(&open.name);
-        }
-        self.begin(place, false, Open { earlier: earlier.map(Box::new), ..open });
-    }
-
-    fn end(
-        &mut self,
-        place: Place,
-        is_span: bool,
-        (name, id): (&Name, u64),
-        time_ns: u64,
-        arguments: Map<String, Value>,
-    ) {
-        let Some(Ended { open, times, .. }) = self.end_step(place, is_span, (name, id), time_ns, arguments, false)
-        else {
-            return;
-        };
-        if let Some(mut steps) = open.earlier {
-            steps.add_step(open.start_ns, times.total);
-            self.keep_whole_call(name, *steps, time_ns);
-        } else if open.is_new_call {
-            self.call_times[usize::from(is_span)].add(name, times.total);
-        }
-    }
-
-    fn end_step(
-        &mut self,
-        place: Place,
-        is_span: bool,
-        (name, id): (&Name, u64),
-        time_ns: u64,
-        arguments: Map<String, Value>,
-        awaits: bool,
-    ) -> Option<Ended> {
-        let nesting = self.open.get_mut(&place.of_nesting(is_span))?;
-        let mut ended = nesting.end(name, id, time_ns)?;
-        nesting.note_whether_callee_awaits(awaits);
-        self.open_count -= 1;
-        if nesting.innermost().is_none() {
-            self.spare_nesting = self.open.remove(&place.of_nesting(is_span)).unwrap_or_default();
-        }
-        let place = Place { task: ended.open.task, ..place };
-        let (origin, mut turns, mut running) = (self.origin(place, time_ns), Default::default(), ended.times);
-        if id != 0 {
-            (turns, running) = self.span_history.end_task_span(origin, id);
-        } else if is_span {
-            self.span_history.end_span(origin, name);
-        }
-        self.sums[usize::from(is_span)].add(&ended, running, ended.times);
-        if is_span || ended.times.total >= self.shortest_call_ns {
-            let mut open = Open { turns, ..Open::new(name.clone(), ended.open.start_ns) };
-            open.arguments = std::mem::take(&mut ended.open.arguments);
-            open.arguments.extend(arguments);
-            let category = self.name(if is_span { SPAN } else { CALL });
-            self.keep(place, category, open, Shape::Slice(ended.times.total));
-        }
-        Some(ended)
-    }
-
-    pub(super) fn keep(
-        &mut self,
-        place: Place,
-        category: Name,
-        Open { name, start_ns, arguments, turns, .. }: Open,
-        shape: Shape,
-    ) {
-        let text = (!arguments.is_empty()).then(|| Value::Object(arguments).to_string());
-        let arguments = text.filter(|text| text.len() <= LONGEST_TEXT_BYTES).unwrap_or_default().into();
-        let entry = Entry { place, category, name, time_ns: start_ns, shape, arguments, turns: turns.0.into() };
-        self.text_bytes += entry.text_bytes();
-        self.ring.push_back(entry);
-        while (self.ring.len() > self.capacity || self.text_bytes > MOST_TEXT_BYTES)
-            && let Some(oldest) = self.ring.pop_front()
-        {
-            (self.text_bytes, self.overflowed) = (self.text_bytes - oldest.text_bytes(), true);
         }
     }
 
@@ -361,15 +231,6 @@ impl Collector {
         let end_ns = self.regions.extent().map_or(now_ns, |(_, end_ns)| end_ns);
         self.end_awaits(false, end_ns);
         self.end_open(end_ns, |_, _| true);
-    }
-
-    /// `is_chosen` is given a place, and whether it is about spans.
-    fn end_open(&mut self, end_ns: u64, is_chosen: impl Fn(Place, bool) -> bool) {
-        for key in self.open.keys().copied().filter(|key| is_chosen(key.0, key.1)).collect::<Vec<_>>() {
-            while let Some(Open { name, id, .. }) = self.open.get(&key).and_then(Nesting::innermost).cloned() {
-                self.end(key.0, key.1, (&name, id), end_ns, Map::new());
-            }
-        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod awaits;
 mod call_times;
+mod calls;
 mod collector;
 mod cutting;
 mod health;
@@ -17,6 +18,8 @@ mod pieces;
 mod record;
 mod span_history;
 mod stored;
+mod sums;
+mod timeline;
 mod turns;
 
 pub use collector::Collector;

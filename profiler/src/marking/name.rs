@@ -6,13 +6,19 @@ use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
 
-/// Shared text with its hash, since each traced call looks its name up a dozen times.
+/// Shared text with its hash, since each traced call looks its name up several times.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name(Rc<(u64, Box<str>)>);
 
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
         Self(Rc::new((FxBuildHasher.hash_one(text), text.into())))
+    }
+}
+
+impl Default for Name {
+    fn default() -> Self {
+        "".into()
     }
 }
 

@@ -8,6 +8,8 @@ use regex::bytes::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+pub type Arguments = Option<Box<Map<String, Value>>>;
+
 #[derive(Deserialize)]
 pub struct Record {
     pub kind: Kind,
@@ -20,7 +22,7 @@ pub struct Record {
     #[serde(default)]
     pub name: Option<String>,
     #[serde(default)]
-    pub arguments: Option<Map<String, Value>>,
+    pub arguments: Arguments,
     #[serde(default)]
     pub extra: Value,
     /// Only for [`Kind::Packed`].
@@ -60,8 +62,9 @@ pub enum Kind {
     Resumption,
     #[serde(rename = "R")]
     Return,
-    /// Calls, resumptions and returns, as `crates/tracer` packs them. `extra` is a list of names. `events` follows it, with two
-    /// numbers for each: four times its name's index plus 0, 1 or 2 for those kinds, and the time since the one before.
+    /// Calls, resumptions and returns, as `crates/tracer` packs them. `extra` is a list of names, and `events` follows
+    /// it. An event is two numbers: four times its name's index plus 0, 1 or 2 for those kinds, and the time since the
+    /// event before.
     #[serde(rename = "P")]
     Packed,
     /// Ends all open calls of the process.

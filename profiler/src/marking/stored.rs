@@ -6,9 +6,10 @@ use sampler_profile::markers::{
     CALL, COROUTINE, Calls, Marker, Markers, SPAN, SPAN_FILE, Shape, Subject, Times, Track, Turn,
 };
 
-use super::collector::{Collector, Entry, Place};
+use super::collector::{Collector, Place};
 use super::name::Name;
-use super::nesting::Figures;
+use super::sums::Figures;
+use super::timeline::Entry;
 
 impl Collector {
     /// Those that touch a region, with times from `zero_ns` on.
@@ -19,7 +20,7 @@ impl Collector {
         let touches =
             |entry: &&Entry| self.regions.next_inside(entry.time_ns).is_some_and(|time| time <= entry.end_ns());
         // A call ends after those within it, and must come before them where they start together.
-        let list = self.ring.iter().rev().filter(touches).map(|entry| Marker {
+        let list = self.timeline.entries.iter().rev().filter(touches).map(|entry| Marker {
             subject: subject(&entry.category, &entry.name),
             track: places.insert_full(entry.place).0 as u32,
             time_ns: entry.time_ns.saturating_sub(zero_ns),
@@ -27,8 +28,8 @@ impl Collector {
                 Shape::Slice(_) => Shape::Slice(entry.end_ns().saturating_sub(entry.time_ns.max(zero_ns))),
                 other => other,
             },
-            arguments: entry.arguments.to_string(),
-            turns: (entry.turns.iter())
+            arguments: entry.details.as_ref().map_or_else(String::new, |details| details.arguments.to_string()),
+            turns: (entry.details.iter().flat_map(|details| &details.turns))
                 .map(|turn| Turn {
                     start_ns: turn.start_ns.saturating_sub(entry.time_ns.max(zero_ns)),
                     awaited_at: turn.awaited_at.map(|chain| chains.insert_full(chain).0 as u32),
@@ -39,28 +40,21 @@ impl Collector {
         let mut list: Vec<_> = list.collect();
         list.sort_by_key(|marker| marker.time_ns);
         let mut calls = Vec::new();
-        for (sums, category) in self.sums.iter().zip([CALL, SPAN].map(Name::from)) {
+        for (sums, category) in self.sums.iter().zip(&self.categories) {
             calls.extend(sums.by_pair.iter().map(|((caller, callee), figures)| {
-                let Figures { calls, primitive_calls, running, elapsed } = *figures;
-                let times @ Times { own, total } = if &*category == SPAN { elapsed } else { running };
+                let Figures { calls, primitive_calls, running, elapsed, .. } = *figures;
+                let times @ Times { own, total } = if &**category == SPAN { elapsed } else { running };
                 Calls {
-                    caller: caller.as_ref().map(|caller| subject(&category, caller)),
-                    figures: Node {
-                        event: 0,
-                        function: subject(&category, callee),
-                        own,
-                        total,
-                        calls,
-                        primitive_calls,
-                    },
+                    caller: caller.as_ref().map(|caller| subject(category, caller)),
+                    figures: Node { event: 0, function: subject(category, callee), own, total, calls, primitive_calls },
                     running: Some(running).filter(|running| *running != times),
                     elapsed: Some(elapsed).filter(|elapsed| *elapsed != times),
                 }
             }));
         }
         let mut durations = Vec::new();
-        for (times, category) in self.call_times.iter().zip([CALL, SPAN].map(Name::from)) {
-            durations.extend(times.by_name().map(|(name, durations)| (subject(&category, name), durations)));
+        for (times, category) in self.call_times.iter().zip(&self.categories) {
+            durations.extend(times.by_name().map(|(name, durations)| (subject(category, name), durations)));
         }
         let track = |place: &Place| Track {
             pid: place.pid,
@@ -75,7 +69,10 @@ impl Collector {
             calls,
             durations,
             awaits: chains.iter().map(|&chain| self.await_chains.chains[chain as usize].clone()).collect(),
-            overflowed: self.overflowed || self.span_history.overflowed || self.sums.iter().any(|sums| sums.overflowed),
+            overflowed: self.overflowed
+                || self.timeline.overflowed
+                || self.span_history.overflowed
+                || self.sums.iter().any(|sums| sums.overflowed),
         };
         // A reader refuses sums that could overflow, so absurd times from a target are dropped here.
         if markers.is_sound() { markers } else { Markers { calls: Vec::new(), overflowed: true, ..markers } }
