@@ -16,6 +16,7 @@ mod overflow;
 mod python;
 mod sample;
 mod scratch;
+mod stack_window;
 mod state;
 mod switch;
 mod task;

@@ -1,54 +1,23 @@
 //! The native walk. It either reaches the root or the depth limit, or leaves the sample deferred.
 
-use bytemuck::{Pod, cast};
+use bytemuck::cast;
 use sampler_ebpf::records::end;
 use sampler_ebpf::tables::{BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key};
 use sampler_walker::cpu::{Kind, RSP, Rule, frame_pointer_rule, step, step_within};
-use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
 use sampler_walker::search::last_at_or_before;
 use sampler_walker::{CHUNK_SHIFT, CodeAddress, MAX_NATIVE_FRAMES, Stop, mix};
 
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::{Output, Scratch};
-use crate::state::{NativeState, RULE_CACHE_BITS, StackPage};
+use crate::state::{NativeState, RULE_CACHE_BITS};
 
 /// The most usual frames in one round of the loop, which itself costs as much as several.
 const BATCH: u64 = 8;
 
-/// Not a page's address, since it is not aligned; and far from any stack.
-const NO_PAGE: u64 = 1 << 63 | 1;
-
-impl Memory for StackPage {
-    #[inline(always)]
-    fn read<T: Pod>(&mut self, address: u64, into: &mut T, length: usize) -> bool {
-        UserMemory.read(address, into, length)
-    }
-
-    #[inline(always)]
-    fn word(&mut self, address: u64) -> Option<u64> {
-        // A misaligned address keeps its low bits, so it matches no page and loads none.
-        let page = address & !(PAGE_BYTES - 8);
-        if page != self.address && !self.load(page) {
-            return None;
-        }
-        Some(self.words[address as usize / 8 % PAGE_WORDS])
-    }
-}
-
-impl StackPage {
-    #[inline(always)]
-    fn load(&mut self, page: u64) -> bool {
-        let loaded = page.is_multiple_of(8) && UserMemory.read(page, &mut self.words, PAGE_BYTES as usize);
-        self.address = if loaded { page } else { NO_PAGE };
-        loaded
-    }
-}
-
 #[inline(always)]
 pub fn walk(scratch: &mut Scratch, space: &Space) {
     let state = &mut scratch.native;
-    state.page.address = NO_PAGE;
     state.interpreter_frames = 0;
     state.frames = 0;
     state.salt = mix(0, space.generation.into());
@@ -71,12 +40,12 @@ fn cache_slot(key: u64) -> usize {
 }
 
 impl Frames<'_> {
-    /// Leaves as many frames as have a plain, cached rule and lie in the page at hand. True if that
+    /// Leaves as many frames as have a plain, cached rule and lie in the stack's window. True if that
     /// was a whole batch.
     #[inline(always)]
     fn usual_frames(&mut self) -> bool {
-        let NativeState { registers, interpreter_frames, frames, salt, page, cache } = &mut *self.state;
-        let (mut ip, mut depth) = (registers.ip, registers.sp().wrapping_sub(page.address));
+        let NativeState { registers, interpreter_frames, frames, salt, stack, cache } = &mut *self.state;
+        let (mut ip, mut depth) = (registers.ip, registers.sp().wrapping_sub(stack.start));
         let Some(room) =
             self.output.room::<{ BATCH as usize }>().filter(|_| depth.is_multiple_of(8) && !ip.is_interrupted())
         else {
@@ -87,15 +56,16 @@ impl Frames<'_> {
             let key = cast::<_, u64>(ip).wrapping_sub(1) ^ *salt;
             let cached = &cache[cache_slot(key)];
             let rule = Some(cached.rule).filter(|_| cached.key == key);
-            let Some(caller) = rule.and_then(|rule| step_within(rule, depth, registers, page.address, &page.words))
+            let Some(caller) =
+                rule.and_then(|rule| step_within(rule, depth, registers, stack.start, &stack.words, stack.length))
             else {
                 break;
             };
-            *pair = [cast(ip), depth.wrapping_add(page.address)];
+            *pair = [cast(ip), depth.wrapping_add(stack.start)];
             *interpreter_frames = interpreter_frames.wrapping_add(cached.rule.extra().into());
             ((ip, depth), count) = (caller, count + 1);
         }
-        (registers.ip, registers.values[RSP as usize]) = (ip, depth.wrapping_add(page.address));
+        (registers.ip, registers.values[RSP as usize]) = (ip, depth.wrapping_add(stack.start));
         *frames = frames.wrapping_add(count);
         self.output.used_words = self.output.used_words.wrapping_add(2 * count);
         count == BATCH
@@ -138,7 +108,7 @@ impl Repeat for Frames<'_> {
         output.push(cast(state.registers.ip), state.registers.sp());
         state.interpreter_frames = state.interpreter_frames.wrapping_add(in_interpreter);
         state.frames = state.frames.wrapping_add(1);
-        if let Err(stop) = step(rule, &mut state.registers, &mut state.page) {
+        if let Err(stop) = step(rule, &mut state.registers, &mut state.stack) {
             output.record.sample.native_end = if stop == Stop::Root { end::ROOT } else { end::DEFERRED };
             *self.can_resume = (stop == Stop::NoRule).into();
             return false;

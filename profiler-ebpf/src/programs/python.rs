@@ -19,6 +19,7 @@ use sampler_walker::python::{Activity, Code, PythonEntry, Text, code};
 use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
 use crate::scratch::Scratch;
+use crate::stack_window::BesideStack;
 use crate::state::{CachedFrame, FRAME_CACHE_BITS, PythonState};
 use crate::task::Task;
 
@@ -35,10 +36,10 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     let sp = scratch.copy.sp;
     let Some(last_state) = entry(THREAD_STATES.get_ptr_mut(tid % THREAD_STATE_SLOTS)) else { return };
     let search = &mut scratch.python.search;
-    search.thread = Thread { fs_base: task.fs_base(), stack_low: sp, stack_high: task.stack_top(sp).unwrap_or(0) };
+    search.thread = Thread { fs_base: task.fs_base(), stack_low: sp, stack_high: scratch.native.stack.top };
     let owner = process.salt ^ u64::from(tid);
     let hint = if last_state[0] == owner { last_state[1] } else { 0 };
-    if search.begin(interpreter, hint, &mut UserMemory) {
+    if search.begin(interpreter, hint, &mut BesideStack(&scratch.native.stack)) {
         repeat(MAX_SEARCH_STEPS, States { search, interpreter });
     }
     note_activity(scratch, interpreter);
@@ -49,9 +50,10 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     *last_state = [owner, search.found[0].state];
     // The recorder reads a thread's name from the process, and the thread may be about to end.
     scratch.output.is_urgent = u64::from(hint == 0);
-    scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut UserMemory);
+    scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut BesideStack(&scratch.native.stack));
     scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
     scratch.python.next_state = 1;
+    scratch.python.digests.forget();
     scratch.python.depth = 0;
     scratch.python.generated_frames = 0;
     scratch.output.record.sample.python_end = end::TOO_DEEP;
@@ -90,8 +92,8 @@ impl Repeat for Frames<'_> {
 
     #[inline(always)]
     fn round(&mut self) -> bool {
-        let Scratch { python: state, output, .. } = self.scratch;
-        match state.walk.next(&self.interpreter.layout, &mut UserMemory) {
+        let Scratch { python: state, output, native, .. } = self.scratch;
+        match state.walk.next(&self.interpreter.layout, &mut BesideStack(&native.stack)) {
             Item::Frame(_) if state.depth >= config!(max_depth).into() => false,
             Item::Frame(hash) => {
                 let key = hash ^ state.salt;
@@ -136,10 +138,7 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     let (state, layout) = (&mut scratch.python, &interpreter.layout);
     state.code.id = code::fingerprint(layout, state.salt, state.walk.code_address, &state.walk.code);
     if layout.code_version == 0 {
-        state.code.id ^= code::names_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
-        if code::had_no_file(layout, &state.spare) {
-            state.code.id ^= code::body_digest(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
-        }
+        state.code.id ^= state.digests.of(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
     }
     state.code.id &= !FROM_FILE;
     let id = opaque(&state.code.id);

@@ -3,7 +3,6 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::bpf_perf_event_data;
-use aya_ebpf::helpers::generated;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use sampler_ebpf::records::{MAX_EVENTS, Sample, WAIT_EVENT, end, kind};
@@ -67,8 +66,7 @@ impl Cause {
             (self.event, self.time_ns, self.period, self.ip);
         (sample.native_words, sample.python_words, sample.as_of_ns) = (0, 0, 0);
         (sample.native_end, sample.python_end, sample.python_activity.flags) = (end::ABSENT, end::ABSENT, 0);
-        // SAFETY: the name has room for the size given.
-        unsafe { generated::bpf_get_current_comm(sample.thread_name.as_mut_ptr().cast(), 16) };
+        sample.thread_name = Task::current().name();
     }
 }
 
@@ -118,6 +116,7 @@ fn user_frames(scratch: &mut Scratch, process: &mut Process) {
         return;
     }
     (scratch.copy.sp, scratch.copy.can_resume) = (sp, 0);
+    (scratch.native.stack.length, scratch.native.stack.top) = (0, task.stack_top(sp).unwrap_or(0));
     sample.native_end = end::DEFERRED;
     let space = entry(SPACES.get_ptr_mut(sample.pid)).filter(|space| space.as_of_ns >= process.exec_ns);
     if let Some(space) = &space

@@ -1,10 +1,12 @@
 //! What each walk keeps between its steps. It lives in a map, since an eBPF stack has only 512 bytes.
 
 use sampler_walker::cpu::{Registers, Rule};
-use sampler_walker::memory::PAGE_WORDS;
+use sampler_walker::python::digests::Digests;
 use sampler_walker::python::frames::Walk;
 use sampler_walker::python::threads::Search;
 use sampler_walker::python::{Code, Fields, PythonEntry};
+
+use crate::stack_window::StackWindow;
 
 pub const RULE_CACHE_BITS: u32 = 12;
 pub const FRAME_CACHE_BITS: u32 = 11;
@@ -16,7 +18,7 @@ pub struct NativeState {
     pub frames: u64,
     /// Makes a cache key from an address, differently for each generation of mappings.
     pub salt: u64,
-    pub page: StackPage,
+    pub stack: StackWindow,
     pub cache: [CachedRule; 1 << RULE_CACHE_BITS],
 }
 
@@ -24,13 +26,6 @@ pub struct NativeState {
 pub struct CachedRule {
     pub key: u64,
     pub rule: Rule,
-}
-
-/// The stack, one page at a time: a read from the process costs as much as five whole frames.
-#[repr(C)]
-pub struct StackPage {
-    pub address: u64,
-    pub words: [u64; PAGE_WORDS],
 }
 
 #[repr(C)]
@@ -55,6 +50,7 @@ pub struct PythonState {
     pub next_state: u64,
     pub depth: u64,
     pub generated_frames: u64,
+    pub digests: Digests,
     pub spare: Fields,
     pub code: Code,
     /// Two for each hash, the newer first, because a miss can cost five reads.

@@ -47,7 +47,8 @@ impl Task {
 
     #[inline(always)]
     pub fn name(self) -> [u8; 16] {
-        read_kernel(self.address().wrapping_add(config!(offsets.task_name).into()))
+        let offset = config!(offsets.task_name);
+        bytemuck::cast([field::<u64>(self.0, offset), field::<u64>(self.0, offset.wrapping_add(8))])
     }
 
     /// Copies the kernel stack of a task that is not running, and gives its depth.

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::Zeroable;
 use sampler_record::runtime::python::{CodeObject, Objects, Runtime, identify, place};
 use sampler_walker::memory::Memory;
+use sampler_walker::python::digests::Digests;
 use sampler_walker::python::frames::{Item, Walk};
 use sampler_walker::python::layout::{Interpreter, Layout};
 use sampler_walker::python::threads::{Search, Thread};
@@ -41,7 +42,7 @@ pub fn run(input: &[u8]) -> bool {
                 Item::Frame(_) => {
                     let Some(position) = walk.read_code(&interpreter, &mut memory) else { break };
                     let value = code::fingerprint(layout, 0, walk.code_address, &walk.code)
-                        ^ code::names_digest(layout, &walk.code, &mut spare, &mut memory);
+                        ^ Digests::zeroed().of(layout, &walk.code, &mut spare, &mut memory);
                     code::describe(layout, &walk.code, &mut record, &mut spare, &mut memory);
                     walk.read_context(layout, &mut record.context, &mut memory);
                     record.address = walk.code_address;

@@ -63,7 +63,7 @@ fn check_short_step(rule: Rule, registers: Registers, page: &[u64; PAGE_WORDS]) 
     let (mut short, mut full, depth) = (registers, registers, registers.sp());
     if depth < PAGE_BYTES
         && depth.is_multiple_of(8)
-        && let Some(caller) = step_within(rule, depth, &mut short, 0, page)
+        && let Some(caller) = step_within(rule, depth, &mut short, 0, page, size_of_val(page) as u64)
     {
         step(rule, &mut full, &mut Image(bytemuck::cast_slice(page))).unwrap();
         short.values[RSP as usize] = caller.1;

@@ -2,7 +2,7 @@
 //!
 //! An address does not identify one: code from `exec` is freed, and the next takes its place.
 //! From 3.12 each has a serial number. Before that even its strings can land on the old
-//! addresses, so only their contents tell the two apart, which costs more reads.
+//! addresses, so only their contents tell the two apart, and [`super::digests`] hashes them.
 
 use super::layout::Layout;
 use super::{Code, Fields, Text};
@@ -18,69 +18,6 @@ pub fn fingerprint(layout: &Layout, salt: u64, address: u64, code: &Fields) -> u
     hash = mix(hash, code.at(layout.code_file));
     hash = mix(hash, code.at(layout.code_line_table));
     mix(hash, serial | (code.at(layout.code_first_line) & 0xffff_ffff))
-}
-
-/// Hashes the ends of the code object's name and file, where generated ones differ.
-#[inline(always)]
-pub fn names_digest(layout: &Layout, code: &Fields, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
-    mix(
-        string_digest(layout, code.at(layout.code_name), spare, memory),
-        string_digest(layout, code.at(layout.code_file), spare, memory).rotate_left(17),
-    )
-}
-
-/// Whether the file that [`names_digest`] has just read is one like `<string>`.
-#[inline(always)]
-pub fn had_no_file(layout: &Layout, spare: &Fields) -> bool {
-    spare.at(layout.string_ascii_data) as u8 == b'<'
-}
-
-/// Hashes the starts of the line table, the constants and the names. Two strings that were given to `exec`
-/// have the same name and file, and differ only there.
-#[inline(always)]
-pub fn body_digest(layout: &Layout, code: &Fields, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
-    let lines = start_digest(layout, code.at(layout.code_line_table), layout.bytes_data, 1, spare, memory);
-    let constants = start_digest(layout, code.at(layout.code_constants), layout.tuple_items, 8, spare, memory);
-    let names = start_digest(layout, code.at(layout.code_names), layout.tuple_items, 8, spare, memory);
-    mix(mix(lines, constants), names)
-}
-
-/// Hashes the length and the first items of a tuple or of bytes.
-#[inline(always)]
-fn start_digest(
-    layout: &Layout,
-    object: u64,
-    items_offset: u16,
-    item_bytes: u64,
-    spare: &mut Fields,
-    memory: &mut impl Memory,
-) -> u64 {
-    let length = memory.word(object.wrapping_add(layout.object_size.into())).unwrap_or(0).wrapping_mul(item_bytes);
-    (spare.0[0], spare.0[1], spare.0[2], spare.0[3]) = (0, 0, 0, 0);
-    spare.load(memory, object.wrapping_add(items_offset.into()), length.min(32) as u16);
-    mix(mix(mix(mix(length, spare.0[0]), spare.0[1]), spare.0[2]), spare.0[3])
-}
-
-#[inline(always)]
-fn string_digest(layout: &Layout, string: u64, spare: &mut Fields, memory: &mut impl Memory) -> u64 {
-    const TAIL_BYTES: u16 = 32;
-    // Most names are short enough to come with their header, which halves the reads.
-    let has_start = spare.load(memory, string, layout.string_ascii_data.wrapping_add(TAIL_BYTES));
-    let located =
-        if has_start { characters_of(layout, string, spare, memory) } else { locate(layout, string, spare, memory) };
-    let Some(characters) = located else { return 0 };
-    let (length, mut start) = (characters.length.min(TAIL_BYTES.into()), layout.string_ascii_data);
-    let tail = characters.address.wrapping_add(characters.length - length);
-    if !has_start || tail != string.wrapping_add(start.into()) {
-        start = 0;
-        if !spare.load(memory, tail, length as u16) {
-            return 0;
-        }
-    }
-    [0, 8, 16, 24].into_iter().fold(characters.length, |hash, offset: u16| {
-        let unused_bytes = u64::from(offset + 8).saturating_sub(length);
-        mix(hash, spare.at(start.wrapping_add(offset)).checked_shl(8 * unused_bytes as u32).unwrap_or(0))
-    })
 }
 
 /// Fills in `record`'s names and lines from the code object whose start is in `code`.
@@ -129,7 +66,12 @@ pub fn locate(layout: &Layout, string: u64, header: &mut Fields, memory: &mut im
 }
 
 #[inline(always)]
-fn characters_of(layout: &Layout, string: u64, header: &Fields, memory: &mut impl Memory) -> Option<Characters> {
+pub(super) fn characters_of(
+    layout: &Layout,
+    string: u64,
+    header: &Fields,
+    memory: &mut impl Memory,
+) -> Option<Characters> {
     let state = header.at(layout.string_state);
     let width = state >> (layout.string_width_bit % 32) & 7;
     let after_wide_header = string.wrapping_add(layout.string_wide_data.into());

@@ -2,6 +2,7 @@
 
 mod activity;
 pub mod code;
+pub mod digests;
 pub mod frames;
 pub mod layout;
 mod output;

@@ -4,6 +4,7 @@ use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_walker::cpu::UserContext;
 use sampler_walker::memory::Memory;
+use sampler_walker::python::digests::Digests;
 use sampler_walker::python::frames::{Item, Walk};
 use sampler_walker::python::layout::{Interpreter, Layout};
 use sampler_walker::python::threads::{MAX_SEARCH_STEPS, Search, Thread};
@@ -95,14 +96,8 @@ pub fn activity_of(search: &Search, context: &UserContext, python: &Interpreter,
 
 /// That of the code object which the walk has just read.
 pub fn code_id(layout: &Layout, salt: u64, walk: &Walk, memory: &mut impl Memory) -> u64 {
-    let mut fields = Fields::zeroed();
-    let id = code::fingerprint(layout, salt, walk.code_address, &walk.code)
-        ^ code::names_digest(layout, &walk.code, &mut fields, memory);
-    if code::had_no_file(layout, &fields) {
-        id ^ code::body_digest(layout, &walk.code, &mut fields, memory)
-    } else {
-        id
-    }
+    code::fingerprint(layout, salt, walk.code_address, &walk.code)
+        ^ Digests::zeroed().of(layout, &walk.code, &mut Fields::zeroed(), memory)
 }
 
 pub fn describe_code(layout: &Layout, walk: &Walk, memory: &mut impl Memory) -> Box<Code> {

@@ -1,7 +1,7 @@
 //! One step of a native walk.
 
 use super::{Kind, RBP, RBX, RSP, Registers, Rule, Saved};
-use crate::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
+use crate::memory::{Memory, PAGE_WORDS};
 use crate::{CodeAddress, Stop};
 
 /// Moves `registers` to the caller's frame. After an error their contents mean nothing.
@@ -36,25 +36,26 @@ pub fn step(rule: Rule, registers: &mut Registers, stack: &mut impl Memory) -> R
 }
 
 /// [`step`] for the usual frame, in a third of the instructions: one that was called, has a plain
-/// rule, and lies in `words`, the copy of the page at `page`. For any other it changes nothing.
+/// rule, and lies in `words`, a copy of `length` bytes from `start` on. For any other it changes nothing.
 ///
-/// The stack pointer is `depth` bytes into the page, a multiple of 8. Gives the caller's address and
+/// The stack pointer is `depth` bytes into the copy, a multiple of 8. Gives the caller's address and
 /// depth, which it does not store in `registers`.
 #[inline(always)]
 pub fn step_within(
     rule: Rule,
     depth: u64,
     registers: &mut Registers,
-    page: u64,
+    start: u64,
     words: &[u64; PAGE_WORDS],
+    length: u64,
 ) -> Option<(CodeAddress, u64)> {
     let base = if rule.is_words_from(RSP) {
         depth
     } else {
-        registers.get(RBP).filter(|rbp| rule.is_words_from(RBP) && rbp.is_multiple_of(8))?.wrapping_sub(page)
+        registers.get(RBP).filter(|rbp| rule.is_words_from(RBP) && rbp.is_multiple_of(8))?.wrapping_sub(start)
     };
     let cfa = base.wrapping_add_signed(rule.offset());
-    if cfa.wrapping_sub(8) >= PAGE_BYTES {
+    if cfa.wrapping_sub(8) >= length {
         return None;
     }
     let below_cfa = |slot: u64| words[cfa.wrapping_sub(8 * slot) as usize / 8 % PAGE_WORDS];
@@ -172,9 +173,10 @@ mod tests {
             let known = (below(256) & (1 << RBX | 1 << RBP)) | 1 << RSP;
             let mut before = Registers { values: [STACK; 16], known, ..interrupted_at(1) };
             let (mut short, mut full) = (before, before);
-            if let Some((ip, depth)) = step_within(rule, 0, &mut short, STACK, &words) {
+            let held = PAGE_WORDS - below(64) as usize;
+            if let Some((ip, depth)) = step_within(rule, 0, &mut short, STACK, &words, 8 * held as u64) {
                 (short.ip, short.values[RSP as usize]) = (ip, STACK + depth);
-                step(rule, &mut full, &mut Region(STACK, words.into())).unwrap();
+                step(rule, &mut full, &mut Region(STACK, words[..held].into())).unwrap();
                 (before, agreed) = (full, agreed + 1);
             }
             assert_eq!(bytemuck::bytes_of(&short), bytemuck::bytes_of(&before), "{rule:?}");
