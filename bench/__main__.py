@@ -16,6 +16,7 @@ import python_cost
 import sample_cost
 import scale
 import soak
+import standard_sampler
 import tasks
 import verdicts
 import wait_cost
@@ -24,6 +25,7 @@ from running import HAS_PMU, PY_SPY, output_of
 PARTS = {
     "sample": sample_cost,
     "own": own_cost,
+    "standard": standard_sampler,
     "waits": wait_cost,
     "scale": scale,
     "stacks": completeness,

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import report
 from running import (
@@ -20,8 +21,8 @@ from sample_cost import HZ, gaps
 SECONDS = 4
 
 
-def perf_and_script(*arguments: str | int) -> Usage:
-    record: Command = [*PERF_RECORD, *DWARF, *arguments]
+def perf_and_script(*arguments: str | Path | int) -> Usage:
+    record: Command = [*PERF_RECORD, *arguments]
     return measure(record).then(measure(["perf", "script", "-i", "perf.data"], "perf.txt"))
 
 
@@ -42,13 +43,15 @@ def lost_with_every_cpu_busy() -> tuple[int, int]:
 
 
 def run(rounds: int) -> None:
-    ours, theirs, ours_true, theirs_true = [], [], [], []
+    ours, theirs, ours_true, theirs_true, frame_pointers_mb = [], [], [], [], []
     for _ in range(rounds):
         with running(gaps("native", 40)) as target:
             ours.append(record(target.pid, SECONDS))
-            theirs.append(perf_and_script("-F", HZ, "-p", target.pid, "--", "sleep", SECONDS))
+            same: Command = ["-F", HZ, "-p", target.pid, "--", "sleep", SECONDS]
+            theirs.append(perf_and_script(*DWARF, *same))
+            frame_pointers_mb.append(perf_and_script("-g", *same).peak_mb)
         ours_true.append(measure(sampler("--", "true")).wall_seconds)
-        theirs_true.append(perf_and_script("--", "true").wall_seconds)
+        theirs_true.append(perf_and_script(*DWARF, "--", "true").wall_seconds)
     figures = [
         ("CPU time, s", [[usage.cpu_seconds for usage in side] for side in (ours, theirs)], 1 / 5),
         ("peak memory, MB", [[usage.peak_mb for usage in side] for side in (ours, theirs)], 1 / 5),
@@ -70,6 +73,12 @@ def run(rounds: int) -> None:
             *(
                 report.ratio(f"{name.split(',')[0]} ÷ perf's", a, b, limit)
                 for name, (a, b), limit in figures
+            ),
+            report.ratio(
+                "peak memory ÷ perf's with -g",
+                [usage.peak_mb for usage in ours],
+                frame_pointers_mb,
+                1.1,
             ),
             report.ratio("memory after 10 times the duration", [long], [short], 1.1),
             [

@@ -5,7 +5,7 @@ import signal
 import struct
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -30,7 +30,9 @@ PY_SPY_HZ = 99
 # Low enough that the ptrace backend makes a stop of its own for each sample.
 UNPRIVILEGED_HZ = 499
 WARM_UP_SECONDS = 0.7
-WINDOWS, WINDOW_SECONDS = 5, 0.2
+WINDOWS, WINDOW_SECONDS = 5, 0.1
+# A busy hypervisor makes every interrupt half as dear again, for seconds at a time.
+TURNS = 7
 PYTHON = "/usr/bin/python3"
 
 
@@ -96,16 +98,16 @@ class Target:
         return cost
 
 
-def gaps(language: str, depth: int) -> Command:
+def gaps(language: str, depth: int, python: str = PYTHON) -> Command:
     Path("counts").write_bytes(bytes(16))
     if language == "python":
-        return [PYTHON, TARGETS / "gaps.py", compiled("gaps", "-shared", "-fPIC"), "counts", depth]
+        return [python, TARGETS / "gaps.py", compiled("gaps", "-shared", "-fPIC"), "counts", depth]
     return [compiled("gaps"), "counts", depth]
 
 
 @contextmanager
-def target(language: str, depth: int) -> Iterator[Target]:
-    command = gaps(language, depth)
+def target(language: str, depth: int, python: str = PYTHON) -> Iterator[Target]:
+    command = gaps(language, depth, python)
     with (
         running(command) as process,
         open("counts", "r+b") as file,
@@ -114,37 +116,58 @@ def target(language: str, depth: int) -> Iterator[Target]:
         yield Target(process.pid, counts)
 
 
+def least_by_turns(tools: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """For costs that differ by less than the machine does. Others can only add to a time."""
+    turns = [{name: measure() for name, measure in tools.items()} for _ in range(TURNS)]
+    return {name: min(turn[name] for turn in turns) for name in tools}
+
+
+def one_round() -> dict[str, float]:
+    with target("native", 40) as native, running(["sleep", "600"], ready=False) as idle:
+        elsewhere = sampler("-F", HZ, "-p", idle.pid)
+        costs = least_by_turns(
+            {
+                "empty eBPF program": lambda: native.microseconds([compiled("floor"), HZ]),
+                "sampler, not the target": lambda: native.microseconds(elsewhere),
+                "perf record -g": lambda: native.under_perf("-g"),
+                "sampler, native, 40 deep": lambda: native.under_sampler(40),
+            }
+        )
+        costs["perf record --call-graph dwarf"] = native.under_perf(*DWARF)
+        costs["--backend perf, native, 40 deep"] = native.under_backend("perf", 40)
+    with target("python", 40) as python:
+        costs |= least_by_turns(
+            {
+                "perf record, no stack": python.under_perf,
+                "sampler, Python, 40 deep": lambda: python.under_sampler(40),
+            }
+        )
+        costs["--backend ptrace, Python, 40 deep"] = python.under_backend("ptrace", 40)
+        costs["py-spy"] = python.under_py_spy()
+        costs["py-spy --native"] = python.under_py_spy("--native")
+    for language, label in [("native", "native"), ("python", "Python")]:
+        with target(language, 500) as deep:
+            costs |= least_by_turns(
+                {f"sampler, {label}, 500 deep": lambda: deep.under_sampler(500)}
+            )
+    return costs
+
+
 def run(rounds: int) -> None:
     costs: dict[str, list[float]] = defaultdict(list)
     for _ in range(rounds):
-        with target("native", 40) as native, running(["sleep", "600"], ready=False) as idle:
-            costs["empty eBPF program"].append(native.microseconds([compiled("floor"), HZ]))
-            costs["sampler, not the target"].append(
-                native.microseconds(sampler("-F", HZ, "-p", idle.pid))
-            )
-            costs["perf record -g"].append(native.under_perf("-g"))
-            costs["sampler, native, 40 deep"].append(native.under_sampler(40))
-            costs["perf record --call-graph dwarf"].append(native.under_perf(*DWARF))
-            costs["--backend perf, native, 40 deep"].append(native.under_backend("perf", 40))
-        with target("python", 40) as python:
-            costs["--backend ptrace, Python, 40 deep"].append(python.under_backend("ptrace", 40))
-            costs["perf record, no stack"].append(python.under_perf())
-            costs["sampler, Python, 40 deep"].append(python.under_sampler(40))
-            costs["py-spy"].append(python.under_py_spy())
-            costs["py-spy --native"].append(python.under_py_spy("--native"))
-        for language, label in [("native", "native"), ("python", "Python")]:
-            with target(language, 500) as deep:
-                costs[f"sampler, {label}, 500 deep"].append(deep.under_sampler(500))
+        for name, cost in one_round().items():
+            costs[name].append(cost)
     report.table(
         ["tool", "µs a sample"], ([name, report.spread(values)] for name, values in costs.items())
     )
     limits = [
-        ("sampler, native, 40 deep", "perf record -g", 1.1),
-        ("sampler, Python, 40 deep", "perf record, no stack", 2),
+        ("sampler, native, 40 deep", "perf record -g", 1.05),
+        ("sampler, Python, 40 deep", "perf record, no stack", 1.3),
         ("sampler, Python, 40 deep", "py-spy --native", 1 / 100),
         ("--backend ptrace, Python, 40 deep", "py-spy --native", 1 / 10),
-        ("sampler, native, 500 deep", "sampler, native, 40 deep", 500 / 40),
-        ("sampler, Python, 500 deep", "sampler, Python, 40 deep", 500 / 40),
+        ("sampler, native, 500 deep", "sampler, native, 40 deep", 2),
+        ("sampler, Python, 500 deep", "sampler, Python, 40 deep", 2),
         ("sampler, not the target", "empty eBPF program", 1.1),
     ]
     report.ratios(report.ratio(f"{a} ÷ {b}", costs[a], costs[b], limit) for a, b, limit in limits)

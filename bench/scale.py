@@ -2,16 +2,29 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import report
-from running import TARGETS, Command, compiled, last_totals, measure, running, sampler
+from running import (
+    SAMPLER,
+    TARGETS,
+    Command,
+    Usage,
+    compiled,
+    last_totals,
+    measure,
+    running,
+    sampler,
+)
 from sample_cost import HZ, gaps
 from workloads import compressible_file
 
 SECONDS = 4
+IN_WALL_MODE = "2,000 threads, with `--mode wall`"
+IN_WINDOWS = "1,000 processes, with `--every 1s`"
 
 
 @contextmanager
@@ -36,6 +49,16 @@ def debug_build_at_work() -> Iterator[int]:
             yield process.pid
 
 
+def record(name: str, pid: int) -> Usage:
+    options: Command = ["-p", pid, "-d", SECONDS]
+    if name != IN_WINDOWS:
+        return measure(sampler(*options, "--mode", "wall" if name == IN_WALL_MODE else "cpu"))
+    with tempfile.TemporaryDirectory() as folder:
+        used = measure([SAMPLER, *options, "--every", "1s", "-o", folder])
+        measure([SAMPLER, "report", folder, "-o", "out.totals.json"])
+    return used
+
+
 def run(rounds: int) -> None:
     debug_mb = Path(os.environ["SAMPLER_DEBUG_BIN"]).stat().st_size / 1e6
     targets: dict[str, Callable[[], AbstractContextManager[int]]] = {
@@ -45,12 +68,14 @@ def run(rounds: int) -> None:
         "2,000 threads": lambda: start([compiled("crowd"), "threads", 2000]),
         "500 processes": lambda: start([compiled("crowd"), "processes", 500]),
     }
+    targets[IN_WALL_MODE] = targets["2,000 threads"]
+    targets[IN_WINDOWS] = lambda: start([compiled("crowd"), "processes", 1000])
     rows = []
     for name, started in targets.items():
         figures = []
         with started() as pid:
             for _ in range(rounds):
-                used = measure(sampler("-p", pid, "-d", SECONDS))
+                used = record(name, pid)
                 health = last_totals()["run"]["health"]
                 finish = used.wall_seconds - SECONDS - used.seconds_to_sampling
                 complete = 100 * health["complete"] / health["taken"]

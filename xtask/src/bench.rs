@@ -32,6 +32,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     // One that keeps its tasks in a set, and one with a list.
     variables
         .push(("TASK_PYTHONS", env::join_paths([toolbox::conda_python("3.11")?, toolbox::conda_python("3.15")?])?));
+    variables.push(("NEWEST_PYTHON", toolbox::conda_python("3.15")?.into()));
     // Under sudo the commands would run as the caller, who cannot enter root's scratch folder.
     variables.push(("SUDO_UID", "0".into()));
     as_root(python, &variables).arg("-B").arg(workspace::root().join("bench")).args(arguments).run()

@@ -10,7 +10,7 @@ use sampler_walker::{CHUNK_SHIFT, CodeAddress, MAX_NATIVE_FRAMES, Stop, mix};
 use crate::helpers::{Repeat, UserMemory, repeat};
 use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
 use crate::scratch::{Output, Scratch};
-use crate::state::{NativeState, RULE_CACHE_BITS};
+use crate::state::{NativeState, POSITIONS, RULE_CACHE_BITS};
 
 /// The most usual frames in one round of the loop, which itself costs as much as several.
 const BATCH: u64 = 8;
@@ -44,7 +44,7 @@ impl Frames<'_> {
     /// was a whole batch.
     #[inline(always)]
     fn usual_frames(&mut self) -> bool {
-        let NativeState { registers, interpreter_frames, frames, salt, stack, cache } = &mut *self.state;
+        let NativeState { registers, interpreter_frames, frames, salt, stack, cache, by_position } = &mut *self.state;
         let (mut ip, mut depth) = (registers.ip, registers.sp().wrapping_sub(stack.start));
         let Some(room) =
             self.output.room::<{ BATCH as usize }>().filter(|_| depth.is_multiple_of(8) && !ip.is_interrupted())
@@ -54,7 +54,10 @@ impl Frames<'_> {
         let mut count = 0;
         for pair in room {
             let key = cast::<_, u64>(ip).wrapping_sub(1) ^ *salt;
-            let cached = &cache[cache_slot(key)];
+            let cached = &mut by_position[depth.wrapping_add(stack.start) as usize / 32 % POSITIONS];
+            if cached.key != key {
+                *cached = cache[cache_slot(key)];
+            }
             let rule = Some(cached.rule).filter(|_| cached.key == key);
             let Some(caller) =
                 rule.and_then(|rule| step_within(rule, depth, registers, stack.start, &stack.words, stack.length))

@@ -11,7 +11,7 @@ use core::mem::offset_of;
 use sampler_ebpf::records::{end, kind};
 use sampler_ebpf::tables::Process;
 use sampler_walker::MAX_DEPTH;
-use sampler_walker::python::frames::Item;
+use sampler_walker::python::frames::{Item, Walk};
 use sampler_walker::python::layout::Interpreter;
 use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
 use sampler_walker::python::{Activity, Code, PythonEntry, Text, code};
@@ -20,7 +20,7 @@ use crate::helpers::{Repeat, UserMemory, repeat, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
 use crate::scratch::Scratch;
 use crate::stack_window::BesideStack;
-use crate::state::{CachedFrame, FRAME_CACHE_BITS, PythonState};
+use crate::state::{CachedFrame, FRAME_CACHE_BITS, POSITIONS, PythonState};
 use crate::task::Task;
 
 const SPOT_CHECK_STRIDE: u64 = 64;
@@ -97,8 +97,11 @@ impl Repeat for Frames<'_> {
             Item::Frame(_) if state.depth >= config!(max_depth).into() => false,
             Item::Frame(hash) => {
                 let key = hash ^ state.salt;
-                let [newer, older] = &state.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
-                let cached = if newer.key == key { newer } else { older };
+                let cached = &mut state.by_position[position_slot(&state.walk)];
+                if cached.key != key || cached.checks < CHECKS_BEFORE_TRUST {
+                    let [newer, older] = &state.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
+                    *cached = if newer.key == key { *newer } else { *older };
+                }
                 let turn = (output.record.sample.time_ns >> 8).wrapping_add(state.depth);
                 let is_checked = state.depth == 0
                     || (cached.is_generated != 0 && state.generated_frames < GENERATED_FRAMES_CHECKED)
@@ -129,6 +132,11 @@ impl Repeat for Frames<'_> {
     }
 }
 
+#[inline(always)]
+fn position_slot(walk: &Walk) -> usize {
+    walk.frame_address() as usize / 64 % POSITIONS
+}
+
 #[inline(never)]
 fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process, key: u64) -> bool {
     let Some(position) = scratch.python.walk.read_code(interpreter, &mut UserMemory) else {
@@ -154,12 +162,13 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     }
     let is_generated = u32::from(known & FROM_FILE == 0);
     scratch.python.generated_frames = scratch.python.generated_frames.wrapping_add(is_generated.into());
+    let expected = &scratch.python.by_position[position_slot(&scratch.python.walk)];
+    if expected.key == key && expected.entry.value != id {
+        process.recycles_code = 1;
+    }
     let [newer, older] = &mut scratch.python.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
     if newer.key != key {
         core::mem::swap(newer, older);
-    }
-    if newer.key == key && newer.entry.value != id {
-        process.recycles_code = 1;
     }
     let checks = if newer.key == key { newer.checks.wrapping_add(1) } else { 1 };
     *newer = CachedFrame { key, entry: PythonEntry { value: id, position }, checks, is_generated };

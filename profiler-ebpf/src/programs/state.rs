@@ -9,6 +9,7 @@ use sampler_walker::python::{Code, Fields, PythonEntry};
 use crate::stack_window::StackWindow;
 
 pub const RULE_CACHE_BITS: u32 = 12;
+pub const POSITIONS: usize = 1 << 11;
 pub const FRAME_CACHE_BITS: u32 = 11;
 
 #[repr(C)]
@@ -20,8 +21,12 @@ pub struct NativeState {
     pub salt: u64,
     pub stack: StackWindow,
     pub cache: [CachedRule; 1 << RULE_CACHE_BITS],
+    /// Copies from `cache`, by the stack pointer at which each was last needed. Outer frames stay where they are, so
+    /// a walk finds their rules in a row. Each page of `cache` that it touches costs it a miss in the TLB.
+    pub by_position: [CachedRule; POSITIONS],
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct CachedRule {
     pub key: u64,
@@ -55,6 +60,8 @@ pub struct PythonState {
     pub code: Code,
     /// Two for each hash, the newer first, because a miss can cost five reads.
     pub cache: [[CachedFrame; 2]; 1 << FRAME_CACHE_BITS],
+    /// Copies from `cache`, by the frame's address, as in [`NativeState`].
+    pub by_position: [CachedFrame; POSITIONS],
 }
 
 #[derive(Clone, Copy)]

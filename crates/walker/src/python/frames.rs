@@ -132,10 +132,15 @@ impl Walk {
         Some((instruction as i32).into())
     }
 
+    #[inline(always)]
+    pub fn frame_address(&self) -> u64 {
+        self.window.start.wrapping_add(self.window.frame)
+    }
+
     /// The address of the current frame's array of variables.
     #[inline(always)]
     pub fn first_local(&self, layout: &Layout) -> u64 {
-        self.window.start.wrapping_add(self.window.frame).wrapping_add(layout.frame_locals.into())
+        self.frame_address().wrapping_add(layout.frame_locals.into())
     }
 
     /// Fills in `context` from the current frame.
