@@ -153,5 +153,6 @@ def require_whole(levels: int = 0) -> None:
         if "[truncated]" not in frames
         and sum(frame.startswith("level_") for frame in frames) == levels
     )
-    if whole == 0 or whole < 0.99 * last_totals()["run"]["health"]["taken"]:
-        raise SystemExit(f"only {whole} stacks were whole, so the figures would mean nothing")
+    health = last_totals()["run"]["health"]
+    if whole == 0 or whole < 0.99 * health["taken"]:
+        raise SystemExit(f"only {whole} stacks were whole, so figures would mean nothing: {health}")

@@ -32,14 +32,14 @@ UNPRIVILEGED_HZ = 499
 WARM_UP_SECONDS = 0.7
 WINDOWS, WINDOW_SECONDS = 5, 0.1
 # A busy hypervisor makes every interrupt half as dear again, for seconds at a time.
-TURNS = 7
+TURNS = 9
 PYTHON = "/usr/bin/python3"
 
 
 class Target:
     def __init__(self, pid: int, counts: mmap.mmap) -> None:
         self.pid, self.counts = pid, counts
-        self.undisturbed = self.lost_share()
+        self.undisturbed = median(self.lost_share() for _ in range(3))
 
     def lost_share(self) -> float:
         """The median of several windows, which sheds the hypervisor's rare long pauses."""
@@ -63,7 +63,7 @@ class Target:
 
     def under_sampler(self, levels: int) -> float:
         # The clock skips a sample that falls due during the one before.
-        hz = HZ if levels < 100 else HZ // 5
+        hz = HZ if levels < 100 else HZ // 10
         cost = self.microseconds(sampler("-F", hz, "-p", self.pid), hz)
         require_whole(levels)
         health = last_totals()["run"]["health"]
@@ -116,40 +116,34 @@ def target(language: str, depth: int, python: str = PYTHON) -> Iterator[Target]:
         yield Target(process.pid, counts)
 
 
-def least_by_turns(tools: dict[str, Callable[[], float]]) -> dict[str, float]:
-    """For costs that differ by less than the machine does. Others can only add to a time."""
-    turns = [{name: measure() for name, measure in tools.items()} for _ in range(TURNS)]
-    return {name: min(turn[name] for turn in turns) for name in tools}
+def middle_pair(theirs: Callable[[], float], ours: Callable[[], float]) -> tuple[float, float]:
+    """Of several turns, the one with the median ratio. The machine varies more than the tools."""
+    pairs = [(theirs(), ours()) for _ in range(TURNS)]
+    return sorted(pairs, key=lambda pair: pair[1] / pair[0])[TURNS // 2]
 
 
 def one_round() -> dict[str, float]:
+    costs = {}
     with target("native", 40) as native, running(["sleep", "600"], ready=False) as idle:
-        elsewhere = sampler("-F", HZ, "-p", idle.pid)
-        costs = least_by_turns(
-            {
-                "empty eBPF program": lambda: native.microseconds([compiled("floor"), HZ]),
-                "sampler, not the target": lambda: native.microseconds(elsewhere),
-                "perf record -g": lambda: native.under_perf("-g"),
-                "sampler, native, 40 deep": lambda: native.under_sampler(40),
-            }
+        costs["empty eBPF program"], costs["sampler, not the target"] = middle_pair(
+            lambda: native.microseconds([compiled("floor"), HZ]),
+            lambda: native.microseconds(sampler("-F", HZ, "-p", idle.pid)),
+        )
+        costs["perf record -g"], costs["sampler, native, 40 deep"] = middle_pair(
+            lambda: native.under_perf("-g"), lambda: native.under_sampler(40)
         )
         costs["perf record --call-graph dwarf"] = native.under_perf(*DWARF)
         costs["--backend perf, native, 40 deep"] = native.under_backend("perf", 40)
     with target("python", 40) as python:
-        costs |= least_by_turns(
-            {
-                "perf record, no stack": python.under_perf,
-                "sampler, Python, 40 deep": lambda: python.under_sampler(40),
-            }
+        costs["perf record, no stack"], costs["sampler, Python, 40 deep"] = middle_pair(
+            python.under_perf, lambda: python.under_sampler(40)
         )
         costs["--backend ptrace, Python, 40 deep"] = python.under_backend("ptrace", 40)
         costs["py-spy"] = python.under_py_spy()
         costs["py-spy --native"] = python.under_py_spy("--native")
     for language, label in [("native", "native"), ("python", "Python")]:
         with target(language, 500) as deep:
-            costs |= least_by_turns(
-                {f"sampler, {label}, 500 deep": lambda: deep.under_sampler(500)}
-            )
+            costs[f"sampler, {label}, 500 deep"] = deep.under_sampler(500)
     return costs
 
 

@@ -150,6 +150,13 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     }
     state.code.id &= !FROM_FILE;
     let id = opaque(&state.code.id);
+    let expected = &state.by_position[position_slot(&state.walk)];
+    if expected.key == key && expected.entry.value != id {
+        process.recycles_code = 1;
+    } else if expected.key == key && expected.checks >= CHECKS_BEFORE_TRUST {
+        state.generated_frames = state.generated_frames.wrapping_add(expected.is_generated.into());
+        return scratch.output.push(id, position as u64);
+    }
     let Some(sent) = entry(SENT_CODE.get_ptr_mut(id as u32 % SENT_CODE_SETS)) else { return false };
     let mut known = if sent[0] & !FROM_FILE == id { sent[0] } else { sent[1] };
     if known & !FROM_FILE != id {
@@ -162,10 +169,6 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     }
     let is_generated = u32::from(known & FROM_FILE == 0);
     scratch.python.generated_frames = scratch.python.generated_frames.wrapping_add(is_generated.into());
-    let expected = &scratch.python.by_position[position_slot(&scratch.python.walk)];
-    if expected.key == key && expected.entry.value != id {
-        process.recycles_code = 1;
-    }
     let [newer, older] = &mut scratch.python.cache[(key >> (64 - FRAME_CACHE_BITS)) as usize];
     if newer.key != key {
         core::mem::swap(newer, older);
