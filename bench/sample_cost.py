@@ -71,6 +71,8 @@ class Target:
 
     def under_backend(self, backend: str, levels: int) -> float:
         tool = sampler("--backend", backend, "-F", UNPRIVILEGED_HZ, "-p", self.pid)
+        # At this rate the cost is less than what the machine's own pauses vary by over a minute.
+        self.undisturbed = self.lost_share()
         cost = self.microseconds(tool, UNPRIVILEGED_HZ)
         require_whole(levels)
         return cost
@@ -100,9 +102,10 @@ class Target:
 
 def gaps(language: str, depth: int, python: str = PYTHON) -> Command:
     Path("counts").write_bytes(bytes(16))
-    if language == "python":
-        return [python, TARGETS / "gaps.py", compiled("gaps", "-shared", "-fPIC"), "counts", depth]
-    return [compiled("gaps"), "counts", depth]
+    if language == "native":
+        return [compiled("gaps"), "counts", depth]
+    library = compiled("gaps", "-shared", "-fPIC")
+    return [python, TARGETS / "gaps.py", library, "counts", depth, language]
 
 
 @contextmanager
@@ -141,6 +144,10 @@ def one_round() -> dict[str, float]:
         costs["--backend ptrace, Python, 40 deep"] = python.under_backend("ptrace", 40)
         costs["py-spy"] = python.under_py_spy()
         costs["py-spy --native"] = python.under_py_spy("--native")
+    with target("generated", 40) as generated:
+        costs["perf record, no stack, again"], costs["sampler, Python from exec, 40 deep"] = (
+            middle_pair(generated.under_perf, lambda: generated.under_sampler(40))
+        )
     for language, label in [("native", "native"), ("python", "Python")]:
         with target(language, 500) as deep:
             costs[f"sampler, {label}, 500 deep"] = deep.under_sampler(500)
@@ -158,6 +165,7 @@ def run(rounds: int) -> None:
     limits = [
         ("sampler, native, 40 deep", "perf record -g", 1.05),
         ("sampler, Python, 40 deep", "perf record, no stack", 1.3),
+        ("sampler, Python from exec, 40 deep", "perf record, no stack, again", 1.3),
         ("sampler, Python, 40 deep", "py-spy --native", 1 / 100),
         ("--backend ptrace, Python, 40 deep", "py-spy --native", 1 / 10),
         ("sampler, native, 500 deep", "sampler, native, 40 deep", 2),
