@@ -9,6 +9,7 @@ from time import monotonic_ns
 from typing import Any, SupportsFloat, cast
 
 from . import _channel
+from ._recursion import raise_if_stack_is_full
 from ._task_spans import TaskSpan
 from ._values import encode_object, quote
 from ._wrap import Function, wrap
@@ -97,5 +98,6 @@ def log_var(name: str, value: object) -> None:
 def _finite(value: Any) -> float | None:
     try:
         return float(value) if math.isfinite(value) else None
-    except Exception:
+    except Exception as error:
+        raise_if_stack_is_full(error)
         return None

@@ -6,6 +6,8 @@ from itertools import islice
 from threading import get_ident
 from typing import Any
 
+from ._recursion import raise_if_stack_is_full
+
 MOST_CHARACTERS = 120
 _MOST_ITEMS = 6
 _MOST_LEVELS = 2
@@ -51,6 +53,7 @@ def _describe(value: Any, levels: int) -> str:
         # `repr` may return a subclass of str, with methods of its own.
         return str.__getitem__(repr(value), slice(MOST_CHARACTERS + 1))
     except (Exception, SystemExit) as error:
+        raise_if_stack_is_full(error)
         return f"<{kind.__name__}: repr raised {type(error).__name__}>"
 
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
+from ._recursion import raise_if_stack_is_full
+
 _LONGEST_TEXT = 1000
 _MOST_ITEMS = 100
 _DEEPEST = 4
@@ -18,6 +20,7 @@ def _describe(value: object) -> str:
     try:
         text = repr(value)
     except Exception as error:
+        raise_if_stack_is_full(error)
         text = f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
 

@@ -225,6 +225,34 @@ def test_tracing_survives_a_recursion_error(python, log_args):
         assert "some calls were not traced" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "sampler.trace(len)([Deep()])",
+        "sampler.instant('step', value=Deep())",
+        "sampler.counter('step', Deep())",
+        "sys.audit('step', Deep())",
+    ],
+)
+def test_endless_recursion_stays_an_error_while_values_are_described(python, step):
+    done = python(f"""
+        import sys, sampler
+        def dig(levels): return levels and dig(levels - 1)
+        class Deep:
+            def __repr__(self): return str(dig(20))
+            def __float__(self): return float(dig(20))
+        def endless():
+            {step}
+            endless()
+        with sampler.Profiler(log_args=True, log_audit="step"):
+            try:
+                endless()
+            except RecursionError:
+                print("caught")
+    """)
+    assert done.stdout == "caught\n"
+
+
 def test_what_was_installed_is_put_back_and_hears_every_call(python):
     python("""
         import sys, threading, sampler, subject

@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import Iterable, Union
 
 from .. import _channel
+from .._recursion import raise_if_stack_is_full
 from .._reprs import describing, short_repr
 from .._tracing.files import OWN_FOLDER
 
@@ -56,7 +57,8 @@ class Audit:
                 if source is None or not source.f_code.co_filename.startswith(OWN_FOLDER):
                     args = {"args": [short_repr(value) for value in values]}
                     _channel.emit("I", event, args, "audit")
-        except RecursionError:
-            pass  # An error here would fail the audited operation.
+        except RecursionError as error:
+            # An error here fails the audited operation.
+            raise_if_stack_is_full(error)
         finally:
             self._hearing.discard(thread)
