@@ -25,9 +25,14 @@ pub struct Package {
     pub is_describing: Object,
 }
 
+enum Action {
+    Ignore,
+    PassOn,
+    Report(Name),
+}
+
 struct Plan {
-    /// `None` for code that is not traced.
-    name: Option<Name>,
+    action: Action,
     /// Held so that no other object gets its id.
     _subject: Object,
 }
@@ -117,7 +122,11 @@ pub fn take(event: Event, subject: &Object) -> Result<bool> {
             }
             continue;
         };
-        let Some(name) = plan.name.as_mut().filter(|_| !is_muted) else { return Ok(true) };
+        let name = match &mut plan.action {
+            Action::PassOn => return Ok(false),
+            Action::Report(name) if !is_muted => name,
+            _ => return Ok(true),
+        };
         if thread.epoch != state.epoch {
             let epoch = state.epoch;
             drop(guard);
@@ -146,18 +155,22 @@ pub fn take(event: Event, subject: &Object) -> Result<bool> {
     }
 }
 
-/// False if the subject is left to the package.
+/// False if the package has no answer that will last.
 #[cold]
 fn learn_plan(package: &Package, subject: &Object) -> Result<bool> {
     let answer = package.plan.call_with(subject)?;
     if answer.is_none() {
         return Ok(false);
     }
-    let name = Some(answer.to_text()?).filter(|json| !json.is_empty()).map(Name::new);
+    let action = match answer.to_text()?.as_str() {
+        "ignore" => Action::Ignore,
+        "pass on" => Action::PassOn,
+        json => Action::Report(Name::new(json.to_owned())),
+    };
     if state().plans.len() >= MOST_PLANS {
         forget_plans();
     }
-    let _replaced = state().plans.insert(subject.id(), Plan { name, _subject: subject.clone() });
+    let _replaced = state().plans.insert(subject.id(), Plan { action, _subject: subject.clone() });
     Ok(true)
 }
 

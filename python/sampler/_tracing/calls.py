@@ -13,7 +13,7 @@ from .. import _channel
 from .._awaits import note_after_step
 from .._reprs import describing, short_repr
 from .._values import encode_object, quote
-from .extension import native
+from .extension import IGNORE, PASS_ON, native
 from .files import Files
 
 # A program may compile code without end, and a name keeps its code alive.
@@ -128,13 +128,13 @@ def _route() -> None:
 
 
 def _plan(subject: Any) -> str | None:
-    """The name that the extension reports this under: "" to ignore it, `None` to pass it on."""
+    """A name, `IGNORE` or `PASS_ON`, which the extension keeps. `None` passes on one event."""
     if active is None:
         return None
     name: str | None = (
         active.plan_for_code(subject) if type(subject) is CodeType else subject.plan(active)
     )
-    return None if name and active.logs_values else name
+    return PASS_ON if name not in (None, IGNORE) and active.logs_values else name
 
 
 def _thread_id() -> int:

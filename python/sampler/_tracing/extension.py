@@ -8,7 +8,10 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-__all__ = ["is_loaded", "native"]
+__all__ = ["IGNORE", "PASS_ON", "is_loaded", "native"]
+
+#: What the extension may be told to do with a function's events, in place of a name in JSON.
+IGNORE, PASS_ON = "ignore", "pass on"
 
 
 class _Absent:

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Callable
 
 from .calls import Calls, arguments, c_name, chosen, result
-from .extension import native
+from .extension import PASS_ON, native
 from .suspension import CAN_AWAIT, is_await
 
 # The ids that have no agreed use. cProfile, coverage and debuggers count on theirs being free.
@@ -64,8 +64,9 @@ class Monitoring:
         return self._tool is not None
 
     def plan(self, code: CodeType) -> str | None:
-        """Untraced code is passed on too, to be switched off."""
-        return None if code.co_flags & CAN_AWAIT else self._calls.name_of(code)
+        """Untraced code is about to be switched off, and a plan would keep it alive."""
+        name = self._calls.name_of(code)
+        return PASS_ON if name and code.co_flags & CAN_AWAIT else name
 
 
 def _callbacks(calls: Calls) -> dict[int, Callable[..., object]]:

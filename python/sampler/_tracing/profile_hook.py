@@ -65,8 +65,9 @@ class ProfileHook:
     def plan(self, code: CodeType) -> str | None:
         """Only the frame of a generator or coroutine tells whether it starts or resumes."""
         if not self._calls.files[code.co_filename]:
-            return ""
-        return None if code.co_flags & (CO_GENERATOR | CAN_AWAIT) else self._calls.name_of(code)
+            return extension.IGNORE
+        can_resume = code.co_flags & (CO_GENERATOR | CAN_AWAIT)
+        return extension.PASS_ON if can_resume else self._calls.name_of(code)
 
     def _hook(self, previous: Any) -> Hook:
         calls = self._calls

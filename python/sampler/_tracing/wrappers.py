@@ -15,7 +15,7 @@ from .._reprs import describing, short_repr
 from .._values import encode_object, quote
 from .._wrap import Arguments, awaitable_like, stepped_async
 from . import calls
-from .extension import native
+from .extension import PASS_ON, native
 
 Function = Callable[..., Any]
 
@@ -56,9 +56,9 @@ class _Target:
         except (TypeError, ValueError):
             self._signature = None
 
-    def plan(self, active: calls.Calls) -> str | None:
+    def plan(self, active: calls.Calls) -> str:
         """Its name, unless a hook may report it too."""
-        return None if self._code is not None and active.name_of(self._code) else self._name
+        return PASS_ON if self._code is not None and active.name_of(self._code) else self._name
 
     def begin(self, arguments: Arguments | None, key: int = 0) -> calls.Calls | None:
         """Reports a call, or with no arguments a resumption, unless a hook is going to."""
