@@ -99,9 +99,10 @@ impl Collector {
         if length_ns >= self.shortest_call_ns {
             let running_us = Value::from(steps.running_ns / 1000);
             let arguments = Box::new([("running_us".to_owned(), running_us)].into_iter().collect());
+            let category = self.name(COROUTINE);
             self.timeline.keep(Entry {
                 place: steps.place,
-                category: COROUTINE.into(),
+                category,
                 name: name.clone(),
                 time_ns: steps.start_ns,
                 shape: Shape::Slice(length_ns),

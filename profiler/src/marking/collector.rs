@@ -103,7 +103,7 @@ impl Collector {
         Origin { pid, tid, is_main_process: pid == self.main_pid, time_ns }
     }
 
-    fn name(&mut self, text: &str) -> Name {
+    pub(super) fn name(&mut self, text: &str) -> Name {
         let text = &text[..text.floor_char_boundary(LONGEST_NAME_BYTES)];
         self.names.get(text).cloned().unwrap_or_else(|| {
             if self.names.len() >= 1 << 14 {
