@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -23,8 +23,6 @@ from sample_cost import HZ, gaps
 from workloads import compressible_file
 
 SECONDS = 4
-IN_WALL_MODE = "2,000 threads, with `--mode wall`"
-IN_WINDOWS = "1,000 processes, with `--every 1s`"
 
 
 @contextmanager
@@ -49,33 +47,44 @@ def debug_build_at_work() -> Iterator[int]:
             yield process.pid
 
 
-def record(name: str, pid: int) -> Usage:
-    options: Command = ["-p", pid, "-d", SECONDS]
-    if name != IN_WINDOWS:
-        return measure(sampler(*options, "--mode", "wall" if name == IN_WALL_MODE else "cpu"))
+def on_cpu(pid: int) -> Usage:
+    return measure(sampler("-p", pid, "-d", SECONDS))
+
+
+def in_wall_mode(pid: int) -> Usage:
+    return measure(sampler("-p", pid, "-d", SECONDS, "--mode", "wall"))
+
+
+def in_windows(pid: int) -> Usage:
     with tempfile.TemporaryDirectory() as folder:
-        used = measure([SAMPLER, *options, "--every", "1s", "-o", folder])
+        used = measure([SAMPLER, "-p", pid, "-d", SECONDS, "--every", "1s", "-o", folder])
         measure([SAMPLER, "report", folder, "-o", "out.totals.json"])
     return used
 
 
+def crowd(kind: str, count: int) -> AbstractContextManager[int]:
+    return start([compiled("crowd"), kind, count])
+
+
 def run(rounds: int) -> None:
     debug_mb = Path(os.environ["SAMPLER_DEBUG_BIN"]).stat().st_size / 1e6
-    targets: dict[str, Callable[[], AbstractContextManager[int]]] = {
-        "a small C program": lambda: start(gaps("native", 40)),
-        "a PyTorch training loop": lambda: start([sys.executable, TARGETS / "training.py", 3600]),
-        f"a {debug_mb:.0f} MB Rust program with full DWARF": debug_build_at_work,
-        "2,000 threads": lambda: start([compiled("crowd"), "threads", 2000]),
-        "500 processes": lambda: start([compiled("crowd"), "processes", 500]),
-    }
-    targets[IN_WALL_MODE] = targets["2,000 threads"]
-    targets[IN_WINDOWS] = lambda: start([compiled("crowd"), "processes", 1000])
+    training: Command = [sys.executable, TARGETS / "training.py", 3600]
+    # A target starts only when its block is entered.
+    cases = [
+        ("a small C program", start(gaps("native", 40)), on_cpu),
+        ("a PyTorch training loop", start(training), on_cpu),
+        (f"a {debug_mb:.0f} MB Rust program with full DWARF", debug_build_at_work(), on_cpu),
+        ("2,000 threads", crowd("threads", 2000), on_cpu),
+        ("500 processes", crowd("processes", 500), on_cpu),
+        ("2,000 threads, with `--mode wall`", crowd("threads", 2000), in_wall_mode),
+        ("1,000 processes, with `--every 1s`", crowd("processes", 1000), in_windows),
+    ]
     rows = []
-    for name, started in targets.items():
+    for name, target, record in cases:
         figures = []
-        with started() as pid:
+        with target as pid:
             for _ in range(rounds):
-                used = record(name, pid)
+                used = record(pid)
                 health = last_totals()["run"]["health"]
                 finish = used.wall_seconds - SECONDS - used.seconds_to_sampling
                 complete = 100 * health["complete"] / health["taken"]
