@@ -158,11 +158,13 @@ check_agent() {
     record_as_user "-- /bin/split 3000"
 }
 
+# The counters stand still during an NMI, and one that copies a stack is long. So both events are sampled at the
+# same rate, and lose the same share of their turns.
 check_perf_backend() {
     echo 2 >/proc/sys/kernel/perf_event_paranoid
     echo 1 >$pmu/counters
     attempt su user -c "sampler -o $check.folded -o $check.totals.json \
-        -e cycles/period=4000000/ -e instructions/period=20000000/ -- /bin/split 8000"
+        -e cycles/period=6000000/ -e instructions/period=12000000/ -- /bin/split 8000"
 }
 
 # Each visit is 0.4 of a period. Each event is another try.
