@@ -58,6 +58,17 @@ def count(profiler, name):
     return sum(row[1] for key, row in profiler.result.stats(True).stats.items() if key[2] == name)
 
 
+def traced_calls(tracer, marked):
+    tracer.start()
+    figures = {"a call under VizTracer": nanoseconds(loop_of, plain)}
+    tracer.stop()
+    for name, files, function in ("in trace_files", __file__, plain), ("with @trace", None, marked):
+        with sampler.Profiler(trace_files=files) as profiler:
+            figures[f"a call {name}"] = nanoseconds(loop_of, function)
+        assert count(profiler, "plain") == TURNS * LOOPS
+    return figures
+
+
 def one_round():
     alone, sampled, tracing = [], [], []
     for _ in range(PAIRS):
@@ -77,7 +88,6 @@ def one_round():
     tracer.start()
     yield "VizTracer", program()
     yield "VizTracer's log_event", nanoseconds(spans, tracer.log_event)
-    yield "a call under VizTracer", nanoseconds(loop_of, plain)
     tracer.stop()
     with sampler.Profiler() as profiler:
         figure = nanoseconds(spans, sampler.span)
@@ -85,17 +95,13 @@ def one_round():
     yield "a span", figure
     yield "a span, with no profiler", nanoseconds(spans, sampler.span)
     yield "a call", nanoseconds(loop_of, plain)
-    with sampler.Profiler(trace_files=__file__) as profiler:
-        figure = nanoseconds(loop_of, plain)
-    assert count(profiler, "plain") == TURNS * LOOPS
-    yield "a call in trace_files", figure
     # A marked function has all later runs trace, so this comes last.
     marked = sampler.trace(plain)
     yield "a call with @trace, with no profiler", nanoseconds(loop_of, marked)
-    with sampler.Profiler() as profiler:
-        figure = nanoseconds(loop_of, marked)
-    assert count(profiler, "plain") == TURNS * LOOPS
-    yield "a call with @trace", figure
+    # The machine's speed varies twofold from one second to the next, so the three take turns.
+    turns = [traced_calls(tracer, marked) for _ in range(PAIRS)]
+    for name in turns[0]:
+        yield name, min(turn[name] for turn in turns)
 
 
 json.dump(dict(one_round()), sys.stdout)

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize, Serializer};
 
 /// A length is rounded to this many binary digits, which moves it by less than 0.4%.
 const KEPT_BITS: u32 = 8;
@@ -11,7 +12,8 @@ const KEPT_BITS: u32 = 8;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Durations {
     /// By rounded length.
-    counts: BTreeMap<u64, u64>,
+    #[serde(serialize_with = "serialize_in_order")]
+    counts: FxHashMap<u64, u64>,
     sum: u64,
     longest: u64,
 }
@@ -27,9 +29,10 @@ pub struct Spread {
 }
 
 impl Durations {
+    #[inline]
     pub fn add(&mut self, length_ns: u64) {
-        let step = 1 << length_ns.checked_ilog2().map_or(0, |highest| (highest + 1).saturating_sub(KEPT_BITS));
-        *self.counts.entry(length_ns / step * step + step / 2).or_default() += 1;
+        let step: u64 = 1 << length_ns.checked_ilog2().map_or(0, |highest| (highest + 1).saturating_sub(KEPT_BITS));
+        *self.counts.entry((length_ns & !(step - 1)) + step / 2).or_default() += 1;
         (self.sum, self.longest) = (self.sum.saturating_add(length_ns), self.longest.max(length_ns));
     }
 
@@ -43,10 +46,11 @@ impl Durations {
 
     pub fn spread(&self) -> Option<Spread> {
         let calls = self.counts.values().fold(0u64, |sum, &count| sum.saturating_add(count));
+        let counts = BTreeMap::from_iter(&self.counts);
         // The shortest length that this share of the calls does not exceed.
         let quantile = |percent: u128| {
             let mut left = (u128::from(calls) * percent).div_ceil(100);
-            let (&length, _) = self.counts.iter().find(|&(_, &count)| {
+            let (&&length, _) = counts.iter().find(|&(_, &&count)| {
                 left = left.saturating_sub(count.into());
                 left == 0
             })?;
@@ -60,6 +64,10 @@ impl Durations {
             max_seconds: self.longest as f64 / 1e9,
         })
     }
+}
+
+fn serialize_in_order<S: Serializer>(counts: &FxHashMap<u64, u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    BTreeMap::from_iter(counts).serialize(serializer)
 }
 
 #[cfg(test)]

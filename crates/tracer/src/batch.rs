@@ -28,7 +28,8 @@ pub struct Batch {
     names: String,
     name_count: u64,
     last_ns: u64,
-    /// Two numbers for each event: its name's index and its kind, and the time since the last event.
+    /// Two numbers for each event: its name's index and its kind, and the time since the last event. The recorder's
+    /// `marking/record.rs` describes their digits.
     events: String,
 }
 
@@ -49,15 +50,18 @@ impl Batch {
     }
 
     #[inline]
-    fn add_number(&mut self, number: u64) {
-        self.events.push_str(itoa::Buffer::new().format(number));
-        self.events.push(',');
+    fn add_number(&mut self, mut number: u64) {
+        while number >= 32 {
+            self.events.push(char::from(b']' + (number % 32) as u8));
+            number /= 32;
+        }
+        self.events.push(char::from(b'#' + number as u8));
     }
 
     /// Empties it, and gives its record if it had events.
     pub fn take(&mut self) -> Option<String> {
-        let (names, events) = (self.names.strip_suffix(',')?, self.events.strip_suffix(',')?);
-        let record = format!(r#"["P",{},0,0,null,null,[{names}],[{events}]]"#, self.tid);
+        let (names, events) = (self.names.strip_suffix(',')?, &self.events);
+        let record = format!(r#"["P",{},0,0,null,null,[{names}],"{events}"]"#, self.tid);
         self.names.clear();
         self.events.clear();
         (self.number, self.name_count, self.last_ns) = (self.number + 1, 0, 0);

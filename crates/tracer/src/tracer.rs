@@ -13,7 +13,7 @@ use crate::cpython::{Object, Result, UnderGil, monotonic_ns};
 
 /// A program may compile code without end, and a plan keeps its code alive.
 const MOST_PLANS: usize = 50_000;
-/// About 2,000 calls. Each send wakes the recorder, which costs as much as a hundred of them.
+/// About 4,000 calls. Each send wakes the recorder, which costs as much as a hundred of them.
 const BYTES_FOR_EACH_FLUSH: usize = 24 << 10;
 
 /// What the package gave to `connect`.
@@ -64,6 +64,7 @@ thread_local! {
     static THREAD: Cell<Thread> = const { Cell::new(Thread { epoch: 0, tid: 0, open_calls: 0 }) };
 }
 
+#[inline(always)]
 fn state() -> RefMut<'static, State> {
     STATE.borrow()
 }
@@ -108,13 +109,19 @@ pub fn send() -> Result<()> {
 }
 
 /// Records or ignores an event. False if it is left to the package.
-#[inline]
+#[inline(always)]
 pub fn take(event: Event, subject: &Object) -> Result<bool> {
+    // In a shared library, each look for a thread's variable is a call.
+    THREAD.with(|thread| take_on(thread, event, subject))
+}
+
+#[inline(always)]
+fn take_on(stored_thread: &Cell<Thread>, event: Event, subject: &Object) -> Result<bool> {
     let Some(package) = PACKAGE.get() else { return Ok(false) };
     let is_muted = !package.describing.is_empty_set()? && package.is_describing.call(&[])?.is_true()?;
     loop {
         let mut guard = state();
-        let (state, mut thread) = (&mut *guard, THREAD.get());
+        let (state, mut thread) = (&mut *guard, stored_thread.get());
         let Some(plan) = state.plans.get_mut(&subject.id()) else {
             drop(guard);
             if !learn_plan(package, subject)? {
@@ -144,7 +151,7 @@ pub fn take(event: Event, subject: &Object) -> Result<bool> {
         }
         state.unflushed_bytes += state.batch.add(event, name, monotonic_ns());
         thread.open_calls = thread.open_calls.saturating_add_signed(if event == Event::Return { -1 } else { 1 });
-        THREAD.set(thread);
+        stored_thread.set(thread);
         if state.unflushed_bytes >= BYTES_FOR_EACH_FLUSH || (state.in_child && thread.open_calls == 0) {
             state.unflushed_bytes = 0;
             drop(guard);

@@ -5,7 +5,7 @@ use sampler_profile::markers::Shape;
 use super::collector::{Collector, MOST_ENTRIES, Place};
 use super::name::Name;
 use super::nesting::{Ended, Nesting, Open};
-use super::record::Arguments;
+use super::record::{Arguments, packed_numbers};
 use super::timeline::{Details, Entry};
 
 /// The open calls or spans of one place, taken out of the collector so that a batch of calls looks them up once.
@@ -43,8 +43,9 @@ impl Collector {
 
 impl Track<'_> {
     /// Takes the `events` of a [`Packed`](super::record::Kind::Packed) record.
-    pub fn add_packed(&mut self, mut time_ns: u64, names: &[Name], events: &[u64]) {
-        for &[event, gap_ns] in events.as_chunks().0 {
+    pub fn add_packed(&mut self, mut time_ns: u64, names: &[Name], events: &str) {
+        let mut numbers = packed_numbers(events);
+        while let (Some(event), Some(gap_ns)) = (numbers.next(), numbers.next()) {
             let Some(name) = names.get((event / 4) as usize) else {
                 return self.collector.note_fault("a call has no name");
             };
@@ -60,7 +61,7 @@ impl Track<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, open: Open) {
         if self.collector.open_count >= MOST_ENTRIES {
             self.collector.overflowed = true;
@@ -79,7 +80,7 @@ impl Track<'_> {
         self.begin(Open { earlier: earlier.map(Box::new), ..open });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, name: &Name, id: u64, time_ns: u64, arguments: Arguments) {
         let Some(Ended { open, times, .. }) = self.end_step(name, id, time_ns, arguments, false) else { return };
         if let Some(mut steps) = open.earlier {
@@ -90,7 +91,7 @@ impl Track<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_step(
         &mut self,
         name: &Name,

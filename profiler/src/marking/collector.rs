@@ -254,12 +254,12 @@ mod tests {
 
     #[test]
     fn packed_calls_are_the_same_as_single_ones() {
-        let single = r#"["C",1,0,3,"f"],["c",1,0,5,"g"],["R",1,0,9,"g"],["R",1,0,20,"f"]"#;
-        let packed = r#"["P",1,0,0,null,null,["f","g"],[0,3,5,2,6,4,2,11]]"#;
+        let single = r#"["C",1,0,3,"f"],["c",1,0,5,"g"],["R",1,0,9,"g"],["R",1,0,45,"f"]"#;
+        let packed = r##"["P",1,0,0,null,null,["f","g"],"#&(%)'%a$"]"##;
         let [single, packed] = [single, packed].map(|calls| collected(&format!(r#"[["+",1,0,0],{calls}]"#)).markers(0));
         assert_eq!(single.list.len(), 2);
         assert_eq!(single, packed);
-        assert!(collected(r#"[["P",1,0,0,null,null,["f"],[4,1]]]"#).fault.is_some());
+        assert!(collected(r#"[["P",1,0,0,null,null,["f"],"'$"]]"#).fault.is_some());
     }
 
     #[test]

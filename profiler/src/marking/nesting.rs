@@ -74,7 +74,7 @@ impl Nesting {
         self.frames.last_mut().into_iter().for_each(|frame| frame.open.callee_awaits = awaits);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, open: Open, sums: &mut Sums) {
         if self.depths.len() > MOST_IDLE_ROWS + 4 * self.frames.len() {
             self.depths.retain(|_, depth| *depth > 0);
@@ -87,7 +87,7 @@ impl Nesting {
     }
 
     /// Ends the latest of that name and id, which need not be the innermost: generators interleave spans.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, name: &Name, id: u64, time_ns: u64, sums: &Sums) -> Option<Ended> {
         let is_it = |frame: &Frame| frame.open.id == id && frame.open.name == *name;
         let (index, frame) = if is_it(self.frames.last()?) {

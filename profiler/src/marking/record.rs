@@ -27,7 +27,7 @@ pub struct Record {
     pub extra: Value,
     /// Only for [`Kind::Packed`].
     #[serde(default)]
-    pub events: Vec<u64>,
+    pub events: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -64,7 +64,7 @@ pub enum Kind {
     Return,
     /// Calls, resumptions and returns, as `crates/tracer` packs them. `extra` is a list of names, and `events` follows
     /// it. An event is two numbers: four times its name's index plus 0, 1 or 2 for those kinds, and the time since the
-    /// event before.
+    /// event before. See [`packed_numbers`].
     #[serde(rename = "P")]
     Packed,
     /// Ends all open calls of the process.
@@ -101,6 +101,24 @@ impl Kind {
             RegionBegins | RegionEnds | ThreadLeftOut | ThreadTakenIn | SpanBegins | SpanEnds | Switch | Tick
         )
     }
+}
+
+/// Reads numbers in base 32, each from its lowest digit. A number's last digit counts from `#` and the others from
+/// `]`, so JSON escapes none. Decimal numbers took a quarter of the recorder's time for a call.
+pub fn packed_numbers(text: &str) -> impl Iterator<Item = u64> {
+    let mut digits = text.bytes();
+    std::iter::from_fn(move || {
+        let (mut number, mut place) = (0u64, 1u64);
+        loop {
+            let digit = digits.next()?;
+            let is_last = digit < b']';
+            let value = digit.wrapping_sub(if is_last { b'#' } else { b']' });
+            (number, place) = (number.wrapping_add(place.wrapping_mul(value.into())), place.wrapping_mul(32));
+            if is_last {
+                return Some(number);
+            }
+        }
+    })
 }
 
 pub fn parse_batch(line: &[u8]) -> serde_json::Result<Vec<Record>> {

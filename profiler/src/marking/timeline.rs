@@ -40,7 +40,7 @@ pub(super) struct Timeline {
 }
 
 impl Details {
-    #[inline]
+    #[inline(always)]
     pub fn of(arguments: Arguments, turns: Turns) -> Option<Box<Self>> {
         (arguments.is_some() || !turns.0.is_empty()).then(|| {
             let text = arguments.filter(|map| !map.is_empty()).map(|map| Value::Object(*map).to_string());
@@ -66,7 +66,7 @@ impl Timeline {
         Self { capacity, ..Self::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn keep(&mut self, entry: Entry) {
         self.text_bytes += entry.text_bytes();
         self.entries.push_back(entry);

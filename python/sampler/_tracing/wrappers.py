@@ -95,11 +95,12 @@ def _plain(function: Function, target: _Target) -> Function:
     begin, end = native.begin, native.end
 
     def traced(*args: Any, **kwargs: Any) -> Any:
+        # `**kwargs` copies the dict, even if it is empty.
         if calls.active is None:
-            return function(*args, **kwargs)
+            return function(*args, **kwargs) if kwargs else function(*args)
         if begin(target):
             try:
-                return function(*args, **kwargs)
+                return function(*args, **kwargs) if kwargs else function(*args)
             finally:
                 if not end(target):
                     target.end(calls.active, _NO_RESULT)
