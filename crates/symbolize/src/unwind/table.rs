@@ -67,11 +67,12 @@ impl Table {
         (offset >> CHUNK_SHIFT < self.chunk_count.into()).then_some(((offset >> CHUNK_SHIFT) as u32, offset as u16))
     }
 
-    /// The chunks to build when `chunk` is missing. Each miss costs a deferred sample, so a file
-    /// that keeps missing gets neighbours built too, unless it is so large that most is cold.
+    /// The chunks to build when `chunk` is missing. Each miss costs a deferred sample, so a file that keeps
+    /// missing gets neighbours built too. Most of a large file is cold, so that takes it more misses.
     pub fn chunks_for_miss(&mut self, chunk: u32) -> Range<u32> {
         const SMALL_FILE_CHUNKS: u32 = 128;
-        let span = if self.chunk_count <= SMALL_FILE_CHUNKS { 1 << (self.misses / 4).min(2) } else { 1 };
+        let misses_to_double = if self.chunk_count <= SMALL_FILE_CHUNKS { 4 } else { 16 };
+        let span = 1 << (self.misses / misses_to_double).min(3);
         self.misses = self.misses.saturating_add(1);
         let first = chunk / span * span;
         first..(first + span).min(self.chunk_count)
