@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -93,26 +94,34 @@ class Usage:
         )
 
 
-def map_bytes(parent: int) -> int:
-    """The kernel's memory for the eBPF maps of a process's child."""
-    by_map = {}
+@dataclass
+class MemoryAtStart:
+    """That of a sampler which has begun to record, in bytes."""
+
+    peak_so_far: int = 0
+    #: The part of its eBPF maps that its resident size lacks. It is negative if that counts some twice.
+    beside_resident: int = 0
+
+
+def memory_at_start(parent: int) -> MemoryAtStart:
+    """For a process's child, whose peak then counts anew: it had no maps at its earlier one."""
     try:
-        for child in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
-            for info in Path(f"/proc/{child}/fdinfo").iterdir():
-                fields = dict(
-                    line.split(":\t", 1) for line in info.read_text().splitlines() if ":\t" in line
-                )
-                if "map_id" in fields:
-                    by_map[fields["map_id"]] = int(fields["memlock"])
+        child = Path("/proc", Path(f"/proc/{parent}/task/{parent}/children").read_text().strip())
+        infos = "".join(info.read_text() for info in (child / "fdinfo").iterdir())
+        maps = {id_: size for size, id_ in re.findall(r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", infos)}
+        mapped = re.findall(r"(?s)anon_inode:bpf-map\n.*?Rss:\s+(\d+)", (child / "smaps").read_text())
+        peak = re.findall(r"VmHWM:\s+(\d+)", (child / "status").read_text())
+        (child / "clear_refs").write_text("5")
     except OSError:
-        pass  # A recording of `true` may have ended already.
-    return sum(by_map.values())
+        return MemoryAtStart()  # A recording of `true` may have ended already.
+    beside = sum(map(int, maps.values())) - 1024 * sum(map(int, mapped))
+    return MemoryAtStart(1024 * sum(map(int, peak)), beside)
 
 
 def measure(command: Command, output: str = os.devnull) -> Usage:
-    """Runs a tool to its end. Its memory is its peak resident size plus its eBPF maps."""
+    """Runs a tool to its end. Its memory is the peak of its resident pages and its eBPF maps."""
     start = time.monotonic()
-    to_sampling, maps, errors = 0.0, 0, b""
+    to_sampling, at_start, errors = 0.0, MemoryAtStart(), b""
     # A child of this process would start with this process's peak.
     timed = ["/usr/bin/time", "-f", "%M", "-o", "peak", *words(command)]
     with (
@@ -122,11 +131,12 @@ def measure(command: Command, output: str = os.devnull) -> Usage:
         for line in process.stderr or []:
             errors += line
             if line.startswith(b"Recording "):
-                to_sampling, maps = time.monotonic() - start, map_bytes(process.pid)
+                to_sampling, at_start = time.monotonic() - start, memory_at_start(process.pid)
         _, status, used = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"{' '.join(words(command))} failed:\n{errors.decode(errors='replace')}")
-    peak_mb = (int(Path("peak").read_text()) * 1024 + maps) / 1e6
+    later_peak = int(Path("peak").read_text()) * 1024 + at_start.beside_resident
+    peak_mb = max(at_start.peak_so_far, later_peak) / 1e6
     return Usage(time.monotonic() - start, used.ru_utime + used.ru_stime, peak_mb, to_sampling)
 
 
