@@ -78,6 +78,13 @@ impl<'a> Record<'a> {
         self
     }
 
+    /// Long enough to judge shares within 5 points. ptrace looks at random moments, so its shares vary more than
+    /// those of evenly spaced samples, and it needs more of them.
+    #[must_use]
+    pub fn for_shares(self) -> Self {
+        self.seconds(if BACKEND.get() == Some("ptrace") { 3.5 } else { 1.0 })
+    }
+
     /// Records a running target, for one second unless [`seconds`](Self::seconds) says otherwise.
     #[track_caller]
     pub fn attach(mut self, target: &Process) -> Recording {

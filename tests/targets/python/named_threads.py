@@ -2,18 +2,26 @@
 
 import os
 import threading
+import time
 
 from workload import spin_for
 
 
+def linger() -> None:
+    """A name can only be read while its thread lives, and the profiler may be held up by the disk."""
+    time.sleep(0.25)
+
+
 def ingest() -> None:
     spin_for(0.1)
+    linger()
 
 
 def long_name() -> None:
     # Asking for the attributes as a dict moves them to one.
     vars(threading.current_thread())
     spin_for(0.05)
+    linger()
 
 
 def renamed() -> None:
@@ -36,6 +44,7 @@ def odd_job() -> None:
 
 def in_child() -> None:
     spin_for(0.05)
+    linger()
 
 
 def run(*threads: threading.Thread) -> None:
@@ -51,7 +60,7 @@ run(
 )
 run(threading.Thread(target=renamed, name="first name"))
 # Each of these takes the stack, the ident and often the address of the one before.
-for _ in range(10):
+for _ in range(25):
     run(threading.Thread(target=even_job, name="even"))
     run(threading.Thread(target=odd_job, name="odd"))
 if os.fork() == 0:

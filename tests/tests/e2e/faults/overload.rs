@@ -57,7 +57,10 @@ fn assert_accounted_for(recording: &Recording, due: u64) {
     assert_about("taken, with the lost", health.taken, due);
     assert_eq!(recording.stacks.total(), health.taken - health.lost);
     assert_eq!(health.truncations.iter().map(|cause| cause.samples).sum::<u64>(), health.truncated);
-    assert_eq!(recording.stacks.count(|stack| stack.is_truncated()), health.truncated);
+    // Folded stacks count in mean intervals. One sample's is up to 15% off, and is rounded to 0, 1 or 2.
+    let (marked, truncated) = (recording.stacks.count(|stack| stack.is_truncated()) as f64, health.truncated as f64);
+    let most_apart = truncated.min(0.15 * truncated + 2.0 * truncated.sqrt());
+    assert!((marked - truncated).abs() <= most_apart, "{marked} are marked, of {health:#?}");
 }
 
 #[track_caller]

@@ -59,7 +59,7 @@ fn launched(scratch: &Scratch, python: &Python) {
 
 fn known_split(scratch: &Scratch, python: &Python) {
     let target = python.start(scratch, "split.py");
-    let stacks = record(scratch).attach(&target).stacks;
+    let stacks = record(scratch).for_shares().attach(&target).stacks;
     assert_complete(&stacks);
     for (function, percent) in [("half", 50.0), ("three_tenths", 30.0), ("fifth", 20.0)] {
         assert_share_ending(&stacks, percent, &["<module>", function, "spin"]);

@@ -103,7 +103,7 @@ fn callers_of_probe(stack: &Stack) -> Vec<&str> {
 /// The innermost frame is in the middle of an instruction, where no traceback can look.
 fn leaf_lines(scratch: &Scratch, python: &Python) {
     let target = python.start(scratch, "leaf_lines.py");
-    let stacks = record(scratch).args(&["--lines"]).attach(&target).stacks;
+    let stacks = record(scratch).for_shares().args(&["--lines"]).attach(&target).stacks;
 
     let source = read_text(script("leaf_lines.py"));
     for (marker, percent) in [("# long loop", 75.0), ("# short loop", 25.0)] {
