@@ -87,6 +87,9 @@ pub struct KernelOffsets {
     pub task_signal_stack: u32,
     pub task_signal_stack_size: u32,
     pub task_state: u32,
+    /// The task's kernel stack, and where in it the user's registers are.
+    pub task_stack: u32,
+    pub stack_saved_registers: u32,
     /// These two are 0 in a kernel without CPU quotas.
     pub task_run_queue: u32,
     pub run_queue_throttled_time: u32,

@@ -1,6 +1,6 @@
-//! Compiling the eBPF programs into the object that the profiler embeds.
+//! Compiling the eBPF programs into the objects that the profiler embeds.
 //!
-//! The object is committed, so it must be the same bytes wherever one Rust release builds it.
+//! They are committed, so they must be the same bytes wherever one Rust release builds it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,24 @@ use crate::{install, rustc_wrapper, workspace};
 /// Rust's name for little-endian eBPF.
 pub const TARGET: &str = "bpfel-unknown-none";
 
-const OBJECT: &str = "crates/sources/src/ebpf/sampler.bpf.o";
+/// The feature that each object is built with, and its path.
+pub const BUILDS: [(&str, &str); 2] =
+    [("programs", "crates/sources/src/ebpf/sampler.bpf.o"), ("baseline", "crates/sources/src/ebpf/baseline.bpf.o")];
 const LINKER_VERSION: &str = "0.13.0";
 /// The linker reads rustc's bitcode, so its LLVM must be no older than rustc's.
 const LLVM: &str = "llvm-22";
 const RUSTFLAGS: &str = r#"--cfg=bpf_target_arch="x86_64" -Cdebuginfo=2 -Clink-arg=--btf"#;
 
-/// Rebuilds the committed object, or with `check` fails if that would change it.
+/// Rebuilds the committed objects, or with `check` fails if that would change them.
 pub fn build(check: bool) -> Result<()> {
+    BUILDS.into_iter().try_for_each(|(feature, path)| {
+        workspace::update_generated(Path::new(path), &compile(feature)?, check, "build-ebpf")
+    })
+}
+
+fn compile(feature: &str) -> Result<Vec<u8>> {
     let linker = install_linker()?;
-    let mut cargo = cargo_for_programs("build")?;
+    let mut cargo = cargo_for_programs("build", feature)?;
     cargo.env("PATH", path_starting_with(&linker.join("bin"))?);
     // Cargo would reuse the `core` that clippy built without the wrapper.
     cargo.arg("--target-dir").arg(workspace::root().join("target/ebpf"));
@@ -37,15 +45,15 @@ pub fn build(check: bool) -> Result<()> {
     reject_local_paths(&object)?;
     // A new verifier may prove such a path dead where an old one refuses the program.
     ensure!(!String::from_utf8_lossy(&object).contains("panic_fmt"), "the eBPF programs have a path to a panic");
-    workspace::update_generated(Path::new(OBJECT), &object, check, "build-ebpf")
+    Ok(object)
 }
 
 /// `cargo SUBCOMMAND`, set up for the eBPF programs and their target.
-pub fn cargo_for_programs(subcommand: &str) -> Result<Command> {
+pub fn cargo_for_programs(subcommand: &str, feature: &str) -> Result<Command> {
     let mut cargo = workspace::cargo();
     cargo
         .args([subcommand, "--package", "sampler-ebpf"])
-        .args(["--features", "programs", "--bin", "sampler-programs"])
+        .args(["--features", feature, "--bin", "sampler-programs"])
         .args(["--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
         // No `core` is distributed for this target, and building one is not stable yet.
         .env("RUSTC_BOOTSTRAP", "1")

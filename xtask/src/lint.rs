@@ -18,8 +18,11 @@ pub fn run() -> Result<()> {
     let mut clippy = workspace::cargo();
     clippy.args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY_WARNINGS);
 
-    let mut ebpf_clippy = ebpf::cargo_for_programs("clippy")?;
-    ebpf_clippy.args(DENY_WARNINGS);
+    let [ebpf_clippy, baseline_clippy] = ebpf::BUILDS.map(|(feature, _)| {
+        let mut clippy = ebpf::cargo_for_programs("clippy", feature)?;
+        clippy.args(DENY_WARNINGS);
+        anyhow::Ok(clippy)
+    });
 
     let python_programs = toolbox::venv()?.join("bin");
     let python_linter = |program: &str, arguments: &[&str]| {
@@ -31,7 +34,8 @@ pub fn run() -> Result<()> {
     let linters = [
         ("rustfmt", rustfmt),
         ("clippy", clippy),
-        ("clippy for eBPF", ebpf_clippy),
+        ("clippy for eBPF", ebpf_clippy?),
+        ("clippy for the baseline eBPF", baseline_clippy?),
         ("ruff check", python_linter("ruff", &["check"])),
         ("ruff format", python_linter("ruff", &["format", "--diff"])),
         ("mypy", python_linter("mypy", &[])),

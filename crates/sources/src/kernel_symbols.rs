@@ -2,15 +2,24 @@
 
 use std::fs;
 
-/// The functions of the kernel itself, in order. Modules are loaded elsewhere each time.
+/// The kernel's functions, in order.
 pub struct KernelSymbols(Vec<(u64, String)>);
 
 impl KernelSymbols {
     /// `None` if this user may not see their addresses.
-    pub fn of_running_kernel() -> Option<Self> {
+    pub fn with_modules() -> Option<Self> {
+        Self::read(true)
+    }
+
+    /// For addresses from another boot, in which the modules lay elsewhere.
+    pub fn without_modules() -> Option<Self> {
+        Self::read(false)
+    }
+
+    fn read(takes_modules: bool) -> Option<Self> {
         let text = fs::read_to_string("/proc/kallsyms").ok()?;
-        let symbols = text.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-            [address, "t" | "T" | "w" | "W", name] if !name.contains('\t') => {
+        let symbols = text.lines().filter_map(|line| match line.split([' ', '\t']).collect::<Vec<_>>()[..] {
+            [address, "t" | "T" | "w" | "W", name, ref module @ ..] if takes_modules || module.is_empty() => {
                 Some((u64::from_str_radix(address, 16).ok()?, name))
             }
             _ => None,

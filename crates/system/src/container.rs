@@ -7,7 +7,7 @@ use crate::procfs;
 
 const ID_DIGITS: usize = 64;
 /// As `docker ps` and `crictl ps` show at least.
-const SHOWN_DIGITS: usize = 12;
+pub(crate) const SHOWN_DIGITS: usize = 12;
 
 /// The start of the id of the process's container, or `None` if it is in no container. Fails once it has ended.
 pub fn of_process(pid: Pid) -> std::io::Result<Option<String>> {

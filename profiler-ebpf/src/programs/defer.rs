@@ -5,8 +5,9 @@ use bytemuck::cast;
 use sampler_ebpf::records::{MAX_STACK_PAGES, StackPage, end, kind};
 use sampler_walker::memory::{Memory, PAGE_BYTES};
 
-use crate::helpers::{Repeat, UserMemory, repeat, ring_used_bytes};
+use crate::helpers::{UserMemory, ring_used_bytes};
 use crate::maps::{RING, config, opaque};
+use crate::repeat::{Repeat, repeat_by_lane};
 use crate::scratch::Scratch;
 use crate::task::Task;
 
@@ -47,7 +48,7 @@ pub fn send_stack(scratch: &mut Scratch) {
     scratch.copy.page = top & !(PAGE_BYTES - 1);
     scratch.copy.stride = PAGE_BYTES.wrapping_neg();
     scratch.copy.skip_holes = 0;
-    repeat(UNBOUNDED_STACK_PAGES as u32, Pages(scratch));
+    Pages(scratch).repeat(UNBOUNDED_STACK_PAGES as u32);
 }
 
 #[inline(always)]
@@ -57,12 +58,14 @@ fn copy_up(scratch: &mut Scratch, top: Option<u64>) {
     copy.stride = PAGE_BYTES;
     copy.skip_holes = top.is_some().into();
     let pages = top.map_or(UNBOUNDED_STACK_PAGES, |top| top.wrapping_sub(copy.page) / PAGE_BYTES + 1);
-    repeat(pages.min(MAX_STACK_PAGES) as u32, Pages(scratch));
+    Pages(scratch).repeat(pages.min(MAX_STACK_PAGES) as u32);
 }
 
 struct Pages<'a>(&'a mut Scratch);
 
 impl Repeat for Pages<'_> {
+    repeat_by_lane!(page_round, page_rounds, |body| body.0.output.record.sample, |scratch| Some(Pages(scratch)));
+
     #[inline(always)]
     fn round(&mut self) -> bool {
         let Scratch { copy, output, .. } = self.0;

@@ -80,30 +80,6 @@ pub fn copy<T: Pod>(from: &T, into: &mut T) {
     unsafe { generated::bpf_probe_read_kernel(into, size_of::<T>() as u32, from) };
 }
 
-/// A loop body. It keeps whatever changes in a map value and not in `self`: otherwise the
-/// verifier tells each round from the last, and gives up.
-pub trait Repeat {
-    /// Rounds for each call from the kernel: 1, 2 or 4. Where returns are guarded against speculation, a call
-    /// costs as much as a frame. The loop's bound must be a multiple of this.
-    const UNROLLED: u32 = 1;
-
-    /// False ends the loop.
-    fn round(&mut self) -> bool;
-}
-
-#[inline(always)]
-pub fn repeat<T: Repeat>(most: u32, mut body: T) {
-    extern "C" fn callback<T: Repeat>(_: u64, body: &mut T) -> u64 {
-        if body.round() && (T::UNROLLED < 2 || body.round()) && (T::UNROLLED < 4 || (body.round() && body.round())) {
-            0
-        } else {
-            1
-        }
-    }
-    // SAFETY: the callback's second argument is the pointer passed here, which outlives the call.
-    unsafe { generated::bpf_loop(most / T::UNROLLED, callback::<T> as *mut c_void, from_mut(&mut body).cast(), 0) };
-}
-
 #[inline(always)]
 pub fn ring_used_bytes() -> u64 {
     RING.query(BPF_RB_AVAIL_DATA.into())

@@ -2,10 +2,15 @@
 //! the kernel a tenth of a second.
 
 use aya_ebpf::helpers::generated;
-use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::Array;
 use aya_ebpf::programs::RawTracePointContext;
+use sampler_ebpf::records::KernelName;
 
-use crate::maps::{KERNEL_NAME, entry};
+use crate::maps::entry;
+
+#[map]
+static KERNEL_NAME: Array<KernelName> = Array::with_max_entries(1, 0);
 
 #[unsafe(link_section = ".rodata")]
 static SYMBOL_FORMAT: [u8; 4] = *b"%ps\0";

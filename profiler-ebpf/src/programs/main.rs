@@ -8,12 +8,14 @@ mod defer;
 mod exit;
 mod guard;
 mod helpers;
+#[cfg(not(feature = "baseline"))]
 mod kernel_symbols;
 mod lifecycle;
 mod maps;
 mod native;
 mod overflow;
 mod python;
+mod repeat;
 mod sample;
 mod scratch;
 mod stack_window;

@@ -5,7 +5,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, CgroupArray, HashMap, PerCpuArray, PerfEventArray, RingBuf};
 use sampler_ebpf::config::Config;
 use sampler_ebpf::periods::PeriodState;
-use sampler_ebpf::records::{Counters, KernelName, Overflow};
+use sampler_ebpf::records::{Counters, Overflow};
 use sampler_ebpf::tables::{
     Block, MAPPING_SLOTS, MAX_INFERRED_RULES, MAX_PROCESSES, MAX_RULES, Mapping, Process, Space,
 };
@@ -96,9 +96,6 @@ pub static PAUSED: Array<u64> = Array::with_max_entries(1, 0);
 /// Part of every code object's id. The recorder changes it when it wants to forget the old ones.
 #[map]
 pub static CODE_EPOCH: Array<u64> = Array::with_max_entries(1, 0);
-
-#[map]
-pub static KERNEL_NAME: Array<KernelName> = Array::with_max_entries(1, 0);
 
 /// Turns what a map lookup returned into a reference.
 #[inline(always)]

@@ -7,8 +7,9 @@ use sampler_walker::cpu::{Kind, RSP, Rule, frame_pointer_rule, step, step_within
 use sampler_walker::search::last_at_or_before;
 use sampler_walker::{CHUNK_SHIFT, CodeAddress, MAX_NATIVE_FRAMES, Stop, mix};
 
-use crate::helpers::{Repeat, UserMemory, repeat};
+use crate::helpers::UserMemory;
 use crate::maps::{INFERRED_RULES, MAPPINGS, ROWS, RULES, config, entry, opaque, unknown_zero};
+use crate::repeat::{Repeat, repeat_by_lane};
 use crate::scratch::{Output, Scratch};
 use crate::state::{NativeState, POSITIONS, RULE_CACHE_BITS};
 
@@ -23,7 +24,7 @@ pub fn walk(scratch: &mut Scratch, space: &Space) {
     state.salt = mix(0, space.generation.into());
     scratch.output.record.sample.native_end = end::TOO_DEEP;
     let Scratch { native: state, output, copy, .. } = scratch;
-    repeat(MAX_NATIVE_FRAMES, Frames { state, output, can_resume: &mut copy.can_resume, space });
+    Frames { state, output, can_resume: &mut copy.can_resume, space }.repeat(MAX_NATIVE_FRAMES);
 }
 
 /// Each part has a pointer of its own, since a far offset from one would take two more instructions.
@@ -84,6 +85,11 @@ impl Frames<'_> {
 }
 
 impl Repeat for Frames<'_> {
+    repeat_by_lane!(native_round, native_rounds, |body| body.output.record.sample, |scratch| {
+        let Scratch { native: state, output, copy, space, .. } = scratch;
+        Some(Frames { state, output, can_resume: &mut copy.can_resume, space })
+    });
+
     #[inline(always)]
     fn round(&mut self) -> bool {
         if self.has_room_for(BATCH + 1) && self.usual_frames() {

@@ -17,9 +17,10 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{MAX_EVENTS, Overflow, PARKED_FOR_EACH_THREAD, Sample, end};
 
-use crate::helpers::{Repeat, copy, count, count_lost, interrupt_self, kernel_frames, now_ns, repeat, send};
+use crate::helpers::{copy, count, count_lost, interrupt_self, kernel_frames, now_ns, send};
 use crate::lifecycle;
 use crate::maps::{PARKED, entry, opaque};
+use crate::repeat::Repeat;
 use crate::sample::{Cause, program_for_each_event, walk_user_stack};
 use crate::scratch::{Output, Scratch};
 use crate::task::{Task, current_address, current_pid};
@@ -146,7 +147,7 @@ pub fn park_overflows(context: RawTracePointContext) -> u32 {
     publish(&mut queue.leaving, current_address());
     if opaque(&queue.length) != 0 {
         publish(&mut queue.is_busy, 1);
-        repeat(PARKED_FOR_EACH_THREAD as u32, ParkLast(queue));
+        ParkLast(queue).repeat(PARKED_FOR_EACH_THREAD as u32);
         publish(&mut queue.is_busy, 0);
     }
     let next: u64 = context.arg(2);
@@ -185,7 +186,7 @@ pub fn finish_overflows(_: RawTracePointContext) -> u32 {
     let walked =
         lifecycle::followed(Task::current(), pid).and_then(|process| walk_user_stack(&cause, pid, process, true));
     queue.finished = 0;
-    repeat(QUEUE_SLOTS as u32, Finish { queue, walked });
+    Finish { queue, walked }.repeat(QUEUE_SLOTS as u32);
     publish(&mut queue.length, 0);
     publish(&mut queue.is_busy, 0);
     0

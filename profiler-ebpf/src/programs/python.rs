@@ -12,12 +12,13 @@ use sampler_ebpf::records::{end, kind};
 use sampler_ebpf::tables::Process;
 use sampler_walker::MAX_DEPTH;
 use sampler_walker::python::frames::{Item, Walk};
-use sampler_walker::python::layout::Interpreter;
-use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Search, Thread};
+use sampler_walker::python::layout::{Interpreter, Layout};
+use sampler_walker::python::threads::{MAX_SEARCH_STEPS, MAX_STATES, Thread};
 use sampler_walker::python::{Activity, Code, PythonEntry, Text, code};
 
-use crate::helpers::{Repeat, UserMemory, repeat, send};
+use crate::helpers::{UserMemory, send};
 use crate::maps::{CODE_EPOCH, SENT_CODE, SENT_CODE_SETS, THREAD_STATE_SLOTS, THREAD_STATES, config, entry, opaque};
+use crate::repeat::{Repeat, repeat_by_lane};
 use crate::scratch::Scratch;
 use crate::stack_window::BesideStack;
 use crate::state::{CachedFrame, FRAME_CACHE_BITS, POSITIONS, PythonState};
@@ -40,7 +41,7 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     let owner = process.salt ^ u64::from(tid);
     let hint = if last_state[0] == owner { last_state[1] } else { 0 };
     if search.begin(interpreter, hint, &mut BesideStack(&scratch.native.stack)) {
-        repeat(MAX_SEARCH_STEPS, States { search, interpreter });
+        States { scratch, interpreter }.repeat(MAX_SEARCH_STEPS);
     }
     note_activity(scratch, interpreter);
     let search = &mut scratch.python.search;
@@ -53,11 +54,11 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut BesideStack(&scratch.native.stack));
     scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
     scratch.python.next_state = 1;
-    scratch.python.digests.forget();
+    scratch.python.digests.forget(scratch.python.salt);
     scratch.python.depth = 0;
     scratch.python.generated_frames = 0;
     scratch.output.record.sample.python_end = end::TOO_DEEP;
-    repeat(2 * MAX_DEPTH + 2 * MAX_STATES as u32, Frames { scratch, interpreter, process });
+    Frames { scratch, interpreter, process }.repeat(2 * MAX_DEPTH + 2 * MAX_STATES as u32);
 }
 
 #[inline(never)]
@@ -70,14 +71,18 @@ fn note_activity(Scratch { python: state, output, .. }: &mut Scratch, interprete
 }
 
 struct States<'a> {
-    search: &'a mut Search,
+    scratch: &'a mut Scratch,
     interpreter: &'a Interpreter,
 }
 
 impl Repeat for States<'_> {
+    repeat_by_lane!(state_round, state_rounds, |body| body.scratch.output.record.sample, |scratch| {
+        Some(States { interpreter: scratch.interpreter(), scratch })
+    });
+
     #[inline(always)]
     fn round(&mut self) -> bool {
-        self.search.step(&self.interpreter.layout, &mut UserMemory)
+        self.scratch.python.search.step(&self.interpreter.layout, &mut UserMemory)
     }
 }
 
@@ -88,7 +93,12 @@ struct Frames<'a> {
 }
 
 impl Repeat for Frames<'_> {
-    const UNROLLED: u32 = 2;
+    const UNROLLED: u32 = if cfg!(feature = "baseline") { 2 } else { 4 };
+
+    repeat_by_lane!(python_round, python_rounds, |body| body.scratch.output.record.sample, |scratch| {
+        let process = entry(crate::maps::PROCESSES.get_ptr_mut(scratch.output.record.sample.pid))?;
+        Some(Frames { interpreter: scratch.interpreter(), scratch, process })
+    });
 
     #[inline(always)]
     fn round(&mut self) -> bool {
@@ -143,12 +153,8 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
         scratch.output.record.sample.python_end = end::UNREADABLE;
         return false;
     };
-    let (state, layout) = (&mut scratch.python, &interpreter.layout);
-    state.code.id = code::fingerprint(layout, state.salt, state.walk.code_address, &state.walk.code);
-    if layout.code_version == 0 {
-        state.code.id ^= state.digests.of(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
-    }
-    state.code.id &= !FROM_FILE;
+    let state = &mut scratch.python;
+    identify_code(state, &interpreter.layout);
     let id = opaque(&state.code.id);
     let expected = &state.by_position[position_slot(&state.walk)];
     if expected.key == key && expected.entry.value != id {
@@ -176,6 +182,17 @@ fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process:
     let checks = if newer.key == key { newer.checks.wrapping_add(1) } else { 1 };
     *newer = CachedFrame { key, entry: PythonEntry { value: id, position }, checks, is_generated };
     scratch.output.push(id, position as u64)
+}
+
+/// The baseline programs' loops leave less room on the stack, so there this must not add to `send_code`'s caller.
+#[cfg_attr(feature = "baseline", inline(never))]
+#[cfg_attr(not(feature = "baseline"), inline(always))]
+fn identify_code(state: &mut PythonState, layout: &Layout) {
+    state.code.id = code::fingerprint(layout, state.salt, state.walk.code_address, &state.walk.code);
+    if layout.code_version == 0 {
+        state.code.id ^= state.digests.of(layout, &state.walk.code, &mut state.spare, &mut UserMemory);
+    }
+    state.code.id &= !FROM_FILE;
 }
 
 #[inline(never)]

@@ -3,14 +3,12 @@
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::bpf_perf_event_data;
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::Array;
 use sampler_ebpf::records::{MAX_EVENTS, Sample, WAIT_EVENT, end, kind};
 use sampler_ebpf::tables::Process;
 
 use crate::helpers::{count, count_lost, count_taken, current_cpu, kernel_frames, now_ns};
 use crate::maps::{PERIODS, SPACES, config, entry, opaque};
-use crate::scratch::Scratch;
+use crate::scratch::{self, Scratch};
 use crate::task::{Task, current_pid, current_tid};
 use crate::{defer, lifecycle, native, python};
 
@@ -28,11 +26,6 @@ macro_rules! program_for_each_event {
 pub(crate) use program_for_each_event;
 
 program_for_each_event!(on_event: sample_0 0 sample_1 1 sample_2 2 sample_3 3 sample_4 4 sample_5 5 sample_6 6 sample_7 7);
-
-/// One entry for each CPU, and another where its walks can nest. A per-CPU map's values are limited
-/// to 32 KiB.
-#[map]
-static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
 /// Why a sample is taken.
 pub struct Cause {
@@ -92,7 +85,7 @@ pub fn take(context: *mut c_void, cause: &Cause, pid: u32, process: &mut Process
 #[inline(always)]
 pub fn walk_user_stack(cause: &Cause, pid: u32, process: &mut Process, may_nest: bool) -> Option<&'static mut Scratch> {
     let lane = current_cpu().wrapping_add(if may_nest { config!(first_nested_lane) } else { 0 });
-    let scratch = entry(SCRATCH.get_ptr_mut(lane))?;
+    let scratch = scratch::of_lane(lane)?;
     cause.describe(pid, &mut scratch.output.record.sample);
     (scratch.output.record.sample.lane, scratch.output.used_words) = (lane as u16, 0);
     user_frames(scratch, process);
@@ -119,6 +112,10 @@ fn user_frames(scratch: &mut Scratch, process: &mut Process) {
     (scratch.native.stack.length, scratch.native.stack.top) = (0, task.stack_top(sp).unwrap_or(0));
     sample.native_end = end::DEFERRED;
     let space = entry(SPACES.get_ptr_mut(sample.pid)).filter(|space| space.as_of_ns >= process.exec_ns);
+    #[cfg(feature = "baseline")]
+    if let Some(space) = &space {
+        crate::helpers::copy(*space, &mut scratch.space);
+    }
     if let Some(space) = &space
         && space.as_of_ns >= process.changed_ns
     {

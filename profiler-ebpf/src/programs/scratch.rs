@@ -1,21 +1,45 @@
 //! The working memory of one walk. The kernel never runs two perf programs at once on a CPU, and the
 //! other walks run with interrupts off, so two for each CPU are enough.
 
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::Array;
 use sampler_ebpf::records::{Sample, end};
 use sampler_walker::{MAX_DEPTH, MAX_KERNEL_FRAMES, MAX_NATIVE_FRAMES};
 
 use crate::helpers::send;
-use crate::maps::{READER_POLLS, opaque};
+use crate::maps::{READER_POLLS, entry, opaque};
 use crate::state::{CopyState, NativeState, PythonState};
 
 const USER_WORDS: usize = 2 * MAX_NATIVE_FRAMES as usize + 4 * MAX_DEPTH as usize;
 
+/// One entry for each CPU, and another where its walks can nest. A per-CPU map's values are limited
+/// to 32 KiB.
+#[map]
+static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn of_lane(lane: u32) -> Option<&'static mut Scratch> {
+    entry(SCRATCH.get_ptr_mut(lane))
+}
+
 #[repr(C)]
 pub struct Scratch {
+    /// Each round of a loop must see the same space, and the recorder may replace the map's at any time.
+    #[cfg(feature = "baseline")]
+    pub space: sampler_ebpf::tables::Space,
     pub output: Output,
     pub native: NativeState,
     pub copy: CopyState,
     pub python: PythonState,
+}
+
+#[cfg(feature = "baseline")]
+impl Scratch {
+    #[inline(always)]
+    pub fn interpreter(&self) -> &'static sampler_walker::python::layout::Interpreter {
+        // SAFETY: it is in a map's value, and nothing writes to it during a walk.
+        unsafe { &*core::ptr::from_ref(&self.space.interpreter) }
+    }
 }
 
 /// The sample under construction.

@@ -1,6 +1,7 @@
 //! The fields of the kernel's tasks that the programs need.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
+use bytemuck::Pod;
 use sampler_walker::cpu::{Registers, UserContext, argument_of_open_call};
 use sampler_walker::{CodeAddress, MAX_KERNEL_FRAMES};
 
@@ -13,19 +14,36 @@ const DI: u32 = 14;
 const IP: u32 = 16;
 const SP: u32 = 19;
 
-/// A task whose type the verifier knows, so its fields can be loaded without a helper.
+/// A task whose type the verifier knows, so its fields can be loaded without a helper. In the baseline programs it
+/// may be a bare address.
 #[derive(Clone, Copy)]
 pub struct Task(*const u8);
 
+#[cfg(not(feature = "baseline"))]
 #[inline(always)]
-fn field<T: Copy>(structure: *const u8, offset: u32) -> T {
+fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
     // SAFETY: the verifier checks the offset against BTF, and a load that faults gives zero.
     unsafe { structure.add(offset as usize).cast::<T>().read_volatile() }
+}
+
+#[cfg(feature = "baseline")]
+#[inline(always)]
+fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
+    read_kernel((structure as u64).wrapping_add(offset.into()))
+}
+
+/// A member that is itself a pointer.
+#[inline(always)]
+fn pointer(structure: *const u8, offset: u32) -> *const u8 {
+    field::<u64>(structure, offset) as *const u8
 }
 
 impl Task {
     #[inline(always)]
     pub fn current() -> Self {
+        if cfg!(feature = "baseline") {
+            return Self(current_address() as *const u8);
+        }
         // SAFETY: the helper has no preconditions.
         Self(unsafe { generated::bpf_get_current_task_btf() }.cast())
     }
@@ -62,14 +80,14 @@ impl Task {
     /// False for a kernel thread, late in `exit`, and in `execve` between the two programs.
     #[inline(always)]
     pub fn has_program(self) -> bool {
-        let memory: *const u8 = field(self.0, config!(offsets.task_mm));
+        let memory = pointer(self.0, config!(offsets.task_mm));
         !memory.is_null() && field::<u64>(memory, config!(offsets.mm_end_code)) != 0
     }
 
     /// The stack pointer that the process started with.
     #[inline(always)]
     pub fn start_stack(self) -> u64 {
-        let memory: *const u8 = field(self.0, config!(offsets.task_mm));
+        let memory = pointer(self.0, config!(offsets.task_mm));
         if memory.is_null() { 0 } else { field(memory, config!(offsets.mm_start_stack)) }
     }
 
@@ -91,7 +109,7 @@ impl Task {
 
     #[inline(always)]
     pub fn dead_threads_cpu_time_ns(self) -> u64 {
-        let signal: *const u8 = field(self.0, config!(offsets.task_signal));
+        let signal = pointer(self.0, config!(offsets.task_signal));
         if signal.is_null() { 0 } else { field(signal, config!(offsets.signal_runtime)) }
     }
 
@@ -106,6 +124,10 @@ impl Task {
 
     #[inline(always)]
     fn saved_registers(self) -> *const u8 {
+        if cfg!(feature = "baseline") {
+            let stack = pointer(self.0, config!(offsets.task_stack));
+            return stack.wrapping_add(config!(offsets.stack_saved_registers) as usize);
+        }
         // SAFETY: the argument is a task.
         unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) as *const u8 }
     }

@@ -11,7 +11,7 @@ use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
 use sampler_sources::ebpf::kernel::kernel_offsets;
 
-use super::setup::{debug_folders, raise_descriptor_limit};
+use super::setup::debug_folders;
 use super::watch::Watch;
 use super::{Failure, values};
 use crate::agent::{Audience, Handover, Limits, Server, Socket, socket_path, worker};
@@ -88,7 +88,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     if arguments.one_run.is_none() {
         sampler_sources::ebpf::check_host().and_then(|()| kernel_offsets())?;
     }
-    raise_descriptor_limit()?;
+    sampler_system::limits::raise()?;
     let (watch, messages) = (Watch::new(&[])?, Messages { quiet: arguments.quiet });
     if let Some(id) = arguments.one_run {
         let listener = UnixListener::from(stdin().as_fd().try_clone_to_owned().context("no socket to listen on")?);

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
 use sampler_sources::has_interpreter;
 use sampler_system::files::Caller;
+use sampler_system::limits::Limits;
 
 use super::Failure;
 use crate::windows::push::CREDENTIAL_VARIABLES;
@@ -30,7 +30,7 @@ pub struct Launch {
 #[derive(Clone, Copy)]
 pub struct Inheritance {
     pub signal_mask: SigSet,
-    pub descriptor_limits: (u64, u64),
+    pub limits: Limits,
 }
 
 impl Launch {
@@ -125,8 +125,7 @@ impl Launch {
             command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
         }
         let prepare = move || {
-            let (soft, hard) = inheritance.descriptor_limits;
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            inheritance.limits.restore()?;
             if let Some(user) = &user {
                 setgroups(&user.groups)?;
                 setgid(user.group)?;

@@ -9,7 +9,9 @@ use sampler_profile::intern::Interner;
 use sampler_record::access::{Live, ThreadMemory};
 use sampler_record::processes::{Modules, Process};
 use sampler_record::runtime::JitRuntime;
-use sampler_sources::ebpf::kernel::{Kernel, Scope, Uses, check_release, check_user_copies, kernel_offsets};
+use sampler_sources::ebpf::kernel::{
+    Build, Kernel, Scope, Uses, can_name_kernel_frames, check_user_copies, kernel_offsets,
+};
 use sampler_sources::events::{has_hardware_counters, max_sample_rate, online_cpus};
 use sampler_sources::{Target, perf, process_of, ptrace};
 use sampler_symbolize::binary::go::GoTable;
@@ -42,6 +44,7 @@ type Finding = (Verdict, String);
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode, Failure> {
     let pid = arguments.pid.map(process_of).transpose()?;
+    sampler_system::limits::raise()?;
     let mut checks = host_checks(pid);
     if let Some(pid) = pid {
         checks.extend(process_checks(pid).unwrap_or_else(|error| vec![("target".to_owned(), failed(&error))]));
@@ -75,7 +78,7 @@ fn host_checks(pid: Option<Pid>) -> Vec<(String, Finding)> {
     let finding = |verdict, text: &str| (verdict, text.to_owned());
     let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     let mut checks = vec![
-        ("kernel", required(check_release().map(|release| format!("Linux {release}")))),
+        ("kernel", required(describe_kernel())),
         ("BTF", required(kernel_offsets().map(|_| "describes every structure that the walker reads".to_owned()))),
         ("user copies", required(check_user_copies())),
         ("privileges", required(access())),
@@ -116,6 +119,10 @@ fn host_checks(pid: Option<Pid>) -> Vec<(String, Finding)> {
     if can_load_programs() {
         checks.extend(shortfalls().into_iter().map(|text| ("capabilities", finding(Verdict::Warn, text))));
     }
+    if can_load_programs() && !can_name_kernel_frames() {
+        let remedy = "kernel frames will have no names; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2";
+        checks.push(("capabilities", finding(Verdict::Warn, remedy)));
+    }
     let has_failed = |checks: &[(&str, Finding)]| checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail);
     if can_load_programs() && !has_failed(&checks) {
         checks.push(("eBPF", required(load_programs().map(|()| "the programs load and attach".to_owned()))));
@@ -137,6 +144,14 @@ fn host_checks(pid: Option<Pid>) -> Vec<(String, Finding)> {
         Err(error) => (name, (Verdict::Warn, format!("{error:#}"))),
     }));
     checks.into_iter().map(|(name, finding)| (name.to_owned(), finding)).collect()
+}
+
+fn describe_kernel() -> Result<String> {
+    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
+    Ok(match Build::for_running_kernel()? {
+        Build::Full => format!("Linux {release}"),
+        Build::Baseline => format!("Linux {release}, whose older eBPF makes each sample cost more"),
+    })
 }
 
 /// Also loads the programs for hardware counters, which load without a PMU.

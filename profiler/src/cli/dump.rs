@@ -20,7 +20,7 @@ use sampler_system::ids::{Pid, Tid};
 use sampler_system::privileges::can_load_programs;
 
 use super::session::Session;
-use super::setup::{Setup, raise_descriptor_limit};
+use super::setup::Setup;
 use super::{Failure, values};
 use crate::ui::Messages;
 
@@ -73,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let cannot_write = |error| anyhow!("cannot write {}: {error}; choose another place with --output", path.display());
     let destination = Destination::open(&path, Caller::from_environment().as_ref()).map_err(cannot_write)?;
 
-    raise_descriptor_limit()?;
+    sampler_system::limits::raise()?;
     let mut session = Session::start(setup, None)?;
     while let Some(left) = RECORDED_FOR.checked_sub(session.elapsed()) {
         session.work(&[], left)?;

@@ -15,7 +15,6 @@ use super::effects::{self, Output};
 use super::every::Every;
 use super::outputs::Outputs;
 use super::session::Session;
-use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, every, outputs, setup, values, view};
 use crate::ui::{Messages, Progress};
@@ -67,7 +66,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let caller = Caller::from_environment();
     let outputs = Outputs::open(wanted_outputs, caller.as_ref())?.keeping_everything();
 
-    let descriptor_limits = raise_descriptor_limit()?;
+    let limits = sampler_system::limits::raise()?;
     let mut watch = Watch::new(&[])?;
     watch.add_target(&setup.options.target)?;
     let description = setup.options.description.clone();
@@ -76,7 +75,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let mut recorder = Session::start(setup, arguments.duration)?;
     recorder.notes().iter().for_each(|note| messages.note(note));
     messages.status(format_args!("Recording {description}"));
-    let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, descriptor_limits };
+    let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, limits };
     let user = caller.filter(|_| !arguments.as_root);
     let child = launch.map(|launch| launch.spawn(user, inheritance, outputs.use_standard_output())).transpose()?;
     if let Some(child) = &child {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::value_parser;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sampler_profile::{Event, Tag};
 use sampler_record::Mode;
 use sampler_sources::events::Plan;
@@ -215,11 +214,4 @@ pub fn debug_folders(folders: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
         })
     };
     folders.iter().map(absolute).collect()
-}
-
-/// Each mapped file, and with `--per-task` each thread, takes a descriptor. Gives the old limits.
-pub fn raise_descriptor_limit() -> Result<(u64, u64)> {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    Ok((soft, hard))
 }

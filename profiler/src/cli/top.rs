@@ -21,7 +21,6 @@ use super::effects::{self, Output};
 use super::fresh_names::fresh_files;
 use super::outputs::Outputs;
 use super::session::Session;
-use super::setup::raise_descriptor_limit;
 use super::watch::Watch;
 use super::{Failure, outputs, setup, values, view};
 use crate::ui::Messages;
@@ -72,7 +71,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     if outputs.use_standard_output() {
         return Err(Failure::usage("top draws on standard output; give --output a file"));
     }
-    raise_descriptor_limit()?;
+    sampler_system::limits::raise()?;
     let mut watch = Watch::new(&OTHER_FATAL_SIGNALS)?;
     watch.add_target(&setup.options.target)?;
 

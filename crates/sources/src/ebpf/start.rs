@@ -19,7 +19,7 @@ use sampler_system::{privileges, procfs};
 
 use super::counts::WindowCounts;
 use super::jitter::{Jitter, open_perf_event, threads_of};
-use super::kernel::{self, Kernel, Scope, Uses};
+use super::kernel::{self, Build, Kernel, Scope, Uses};
 use super::polling::Polling;
 use super::reading::Reader;
 use super::{EbpfSource, attach};
@@ -31,8 +31,8 @@ use crate::{RecordOptions, Target};
 /// The quick checks, for before anything is opened or started.
 pub fn check_host() -> Result<()> {
     procfs::check_namespace()?;
-    kernel::check_release()?;
     ensure!(privileges::can_load_programs(), privileges::no_privilege());
+    Build::for_running_kernel()?;
     kernel::check_user_copies()?;
     Ok(())
 }
@@ -52,7 +52,7 @@ pub fn obstacle() -> Option<&'static str> {
         || fs::read_to_string("/sys/kernel/security/lockdown").is_ok_and(|modes| modes.contains("[confidentiality]"));
     if !privileges::can_load_programs() {
         Some("eBPF needs root or the agent")
-    } else if kernel::check_release().is_err() || !Path::new("/sys/kernel/btf/vmlinux").exists() {
+    } else if Build::for_running_kernel().is_err() || !Path::new("/sys/kernel/btf/vmlinux").exists() {
         Some("this kernel is too old for eBPF, or has no BTF")
     } else if kernel::check_user_copies().is_err() {
         Some("eBPF could freeze this kernel (see `sampler doctor`)")

@@ -60,7 +60,7 @@ pub fn start(options: &RecordOptions, mut plan: Plan) -> Result<Recorder> {
             *period = (*period as f64 * DETUNING) as u64;
         }
     }
-    let kernel = sees_kernel().then(KernelSymbols::of_running_kernel).flatten();
+    let kernel = sees_kernel().then(KernelSymbols::with_modules).flatten();
     let (targets, queue) = (relay::first_targets(options), Queue::new()?);
     // Changes are recorded from before the mappings are read, so none falls between the two.
     let (opened, buffers) = Opened::on_targets(options, &plan.samplings, &targets, kernel.is_some(), &queue)?;

@@ -30,7 +30,7 @@ impl RecordedKernel {
     fn symbols(&self) -> Option<&(KernelSymbols, u64)> {
         let (name, recorded_at) = self.anchor.as_ref().filter(|(_, address)| self.is_ours && *address != 0)?;
         let read = || {
-            let symbols = KernelSymbols::of_running_kernel()?;
+            let symbols = KernelSymbols::without_modules()?;
             let shift = symbols.address_of(name)?.wrapping_sub(*recorded_at);
             Some((symbols, shift))
         };

@@ -20,7 +20,7 @@ use crate::cli::Failure;
 use crate::cli::command::{Inheritance, Launch};
 use crate::cli::record::record_until_stopped;
 use crate::cli::session::Session;
-use crate::cli::setup::{Setup, raise_descriptor_limit};
+use crate::cli::setup::Setup;
 use crate::cli::watch::Watch;
 use crate::ui::{Messages, Progress};
 
@@ -38,9 +38,9 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(user: Option<Caller>, messages: Messages) -> Result<Self, Failure> {
-        let descriptor_limits = raise_descriptor_limit()?;
+        let limits = sampler_system::limits::raise()?;
         let watch = Watch::new(&[Signal::SIGQUIT])?;
-        let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, descriptor_limits };
+        let inheritance = Inheritance { signal_mask: watch.earlier_signal_mask, limits };
         Ok(Self { user, messages, watch, inheritance, said: HashSet::new() })
     }
 

@@ -26,7 +26,7 @@ use serde_json::json;
 use self::state::State;
 use self::windows::Windows;
 use super::session::Session;
-use super::setup::{Method, Setup, raise_descriptor_limit};
+use super::setup::{Method, Setup};
 use super::{Failure, outputs, values, view};
 use crate::agent::{describe_process, id_from_clock, wire};
 use crate::command_line::without_arguments;
@@ -112,7 +112,7 @@ fn serve(arguments: &Arguments, setup: Setup, pid: Pid) -> Result<(), Failure> {
 fn start(arguments: &Arguments, setup: Setup, pid: Pid) -> anyhow::Result<(State, Inlets, Collector)> {
     // A service manager signals all of a service's processes, and the program then asks for its profile.
     SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]).thread_block()?;
-    raise_descriptor_limit()?;
+    sampler_system::limits::raise()?;
     let stream = UnixStream::from(stdin().as_fd().try_clone_to_owned()?);
     sudden_end::hang_up_with(pid, stream.try_clone()?)?;
     let inlets = Inlets::new(stream, pid, arguments.markers.as_deref().unwrap_or_default())

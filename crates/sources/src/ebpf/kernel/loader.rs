@@ -1,5 +1,6 @@
 //! Loads the programs.
 
+use std::cell::OnceCell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
@@ -15,15 +16,14 @@ use sampler_ebpf::periods::PeriodState;
 use sampler_ebpf::records::{Counters, KernelName, MAX_EVENTS};
 use sampler_ebpf::tables::BLOCK_WORDS;
 use sampler_ebpf::waits::MAX_THREADS;
+use sampler_system::limits;
 
 use super::btf::Btf;
 use super::mirror::KernelMirror;
 use super::row_store::ROW_WORDS;
 use super::self_interrupts::SelfInterrupts;
-use super::{Followed, Scope, SharedArray};
-
-/// Rebuilt by `cargo xtask build-ebpf`, and committed so that stable Rust can build the profiler.
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
+use super::{Build, Followed, Scope, SharedArray};
+use crate::kernel_symbols::KernelSymbols;
 
 /// The recorder takes them within a tenth of a second, and only a small share of samples is parked.
 const PARKED_FOR_EACH_CPU: u32 = 64;
@@ -32,6 +32,9 @@ const TRACEPOINTS: [&str; 5] =
 
 pub struct Kernel {
     pub(super) programs: Ebpf,
+    build: Build,
+    /// Only for the baseline programs.
+    symbols: OnceCell<Option<KernelSymbols>>,
     pub followed: Followed,
     /// One more than the highest CPU's number.
     pub cpu_slots: u32,
@@ -54,6 +57,7 @@ impl Kernel {
         cpus: &[u32],
         uses: Uses,
     ) -> Result<(Self, RingBuf<MapData>, KernelMirror)> {
+        let build = Build::for_running_kernel()?;
         let cpu_slots = cpus.iter().max().map_or(1, |highest| highest + 1);
         let first_nested_lane =
             if uses.software_events && (uses.hardware_events || uses.waits) { cpu_slots } else { 0 };
@@ -80,7 +84,7 @@ impl Kernel {
             .map_max_entries("PARKED", if uses.hardware_events { PARKED_FOR_EACH_CPU * cpu_slots } else { 1 })
             .map_max_entries("WAITS", if uses.waits { MAX_THREADS } else { 1 })
             .map_max_entries("ROWS", (ROW_WORDS / BLOCK_WORDS) as u32)
-            .load(OBJECT)
+            .load(build.object())
             .map_err(|error| explain(error.into()))?;
         for name in TRACEPOINTS {
             let program: &mut RawTracePoint =
@@ -99,7 +103,11 @@ impl Kernel {
         let interrupts = || SelfInterrupts::open(take("SELF_INTERRUPTS")?, cpus);
         let _self_interrupts = (uses.hardware_events || uses.waits).then(interrupts).transpose()?;
         return_freed_memory();
-        Ok((Self { programs, followed, cpu_slots, _self_interrupts, counters }, ring, mirror))
+        Ok((
+            Self { programs, build, symbols: OnceCell::new(), followed, cpu_slots, _self_interrupts, counters },
+            ring,
+            mirror,
+        ))
     }
 
     pub(super) fn program<T>(&mut self, name: &str) -> Result<&mut T>
@@ -159,13 +167,18 @@ impl Kernel {
 
     /// The kernel's own name for the function at `address`.
     pub fn symbol_at(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
+        if self.build == Build::Baseline {
+            let symbols = self.symbols.get_or_init(KernelSymbols::with_modules);
+            let remedy = "it hides their addresses; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2";
+            return Ok(symbols.as_ref().context(remedy)?.name_at(address));
+        }
         let program = self.program::<RawTracePoint>("name_kernel_address")?;
         if program.fd().is_err() {
             program.load().map_err(|error| explain(error.into()))?;
         }
         let mut options = RawTracePointRunOptions::new();
         options.args[0] = address;
-        program.test_run(options)?;
+        program.test_run(options).map_err(|error| anyhow!("{error}; please report this"))?;
         let text: KernelName =
             Array::try_from(self.programs.map("KERNEL_NAME").context("no map KERNEL_NAME")?)?.get(&0, 0)?;
         Ok(text.split(|&byte| byte == 0 || byte == b' ').next().filter(|name| !name.starts_with(b"0x")).map(Vec::from))
@@ -201,6 +214,9 @@ fn nested_pid_namespace() -> Result<u32> {
 pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
     let errno = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error()).map(Errno::from_raw);
     match (error.downcast_ref::<ProgramError>(), errno) {
+        (_, Some(Errno::EPERM)) if limits::is_locked_memory_limited() && maps_are_locked_memory() => anyhow!(
+            "this kernel counts eBPF's maps against `ulimit -l`; make that unlimited, or grant CAP_SYS_RESOURCE"
+        ),
         (_, Some(Errno::EPERM)) => anyhow!(
             "the kernel does not permit eBPF here: it takes root on the host, so use sudo or a privileged container; `sampler doctor` says more"
         ),
@@ -218,6 +234,11 @@ pub(super) fn explain(error: anyhow::Error) -> anyhow::Error {
         }
         _ => error.context("unsupported kernel: cannot load the eBPF programs; `sampler doctor` says more"),
     }
+}
+
+/// Linux 5.11 removed this function, and counts them for the cgroup instead.
+fn maps_are_locked_memory() -> bool {
+    Btf::with_kernels(|btf| Ok(btf.has_function("bpf_map_charge_init"))).unwrap_or(false)
 }
 
 /// The verifier's log gives away where the kernel lies, and errors may go to any user.

@@ -26,7 +26,9 @@ impl Btf<'_> {
             task_runtime: offset("task_struct", "se.sum_exec_runtime")?,
             task_signal_stack: offset("task_struct", "sas_ss_sp")?,
             task_signal_stack_size: offset("task_struct", "sas_ss_size")?,
-            task_state: offset("task_struct", "__state")?,
+            task_state: offset("task_struct", "__state").or(offset("task_struct", "state"))?,
+            task_stack: offset("task_struct", "stack")?,
+            stack_saved_registers: self.kernel_stack_bytes() - (offset("pt_regs", "ss")? + 8),
             task_run_queue: offset("task_struct", "se.cfs_rq").unwrap_or(0),
             run_queue_throttled_time: offset("task_struct", "se.cfs_rq")
                 .and(offset("cfs_rq", "throttled_clock_pelt_time").or(offset("cfs_rq", "throttled_clock_task_time")))
@@ -39,6 +41,12 @@ impl Btf<'_> {
             namespace_inode: offset("pid_namespace", "ns.inum")?,
             unmapped_area_length: offset("vm_unmapped_area_info", "length")?,
         })
+    }
+
+    /// Up to the end of the user's registers.
+    fn kernel_stack_bytes(&self) -> u32 {
+        let padding = if self.has_function("fred_entry_from_user") { 16 } else { 0 };
+        (if self.has_function("kasan_report") { 32 << 10 } else { 16 << 10 }) - padding
     }
 
     pub fn owner_offsets(&self) -> Result<OwnerOffsets> {

@@ -1,28 +1,18 @@
-//! Whether the running kernel is recent enough, and safe to profile on.
+//! Whether the running kernel is safe to profile on.
 
 use std::fs::read_to_string;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use nix::sys::utsname::uname;
 
 use super::btf::Btf;
 
 type Version = [u32; 3];
 
-/// The first with `bpf_loop`.
-const OLDEST: Version = [5, 17, 0];
 /// With `CONFIG_HARDENED_USERCOPY`, these take `vmap_area_lock` when a program reads a process's memory.
 /// A sample that interrupts the lock's holder then hangs its CPU for good. Commit d319f344561d fixed it.
 const MAY_FREEZE: [std::ops::Range<Version>; 2] = [[5, 19, 0]..[6, 1, 36], [6, 2, 0]..[6, 3, 10]];
 const OVERRIDE: &str = "SAMPLER_KERNEL_IS_PATCHED";
-
-/// Gives the kernel's release, if it is recent enough.
-pub fn check_release() -> Result<String> {
-    let release = uname()?.release().to_string_lossy().into_owned();
-    let [major, minor, _] = OLDEST;
-    ensure!(parse(&release) >= OLDEST, "unsupported kernel: Linux {release} is too old; use {major}.{minor} or later");
-    Ok(release)
-}
 
 /// Says why reading a target's memory is safe on this kernel, or refuses it.
 pub fn check_user_copies() -> Result<String> {
