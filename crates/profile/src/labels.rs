@@ -16,6 +16,10 @@ pub const TID: &str = "tid";
 /// A sample has one for each span that it lies in, outermost first.
 pub const SPAN: &str = "span";
 pub const CONTAINER: &str = "container";
+/// These three are Kubernetes' names.
+pub const NAMESPACE: &str = "namespace";
+pub const POD: &str = "pod";
+pub const CONTAINER_NAME: &str = "container_name";
 pub const RANK: &str = "rank";
 /// Its values are the names of [`WaitKind`](crate::WaitKind).
 pub const WAIT: &str = "wait";

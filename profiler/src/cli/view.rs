@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Count each thread name separately: as the second frame of stacks, or as a column of tables
     #[arg(long)]
     threads: bool,
-    /// Keep only samples with this label: pid, tid, thread, process, rank, wait, gil, gc, span, container, or a pprof file's own (repeatable)
+    /// Keep only samples with this label: pid, tid, thread, process, rank, wait, gil, gc, span, container, pod, namespace, or a pprof file's own (repeatable)
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
     /// Split by this label: each value gets a root frame, and a row in the totals (repeatable)

@@ -17,6 +17,7 @@ use crate::display_names::{DisplayNames, FrameNames, Kind, NO_FRAMES, TRUNCATED}
 /// What a location and its function, or a sample, take at most beside their text and frames.
 const OVERHEAD_BYTES: usize = 32;
 const BYTES_FOR_A_FRAME: usize = 3;
+const BYTES_FOR_A_LABEL: usize = 10;
 
 pub struct Plain<'a, 'l> {
     pub sample_type: &'a str,
@@ -25,15 +26,15 @@ pub struct Plain<'a, 'l> {
     pub scale: f64,
     /// The date to give the files, since 1970.
     pub time_ns: i64,
-    /// The one label that samples get, if any.
-    pub label_of: &'a dyn Fn(&AggregatedSample) -> Option<(&'l str, &'l str)>,
+    /// The only labels that samples get.
+    pub labels_of: &'a dyn Fn(&AggregatedSample) -> Vec<(&'l str, &'l str)>,
     /// A view with more is spread over several files. The bytes are those before compression.
     pub most_samples: usize,
     pub most_bytes: usize,
 }
 
-/// A label, and frames from the leaf on.
-type Row<'a> = (Option<(&'a str, &'a str)>, Vec<u32>);
+/// Labels, and frames from the leaf on.
+type Row<'a> = (Vec<(&'a str, &'a str)>, Vec<u32>);
 
 #[derive(Default)]
 struct Part<'a> {
@@ -48,7 +49,7 @@ impl<'a> Plain<'_, 'a> {
         let mut display_names = DisplayNames::default();
         let (rows, period) = self.rows(view, &mut display_names);
         let mut parts: Vec<Part<'_>> = Vec::new();
-        for ((label, mut frames), weight) in rows {
+        for ((labels, mut frames), weight) in rows {
             if parts.last().is_none_or(|part| part.rows.len() >= self.most_samples || part.bytes >= self.most_bytes) {
                 parts.push(Part::default());
             }
@@ -59,8 +60,8 @@ impl<'a> Plain<'_, 'a> {
                     BYTES_FOR_A_FRAME + if is_new { OVERHEAD_BYTES + display_names.get(*frame).text.len() } else { 0 };
                 *frame = index as u32;
             }
-            part.bytes += OVERHEAD_BYTES;
-            part.rows.push(((label, frames), weight));
+            part.bytes += OVERHEAD_BYTES + BYTES_FOR_A_LABEL * labels.len();
+            part.rows.push(((labels, frames), weight));
         }
         let run = &view.profile.run;
         let encode = |(part, index): (Part<'_>, i64)| {
@@ -96,7 +97,7 @@ impl<'a> Plain<'_, 'a> {
             let above = [(view.options.threads, &thread.name), (true, &thread.process_name)];
             let above = above.into_iter().filter(|(applies, text)| *applies && !text.is_empty());
             frames.extend(above.map(|(_, text)| display_names.add(text, Kind::Group)));
-            *rows.entry(((self.label_of)(aggregate), frames)).or_default() += aggregate.weight;
+            *rows.entry(((self.labels_of)(aggregate), frames)).or_default() += aggregate.weight;
             samples += aggregate.samples;
         }
         let period = self.scaled(rows.values().sum::<u64>() / samples.max(1)).max(1);
@@ -121,12 +122,13 @@ impl<'a> Plain<'_, 'a> {
             file.functions.push(Function { id, name: text(&display_names.get(frame).text), system_name: 0, file: 0 });
             file.locations.push(Location { id, mapping: 1, address: 0, lines: vec![Line { function: id, number: 0 }] });
         }
-        for ((label, frames), weight) in part.rows {
-            let label = label.map(|(key, value)| Label { key: text(key), text: text(value), ..Label::default() });
+        for ((labels, frames), weight) in part.rows {
+            let labels =
+                labels.into_iter().map(|(key, value)| Label { key: text(key), text: text(value), ..Label::default() });
             file.samples.push(Sample {
                 locations: frames.into_iter().map(|frame| u64::from(frame) + 1).collect(),
                 values: vec![self.scaled(weight)],
-                labels: label.into_iter().collect(),
+                labels: labels.collect(),
             });
         }
         messages::Profile { strings: strings.into_iter().map(String::into_bytes).collect(), ..file }

@@ -1,6 +1,7 @@
 //! Access to running processes, through `/proc` and without stopping them.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -11,6 +12,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use sampler_symbolize::binary::{Elf, Module, Root};
 use sampler_system::ids::{Pid, Tid};
+use sampler_system::pods::{self, PodContainer};
 use sampler_system::procfs::{self, Region, Status};
 use sampler_system::{clock, container, quota};
 
@@ -126,6 +128,10 @@ impl TargetAccess for Live {
 
     fn container(&self, pid: Pid) -> io::Result<Option<String>> {
         container::of_process(pid)
+    }
+
+    fn pod_containers(&self) -> HashMap<String, PodContainer> {
+        pods::on_this_node()
     }
 
     fn rank(&self, pid: Pid) -> io::Result<Option<u32>> {

@@ -5,6 +5,7 @@ mod opening;
 mod owner;
 mod recorded;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use bytemuck::Pod;
 use sampler_symbolize::binary::{Elf, Root};
 use sampler_system::ids::{Pid, Tid};
+use sampler_system::pods::PodContainer;
 use sampler_system::procfs::{Region, Status};
 use sampler_walker::memory::Memory;
 
@@ -100,6 +102,11 @@ pub trait TargetAccess {
     /// The id of the process's container, if it is in one.
     fn container(&self, _pid: Pid) -> io::Result<Option<String>> {
         Err(ErrorKind::NotFound.into())
+    }
+
+    /// By the ids that [`TargetAccess::container`] gives.
+    fn pod_containers(&self) -> HashMap<String, PodContainer> {
+        HashMap::new()
     }
 
     /// Its rank in a distributed job, if it has one.

@@ -132,7 +132,9 @@ impl Recorder {
         let events = self.sink.events.clone();
         health.warnings.extend(self.symbolize_kernel_frames());
         let kernel_names = self.kernel_names.clone();
-        Snapshot { stacks: Stacks::default(), modules, kernel_names, events, run, health }
+        // The kubelet makes a container's link only after starting it, so this is read as late as can be.
+        let pod_containers = self.sink.access.pod_containers();
+        Snapshot { stacks: Stacks::default(), modules, kernel_names, pod_containers, events, run, health }
     }
 
     /// Gives a warning if the kernel refuses.
@@ -150,6 +152,6 @@ impl Recorder {
                 symbols::in_kernel(symbol.flatten().flatten().as_deref())
             });
         }
-        refusal.map(|error| format!("the kernel would not name its functions ({error}); please report this"))
+        refusal.map(|error| format!("the kernel would not name its functions: {error}"))
     }
 }

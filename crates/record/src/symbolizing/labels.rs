@@ -1,16 +1,29 @@
 //! Gives each counted stack its labels.
 
+use std::collections::HashMap;
+
 use rustc_hash::FxHashSet;
-use sampler_profile::labels::{AWAITED_BY, CONTAINER, GC, GIL, HELD, Label, RANK, STALL_MS, TASK, Value, WAIT, YES};
+use sampler_profile::labels::{
+    AWAITED_BY, CONTAINER, CONTAINER_NAME, GC, GIL, HELD, Label, NAMESPACE, POD, RANK, STALL_MS, TASK, Value, WAIT, YES,
+};
 use sampler_profile::{Choice, Profile, WaitKind};
+use sampler_system::pods::PodContainer;
 
 use crate::aggregation::threads::RawThread;
 use crate::aggregation::{RawStack, Stacks};
 use crate::runtime::python;
 
-pub fn of_thread(thread: &RawThread) -> Vec<Label> {
-    let container = thread.container.as_deref().map(|id| Label::text(CONTAINER, id));
-    container.into_iter().chain(thread.rank.map(|rank| Label::text(RANK, &rank.to_string()))).collect()
+pub fn of_thread(thread: &RawThread, pod_containers: &HashMap<String, PodContainer>) -> Vec<Label> {
+    let mut labels = Vec::from_iter(thread.container.as_deref().map(|id| Label::text(CONTAINER, id)));
+    if let Some(PodContainer { namespace, pod, name }) =
+        thread.container.as_deref().and_then(|id| pod_containers.get(id))
+    {
+        labels.extend(
+            [(NAMESPACE, namespace), (POD, pod), (CONTAINER_NAME, name)].map(|(key, text)| Label::text(key, text)),
+        );
+    }
+    labels.extend(thread.rank.map(|rank| Label::text(RANK, &rank.to_string())));
+    labels
 }
 
 /// By stack. `profile` has the stacks of `raw`, in the same order.

@@ -13,7 +13,8 @@ pub fn fill_in(profile: &mut Profile, snapshot: &Snapshot) {
     let Snapshot { stacks: raw, events, health, run, .. } = snapshot;
     (profile.events, profile.threads) = (events.of_profile(), threads::named(&raw.threads));
     let (of_stacks, mut label_sets) = (labels::of_stacks(profile, raw), Interner::default());
-    let of_threads: Vec<_> = raw.threads.iter().map(labels::of_thread).collect();
+    let of_threads: Vec<_> =
+        raw.threads.iter().map(|thread| labels::of_thread(thread, &snapshot.pod_containers)).collect();
     let scaled = |kind: SampleKind, weight: u64| match kind {
         SampleKind::Event(index) => (weight as f64 * health.events[usize::from(index)].scale).round() as u64,
         _ => weight,

@@ -1,10 +1,13 @@
 //! All that has been recorded so far, on its way to being a profile.
 
+use std::collections::HashMap;
+
 use rustc_hash::FxHashMap;
 use sampler_profile::health::Health;
 use sampler_profile::{Profile, Run, tidied};
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::symbols::Resolved;
+use sampler_system::pods::PodContainer;
 
 use super::symbolizer::{SampledModule, Symbolizer};
 use super::{samples, source_files, stacks};
@@ -17,6 +20,7 @@ pub struct Snapshot {
     pub(crate) stacks: Stacks,
     pub(crate) modules: FxHashMap<ModuleId, SampledModule>,
     pub(crate) kernel_names: FxHashMap<FileAddress, Resolved>,
+    pub(crate) pod_containers: HashMap<String, PodContainer>,
     pub(crate) events: Events,
     pub(crate) run: Run,
     pub(crate) health: Health,

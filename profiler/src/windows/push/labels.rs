@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use sampler_formats::text::{excerpt, printable};
 use sampler_profile::Tag;
-use sampler_profile::labels::CONTAINER;
 
 const HOST: &str = "host";
 /// The server sets these, and those that start with two underscores.
@@ -47,7 +46,7 @@ fn value(text: &str) -> String {
 }
 
 impl SeriesLabels {
-    /// A tag called `host` or `container` takes that label's place.
+    /// A tag takes the place of any other label with its key.
     pub fn new(service: &str, host: &str, tags: &[Tag]) -> Result<Self> {
         ensure!(tags.len() <= MOST_TAGS, "--push takes at most {MOST_TAGS} tags; give fewer");
         let mut pairs = BTreeMap::new();
@@ -75,13 +74,13 @@ impl SeriesLabels {
         Ok(Self { service: if service.is_empty() { "unnamed".to_owned() } else { service }, pairs })
     }
 
-    pub(super) fn has_container(&self) -> bool {
-        self.pairs.contains_key(CONTAINER)
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.pairs.contains_key(key)
     }
 
-    pub(super) fn name_with(&self, container: Option<&str>) -> String {
+    pub(super) fn name_with(&self, more: &[(&str, &str)]) -> String {
         let pairs = self.pairs.iter().map(|(key, value)| format!("{key}={value}"));
-        let pairs: Vec<_> = pairs.chain(container.map(|id| format!("{CONTAINER}={id}"))).collect();
+        let pairs: Vec<_> = pairs.chain(more.iter().map(|(key, text)| format!("{key}={}", value(text)))).collect();
         format!("{}{{{}}}", self.service, pairs.join(","))
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a window into requests of Pyroscope's ingest API.
 
 use sampler_formats::Plain;
-use sampler_profile::labels::{CONTAINER, Value};
+use sampler_profile::labels::{CONTAINER, CONTAINER_NAME, NAMESPACE, POD, Value};
 use sampler_profile::view::Options;
 use sampler_profile::{AggregatedSample, Event, Profile, Role, Split};
 use serde::{Deserialize, Serialize};
@@ -28,16 +28,19 @@ pub struct Request {
 
 /// Each event goes alone, since the server names a profile after just one of its sample types.
 pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Vec<Request> {
-    let container_of = |aggregate: &AggregatedSample| {
-        let label =
-            window.label_set(aggregate).iter().find(|label| label.key == CONTAINER && !labels.has_container())?;
-        if let Value::Text(id) = &label.value { Some(id.as_str()) } else { None }
+    // The server makes a series of each distinct set of labels, so only these go.
+    let pushed = |aggregate: &AggregatedSample| {
+        let is_pushed = |key: &str| [CONTAINER, NAMESPACE, POD, CONTAINER_NAME].contains(&key) && !labels.has(key);
+        let set = window.label_set(aggregate).iter().filter(|label| is_pushed(&label.key));
+        Vec::from_iter(set.filter_map(|label| match &label.value {
+            Value::Text(text) => Some((label.key.as_str(), text.as_str())),
+            Value::Number(..) => None,
+        }))
     };
-    let first = window.aggregates.first().and_then(container_of);
-    let shared = first.filter(|_| window.aggregates.iter().all(|aggregate| container_of(aggregate) == first));
-    // The server makes a series of each distinct label of the samples.
-    let label_of =
-        |aggregate: &AggregatedSample| container_of(aggregate).filter(|_| shared.is_none()).map(|id| (CONTAINER, id));
+    let mut shared = window.aggregates.first().map(pushed).unwrap_or_default();
+    shared.retain(|pair| window.aggregates.iter().all(|aggregate| pushed(aggregate).contains(pair)));
+    let labels_of =
+        |aggregate: &AggregatedSample| pushed(aggregate).into_iter().filter(|pair| !shared.contains(pair)).collect();
     let end_ns = window.run.started_unix_ns + (window.run.duration_seconds * 1e9) as i64;
     let time_ns = window.run.started_unix_ns.max(end_ns - LONGEST_BACKDATING_NS);
     let from = time_ns / 1_000_000_000;
@@ -51,13 +54,13 @@ pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Ve
             unit,
             scale,
             time_ns,
-            label_of: &label_of,
+            labels_of: &labels_of,
             most_samples: MOST_SAMPLES,
             most_bytes: MOST_BYTES,
         };
         let options = Options { show: Some(event.name.clone()), ..options.clone() };
         let bodies = plain.files(&split.view(&options)).into_iter();
-        requests.extend(bodies.map(|body| Request { name: labels.name_with(shared), from, until, body }));
+        requests.extend(bodies.map(|body| Request { name: labels.name_with(&shared), from, until, body }));
     }
     requests
 }
