@@ -3,11 +3,13 @@
 //! Whatever is installed already is recognised without touching the network.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
 use crate::command::{Checked, as_root, find_on_path};
 
@@ -88,44 +90,54 @@ pub fn is_bookworm() -> bool {
     fs::read_to_string("/etc/os-release").unwrap_or_default().lines().any(|line| line == "VERSION_CODENAME=bookworm")
 }
 
-/// Unpacks `packages` from Debian 12's backports as the tool `name`. The system's sources and
-/// packages stay as they are.
+/// Unpacks `packages` from Debian 12's backports as the tool `name`.
 pub fn backport(name: &str, packages: &[&str]) -> Result<PathBuf> {
     const SUITE: &str = "bookworm-backports";
     let packages: Vec<_> = packages.iter().map(|package| format!("{package}/{SUITE}")).collect();
-    tool(name, &packages.join(" "), |folder| {
-        let mirrors = Command::new("apt-get")
-            .args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Release: bookworm"])
-            .read()?;
-        let mirror = mirrors.lines().find(|uri| uri.ends_with("/debian/")).context("apt has no Debian mirror")?;
-        let (state, downloads) = (tempfile::tempdir()?, tempfile::tempdir()?);
-        fs::write(state.path().join("backports.list"), format!("deb {mirror} {SUITE} main\n"))?;
-        let private_apt_get = || {
-            let mut apt_get = Command::new("apt-get");
-            apt_get.args(["-qq", "-o", "APT::Sandbox::User=root", "-o", "Dir::Etc::SourceList=/dev/null"]);
-            for setting in ["Dir::Etc::SourceParts", "Dir::State::Lists", "Dir::Cache"] {
-                apt_get.arg("-o").arg(format!("{setting}={}", state.path().display()));
-            }
-            apt_get.current_dir(&downloads);
-            apt_get
-        };
-        // An update empties its folder of lists of all else, unless it is told not to.
-        private_apt_get().args(["update", "--no-list-cleanup"]).run()?;
-        private_apt_get().arg("download").args(&packages).run()?;
-        unpack_all(downloads.path(), folder)
-    })
+    tool(name, &packages.join(" "), |folder| Suite::fetch(SUITE)?.unpack(&packages, folder))
 }
 
-/// Unpacks each Debian package in `downloads` into `folder`.
-pub fn unpack_all(downloads: &Path, folder: &Path) -> Result<()> {
-    for package in fs::read_dir(downloads)? {
-        Command::new("dpkg-deb").arg("--extract").args([&package?.path(), folder]).run()?;
+/// The package lists of one of Debian's suites. The system's sources and packages stay as they are.
+pub struct Suite(TempDir);
+
+impl Suite {
+    pub fn fetch(name: &str) -> Result<Self> {
+        let mirrors =
+            Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]).read()?;
+        let archive = if name.ends_with("-security") { "/debian-security/" } else { "/debian/" };
+        let mirror = mirrors.lines().find(|uri| uri.ends_with(archive)).context("apt has no Debian mirror")?;
+        let suite = Self(tempfile::tempdir()?);
+        fs::write(suite.0.path().join("private.list"), format!("deb {mirror} {name} main\n"))?;
+        // An update empties its folder of lists of all else, unless it is told not to.
+        suite.command("apt-get").args(["-qq", "update", "--no-list-cleanup"]).run()?;
+        Ok(suite)
     }
-    Ok(())
+
+    /// `apt-get` or `apt-cache`, for these lists alone.
+    pub fn command(&self, program: &str) -> Command {
+        let mut apt = Command::new(program);
+        // Its download user cannot enter a private folder, and it would warn about that.
+        apt.args(["-o", "APT::Sandbox::User=root", "-o", "Dir::Etc::SourceList=/dev/null"]);
+        apt.args(["-o", "Dir::State::status=/dev/null"]);
+        for setting in ["Dir::Etc::SourceParts", "Dir::State::Lists", "Dir::Cache"] {
+            apt.arg("-o").arg(format!("{setting}={}", self.0.path().display()));
+        }
+        apt
+    }
+
+    /// Unpacks these packages, without those that they depend on, into `folder`.
+    pub fn unpack(&self, packages: &[impl AsRef<OsStr>], folder: &Path) -> Result<()> {
+        let downloads = tempfile::tempdir()?;
+        self.command("apt-get").args(["-qq", "download"]).args(packages).current_dir(&downloads).run()?;
+        for package in fs::read_dir(&downloads)? {
+            Command::new("dpkg-deb").arg("--extract").args([&package?.path(), folder]).run()?;
+        }
+        Ok(())
+    }
 }
 
 /// Fetches the package lists: a fresh machine has none, and old ones name withdrawn files.
-pub fn refresh_apt_lists() -> Result<()> {
+fn refresh_apt_lists() -> Result<()> {
     apt_get().arg("update").run()
 }
 

@@ -38,12 +38,15 @@ enum Task {
     Dist,
     /// Check recordings on Debian's kernels, in QEMU
     Vm {
-        /// Boot only this guest. `pmu` is both of those with a simulated PMU
+        /// Boot only this guest. `pmu` is all of those with a simulated PMU
         #[arg(value_parser = clap::builder::PossibleValuesParser::new(vm::names()))]
         name: Option<String>,
         /// Run only these checks
         #[arg(long, value_name = "CHECK", value_delimiter = ',')]
         only: Vec<String>,
+        /// Run every check on the older kernels too, and not only the core ones
+        #[arg(long, conflicts_with = "only")]
+        all_checks: bool,
         /// Boot nothing, and judge again the recordings that a failed run kept in this folder
         #[arg(long, value_name = "DIR")]
         kept: Option<std::path::PathBuf>,
@@ -84,7 +87,14 @@ fn run(task: Task) -> Result<()> {
         Task::Test { filter } => test::run(&filter),
         Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
         Task::Dist => dist::run(),
-        Task::Vm { name, only, kept } => vm::run(name.as_deref(), &only, kept.as_deref()),
+        Task::Vm { name, only, all_checks, kept } => {
+            let selection = match (all_checks, only.is_empty()) {
+                (true, _) => vm::Selection::All,
+                (false, true) => vm::Selection::Default,
+                (false, false) => vm::Selection::Named(only),
+            };
+            vm::run(name.as_deref(), &selection, kept.as_deref())
+        }
         Task::Bench { arguments } => bench::run(&arguments),
         Task::Fuzz { target, seconds } => fuzz::run(target.as_deref(), seconds),
         Task::Lint => lint::run(),

@@ -8,7 +8,7 @@ from workload import spin_for
 
 
 def linger() -> None:
-    """A name can only be read while its thread lives, and the profiler may be held up by the disk."""
+    """A name can only be read while its thread lives, and the profiler may be late."""
     time.sleep(0.25)
 
 

@@ -3,9 +3,16 @@
 
 #include "target.h"
 
+/* An emulator slows the interpreter between two calls far more than it slows this loop. */
+#ifdef EMULATED
+#define BURN_SLICES 200
+#else
+#define BURN_SLICES 25
+#endif
+
 /* burn(): some 25 ms of CPU, holding the GIL. */
 static PyObject *burn(PyObject *module, PyObject *unused) {
-    BURN(25 * SLICE);
+    BURN(BURN_SLICES * SLICE);
     Py_RETURN_NONE;
 }
 

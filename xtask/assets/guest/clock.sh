@@ -1,7 +1,8 @@
 # The recordings of a guest with no PMU, which src/vm/clock_checks.rs judges.
 
+# Long enough that the samples from before the kernel has its tables are few, on a slow host too.
 by_pid() {
-    record "$@" -F 499 --duration 3 --pid "$target"
+    record "$@" -F 499 --duration 5 --pid "$target"
 }
 
 check_attach() {
@@ -50,9 +51,10 @@ check_fork_exec() {
     record -F 499 -- /bin/fork_exec /bin/split 1000
 }
 
+# An emulated clock that is late by a whole period skips a sample, so the period is long.
 check_wall() {
     start shares 1000
-    by_pid --mode wall
+    record --mode wall -F 99 --duration 4 --pid "$target"
 }
 
 check_blocked() {
@@ -82,7 +84,7 @@ check_static() {
     done
     start split
     attempt chroot /bare /sampler -o /results/static.folded -o /results/static.totals.json \
-        -F 499 --duration 3 --pid "$target"
+        -F 499 --duration 8 --pid "$target"
 }
 
 # The least capabilities. Debian's kernels start at a level that refuses events to all but CAP_SYS_ADMIN.
@@ -90,8 +92,18 @@ check_capabilities() {
     as_user="/usr/bin/setpriv --reuid=1000 --regid=1000 --clear-groups"
     start $as_user split
     echo 2 >/proc/sys/kernel/perf_event_paranoid
-    attempt $as_user --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon \
+    # Before Linux 5.11, the maps count against this limit.
+    attempt sh -c 'ulimit -l 65536 && exec "$@"' sh $as_user --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon \
         sampler -o capabilities.folded -o capabilities.totals.json -F 499 --duration 3 --pid "$target"
+}
+
+# The DaemonSet's capabilities, at the level that Ubuntu starts with. It forbids what Debian's 3 does.
+check_daemonset() {
+    start_beside_bystander
+    echo 4 >/proc/sys/kernel/perf_event_paranoid
+    attempt /usr/bin/setpriv --inh-caps=-all --bounding-set="-all,$(cat /capabilities)" \
+        sampler -o /tmp/daemonset.folded -o /tmp/daemonset.totals.json -F 499 --duration 3 --all
+    mv /tmp/daemonset.* .
 }
 
 # With the settings of Ubuntu.

@@ -159,6 +159,15 @@ static u64 rate_of(const struct perf_event_attr *attr)
 	return mhz / 100;
 }
 
+/* Before 6.1, a driver says once and for all that it takes the call chain itself. */
+static void promise_callchain(struct perf_event *event)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+	if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
+		event->attr.sample_type |= __PERF_SAMPLE_CALLCHAIN_EARLY;
+#endif
+}
+
 static int fake_event_init(struct perf_event *event)
 {
 	u32 type = event->attr.type;
@@ -167,6 +176,8 @@ static int fake_event_init(struct perf_event *event)
 		return -ENOENT;
 	if (has_branch_stack(event))
 		return -EOPNOTSUPP;
+	if (event->attr.precise_ip)
+		promise_callchain(event);
 	RATE(event) = max_t(u64, rate_of(&event->attr), 1);
 	return 0;
 }
@@ -181,6 +192,7 @@ static int ibs_event_init(struct perf_event *event)
 {
 	if (event->attr.type != event->pmu->type)
 		return -ENOENT;
+	promise_callchain(event);
 	RATE(event) = mhz;
 	return ibs_check_period(event, event->attr.sample_period);
 }
@@ -304,7 +316,9 @@ void deliver(struct perf_event *event, u64 period, struct pt_regs *interrupt, un
 		regs.cs = (long)event_ip < 0 ? __KERNEL_CS : __USER_CS;
 		if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
 			data.callchain = callchain(event, interrupt);
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 1, 0)
 			data.sample_flags |= PERF_SAMPLE_CALLCHAIN;
+#endif
 		}
 	}
 	note_landing(&core->tally, period, interrupt, regs.ip);
@@ -446,6 +460,11 @@ static bool lacks(struct pmu *pmu, int cpu)
 {
 	return hybrid && (pmu == &core_pmu) != (cpu == 0);
 }
+
+/* Linux 5.10 knows no hybrid CPUs. */
+#ifndef PERF_PMU_CAP_EXTENDED_HW_TYPE
+#define PERF_PMU_CAP_EXTENDED_HW_TYPE 0
+#endif
 
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 static int is_on_its_core(struct perf_event *event)

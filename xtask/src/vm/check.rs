@@ -16,12 +16,18 @@ pub const NEARLY_ALL: RangeInclusive<f64> = 99.0..=100.0;
 /// One recording's name, and what must hold of it.
 pub struct Check {
     pub name: &'static str,
+    /// The core checks together run each eBPF program, and each way of attaching it.
+    pub is_core: bool,
     expectations: fn(&mut Recording) -> Result<()>,
 }
 
 impl Check {
     pub const fn new(name: &'static str, expectations: fn(&mut Recording) -> Result<()>) -> Self {
-        Self { name, expectations }
+        Self { name, is_core: false, expectations }
+    }
+
+    pub const fn core(name: &'static str, expectations: fn(&mut Recording) -> Result<()>) -> Self {
+        Self { name, is_core: true, expectations }
     }
 
     /// Judges the guest's files in `results`, and returns the figures that were measured.

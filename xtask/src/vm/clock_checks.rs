@@ -10,21 +10,22 @@ const DEPTH: usize = 900;
 
 /// In the order in which the guest records them.
 pub const CHECKS: &[Check] = &[
-    Check::new("attach", only_the_split),
-    Check::new("per-task", only_the_split),
-    Check::new("cgroup", only_the_split),
+    Check::core("attach", only_the_split),
+    Check::core("per-task", only_the_split),
+    Check::core("cgroup", only_the_split),
     Check::new("all", both_processes),
-    Check::new("windows", both_processes),
+    Check::core("windows", both_processes),
     Check::new("launch", launched_split),
-    Check::new("python", python_callback),
-    Check::new("deep", deep_stack),
-    Check::new("fork-exec", fork_and_exec),
-    Check::new("wall", wall_shares),
-    Check::new("blocked", blocked_python),
+    Check::core("python", python_callback),
+    Check::core("deep", deep_stack),
+    Check::core("fork-exec", fork_and_exec),
+    Check::core("wall", wall_shares),
+    Check::core("blocked", blocked_python),
     Check::new("faults", page_faults),
-    Check::new("agent", only_the_users_own),
+    Check::core("agent", only_the_users_own),
     Check::new("static", only_the_split),
-    Check::new("capabilities", only_the_split),
+    Check::core("capabilities", only_the_split),
+    Check::core("daemonset", nothing_lacking),
     Check::new("unprivileged", traced_as_a_child_only),
     Check::new("throttled", scaled_for_throttling),
     Check::new("low-cap", slowed_from_the_start),
@@ -61,6 +62,17 @@ pub fn both_processes(recording: &mut Recording) -> Result<()> {
     ensure!(bystander >= FEWEST_SAMPLES, "the second process has {bystander} whole stacks");
     recording.narrow_to("first process", 10.0, |stack| stack.frames[0] == "split")?;
     known_split(recording)
+}
+
+fn nothing_lacking(recording: &mut Recording) -> Result<()> {
+    let log = recording.file("daemonset.log")?;
+    ensure!(!log.contains("CAP_"), "it wants a capability: {log}");
+    let is_named = |frame: &String| frame.ends_with("_[k]") && !frame.starts_with("[kernel]");
+    ensure!(
+        folded::count(&recording.stacks, |stack| stack.frames.iter().any(is_named)) > 0,
+        "no kernel frame has a name"
+    );
+    both_processes(recording)
 }
 
 pub fn known_split(recording: &mut Recording) -> Result<()> {

@@ -30,6 +30,7 @@ pub fn build(sampler: &Path, pmu_module: Option<&Path>, checks: &[&str], scratch
     tree.copy(&assets.join("init"), "/init")?;
     tree.copy(&assets.join(if pmu_module.is_some() { "pmu.sh" } else { "clock.sh" }), "/script")?;
     fs::write(tree.place("/checks")?, checks.join(" "))?;
+    fs::write(tree.place("/capabilities")?, capabilities_of_daemonset()?)?;
     pmu_module.iter().try_for_each(|module| tree.copy(module, "/fake_pmu.ko"))?;
     tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
     tree.copy_program(sampler, "/bin/sampler")?;
@@ -52,6 +53,13 @@ pub fn build(sampler: &Path, pmu_module: Option<&Path>, checks: &[&str], scratch
         .run()?;
     fs::remove_dir_all(tree.0)?;
     Ok(archive)
+}
+
+/// As `setpriv` takes them.
+fn capabilities_of_daemonset() -> Result<String> {
+    let manifest = fs::read_to_string(workspace::root().join("packaging/daemonset.yaml"))?;
+    let list = manifest.lines().find_map(|line| line.trim().strip_prefix("add: [")?.strip_suffix(']'));
+    Ok(format!("+{}", list.context("the DaemonSet adds no capabilities")?.to_lowercase().replace(", ", ",+")))
 }
 
 fn add_native_targets(tree: &Tree) -> Result<()> {

@@ -7,36 +7,26 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::command::Checked;
-use crate::{install, workspace};
+use crate::install::{self, Suite};
+use crate::workspace;
 
 /// The folder that holds a kernel's packages, unpacked.
 pub struct Kernel(PathBuf);
 
-/// The newest kernel of `series` at the time when it was first asked for.
-pub fn install(series: &str) -> Result<Kernel> {
+/// The newest kernel of `series` in Debian's `suite`, at the time when it was first asked for.
+pub fn install(series: &str, suite: &str) -> Result<Kernel> {
     let recipe = format!("Debian's cloud kernel {series} with its headers");
     let folder = install::tool(&format!("kernel/{series}"), &recipe, |folder| {
-        install::refresh_apt_lists()?;
-        let names = Command::new("apt-cache").args(["pkgnames", "linux-image-"]).read()?;
+        let suite = Suite::fetch(suite)?;
+        let names = suite.command("apt-cache").args(["pkgnames", "linux-image-"]).read()?;
         let release = newest_release(&names, series).context("apt has no such kernel")?;
         let (image, headers) = (format!("linux-image-{release}"), format!("linux-headers-{release}"));
-        let needs = Command::new("apt-cache").args(["depends", &headers]).read()?;
+        let needs = suite.command("apt-cache").args(["depends", &headers]).read()?;
         let parts =
             needs.split_whitespace().filter(|name| name.starts_with("linux-kbuild-") || name.ends_with("-common"));
-        unpack(parts.chain([&*image, &*headers]), folder)
+        suite.unpack(&Vec::from_iter(parts.chain([&*image, &*headers])), folder)
     })?;
     Ok(Kernel(folder))
-}
-
-fn unpack<'a>(packages: impl Iterator<Item = &'a str>, folder: &Path) -> Result<()> {
-    let downloads = tempfile::tempdir()?;
-    Command::new("apt-get")
-        // Its download user cannot enter a private folder, and it would warn about that.
-        .args(["-qq", "-o", "APT::Sandbox::User=root", "download"])
-        .args(packages)
-        .current_dir(&downloads)
-        .run()?;
-    install::unpack_all(downloads.path(), folder)
 }
 
 impl Kernel {
@@ -54,6 +44,8 @@ impl Kernel {
             .arg(self.find("usr/src", "linux-headers-", "-common")?)
             .arg(format!("O={}", self.find("usr/src", "linux-headers-", "-amd64")?.display()))
             .arg(format!("M={}", sources.display()))
+            // Debian 11's kernel names its own compiler, which Debian 12 lacks.
+            .arg("CC=gcc-12")
             // The module's BTF would need pahole and a vmlinux.
             .arg("CONFIG_DEBUG_INFO_BTF_MODULES=")
             .run()?;

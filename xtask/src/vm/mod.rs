@@ -26,14 +26,42 @@ struct Guest {
     has_pmu: bool,
 }
 
-const GUESTS: [Guest; 4] = [
+const GUESTS: [Guest; 6] = [
+    Guest { name: "5.10", series: "5.10", has_pmu: false },
     Guest { name: "6.1", series: "6.1", has_pmu: false },
     Guest { name: "6.12", series: "6.12", has_pmu: false },
+    Guest { name: "pmu-5.10", series: "5.10", has_pmu: true },
     Guest { name: "pmu-6.1", series: "6.1", has_pmu: true },
     Guest { name: "pmu-6.12", series: "6.12", has_pmu: true },
 ];
 
-/// Each guest's, and one for both of those with a PMU.
+/// Its guests run every check. To save time, the others by default run only the core checks.
+const NEWEST_SERIES: &str = "6.12";
+
+/// Which checks a guest runs.
+pub enum Selection {
+    Default,
+    All,
+    Named(Vec<String>),
+}
+
+impl Guest {
+    fn suite(&self) -> &'static str {
+        if self.series == "5.10" { "bullseye" } else { "bookworm-security" }
+    }
+
+    fn checks(&self, selection: &Selection) -> Vec<&'static Check> {
+        let all = if self.has_pmu { pmu_checks::CHECKS } else { clock_checks::CHECKS };
+        let is_selected = |check: &&Check| match selection {
+            Selection::Default => check.is_core || self.series == NEWEST_SERIES,
+            Selection::All => true,
+            Selection::Named(names) => names.iter().any(|name| name == check.name),
+        };
+        all.iter().filter(is_selected).collect()
+    }
+}
+
+/// Each guest's, and one for all of those with a PMU.
 pub fn names() -> Vec<&'static str> {
     GUESTS.iter().map(|guest| guest.name).chain(["pmu"]).collect()
 }
@@ -42,17 +70,15 @@ pub fn names() -> Vec<&'static str> {
 const DEBIAN_PACKAGES: [&str; 9] =
     ["busybox-static", "cpio", "gcc-12", "make", "python3", "python3-dev", "qemu-system-x86", "util-linux", "xz-utils"];
 
-/// Runs the checks named in `only`, or all, on the guests called `name`, or on all. With `kept`, the folder of an
+/// Runs the selected checks on the guests called `name`, or on all. With `kept`, the folder of an
 /// earlier run that failed, no guest is booted, and that run's recordings are judged again.
-pub fn run(name: Option<&str>, only: &[String], kept: Option<&Path>) -> Result<()> {
+pub fn run(name: Option<&str>, selection: &Selection, kept: Option<&Path>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
     let folder = kept.unwrap_or(scratch.path()).to_owned();
     let is_named = |guest: &&Guest| name.is_none_or(|name| name == guest.name || (name == "pmu" && guest.has_pmu));
     let (mut total, mut failures) = (0, Vec::new());
     for guest in GUESTS.iter().filter(is_named) {
-        let all = if guest.has_pmu { pmu_checks::CHECKS } else { clock_checks::CHECKS };
-        let checks: Vec<_> =
-            all.iter().filter(|check| only.is_empty() || only.iter().any(|name| name == check.name)).collect();
+        let checks = guest.checks(selection);
         if checks.is_empty() {
             continue;
         }
@@ -84,7 +110,7 @@ pub fn run(name: Option<&str>, only: &[String], kept: Option<&Path>) -> Result<(
 /// Boots one guest, which makes the checks' recordings.
 fn record(guest: &Guest, checks: &[&Check], results: &Path) -> Result<()> {
     install::apt(&DEBIAN_PACKAGES)?;
-    let (sampler, kernel) = (workspace::sampler_under_test()?, kernel::install(guest.series)?);
+    let (sampler, kernel) = (workspace::sampler_under_test()?, kernel::install(guest.series, guest.suite())?);
     fs::create_dir(results)?;
     let scratch = tempfile::tempdir()?;
     let module = guest.has_pmu.then(|| kernel.build_fake_pmu(scratch.path())).transpose()?;
