@@ -99,7 +99,7 @@ class MemoryAtStart:
     """That of a sampler which has begun to record, in bytes."""
 
     peak_so_far: int = 0
-    #: The part of its eBPF maps that its resident size lacks. It is negative if that counts some twice.
+    #: What its resident size lacks of its eBPF maps, less what that counts twice.
     beside_resident: int = 0
 
 
@@ -109,7 +109,9 @@ def memory_at_start(parent: int) -> MemoryAtStart:
         child = Path("/proc", Path(f"/proc/{parent}/task/{parent}/children").read_text().strip())
         infos = "".join(info.read_text() for info in (child / "fdinfo").iterdir())
         maps = {id_: size for size, id_ in re.findall(r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", infos)}
-        mapped = re.findall(r"(?s)anon_inode:bpf-map\n.*?Rss:\s+(\d+)", (child / "smaps").read_text())
+        mapped = re.findall(
+            r"(?s)anon_inode:bpf-map\n.*?Rss:\s+(\d+)", (child / "smaps").read_text()
+        )
         peak = re.findall(r"VmHWM:\s+(\d+)", (child / "status").read_text())
         (child / "clear_refs").write_text("5")
     except OSError:

@@ -61,10 +61,10 @@ class Target:
             process.wait()
         return (share - self.undisturbed) / hz * 1e6
 
-    def under_sampler(self, levels: int) -> float:
+    def under_sampler(self, levels: int, *variables: str) -> float:
         # The clock skips a sample that falls due during the one before.
         hz = HZ if levels < 100 else HZ // 10
-        cost = self.microseconds(sampler("-F", hz, "-p", self.pid), hz)
+        cost = self.microseconds(["env", *variables, *sampler("-F", hz, "-p", self.pid)], hz)
         require_whole(levels)
         health = last_totals()["run"]["health"]
         return cost * max(1.0, float(health["expected"] / health["taken"]))
@@ -140,6 +140,9 @@ def one_round() -> dict[str, float]:
     with target("python", 40) as python:
         costs["perf record, no stack"], costs["sampler, Python, 40 deep"] = middle_pair(
             python.under_perf, lambda: python.under_sampler(40)
+        )
+        costs["sampler, Python, 40 deep, baseline programs"] = median(
+            python.under_sampler(40, "SAMPLER_EBPF_BASELINE=1") for _ in range(3)
         )
         costs["--backend ptrace, Python, 40 deep"] = python.under_backend("ptrace", 40)
         costs["py-spy"] = python.under_py_spy()

@@ -1,6 +1,6 @@
 """Builds the wheel for pip. maturin builds the programs, but cannot build an extension beside them.
 
-Run as a script, it only puts the extension in the package's folder.
+Run as a script, it only puts the extension in the package's folder. Its arguments go to rustc.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ ROOT = Path(__file__).resolve().parents[1]
 os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 
 
-def build_extension() -> None:
+def build_extension(*rustc_options: str) -> None:
     command = "cargo rustc --locked --release --package sampler-tracer"
     command += " --message-format=json-render-diagnostics -- -Ccodegen-units=1 -Cstrip=debuginfo"
-    messages = map(json.loads, subprocess.check_output(command.split(), cwd=ROOT).splitlines())
+    output = subprocess.check_output([*command.split(), *rustc_options], cwd=ROOT)
+    messages = map(json.loads, output.splitlines())
     *_, library = (path for message in messages for path in message.get("filenames", ()))
     shutil.copy(library, ROOT / "python/sampler/_tracing/_native.abi3.so")
 
@@ -37,4 +39,4 @@ def __getattr__(name: str) -> Any:
 
 
 if __name__ == "__main__":
-    build_extension()
+    build_extension(*sys.argv[1:])

@@ -110,7 +110,9 @@ impl Stacks {
         Self { stacks, log: String::new() }
     }
 
-    pub(crate) fn with_log(mut self, log: &str) -> Self {
+    /// Adds what `sampler` said, which a failure then shows.
+    #[must_use]
+    pub fn with_log(mut self, log: &str) -> Self {
         log.clone_into(&mut self.log);
         self
     }

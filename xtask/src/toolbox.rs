@@ -32,6 +32,8 @@ pub fn install_for_tests() -> Result<()> {
     venv_with("graph-viewers", &["gprof2dot", "snakeviz"])?;
     venv_with("code-generators", &["ipykernel", "jinja2", "nuitka", "setuptools"])?;
     venv_with("web", &["django", "fastapi", "flask", "uvicorn", "uvloop"])?;
+    venv_with("kubernetes", &["kubernetes-validate==1.37.0"])?;
+    install_debian_11()?;
     install_inferno()?;
     install_recent_perf()?;
 
@@ -142,6 +144,14 @@ fn install_recent_perf() -> Result<()> {
         install::backport("perf", &["linux-perf"])?;
     }
     Ok(())
+}
+
+/// The root of the tests' containers: Python and pip, on a glibc that is older than the builder's.
+fn install_debian_11() -> Result<PathBuf> {
+    const PACKAGES: &str = "libbz2-1.0 libc6 libcrypt1 libexpat1 libffi7 libgcc-s1 liblzma5 libpython3.9-minimal \
+        libpython3.9-stdlib libssl1.1 python-pip-whl python3-distutils python3.9-minimal zlib1g";
+    let packages: Vec<_> = PACKAGES.split_whitespace().collect();
+    install::tool("debian-11", PACKAGES, |folder| install::Suite::fetch("bullseye")?.unpack(&packages, folder))
 }
 
 fn install_inferno() -> Result<PathBuf> {

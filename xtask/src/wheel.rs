@@ -9,6 +9,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 
 use crate::command::{Checked, as_root};
+use crate::dist::old_glibc;
 use crate::{install, toolbox, workspace};
 
 const TESTS: &str = "python/tests";
@@ -26,17 +27,26 @@ struct Base {
 }
 
 /// Puts the package's extension module beside its source, as pip would.
-pub fn build_extension() -> Result<()> {
-    workspace::as_if_outside_cargo(&mut Command::new("python3")).arg("packaging/wheel_backend.py").run()
+pub fn build_extension(link_options: &[String]) -> Result<()> {
+    workspace::as_if_outside_cargo(&mut Command::new("python3"))
+        .arg("packaging/wheel_backend.py")
+        .args(link_options)
+        .run()
 }
 
 /// Builds the wheel from the same compiled crate as `cargo build --release`, and returns its path.
 pub fn build() -> Result<PathBuf> {
     let folder = emptied("wheel")?;
-    build_extension()?;
+    // Without conda-forge's old glibc, the wheel is for machines like this one.
+    let link_options = if install::has_micromamba() { old_glibc::link_options()? } else { Vec::new() };
+    build_extension(&link_options)?;
     let mut maturin = Command::new(toolbox::venv_with("maturin", &["maturin==1.16.0"])?.join("bin/maturin"));
     maturin.env("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1");
-    workspace::as_if_outside_cargo(&mut maturin).args(["build", "--release", "--out"]).arg(&folder).run()?;
+    workspace::as_if_outside_cargo(&mut maturin).args(["build", "--release", "--out"]).arg(&folder);
+    if !link_options.is_empty() {
+        maturin.args(["--compatibility", old_glibc::WHEEL_TAG, "--"]).args(link_options);
+    }
+    maturin.run()?;
     Ok(fs::read_dir(&folder)?.next().context("maturin built no wheel")??.path())
 }
 

@@ -7,11 +7,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{VERSION, copy_stripped};
+use super::VERSION;
 use crate::command::Checked;
 use crate::workspace;
 
-const PROGRAMS: [&str; 2] = ["sampler", "strobeclient"];
+pub const PROGRAMS: [&str; 2] = ["sampler", "strobeclient"];
 const DOCS: &str = "usr/share/doc/sampler-profiler";
 const PAGES: &str = "usr/share/man/man1";
 
@@ -46,7 +46,7 @@ pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
     };
 
     for name in PROGRAMS {
-        copy_stripped(&sampler.with_file_name(name), &place(&format!("usr/bin/{name}"))?)?;
+        fs::copy(sampler.with_file_name(name), place(&format!("usr/bin/{name}"))?)?;
     }
     for (source, folder) in COPIED {
         copy_into(&workspace::root().join(source), &tree.join(folder))?;
@@ -56,7 +56,7 @@ pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
         fs::write(place(path)?, Command::new(sampler).args(["completions", shell]).read()?)?;
     }
     add_pages(sampler, &tree.join(PAGES))?;
-    fs::write(place("DEBIAN/control")?, control(&tree, scratch.path())?)?;
+    fs::write(place("DEBIAN/control")?, control(&tree)?)?;
 
     // The builder's umask must not reach the package.
     Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&tree).run()?;
@@ -77,21 +77,10 @@ fn add_pages(sampler: &Path, folder: &Path) -> Result<()> {
     Ok(symlink("sampler-strobeclient.1.gz", folder.join("strobeclient.1.gz"))?)
 }
 
-fn control(tree: &Path, scratch: &Path) -> Result<String> {
-    // dpkg-shlibdeps insists on a source package's control file, though it needs nothing from it.
-    fs::create_dir(scratch.join("debian"))?;
-    fs::write(scratch.join("debian/control"), "")?;
-    let programs = PROGRAMS.map(|name| tree.join("usr/bin").join(name));
-    let libraries = Command::new("dpkg-shlibdeps")
-        .arg("-O")
-        .args(programs)
-        .env_remove("LD_LIBRARY_PATH")
-        .current_dir(scratch)
-        .read()?;
-    let libraries = libraries.trim().strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps named no library")?;
+fn control(tree: &Path) -> Result<String> {
     let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(tree).read()?;
     let kilobytes = usage.split_whitespace().next().context("du gave no size")?;
 
     let template = fs::read_to_string(workspace::root().join("packaging/debian/control"))?;
-    Ok(template.replace("@VERSION@", VERSION).replace("@SIZE@", kilobytes).replace("@LIBRARIES@", libraries))
+    Ok(template.replace("@VERSION@", VERSION).replace("@SIZE@", kilobytes))
 }

@@ -2,6 +2,7 @@
 
 mod deb;
 mod notices;
+pub mod old_glibc;
 
 use std::fs;
 use std::path::Path;
@@ -16,7 +17,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Builds all three and the notices of their crates, and prints the paths.
 pub fn run() -> Result<()> {
-    install::apt(&["binutils", "dpkg-dev"])?;
+    install::apt(&["binutils"])?;
     let folder = workspace::root().join("target/dist");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
@@ -28,7 +29,11 @@ pub fn run() -> Result<()> {
 
     let static_program = folder.join(format!("sampler-{VERSION}-x86_64-static"));
     build_static(&static_program)?;
-    let deb = deb::build(&workspace::build_sampler()?, &notices, &folder)?;
+    let programs = tempfile::tempdir()?;
+    for name in deb::PROGRAMS {
+        relink(name, &old_glibc::link_options()?, &programs.path().join(name))?;
+    }
+    let deb = deb::build(&programs.path().join("sampler"), &notices, &folder)?;
 
     let built_wheel = wheel::build()?;
     let wheel = folder.join(built_wheel.file_name().context("a wheel has a name")?);
@@ -40,12 +45,15 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// Links the release build's crates, compiled only once for both, with a static libc.
 pub fn build_static(destination: &Path) -> Result<()> {
-    let usual = workspace::build_sampler()?;
-    let link =
-        ["rustc", "--release", "-p", "sampler-profiler", "--bin", "sampler", "--", "-Ctarget-feature=+crt-static"];
-    let copied = workspace::cargo().args(link).run().and_then(|()| copy_stripped(&usual, destination));
+    relink("sampler", &["-Ctarget-feature=+crt-static".to_owned()], destination)
+}
+
+/// Links the program `name` from the release build's crates, with other options for rustc.
+fn relink(name: &str, options: &[String], destination: &Path) -> Result<()> {
+    let usual = workspace::build_sampler()?.with_file_name(name);
+    let link = ["rustc", "--release", "-p", "sampler-profiler", "--bin", name, "--"];
+    let copied = workspace::cargo().args(link).args(options).run().and_then(|()| copy_stripped(&usual, destination));
     // Cargo gives both programs the same path. This puts the usual one back.
     workspace::build_sampler()?;
     copied

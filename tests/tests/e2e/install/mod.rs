@@ -2,8 +2,10 @@
 
 mod capabilities;
 mod completions;
+mod containers;
 mod from_git;
 mod packages;
+mod runc;
 
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
@@ -22,7 +24,10 @@ const VENV: Need = Need::Other("python3-venv", || {
 });
 
 pub fn tests() -> Vec<Test> {
-    [capabilities::tests(), completions::tests(), from_git::tests(), packages::tests()].into_iter().flatten().collect()
+    [capabilities::tests(), completions::tests(), from_git::tests(), packages::tests(), containers::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Who compiled these tests. Builds run as that user, so that no file of root's lands in their caches.

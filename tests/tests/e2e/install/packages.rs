@@ -26,15 +26,15 @@ const IN_OVERLAYS: &str = r#"
 
 pub fn tests() -> Vec<Test> {
     let tests = [
-        test!(the_deb).needing(&["bash", "dpkg", "man", "nsenter", "unshare"].map(Need::Tool)),
+        test!(the_deb).needing(&["bash", "dpkg", "man", "nsenter", "readelf", "unshare"].map(Need::Tool)),
         test!(the_wheel, VENV, Need::Tool("sudo")),
         test!(the_static_program, Need::Tool("readelf")),
         test!(the_static_program_loads_no_name_service, Need::Tool("unshare")),
     ];
-    recording_tests(tests.map(|test| test.needing(&[Need::Tool("cargo"), Need::Tool("dpkg-shlibdeps")])))
+    recording_tests(tests.map(|test| test.needing(&[Need::Tool("cargo"), Need::Tool("dpkg-deb")])))
 }
 
-fn built(scratch: &Scratch, ending: &str) -> PathBuf {
+pub fn built(scratch: &Scratch, ending: &str) -> PathBuf {
     static PATHS: OnceLock<String> = OnceLock::new();
     let paths =
         PATHS.get_or_init(|| complete(build_step(scratch, "cargo").args(["xtask", "dist"]).current_dir(checkout())));
@@ -59,6 +59,9 @@ fn the_deb(scratch: &Scratch) {
     assert_eq!(Path::new("/usr/bin/sampler").exists(), was_on_this_machine);
     assert_records(scratch, &mut inside(&["sampler"]));
     succeed(&["strobeclient", "--help"]);
+    let needs = succeed(&["readelf", "--version-info", "/usr/bin/sampler", "/usr/bin/strobeclient"]).stdout;
+    let minor = |after: &str| after.split(['.', ' ']).next()?.parse::<u32>().ok();
+    assert!(needs.split("Name: GLIBC_2.").filter_map(minor).max().is_some_and(|newest| newest <= 17), "{needs}");
 
     let unit = succeed(&["cat", "/usr/lib/systemd/system/sampler-agent.service"]).stdout;
     assert!(unit.contains("ExecStart=/usr/bin/sampler agent") && unit.contains("man:sampler-agent(1)"), "{unit}");

@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
     tests.extend(on_each(Python::each_frame_design(), "split", known_split));
     tests.extend(on_each(["2.7", "3.7"].map(Python::pyenv), "unsupported_version", unsupported_version));
     tests.push(Python::debian().test("doctor", doctor_names_the_version));
+    tests.push(Python::debian().test("baseline_programs", with_the_baseline_programs));
     tests
 }
 
@@ -45,6 +46,16 @@ fn attached(scratch: &Scratch, python: &Python) {
         health.walked_in_kernel * 100 >= health.taken * 95,
         "too few walks were finished in the kernel: {health:#?}"
     );
+}
+
+/// The guests run them on a kernel that needs them.
+fn with_the_baseline_programs(scratch: &Scratch, python: &Python) {
+    const CHOICE: &str = "SAMPLER_EBPF_BASELINE";
+    python.build_native_module(scratch);
+    let target = python.start(scratch, "callback.py");
+    assert_true_order(&record_briefly(scratch).env(CHOICE, "1").attach(&target).stacks, "callback.py");
+    let doctor = run(sampler(scratch).arg("doctor").env(CHOICE, "1")).expect_status(0);
+    assert!(doctor.stdout.contains("older eBPF") && doctor.stdout.contains("the programs load"), "{doctor}");
 }
 
 /// The process is gone by the time that the profile is written.

@@ -6,7 +6,7 @@ mod folder;
 mod outages;
 mod pushing;
 mod refusals;
-mod stand_in;
+pub mod stand_in;
 
 use std::fs;
 use std::path::Path;
