@@ -54,7 +54,7 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     scratch.python.walk.begin(&interpreter.layout, &search.found[0], &mut BesideStack(&scratch.native.stack));
     scratch.python.salt = process.salt ^ CODE_EPOCH.get(0).copied().unwrap_or(0);
     scratch.python.next_state = 1;
-    scratch.python.digests.forget(scratch.python.salt);
+    scratch.python.digests.forget();
     scratch.python.depth = 0;
     scratch.python.generated_frames = 0;
     scratch.output.record.sample.python_end = end::TOO_DEEP;
@@ -93,7 +93,7 @@ struct Frames<'a> {
 }
 
 impl Repeat for Frames<'_> {
-    const UNROLLED: u32 = if cfg!(feature = "baseline") { 2 } else { 4 };
+    const UNROLLED: u32 = 2;
 
     repeat_by_lane!(python_round, python_rounds, |body| body.scratch.output.record.sample, |scratch| {
         let process = entry(crate::maps::PROCESSES.get_ptr_mut(scratch.output.record.sample.pid))?;

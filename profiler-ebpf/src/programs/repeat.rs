@@ -6,7 +6,7 @@
 /// A loop body. It keeps whatever changes in a map value and not in `self`: otherwise the
 /// verifier tells each round from the last, and gives up.
 pub trait Repeat: Sized {
-    /// Rounds for each call from the kernel: 1, 2 or 4. Where returns are guarded against speculation, a call
+    /// Rounds for each call from the kernel: 1 or 2. Where returns are guarded against speculation, a call
     /// costs as much as a frame. The loop's bound must be a multiple of this.
     const UNROLLED: u32 = 1;
 

@@ -10,8 +10,6 @@ use crate::mix;
 
 /// How much of each part is hashed.
 const PART_BYTES: u16 = 32;
-/// Python 3.11 gives its static objects 999,999,999 references to start with.
-const STATIC_REFERENCES: core::ops::Range<u64> = 999_999_999..1_000_999_999;
 
 /// The parts of the code object that was hashed last. The frames of a stack share many, such as their file, and each
 /// read costs as much as five frames. They hold for one sample, in which an address is one object.
@@ -25,9 +23,6 @@ pub struct Digests {
     names: Part,
     /// Whether `file` is one like `<string>`.
     has_no_file: u64,
-    /// Whether `file` is a part of the interpreter, as `<string>` is in 3.11. It then holds for as long as `salt` does.
-    is_file_static: u64,
-    salt: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -38,13 +33,10 @@ struct Part {
 }
 
 impl Digests {
-    /// Starts a sample. `salt` differs for each process and each program that it runs.
     #[inline(always)]
-    pub fn forget(&mut self, salt: u64) {
-        (self.name.address, self.lines.address, self.constants.address, self.names.address) = (0, 0, 0, 0);
-        if core::mem::replace(&mut self.salt, salt) != salt || self.is_file_static == 0 {
-            self.file.address = 0;
-        }
+    pub fn forget(&mut self) {
+        (self.name.address, self.file.address, self.lines.address) = (0, 0, 0);
+        (self.constants.address, self.names.address) = (0, 0);
     }
 
     /// Hashes the ends of the name and the file, where generated ones differ. Two strings that were given to `exec`
@@ -57,8 +49,6 @@ impl Digests {
         if self.file.moves_to(code.at(layout.code_file)) {
             self.file.digest = string_digest(layout, self.file.address, spare, memory).rotate_left(17);
             self.has_no_file = (spare.at(layout.string_ascii_data) as u8 == b'<').into();
-            self.is_file_static =
-                (self.file.digest != 0 && self.has_no_file != 0 && STATIC_REFERENCES.contains(&spare.at(0))).into();
         }
         if self.has_no_file == 0 {
             return mix(self.name.digest, self.file.digest);
