@@ -15,7 +15,7 @@ pub trait Repeat: Sized {
 
     #[inline(always)]
     fn unrolled_rounds(&mut self) -> bool {
-        self.round() && (Self::UNROLLED < 2 || self.round()) && (Self::UNROLLED < 4 || (self.round() && self.round()))
+        self.round() && (Self::UNROLLED < 2 || self.round())
     }
 
     #[cfg(not(feature = "baseline"))]
