@@ -127,7 +127,8 @@ fn assert_no_chain_is_impossible(scratch: &Scratch, version: &str, _: &str) {
 
 fn assert_crowd(scratch: &Scratch, version: &str, count: &str) {
     let target = start(scratch, version, "python/many_tasks.py", count);
-    let all = record(scratch, "tasks").seconds(4.0).attach(&target).stacks;
+    // So many tasks are read only some ten times a second, and less often at first. One task's shares need 200 readings.
+    let all = record(scratch, "tasks").seconds(18.0).attach(&target).stacks;
     let totals: Value = serde_json::from_str(&report(scratch, "--format totals.json")).unwrap();
     let each = 1e6 * totals["run"]["sampled_seconds"].as_f64().unwrap();
     for (name, tasks) in [("connection", count.parse().unwrap()), ("deadlocked", 2.0), ("in_turns", 1.0)] {
