@@ -3,16 +3,19 @@
 import threading
 import time
 
+# Long beside the brief waits for the GIL that follow, which are only sampled.
+SECONDS = 1.5
+
 barrier = threading.Barrier(200)
 spent = {"rare_wait": [], "common_wait": []}
 
 
 def rare_wait():
-    time.sleep(0.3)
+    time.sleep(SECONDS)
 
 
 def common_wait():
-    time.sleep(0.3)
+    time.sleep(SECONDS)
 
 
 def work(wait):

@@ -112,7 +112,7 @@ check_pingpong_apart() {
 
 check_sleepers() {
     start sleepers
-    by_pid 12 -c 3e6
+    by_pid 24 -c 3e6
 }
 
 # One timer sends both CPUs' NMIs, so they often come together.
