@@ -269,12 +269,13 @@ def test_without_its_backend_the_code_runs_and_one_warning_says_what_to_do(user)
 def test_an_ordinary_user_records(user, has_agent, request):
     if has_agent:
         request.getfixturevalue("agent")
+    # On a crowded machine, ptrace's thread can lose its CPU for many milliseconds.
     done = user("""
         import os, sampler, work
         with sampler.Profiler(frequency=999, output="run.pb.gz", stop_at_error=True):
-            work.inside()
+            work.inside(0.8)
             if os.fork() == 0:
-                sampler.span("child")(work.other)()
+                sampler.span("child")(work.other)(0.8)
                 os._exit(0)
             os.wait()
         work.after()

@@ -44,12 +44,12 @@ def test_cpp_runs_for_about_a_second_by_default():
 def test_an_ordinary_user_samples_alone_and_through_the_agent(user, request):
     code = """
         import sampler
-        result = sampler.Timer("work.inside(0.1)", "import work").collect("cpu-clock", number=1)
+        result = sampler.Timer("work.inside(0.5)", "import work").collect("cpu-clock", number=1)
         print(result.stats(inclusive=True).filter(lambda name: "inside" in name).sum())
     """
-    assert int(user(code).stdout) == pytest.approx(0.1e9, rel=0.3)
+    assert int(user(code).stdout) == pytest.approx(0.5e9, rel=0.3)
     request.getfixturevalue("agent")
-    assert int(user(code).stdout) == pytest.approx(0.1e9, rel=0.3)
+    assert int(user(code).stdout) == pytest.approx(0.5e9, rel=0.3)
 
 
 @pytest.mark.parametrize(

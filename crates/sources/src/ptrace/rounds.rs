@@ -44,6 +44,8 @@ struct Round {
     /// Those that are yet to be looked at.
     threads: Vec<(Tid, Arc<Mutex<Thread>>)>,
     time_ns: u64,
+    /// How long the round before took.
+    earlier_cost_ns: u64,
 }
 
 impl Tracer {
@@ -117,13 +119,15 @@ impl Tracer {
             self.has_made_a_round.fetch_or(!is_first, SeqCst);
             let period_ns = self.settings.period_ns;
             let random_ns = period_ns / 2 + fastrand::u64(..period_ns);
-            let due_ns = round.time_ns + random_ns.max((now_ns() - round.time_ns) * TIME_PER_ROUND);
+            // One slow round, such as the first or one that lost its CPU, must not leave the target unseen for long.
+            let cost_ns = if is_first { 0 } else { now_ns() - round.time_ns };
+            let due_ns = round.time_ns + random_ns.max(cost_ns.min(round.earlier_cost_ns) * TIME_PER_ROUND);
             // The first round comes at once, so that no wait is missed at the start.
             self.sleep_until(if is_first { 0 } else { due_ns })?;
             let time_ns = now_ns();
             let mut targets = locked(&self.targets);
             targets.find_new();
-            *round = Round { threads: targets.threads().collect(), time_ns };
+            *round = Round { threads: targets.threads().collect(), time_ns, earlier_cost_ns: cost_ns };
             // The first of several threads is looked at sooner after our own wake-up.
             fastrand::shuffle(&mut round.threads);
         }
