@@ -37,8 +37,11 @@ pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Ve
             Value::Number(..) => None,
         }))
     };
-    let mut shared = window.aggregates.first().map(pushed).unwrap_or_default();
-    shared.retain(|pair| window.aggregates.iter().all(|aggregate| pushed(aggregate).contains(pair)));
+    let in_common = window.aggregates.iter().map(pushed).reduce(|mut shared, own| {
+        shared.retain(|pair| own.contains(pair));
+        shared
+    });
+    let shared = in_common.unwrap_or_default();
     let labels_of =
         |aggregate: &AggregatedSample| pushed(aggregate).into_iter().filter(|pair| !shared.contains(pair)).collect();
     let end_ns = window.run.started_unix_ns + (window.run.duration_seconds * 1e9) as i64;
