@@ -117,11 +117,10 @@ fn host_checks(pid: Option<Pid>) -> Vec<(String, Finding)> {
         ),
     ];
     if can_load_programs() {
-        checks.extend(shortfalls().into_iter().map(|text| ("capabilities", finding(Verdict::Warn, text))));
-    }
-    if can_load_programs() && !can_name_kernel_frames() {
-        let remedy = "kernel frames will have no names; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2";
-        checks.push(("capabilities", finding(Verdict::Warn, remedy)));
+        let unnamed = (!can_name_kernel_frames())
+            .then_some("kernel frames will have no names; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2");
+        checks
+            .extend(shortfalls().into_iter().chain(unnamed).map(|text| ("capabilities", finding(Verdict::Warn, text))));
     }
     let has_failed = |checks: &[(&str, Finding)]| checks.iter().any(|(_, (verdict, _))| *verdict == Verdict::Fail);
     if can_load_programs() && !has_failed(&checks) {
