@@ -85,7 +85,7 @@ fn documented_capabilities() -> [Vec<String>; 2] {
 
 #[track_caller]
 fn assert_whole_split(stacks: &Stacks) {
-    stacks.assert_nearly_all("whole", |stack| stack.has("_start") && !stack.has("[truncated]"));
+    stacks.assert_nearly_all("whole", |stack| stack.has("_start") && !stack.is_truncated());
     for (function, percent) in [("half", 50.0), ("three_tenths", 30.0), ("fifth", 20.0)] {
         stacks.assert_share(function, around(percent, 6.0), |stack| stack.has(&format!("{function} (split.py)")));
     }
@@ -132,7 +132,7 @@ fn an_unprivileged_container_records_its_own_command(scratch: &Scratch) {
     let outcome = Container::new(scratch, &command).run_by(NOBODY).run();
     outcome.assert_message("note", &["--backend ptrace"]);
     let stacks = stacks_of(outcome).select("in the script", |stack| stack.mentions("(briefly.py)"));
-    stacks.assert_nearly_all("whole", |stack| stack.has("_start") && !stack.has("[truncated]"));
+    stacks.assert_nearly_all("whole", |stack| stack.has("_start") && !stack.is_truncated());
     stacks.assert_share("half", around(50.0, 10.0), |stack| stack.has("half (briefly.py)"));
 }
 
