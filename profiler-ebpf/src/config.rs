@@ -81,7 +81,9 @@ pub struct KernelOffsets {
     pub task_on_cpu: u32,
     pub task_leader: u32,
     pub task_thread_pid: u32,
-    pub task_fs_base: u32,
+    pub task_thread_pointer: u32,
+    /// Where the kernel clears the thread's id when it ends.
+    pub task_id_address: u32,
     pub task_signal: u32,
     pub task_runtime: u32,
     pub task_signal_stack: u32,

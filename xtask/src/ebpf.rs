@@ -9,29 +9,33 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::command::{Checked, find_on_path, path_starting_with};
+use crate::cpu::Cpu;
 use crate::{install, rustc_wrapper, workspace};
 
 /// Rust's name for little-endian eBPF.
 pub const TARGET: &str = "bpfel-unknown-none";
 
-/// The feature that each object is built with, and its path.
-pub const BUILDS: [(&str, &str); 2] =
-    [("programs", "crates/sources/src/ebpf/sampler.bpf.o"), ("baseline", "crates/sources/src/ebpf/baseline.bpf.o")];
+/// Each object's name, and the feature that it is built with.
+pub const BUILDS: [(&str, &str); 2] = [("full", "programs"), ("baseline", "baseline")];
+const OBJECTS: &str = "crates/sources/src/ebpf/objects";
 const LINKER_VERSION: &str = "0.13.0";
 /// The linker reads rustc's bitcode, so its LLVM must be no older than rustc's.
 const LLVM: &str = "llvm-22";
-const RUSTFLAGS: &str = r#"--cfg=bpf_target_arch="x86_64" -Cdebuginfo=2 -Clink-arg=--btf"#;
 
 /// Rebuilds the committed objects, or with `check` fails if that would change them.
 pub fn build(check: bool) -> Result<()> {
-    BUILDS.into_iter().try_for_each(|(feature, path)| {
-        workspace::update_generated(Path::new(path), &compile(feature)?, check, "build-ebpf")
-    })
+    for cpu in Cpu::ALL {
+        for (name, feature) in BUILDS {
+            let path = Path::new(OBJECTS).join(format!("{}-{name}.o", cpu.name()));
+            workspace::update_generated(&path, &compile(cpu, feature)?, check, "build-ebpf")?;
+        }
+    }
+    Ok(())
 }
 
-fn compile(feature: &str) -> Result<Vec<u8>> {
+fn compile(cpu: Cpu, feature: &str) -> Result<Vec<u8>> {
     let linker = install_linker()?;
-    let mut cargo = cargo_for_programs("build", feature)?;
+    let mut cargo = cargo_for_programs("build", cpu, feature)?;
     cargo.env("PATH", path_starting_with(&linker.join("bin"))?);
     // Cargo would reuse the `core` that clippy built without the wrapper.
     cargo.arg("--target-dir").arg(workspace::root().join("target/ebpf"));
@@ -49,19 +53,21 @@ fn compile(feature: &str) -> Result<Vec<u8>> {
 }
 
 /// `cargo SUBCOMMAND`, set up for the eBPF programs and their target.
-pub fn cargo_for_programs(subcommand: &str, feature: &str) -> Result<Command> {
+pub fn cargo_for_programs(subcommand: &str, cpu: Cpu, feature: &str) -> Result<Command> {
     let mut cargo = workspace::cargo();
-    cargo
+    allow_building_library(&mut cargo)?
         .args([subcommand, "--package", "sampler-ebpf"])
         .args(["--features", feature, "--bin", "sampler-programs"])
         .args(["--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
-        // No `core` is distributed for this target, and building one is not stable yet.
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", install_library_source()?)
-        .env("RUSTFLAGS", RUSTFLAGS)
+        .env("RUSTFLAGS", format!(r#"--cfg=bpf_target_arch="{}" -Cdebuginfo=2 -Clink-arg=--btf"#, cpu.name()))
         .env("CARGO_INCREMENTAL", "0")
         .env_remove("CARGO_ENCODED_RUSTFLAGS");
     Ok(cargo)
+}
+
+/// No `core` is distributed for eBPF, and building Rust's own library is not stable yet.
+pub fn allow_building_library(cargo: &mut Command) -> Result<&mut Command> {
+    Ok(cargo.env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", install_library_source()?))
 }
 
 fn llvm_programs() -> PathBuf {

@@ -1,4 +1,4 @@
-//! The formatters and linters, for Rust on both of its targets, its dependencies, and Python.
+//! The formatters and linters, for Rust on each of its targets, its dependencies, and Python.
 
 use std::env;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::command::Checked;
+use crate::cpu::Cpu;
 use crate::{ebpf, install, toolbox, workspace};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
@@ -16,13 +17,22 @@ pub fn run() -> Result<()> {
     rustfmt.args(["fmt", "--all", "--check"]);
 
     let mut clippy = workspace::cargo();
-    clippy.args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY_WARNINGS);
+    clippy.args(["clippy", "--locked", "--workspace", "--all-targets"]);
 
-    let [ebpf_clippy, baseline_clippy] = ebpf::BUILDS.map(|(feature, _)| {
-        let mut clippy = ebpf::cargo_for_programs("clippy", feature)?;
-        clippy.args(DENY_WARNINGS);
-        anyhow::Ok(clippy)
-    });
+    let mut clippies = vec![("clippy".to_owned(), clippy)];
+    for cpu in Cpu::ALL {
+        for (name, feature) in ebpf::BUILDS {
+            let clippy = ebpf::cargo_for_programs("clippy", cpu, feature)?;
+            clippies.push((format!("clippy for the {name} eBPF of {}", cpu.name()), clippy));
+        }
+        if cpu != Cpu::THIS {
+            // All code that depends on the CPU is in this crate, or in one that it uses.
+            let mut clippy = cpu.cargo()?;
+            clippy.args(["clippy", "--locked", "--release", "--package", "sampler-sources"]);
+            clippies.push((format!("clippy for {}", cpu.name()), clippy));
+        }
+    }
+    clippies.iter_mut().for_each(|(_, clippy)| _ = clippy.args(DENY_WARNINGS));
 
     let python_programs = toolbox::venv()?.join("bin");
     let python_linter = |program: &str, arguments: &[&str]| {
@@ -33,15 +43,13 @@ pub fn run() -> Result<()> {
 
     let linters = [
         ("rustfmt", rustfmt),
-        ("clippy", clippy),
-        ("clippy for eBPF", ebpf_clippy?),
-        ("clippy for the baseline eBPF", baseline_clippy?),
         ("ruff check", python_linter("ruff", &["check"])),
         ("ruff format", python_linter("ruff", &["format", "--diff"])),
         ("mypy", python_linter("mypy", &[])),
     ];
     let mut failed = Vec::new();
-    for (name, mut linter) in linters.into_iter().chain(cargo_deny()?.map(|deny| ("cargo deny", deny))) {
+    let others = linters.into_iter().chain(cargo_deny()?.map(|deny| ("cargo deny", deny)));
+    for (name, mut linter) in others.map(|(name, linter)| (name.to_owned(), linter)).chain(clippies) {
         eprintln!("running {name}");
         if let Err(error) = linter.run() {
             eprintln!("{error:#}");

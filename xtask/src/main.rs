@@ -2,6 +2,7 @@
 
 mod bench;
 mod command;
+mod cpu;
 mod demo;
 mod dist;
 mod ebpf;
@@ -35,7 +36,11 @@ enum Task {
     /// Build the Python package's wheel, and print its path
     Wheel,
     /// Build the .deb, the wheel and the static program, and print their paths
-    Dist,
+    Dist {
+        /// Only for this CPU, and not for both
+        #[arg(long)]
+        cpu: Option<cpu::Cpu>,
+    },
     /// Check recordings on Debian's kernels, in QEMU
     Vm {
         /// Boot only this guest. `pmu` is all of those with a simulated PMU
@@ -85,8 +90,8 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { filter } => test::run(&filter),
-        Task::Wheel => wheel::build().map(|path| println!("{}", path.display())),
-        Task::Dist => dist::run(),
+        Task::Wheel => wheel::build(cpu::Cpu::THIS).map(|path| println!("{}", path.display())),
+        Task::Dist { cpu } => dist::run(cpu),
         Task::Vm { name, only, all_checks, kept } => {
             let selection = match (all_checks, only.is_empty()) {
                 (true, _) => vm::Selection::All,

@@ -9,10 +9,12 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 
 use crate::command::{Checked, as_root};
+use crate::cpu::Cpu;
 use crate::dist::old_glibc;
 use crate::{install, toolbox, workspace};
 
 const TESTS: &str = "python/tests";
+const EXTENSION: &str = "python/sampler/_tracing/_native.abi3.so";
 const WITH_UVLOOP: &[&str] = &["pytest", "uvloop"];
 const PYTEST_FOUND_NO_TESTS: i32 = 5;
 
@@ -27,26 +29,30 @@ struct Base {
 }
 
 /// Puts the package's extension module beside its source, as pip would.
-pub fn build_extension(link_options: &[String]) -> Result<()> {
-    workspace::as_if_outside_cargo(&mut Command::new("python3"))
-        .arg("packaging/wheel_backend.py")
-        .args(link_options)
-        .run()
+pub fn build_extension(cpu: Cpu, link_options: &[String]) -> Result<()> {
+    let mut python = Command::new("python3");
+    cpu.build_with(workspace::as_if_outside_cargo(&mut python))?;
+    python.arg("packaging/wheel_backend.py").args(link_options).run()
 }
 
 /// Builds the wheel from the same compiled crate as `cargo build --release`, and returns its path.
-pub fn build() -> Result<PathBuf> {
-    let folder = emptied("wheel")?;
+pub fn build(cpu: Cpu) -> Result<PathBuf> {
+    let folder = emptied(&format!("wheel-{}", cpu.name()))?;
     // Without conda-forge's old glibc, the wheel is for machines like this one.
-    let link_options = if install::has_micromamba() { old_glibc::link_options()? } else { Vec::new() };
-    build_extension(&link_options)?;
+    let link_options = if install::has_micromamba() { old_glibc::link_options(cpu)? } else { Vec::new() };
+    build_extension(cpu, &link_options)?;
     let mut maturin = Command::new(toolbox::venv_with("maturin", &["maturin==1.16.0"])?.join("bin/maturin"));
-    maturin.env("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1");
+    cpu.build_with(maturin.env("MATURIN_NO_MISSING_BUILD_BACKEND_WARNING", "1"))?;
     workspace::as_if_outside_cargo(&mut maturin).args(["build", "--release", "--out"]).arg(&folder);
     if !link_options.is_empty() {
         maturin.args(["--compatibility", old_glibc::WHEEL_TAG, "--"]).args(link_options);
     }
-    maturin.run()?;
+    let built = maturin.run();
+    if cpu != Cpu::THIS {
+        // This machine's Python could not load it from the checkout.
+        fs::remove_file(workspace::root().join(EXTENSION))?;
+    }
+    built?;
     Ok(fs::read_dir(&folder)?.next().context("maturin built no wheel")??.path())
 }
 
@@ -56,7 +62,7 @@ pub fn test(filters: &[String], variables: &[(&str, OsString)]) -> Result<Vec<an
     if wanted.is_empty() && !filters.is_empty() {
         return Ok(Vec::new());
     }
-    let wheel = build()?;
+    let wheel = build(Cpu::THIS)?;
     // The wheel's own program and modules are under test, and root must leave no files behind.
     let mut variables = variables.to_vec();
     variables.extend([("SAMPLER_BIN", "".into()), ("PYTHONPATH", "".into()), ("PYTHONDONTWRITEBYTECODE", "1".into())]);

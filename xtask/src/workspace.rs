@@ -39,7 +39,13 @@ pub fn as_if_outside_cargo(command: &mut Command) -> &mut Command {
 
 /// Runs a cargo build and returns cargo's description of each executable that it produced.
 pub fn build_executables(cargo: &mut Command) -> Result<Vec<Executable>> {
-    let messages = cargo.arg("--message-format=json-render-diagnostics").read()?;
+    build_executables_with(cargo, &[])
+}
+
+/// The same, for `cargo rustc` with options for rustc.
+pub fn build_executables_with(cargo: &mut Command, options: &[String]) -> Result<Vec<Executable>> {
+    let separator = (!options.is_empty()).then_some("--");
+    let messages = cargo.arg("--message-format=json-render-diagnostics").args(separator).args(options).read()?;
     let executable = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Executable {

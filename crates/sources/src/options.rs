@@ -13,7 +13,7 @@ use sampler_system::ids::Pid;
 use sampler_system::procfs::{self, Status};
 
 use crate::Backend;
-use crate::events::{DEFAULT_HZ, Machine, Plan, Preset, Rate, cpuinfo, resolve};
+use crate::events::{DEFAULT_HZ, Machine, Plan, Preset, Rate, cpu_model, resolve};
 
 pub const DEFAULT_DEPTH: u32 = 1024;
 /// With a low limit for stalls, the default rate rises so that a stall on the CPU still has this many samples.
@@ -118,7 +118,7 @@ impl RecordOptions {
             command_line: self.command_line.clone(),
             host: field(UtsName::nodename),
             kernel: field(UtsName::release),
-            cpu: cpuinfo("model name").unwrap_or_default(),
+            cpu: cpu_model(),
             recorder: concat!("sampler ", env!("CARGO_PKG_VERSION")).to_owned(),
             backend: if self.backend == Backend::Auto { String::new() } else { self.backend.name().to_owned() },
             ..Run::default()

@@ -1,6 +1,7 @@
-//! The resource limits that a recording raises for itself, and that its command must not inherit.
+//! The resource limits that a recording raises for itself, and that its command must not inherit, and the size of a page.
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
+use nix::unistd::{SysconfVar, sysconf};
 
 /// Each mapped file, and with `--per-task` each thread, takes a descriptor. Before Linux 5.11, eBPF's maps are
 /// locked memory.
@@ -28,4 +29,9 @@ impl Limits {
     pub fn restore(self) -> nix::Result<()> {
         RAISED.into_iter().zip(self.0).try_for_each(|(resource, (soft, hard))| setrlimit(resource, soft, hard))
     }
+}
+
+/// 4 KiB on x86-64, and up to 64 KiB on arm64.
+pub fn page_bytes() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux has pages") as usize
 }

@@ -130,7 +130,7 @@ pub fn kernel_setting<T: FromStr>(name: &str) -> Option<T> {
     fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
 }
 
-/// The unit of times in `/proc/PID/stat`: `USER_HZ` is 100 on x86-64.
+/// The unit of times in `/proc/PID/stat`: `USER_HZ` is 100 on x86-64 and on arm64.
 pub const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 pub fn start_time(pid: Pid) -> Option<SystemTime> {

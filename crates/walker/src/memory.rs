@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+/// The smallest page of any supported machine. Memory is copied in such pieces, each of which is readable whole or not at all.
 pub const PAGE_BYTES: u64 = 4096;
 pub const PAGE_WORDS: usize = PAGE_BYTES as usize / 8;
 

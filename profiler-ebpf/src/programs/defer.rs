@@ -3,6 +3,7 @@
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use bytemuck::cast;
 use sampler_ebpf::records::{MAX_STACK_PAGES, StackPage, end, kind};
+use sampler_walker::cpu::RED_ZONE_BYTES;
 use sampler_walker::memory::{Memory, PAGE_BYTES};
 
 use crate::helpers::{UserMemory, ring_used_bytes};
@@ -11,8 +12,6 @@ use crate::repeat::{Repeat, repeat_by_lane};
 use crate::scratch::Scratch;
 use crate::task::Task;
 
-/// A function may keep saved registers this far below the stack pointer.
-const RED_ZONE_BYTES: u64 = 128;
 /// How much to copy of a stack whose extent is not known, such as a coroutine's: 256 KiB.
 const UNBOUNDED_STACK_PAGES: u64 = 64;
 /// Once the kernel has walked this much of a stack, the recorder goes on from there.
@@ -44,7 +43,7 @@ pub fn send_stack(scratch: &mut Scratch) {
     copy_up(scratch, Some(signal_stack.wrapping_add(signal_stack_size)));
     // How deep the interrupted stack was is only in the signal frame, so take all that is resident.
     let sample = &scratch.output.record.sample;
-    let top = if sample.pid == sample.tid { task.start_stack() } else { task.fs_base() };
+    let top = if sample.pid == sample.tid { task.start_stack() } else { task.thread_pointer() };
     scratch.copy.page = top & !(PAGE_BYTES - 1);
     scratch.copy.stride = PAGE_BYTES.wrapping_neg();
     scratch.copy.skip_holes = 0;

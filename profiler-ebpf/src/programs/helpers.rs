@@ -64,7 +64,7 @@ pub fn kernel_frames(context: *mut c_void, frames: &mut [u64; MAX_KERNEL_FRAMES]
     (unsafe { generated::bpf_get_stack(context, frames, bytes, 0) }.max(0) as u64 / 8) as u8
 }
 
-/// Has this CPU interrupt itself as soon as it takes interrupts, which runs the programs on `irq_work_exit`.
+/// Has this CPU interrupt itself as soon as it takes interrupts, which runs the programs that wait for that.
 #[inline(always)]
 pub fn interrupt_self(context: *mut c_void) -> bool {
     let (map, mut nothing) = (from_ref(&SELF_INTERRUPTS).cast_mut().cast(), 0u32);

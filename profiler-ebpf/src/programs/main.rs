@@ -4,6 +4,7 @@
 #![no_main]
 #![allow(unsafe_code, reason = "all of this binary is the kernel boundary")]
 
+mod cpu;
 mod defer;
 mod exit;
 mod guard;

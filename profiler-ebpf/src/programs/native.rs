@@ -3,7 +3,7 @@
 use bytemuck::cast;
 use sampler_ebpf::records::end;
 use sampler_ebpf::tables::{BLOCK_WORDS, MAPPING_SLOTS, MAPPINGS_PER_SPACE_BITS, Mapping, Space, inferred_key};
-use sampler_walker::cpu::{Kind, RSP, Rule, frame_pointer_rule, step, step_within};
+use sampler_walker::cpu::{Kind, Rule, frame_pointer_rule, step, step_within};
 use sampler_walker::search::last_at_or_before;
 use sampler_walker::{CHUNK_SHIFT, CodeAddress, MAX_NATIVE_FRAMES, Stop, mix};
 
@@ -69,7 +69,8 @@ impl Frames<'_> {
             *interpreter_frames = interpreter_frames.wrapping_add(cached.rule.extra().into());
             ((ip, depth), count) = (caller, count + 1);
         }
-        (registers.ip, registers.values[RSP as usize]) = (ip, depth.wrapping_add(stack.start));
+        registers.ip = ip;
+        registers.set_sp(depth.wrapping_add(stack.start));
         *frames = frames.wrapping_add(count);
         self.output.used_words = self.output.used_words.wrapping_add(2 * count);
         count == BATCH

@@ -1,6 +1,6 @@
 //! Takes a hardware counter's samples, in two steps.
 //!
-//! An overflow is an NMI, which is no place to walk a user stack. It can land before the kernel has
+//! An overflow is an NMI, or on arm64 may be one, which is no place to walk a user stack. It can land before the kernel has
 //! saved the user's registers, or after it has switched to the next thread's memory. It may not wait
 //! for the ring buffer's lock. And if NMIs average over 2.5 µs, the kernel lowers the whole machine's
 //! sample rate for good.
@@ -17,6 +17,7 @@ use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::RawTracePointContext;
 use sampler_ebpf::records::{MAX_EVENTS, Overflow, PARKED_FOR_EACH_THREAD, Sample, end};
 
+use crate::cpu::Interrupt;
 use crate::helpers::{copy, count, count_lost, interrupt_self, kernel_frames, now_ns, send};
 use crate::lifecycle;
 use crate::maps::{PARKED, entry, opaque};
@@ -88,13 +89,10 @@ fn count_uninterruptible(event: u8) {
 
 #[inline(always)]
 fn note_position(context: *mut bpf_perf_event_data, cause: &Cause, slot: &mut Overflow) {
-    // PEBS and IBS put the event's IP and CS in the registers. The others are still the interrupt's.
-    // SAFETY: the context is the kernel's.
-    let (sp, stack_segment, rcx) = unsafe { ((*context).regs.rsp, (*context).regs.ss, (*context).regs.rcx) };
-    let (task, came_in_user_mode) = (Task::current(), stack_segment & 3 == 3);
+    let (task, interrupt) = (Task::current(), Interrupt(context));
     let (sample, frames) = (&mut slot.record.sample, &mut slot.record.frames);
-    sample.kernel_words = if cause.in_kernel && came_in_user_mode {
-        (frames[0], sample.event_ip) = (cause.ip, rcx & (u64::MAX >> 1));
+    sample.kernel_words = if cause.in_kernel && interrupt.came_in_user_mode() {
+        (frames[0], sample.event_ip) = (cause.ip, interrupt.return_of_system_call());
         1
     } else if cause.in_kernel {
         kernel_frames(context.cast(), frames)
@@ -106,7 +104,7 @@ fn note_position(context: *mut bpf_perf_event_data, cause: &Cause, slot: &mut Ov
     }
     slot.task = current_address();
     task.user_context(&mut slot.user);
-    if !came_in_user_mode && !task.has_saved_registers(sp) {
+    if !interrupt.finds_registers_saved(task) {
         slot.user.registers.known = 0;
     }
 }

@@ -37,7 +37,8 @@ pub fn walk(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Proc
     let sp = scratch.copy.sp;
     let Some(last_state) = entry(THREAD_STATES.get_ptr_mut(tid % THREAD_STATE_SLOTS)) else { return };
     let search = &mut scratch.python.search;
-    search.thread = Thread { fs_base: task.fs_base(), stack_low: sp, stack_high: scratch.native.stack.top };
+    search.thread =
+        Thread { thread_pointer: task.live_thread_pointer(), stack_low: sp, stack_high: scratch.native.stack.top };
     let owner = process.salt ^ u64::from(tid);
     let hint = if last_state[0] == owner { last_state[1] } else { 0 };
     if search.begin(interpreter, hint, &mut BesideStack(&scratch.native.stack)) {

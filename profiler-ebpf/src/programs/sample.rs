@@ -6,6 +6,7 @@ use aya_ebpf::bindings::bpf_perf_event_data;
 use sampler_ebpf::records::{MAX_EVENTS, Sample, WAIT_EVENT, end, kind};
 use sampler_ebpf::tables::Process;
 
+use crate::cpu::Interrupt;
 use crate::helpers::{count, count_lost, count_taken, current_cpu, kernel_frames, now_ns};
 use crate::maps::{PERIODS, SPACES, config, entry, opaque};
 use crate::scratch::{self, Scratch};
@@ -45,10 +46,10 @@ impl Cause {
         pacing.overflows = pacing.overflows.wrapping_add(1);
         let process = lifecycle::sampled(pid, event)?;
         // SAFETY: the context is the kernel's.
-        let (period, ip, segment) = unsafe { ((*context).sample_period, (*context).regs.rip, (*context).regs.cs) };
-        let period = pacing.weigh(period)?;
+        let period = pacing.weigh(unsafe { (*context).sample_period })?;
+        let (ip, in_kernel) = Interrupt(context).event_position();
         count_taken(event);
-        Some((Self { event, time_ns: now_ns(), period, ip, in_kernel: segment & 3 == 0 }, process))
+        Some((Self { event, time_ns: now_ns(), period, ip, in_kernel }, process))
     }
 
     /// Starts the record of a sample of the current thread, as yet with no frames.

@@ -150,7 +150,7 @@ pub struct Iteration {
 #[unsafe(link_section = "iter/task")]
 pub extern "C" fn find_blocked(iteration: &Iteration) -> u32 {
     if !iteration.task.is_null() {
-        report_if_due(Task::new(iteration.task));
+        report_if_due(Task(iteration.task));
     }
     0
 }

@@ -2,33 +2,27 @@
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
 use bytemuck::Pod;
-use sampler_walker::cpu::{Registers, UserContext, argument_of_open_call};
-use sampler_walker::{CodeAddress, MAX_KERNEL_FRAMES};
+use sampler_walker::MAX_KERNEL_FRAMES;
+use sampler_walker::cpu::UserContext;
 
 use crate::helpers::read_kernel;
 use crate::maps::{config, opaque};
 
-/// Where `pt_regs` has these registers, in words.
-const AX: u32 = 10;
-const DI: u32 = 14;
-const IP: u32 = 16;
-const SP: u32 = 19;
-
 /// A task whose type the verifier knows, so its fields can be loaded without a helper. In the baseline programs it
 /// may be a bare address.
 #[derive(Clone, Copy)]
-pub struct Task(*const u8);
+pub struct Task(pub *const u8);
 
 #[cfg(not(feature = "baseline"))]
 #[inline(always)]
-fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
+pub fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
     // SAFETY: the verifier checks the offset against BTF, and a load that faults gives zero.
     unsafe { structure.add(offset as usize).cast::<T>().read_volatile() }
 }
 
 #[cfg(feature = "baseline")]
 #[inline(always)]
-fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
+pub fn field<T: Pod>(structure: *const u8, offset: u32) -> T {
     read_kernel((structure as u64).wrapping_add(offset.into()))
 }
 
@@ -46,11 +40,6 @@ impl Task {
         }
         // SAFETY: the helper has no preconditions.
         Self(unsafe { generated::bpf_get_current_task_btf() }.cast())
-    }
-
-    #[inline(always)]
-    pub fn new(task: *const u8) -> Self {
-        Self(task)
     }
 
     #[inline(always)]
@@ -92,8 +81,8 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn fs_base(self) -> u64 {
-        field(self.0, config!(offsets.task_fs_base))
+    pub fn thread_pointer(self) -> u64 {
+        field(self.0, config!(offsets.task_thread_pointer))
     }
 
     /// The start and size of the alternate signal stack.
@@ -114,51 +103,23 @@ impl Task {
     }
 
     /// Where the stack that holds `sp` ends, if it is the thread's own. The C libraries put a
-    /// thread's descriptor, which FS points to, just above its stack.
+    /// thread's descriptor, which the thread pointer leads to, just above its stack.
     #[inline(always)]
     pub fn stack_top(self, sp: u64) -> Option<u64> {
         const LARGEST_STACK: u64 = 64 << 20;
-        let room = self.start_stack().wrapping_sub(sp).min(self.fs_base().wrapping_sub(sp));
+        let room = self.start_stack().wrapping_sub(sp).min(self.thread_pointer().wrapping_sub(sp));
         (room < LARGEST_STACK).then_some(sp.wrapping_add(room))
     }
 
+    /// The `pt_regs` that the thread last had in user mode.
     #[inline(always)]
-    fn saved_registers(self) -> *const u8 {
+    pub fn saved_registers(self) -> *const u8 {
         if cfg!(feature = "baseline") {
             let stack = pointer(self.0, config!(offsets.task_stack));
             return stack.wrapping_add(config!(offsets.stack_saved_registers) as usize);
         }
         // SAFETY: the argument is a task.
         unsafe { generated::bpf_task_pt_regs(self.0.cast_mut().cast()) as *const u8 }
-    }
-
-    /// Whether the user's registers are all saved, for an NMI that interrupted the kernel with this stack
-    /// pointer. They are while it is below them on the task's stack, or on an interrupt's stack. On its
-    /// way in or out, the kernel is still on the user's stack or on one of the CPU's entry area.
-    #[inline(always)]
-    pub fn has_saved_registers(self, kernel_sp: u64) -> bool {
-        const KERNEL_START: u64 = 0xff00_0000_0000_0000;
-        const CPU_ENTRY_AREA: u64 = 0xffff_fe00_0000_0000;
-        /// The registers, and the padding between them and the top of the stack.
-        const TOP_BYTES: u64 = 256;
-        // The verifier lets a pointer be compared with a number, but not subtracted from it.
-        let saved = self.saved_registers() as u64;
-        let is_among_them = kernel_sp > saved && opaque(&kernel_sp.wrapping_sub(TOP_BYTES)) <= saved;
-        (KERNEL_START..CPU_ENTRY_AREA).contains(&kernel_sp) && !is_among_them
-    }
-
-    /// The instruction pointer and the stack pointer that the thread last had in user mode.
-    #[inline(always)]
-    pub fn user_position(self) -> (u64, u64) {
-        let saved = self.saved_registers();
-        (field(saved, IP * 8), field(saved, SP * 8))
-    }
-
-    /// The first argument of the system call that the thread is in, or 0.
-    #[inline(always)]
-    pub fn call_argument(self) -> u64 {
-        let saved = self.saved_registers();
-        argument_of_open_call(field(saved, AX * 8), field(saved, DI * 8))
     }
 
     /// The address of the time for which its cgroup has been throttled on this CPU. It is 0 if the thread is about to
@@ -176,26 +137,8 @@ impl Task {
     #[inline(always)]
     pub fn user_context(self, context: &mut UserContext) {
         context.is_64_bit = self.user_registers(&mut context.registers).into();
-        context.fs_base = self.fs_base();
+        context.thread_pointer = self.thread_pointer();
         context.stack_top = self.stack_top(context.registers.sp()).unwrap_or(0);
-    }
-
-    /// Copies the registers that the thread last had in user mode. False for 32-bit code.
-    #[inline(always)]
-    pub fn user_registers(self, registers: &mut Registers) -> bool {
-        /// Where `pt_regs` has each register, in DWARF's order.
-        const SLOTS: [u32; 16] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0];
-        const CODE_SEGMENT: u32 = 17;
-        const SEGMENT_32_BIT: u16 = 0x23;
-        let saved = self.saved_registers();
-        macro_rules! copy {
-            ($($number:literal)+) => { $(registers.values[$number] = field(saved, SLOTS[$number] * 8);)+ };
-        }
-        // The verifier needs a constant offset for each load.
-        copy!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-        registers.ip = CodeAddress::interrupted(field(saved, IP * 8));
-        registers.known = Registers::ALL_KNOWN;
-        field::<u16>(saved, CODE_SEGMENT * 8) != SEGMENT_32_BIT
     }
 }
 

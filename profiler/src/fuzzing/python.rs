@@ -17,7 +17,7 @@ use sampler_walker::{CodeAddress, NativeFrame};
 use super::memory::{Image, PERIOD};
 
 static RUNTIMES: LazyLock<Vec<Runtime>> = LazyLock::new(Runtime::of_every_version);
-const THREAD: Thread = Thread { fs_base: 7, stack_low: 0x100, stack_high: 0x900 };
+const THREAD: Thread = Thread { thread_pointer: 7, stack_low: 0x100, stack_high: 0x900 };
 /// Lists may be circles, and each caller of the walk has a bound of its own.
 const MOST_STEPS: usize = 16;
 
@@ -84,7 +84,7 @@ fn one_frame(layout: &Layout, version: u8) -> Vec<u8> {
     };
     put(0, layout.runtime_interpreters, interpreter);
     put(interpreter, layout.interpreter_threads as u16, state);
-    put(state, layout.thread_id, THREAD.fs_base);
+    put(state, layout.thread_id, THREAD.thread_pointer);
     put(state, layout.thread_cframe, if layout.thread_cframe == 0 { 0 } else { cframe });
     match layout.thread_frame {
         0 => put(cframe, layout.cframe_frame, frame),

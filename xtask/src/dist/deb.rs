@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::VERSION;
 use crate::command::Checked;
+use crate::cpu::Cpu;
 use crate::workspace;
 
 pub const PROGRAMS: [&str; 2] = ["sampler", "strobeclient"];
@@ -35,8 +36,10 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "usr/share/zsh/vendor-completions/_sampler"),
 ];
 
-/// Packs `sampler` and the programs beside it into a package in `folder`, and returns its path.
-pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
+/// Packs the folder of `programs` into a package in `folder`, and returns its path.
+pub fn build(cpu: Cpu, programs: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
+    // The pages and the completions come from a program that runs here.
+    let sampler = &workspace::build_sampler()?;
     let scratch = tempfile::tempdir()?;
     let tree = scratch.path().join("tree");
     let place = |path: &str| -> Result<PathBuf> {
@@ -46,7 +49,7 @@ pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
     };
 
     for name in PROGRAMS {
-        fs::copy(sampler.with_file_name(name), place(&format!("usr/bin/{name}"))?)?;
+        fs::copy(programs.join(name), place(&format!("usr/bin/{name}"))?)?;
     }
     for (source, folder) in COPIED {
         copy_into(&workspace::root().join(source), &tree.join(folder))?;
@@ -56,11 +59,11 @@ pub fn build(sampler: &Path, notices: &Path, folder: &Path) -> Result<PathBuf> {
         fs::write(place(path)?, Command::new(sampler).args(["completions", shell]).read()?)?;
     }
     add_pages(sampler, &tree.join(PAGES))?;
-    fs::write(place("DEBIAN/control")?, control(&tree)?)?;
+    fs::write(place("DEBIAN/control")?, control(cpu, &tree)?)?;
 
     // The builder's umask must not reach the package.
     Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&tree).run()?;
-    let package = folder.join(format!("sampler-profiler_{VERSION}_amd64.deb"));
+    let package = folder.join(format!("sampler-profiler_{VERSION}_{}.deb", cpu.debian_name()));
     // Debian 11's dpkg cannot read zstd, which is Ubuntu's default.
     Command::new("dpkg-deb").args(["--root-owner-group", "-Zxz", "-z3", "--build"]).args([&tree, &package]).read()?;
     Ok(package)
@@ -77,10 +80,10 @@ fn add_pages(sampler: &Path, folder: &Path) -> Result<()> {
     Ok(symlink("sampler-strobeclient.1.gz", folder.join("strobeclient.1.gz"))?)
 }
 
-fn control(tree: &Path) -> Result<String> {
+fn control(cpu: Cpu, tree: &Path) -> Result<String> {
     let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(tree).read()?;
     let kilobytes = usage.split_whitespace().next().context("du gave no size")?;
 
     let template = fs::read_to_string(workspace::root().join("packaging/debian/control"))?;
-    Ok(template.replace("@VERSION@", VERSION).replace("@SIZE@", kilobytes))
+    Ok(template.replace("@VERSION@", VERSION).replace("@CPU@", cpu.debian_name()).replace("@SIZE@", kilobytes))
 }

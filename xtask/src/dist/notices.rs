@@ -9,19 +9,21 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::command::Checked;
+use crate::cpu::Cpu;
 use crate::workspace;
 
-const PLATFORM: &str = "x86_64-unknown-linux-gnu";
 const NOTICE_NAMES: [&str; 4] = ["LICEN", "COPYING", "COPYRIGHT", "NOTICE"];
 
 /// A list of the crates, and then each distinct text once, under the names of those that carry it.
 pub fn of_all_crates() -> Result<String> {
     let tree = workspace::cargo()
-        .args(["tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none", "--target", PLATFORM])
+        .args(["tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none"])
+        .args(Cpu::ALL.map(|cpu| format!("--target={}", cpu.rust_target())))
         .read()?;
     let linked: BTreeSet<_> = tree.lines().map(|line| line.trim_end_matches(" (*)")).collect();
     let metadata = workspace::cargo()
-        .args(["metadata", "--locked", "--format-version=1", "--filter-platform", PLATFORM])
+        .args(["metadata", "--locked", "--format-version=1"])
+        .args(Cpu::ALL.map(|cpu| format!("--filter-platform={}", cpu.rust_target())))
         .read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
 

@@ -35,7 +35,7 @@ pub fn build(sampler: &Path, pmu_module: Option<&Path>, checks: &[&str], scratch
     tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
     tree.copy_program(sampler, "/bin/sampler")?;
     if checks.contains(&"static") {
-        dist::build_static(&tree.place("/bare/sampler")?)?;
+        dist::build_static(crate::cpu::Cpu::THIS, &tree.place("/bare/sampler")?)?;
     }
     tree.copy_program(Path::new("/usr/bin/xz"), "/usr/bin/xz")?;
     compile("xtask/assets/guest/old_uname.c", &tree.place("/app/old_uname.so")?).args(["-shared", "-fPIC"]).run()?;

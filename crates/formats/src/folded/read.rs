@@ -19,12 +19,13 @@ const LONGEST_PROCESS_NAME: usize = 15;
 const ROOTS: [&str; 8] =
     [TRUNCATED, "_start", "clone", "clone3", "__clone", "__clone3", "__GI___clone3", "runtime.goexit"];
 /// Where a walk by frame pointers, or one of the kernel's stack alone, often ends.
-const NEAR_ROOTS: [&str; 8] = [
+const NEAR_ROOTS: [&str; 9] = [
     "[unknown]",
     "__libc_start_",
     "start_thread",
     "entry_SYSCALL_",
     "asm_",
+    "el0t_64_",
     "ret_from_fork",
     "secondary_startup_64",
     "common_startup_64",

@@ -8,7 +8,7 @@ use crate::view::View;
 use crate::{Function, Language, Line, Profile, Stack, selection};
 
 /// The functions below which a process loads its code or ends, or Python starts, imports a module or ends.
-const START_UP: [&str; 8] = [
+const START_UP: [&str; 9] = [
     "_find_and_load",
     "Py_InitializeFromConfig",
     "pymain_init",
@@ -16,6 +16,7 @@ const START_UP: [&str; 8] = [
     "_dl_start",
     "_dl_start_user",
     "__x64_sys_execve",
+    "__arm64_sys_execve",
     "do_group_exit",
 ];
 

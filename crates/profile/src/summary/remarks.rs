@@ -99,8 +99,9 @@ pub(super) fn kernel(view: &View<'_>, samples: &[&Blamed<'_>], whole: u64) -> Op
         samples.iter().copied().filter(|sample| sample.wait.is_none() && kernel_names(sample).next().is_some());
     let weight = Some(weight_of(in_kernel.clone())).filter(|&weight| is_of_time && weight > whole / 5)?;
     let cause_in = |name: &str| {
-        let call = ["__x64_sys_", "__do_sys_", "ksys_"].iter().find_map(|start| name.strip_prefix(start));
-        let fault = || name.ends_with("exc_page_fault").then(|| "page faults".to_owned());
+        let call =
+            ["__x64_sys_", "__arm64_sys_", "__do_sys_", "ksys_"].iter().find_map(|start| name.strip_prefix(start));
+        let fault = || (name.ends_with("exc_page_fault") || name == "do_mem_abort").then(|| "page faults".to_owned());
         call.map(|call| format!("the system call {call}")).or_else(fault)
     };
     let causes =

@@ -102,7 +102,7 @@ fn interrupted_kernel_frames(
     let raw = &snapshot.stacks;
     let is_entry = |location: &Location| {
         let function = location.lines.first().map(|line| &functions[line.function as usize]);
-        function.is_some_and(|function| function.language == Language::Kernel && function.name.starts_with("asm_"))
+        function.is_some_and(|function| function.language == Language::Kernel && is_interrupt_entry(&function.name))
     };
     let is_entry: Vec<_> = locations.iter().map(is_entry).collect();
     let mut resumed = FxHashMap::default();
@@ -118,6 +118,10 @@ fn interrupted_kernel_frames(
         }
     }
     resumed
+}
+
+fn is_interrupt_entry(name: &str) -> bool {
+    name.starts_with("asm_") || matches!(name, "el1h_64_irq" | "el1h_64_sync" | "el1_irq" | "el1_sync")
 }
 
 /// How many of a wait's kernel frames, leaf first, are the tracing's and the scheduler's own.

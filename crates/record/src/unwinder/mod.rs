@@ -12,7 +12,7 @@ use sampler_symbolize::binary::Contents;
 use sampler_symbolize::symbols::function_start;
 use sampler_symbolize::unwind::{Guess, MachineCode, guesses, rule_from_entry};
 use sampler_system::privileges::lacks_ptrace;
-use sampler_walker::cpu::{Registers, Rule, step};
+use sampler_walker::cpu::{Registers, Rule, SMALLEST_FRAME_BYTES, step};
 use sampler_walker::memory::Memory;
 use sampler_walker::{CodeAddress, MAX_NATIVE_FRAMES, NativeFrame, Stop};
 
@@ -56,6 +56,9 @@ impl<M: Memory> Unwinder<'_, M> {
         loop {
             frames.push(NativeFrame { ip: registers.ip, sp: registers.sp() });
             let mapping = self.mapping_at(registers.ip).ok_or(Truncation::UnknownCode)?;
+            if registers.is_on_new_stack() && self.is_newborn_thread(&mapping, &registers) {
+                break;
+            }
             let in_table = self.table_rule(&mapping, registers.ip);
             let (rule, caller) = self.leave(&mapping, in_table, &registers)?;
             if rule == Rule::SIGNAL || (rule == Rule::MISSING && caller.is_none()) {
@@ -184,8 +187,8 @@ impl<M: Memory> Unwinder<'_, M> {
             other => other.ok()?,
         };
         let mapping = self.mapping_at(caller.ip)?;
-        let is_real =
-            rule == Rule::SIGNAL || (caller.sp() > registers.sp() && self.is_return_address(&mapping, caller.ip));
+        let is_above = caller.sp() >= registers.sp().saturating_add(SMALLEST_FRAME_BYTES);
+        let is_real = rule == Rule::SIGNAL || (is_above && self.is_return_address(&mapping, caller.ip));
         is_real.then_some(Some(caller))
     }
 
@@ -235,7 +238,7 @@ impl<M: Memory> Unwinder<'_, M> {
         let call =
             self.with_code(&callers_mapping, caller.ip, PEEK_WINDOW_BYTES, |code| code.call_before(caller.ip.get()))??;
         let exact = self.with_code(mapping, registers.ip, ANALYSIS_WINDOW_BYTES, |code| {
-            rule_from_entry(code, call.near_branch_target(), registers.ip.get())
+            rule_from_entry(code, call.target?, registers.ip.get())
         })?;
         if let Some(exact) = exact {
             return self.checked(exact, registers).map(|caller| (exact, caller));

@@ -1,16 +1,22 @@
 //! The registers of x86-64.
 
 use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace;
+use sampler_system::ids::{Pid, Tid};
 use sampler_walker::CodeAddress;
 use sampler_walker::cpu::{RSP, Registers, UserContext};
 
-/// perf's numbers for the registers in DWARF's order, and for the instruction pointer.
-const PERF_NUMBERS: [u64; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
-const PERF_INSTRUCTION_POINTER: u64 = 8;
-/// A bit for each of those.
+/// `cargo xtask build-ebpf` rebuilds both. They are committed so that stable Rust can build the profiler.
+pub static FULL_PROGRAMS: &[u8] = aya::include_bytes_aligned!("../ebpf/objects/x86_64-full.o");
+pub static BASELINE_PROGRAMS: &[u8] = aya::include_bytes_aligned!("../ebpf/objects/x86_64-baseline.o");
+/// The member of `task_struct`.
+pub const THREAD_POINTER_MEMBER: &str = "thread.fsbase";
+/// The tracepoint at the end of an interrupt that a CPU has sent itself.
+pub const SELF_INTERRUPT_TRACEPOINT: &str = "irq_work_exit";
+
+pub(super) const PERF_INSTRUCTION_POINTER: u64 = 8;
+/// A bit for each register, and for the instruction pointer.
 pub const PERF_REGISTERS: u64 = 0xff_01ff;
-/// A function that calls no other may keep data this far below the stack pointer.
-pub const RED_ZONE_BYTES: u64 = 128;
 pub const SYSTEM_CALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 
 const CODE_SEGMENT_64: u64 = 0x33;
@@ -19,14 +25,8 @@ const ARGUMENTS: [u8; 6] = [5, 4, 1, 10, 8, 9];
 /// The kernel's code for a call that starts again unless a signal's handler runs.
 const ERESTARTNOHAND: i64 = 514;
 
-/// `get` takes perf's number.
-pub fn perf_registers(get: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
-    let values = PERF_NUMBERS.map(&get);
-    Some(Registers {
-        values: values.map(Option::unwrap_or_default),
-        ip: CodeAddress::interrupted(get(PERF_INSTRUCTION_POINTER)?),
-        known: values.iter().rfold(0, |bits, value| bits << 1 | u64::from(value.is_some())),
-    })
+pub(super) fn perf_number(register: usize) -> u64 {
+    [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23][register]
 }
 
 /// What `/proc` shows of a blocked thread. `arguments` is `None` outside a system call.
@@ -34,17 +34,20 @@ pub fn blocked_registers(arguments: Option<[u64; 6]>, sp: u64, ip: u64) -> Regis
     let mut registers = Registers { values: [0; 16], ip: CodeAddress::interrupted(ip), known: 0 };
     let result = arguments.map(|_| (0, -i64::from(libc::ENOSYS) as u64));
     for (number, value) in ARGUMENTS.into_iter().zip(arguments.into_iter().flatten()).chain(result).chain([(RSP, sp)]) {
-        registers.values[usize::from(number)] = value;
-        registers.known |= 1 << number;
+        registers.set(number, Some(value));
     }
     registers
 }
 
 /// The registers of a thread that ptrace has stopped.
 #[derive(Clone, Copy)]
-pub struct Stopped(pub user_regs_struct);
+pub struct Stopped(user_regs_struct);
 
 impl Stopped {
+    pub fn read(tid: Tid) -> nix::Result<Self> {
+        ptrace::getregs(Pid(tid.0).into()).map(Self)
+    }
+
     pub fn context(&self) -> UserContext {
         let at = &self.0;
         let values = [
@@ -53,7 +56,7 @@ impl Stopped {
         ];
         UserContext {
             registers: Registers { values, ip: CodeAddress::interrupted(at.rip), known: Registers::ALL_KNOWN },
-            fs_base: at.fs_base,
+            thread_pointer: at.fs_base,
             stack_top: 0,
             is_64_bit: (at.cs == CODE_SEGMENT_64).into(),
         }

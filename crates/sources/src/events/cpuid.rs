@@ -1,13 +1,17 @@
-//! A CPU's model, as perf writes it: `AuthenticAMD-25-1-1`.
+//! A CPU's model, as perf writes it: `AuthenticAMD-25-1-1`. For arm64 it is `Arm`, the implementer and the part.
 
 use std::fmt;
 use std::str::FromStr;
 
 use super::cpuinfo;
 
+const ARM: &str = "Arm";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
     Amd,
+    /// Anyone's arm64 CPU.
+    Arm,
     Intel,
     Other,
 }
@@ -24,6 +28,7 @@ impl CpuId {
     pub(super) fn vendor(&self) -> Vendor {
         match self.vendor_id.as_str() {
             "AuthenticAMD" => Vendor::Amd,
+            ARM => Vendor::Arm,
             "GenuineIntel" => Vendor::Intel,
             _ => Vendor::Other,
         }
@@ -31,12 +36,21 @@ impl CpuId {
 
     pub(super) fn this() -> Self {
         let field = |name| cpuinfo(name).unwrap_or_default();
+        if cfg!(target_arch = "aarch64") {
+            let number = |name| u32::from_str_radix(field(name).trim_start_matches("0x"), 16).unwrap_or(0);
+            return Self { vendor_id: ARM.to_owned(), family: number("CPU implementer"), model: number("CPU part") };
+        }
         Self {
             vendor_id: field("vendor_id"),
             family: field("cpu family").parse().unwrap_or(0),
             model: field("model").parse().unwrap_or(0),
         }
     }
+}
+
+/// arm64's kernel gives only numbers.
+pub fn cpu_model() -> String {
+    cpuinfo("model name").unwrap_or_else(|| CpuId::this().to_string())
 }
 
 pub(super) fn is_guest() -> bool {

@@ -9,6 +9,9 @@ use anyhow::{Result, anyhow};
 use perf_event::Builder;
 use perf_event::events::Hardware;
 
+use super::Machine;
+use super::pmu::Pmu;
+
 pub fn online_cpus() -> Result<Vec<u32>> {
     aya::util::online_cpus().map_err(|(path, error)| anyhow!("cannot read {path}: {error}; mount sysfs"))
 }
@@ -24,10 +27,10 @@ pub fn cpuinfo(name: &str) -> Option<String> {
 
 /// Whether cycles can be sampled. A virtual machine often has no PMU, or one that can only count.
 pub fn has_hardware_counters() -> bool {
-    let is_listed = |pmu| Path::new("/sys/bus/event_source/devices").join(pmu).join("events/cpu-cycles").exists();
+    let has_cycles = |pmu: &Pmu| ["cpu-cycles", "cpu_cycles"].into_iter().any(|name| pmu.aliases.contains_key(name));
     match Builder::new(Hardware::CPU_CYCLES).sample_period(1 << 30).build() {
         // The agent may sample them for a user who may not try.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => ["cpu", "cpu_core"].into_iter().any(is_listed),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Machine::this().cores().iter().any(has_cycles),
         outcome => outcome.is_ok(),
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::cpuid::{CpuId, is_guest};
 use super::names::Family;
-use super::pmu::{CORE_PMUS, Pmu, SOFTWARE};
+use super::pmu::{CORE_PMUS, Pmu, SOFTWARE, is_core_name};
 
 const DEVICES: &str = "bus/event_source/devices";
 
@@ -81,7 +81,12 @@ impl Machine {
     pub(super) fn cores(&self) -> &[Pmu] {
         // A kind whose cores are all offline keeps its folder.
         let has_cpus = |pmu: &Pmu| pmu.cpus.as_ref().is_none_or(|cpus| !cpus.is_empty());
-        self.cores.get_or_init(|| CORE_PMUS.iter().filter_map(|name| self.pmu(name)).filter(has_cpus).collect())
+        self.cores.get_or_init(|| {
+            let mut cores = self.pmus_named(is_core_name);
+            // The performance cores of a hybrid CPU go first.
+            cores.sort_by_key(|pmu| CORE_PMUS.iter().position(|name| *name == pmu.name));
+            cores.into_iter().filter(has_cpus).collect()
+        })
     }
 
     pub(super) fn pmu(&self, name: &str) -> Option<Pmu> {
@@ -93,9 +98,16 @@ impl Machine {
     }
 
     pub(super) fn all_pmus(&self) -> Vec<Pmu> {
-        let Some(devices) = &self.devices else { return self.standard_pmus() };
-        let entries = read_dir(devices).into_iter().flatten().flatten();
-        let mut pmus: Vec<_> = entries.filter_map(|entry| Pmu::read(devices, entry.file_name().to_str()?)).collect();
+        self.pmus_named(|_| true)
+    }
+
+    fn pmus_named(&self, is_wanted: fn(&str) -> bool) -> Vec<Pmu> {
+        let Some(devices) = &self.devices else {
+            return self.standard_pmus().into_iter().filter(|pmu| is_wanted(&pmu.name)).collect();
+        };
+        let names = read_dir(devices).into_iter().flatten().flatten().flat_map(|entry| entry.file_name().into_string());
+        let mut pmus: Vec<_> =
+            names.filter(|name| is_wanted(name)).filter_map(|name| Pmu::read(devices, &name)).collect();
         pmus.sort_by(|left, right| left.name.cmp(&right.name));
         pmus
     }

@@ -20,8 +20,9 @@ mod spelling;
 mod weights;
 
 pub use catalog::{Entry, Kind, catalog};
-pub use cpuid::CpuId;
-pub use cpus::{cpuinfo, has_hardware_counters, max_sample_rate, online_cpus};
+pub use cpuid::{CpuId, cpu_model};
+use cpus::cpuinfo;
+pub use cpus::{has_hardware_counters, max_sample_rate, online_cpus};
 pub use descriptor::EventScope;
 pub use event::{Encoding, Event, Meaning};
 pub use machine::Machine;

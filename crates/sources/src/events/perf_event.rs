@@ -202,5 +202,5 @@ fn cycles_of_other_cores(event: &Event, machine: &Machine) -> Vec<Encoding> {
         return Vec::new();
     }
     let others = machine.cores().iter().filter(|pmu| event.encodings.iter().all(|encoding| encoding.pmu != pmu.name));
-    others.map(|pmu| pmu.portable_encoding(TYPE_HARDWARE, 0)).collect()
+    others.map(|pmu| pmu.portable_encoding(TYPE_HARDWARE, 0, machine)).collect()
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Encoding;
 use super::cpuid::Vendor;
 use super::field::{Field, parse_ranges};
 use super::spelling::{Term, parse_terms};
+use super::{Encoding, Machine};
 
 pub const TYPE_HARDWARE: u32 = 0;
 pub const TYPE_SOFTWARE: u32 = 1;
@@ -17,8 +17,10 @@ pub const TYPE_TRACEPOINT: u32 = 2;
 pub const TYPE_CACHE: u32 = 3;
 pub const TYPE_RAW: u32 = 4;
 
-/// The PMUs inside a core. A machine has the first alone, or several of the others.
+/// The PMUs inside an x86 core. A machine has the first alone, or several of the others.
 pub const CORE_PMUS: [&str; 4] = ["cpu", "cpu_core", "cpu_atom", "cpu_lowpower"];
+/// How those inside an arm64 core start, as `armv8_pmuv3_0` does.
+const ARM_CORE_PMUS: [&str; 3] = ["armv8_", "armv9_", "apple_"];
 pub const IBS_OP: &str = "ibs_op";
 pub const IBS_FETCH: &str = "ibs_fetch";
 pub const SOFTWARE: &str = "software";
@@ -82,12 +84,17 @@ impl Pmu {
                 vec![pmu("cpu_core", TYPE_RAW, &[SHARED, INTEL]), pmu("cpu_atom", 10, &[SHARED, INTEL])]
             }
             Vendor::Intel => vec![pmu("cpu", TYPE_RAW, &[SHARED, INTEL])],
+            Vendor::Arm => vec![pmu("armv8_pmuv3_0", 10, &["event=config:0-15 long=config1:0"])],
             Vendor::Other => vec![pmu("cpu", TYPE_RAW, &[SHARED, "event=config:0-7"])],
         }
     }
 
     pub fn is_core(&self) -> bool {
-        CORE_PMUS.contains(&self.name.as_str())
+        is_core_name(&self.name)
+    }
+
+    pub fn is_arm_core(&self) -> bool {
+        self.is_core() && !CORE_PMUS.contains(&self.name.as_str())
     }
 
     pub fn encoding(&self, config: u64) -> Encoding {
@@ -95,9 +102,11 @@ impl Pmu {
         Encoding { pmu, type_: self.type_, config, config1: 0, config2: 0, precise_ip: 0, cpus }
     }
 
-    /// An event of the kernel's portable sets. On a hybrid CPU, the high half of `config` picks the PMU.
-    pub fn portable_encoding(&self, type_: u32, config: u64) -> Encoding {
-        let extended_type = if self.name == "cpu" { 0 } else { u64::from(self.type_) << 32 };
+    /// An event of the kernel's portable sets. On a hybrid CPU, the high half of `config` picks the PMU. arm64 knows
+    /// that only from Linux 6.6, so it is left out where it can be.
+    pub fn portable_encoding(&self, type_: u32, config: u64, machine: &Machine) -> Encoding {
+        let is_alone = self.name == "cpu" || (self.is_arm_core() && machine.cores().len() == 1);
+        let extended_type = if is_alone { 0 } else { u64::from(self.type_) << 32 };
         Encoding { type_, ..self.encoding(extended_type | config) }
     }
 
@@ -138,6 +147,10 @@ impl Pmu {
             _ => self.formats.get(key).map(String::as_str),
         }
     }
+}
+
+pub fn is_core_name(name: &str) -> bool {
+    CORE_PMUS.contains(&name) || ARM_CORE_PMUS.iter().any(|start| name.starts_with(start))
 }
 
 /// Leaves out files such as `energy-pkg.scale`, which annotate an event.

@@ -28,6 +28,8 @@ pub fn settle_precision(
         (0, String::new())
     } else if !encoding.is_hardware() {
         (0, "only hardware events have levels of precision".to_owned())
+    } else if pmu.is_arm_core() {
+        (0, "Arm's counters are not precise".to_owned())
     } else if pmu.is_core() && machine.cpuid().vendor() != Vendor::Amd {
         match pmu.max_precise.unwrap_or(HIGHEST_LEVEL).min(HIGHEST_LEVEL) {
             0 => (0, format!("{} offers no PEBS here, as in many virtual machines", pmu.name)),

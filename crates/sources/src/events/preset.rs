@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::names::Family;
+use super::pmu::Pmu;
 use super::resolve::{find_built_in, resolve_one};
 use super::{Event, Machine};
 
@@ -27,12 +28,16 @@ type Choices = &'static [&'static str];
 
 /// The kernel has no encoding of it for Intel's efficiency cores.
 const GENERIC_L1_MISSES: &str = "L1-dcache-load-misses";
-const L1_MISSES: Choices = &["mem_load_retired.l1_miss", "mem_load_uops_retired.l1_miss", GENERIC_L1_MISSES];
+/// On Arm these are the misses of the L1 cache.
+const GENERIC_OUTER_MISSES: &str = "cache-misses";
+const L1_MISSES: Choices =
+    &["l1d_cache_refill", "mem_load_retired.l1_miss", "mem_load_uops_retired.l1_miss", GENERIC_L1_MISSES];
 const L2_MISSES: Choices = &[
     "mem_load_retired.l2_miss",
     "mem_load_uops_retired.l2_miss",
     "l2_cache_req_stat.ls_rd_blk_c",
     "longest_lat_cache.reference",
+    "l2d_cache_refill",
 ];
 /// AMD counts its L3 outside the core, where nothing samples. A fill from memory is the core's view of a miss.
 const L3_MISSES: Choices = &[
@@ -40,12 +45,24 @@ const L3_MISSES: Choices = &[
     "ls_dmnd_fills_from_sys.dram_io_near",
     "ls_dmnd_fills_from_sys.mem_io_local",
     "ls_refills_from_sys.ls_mabresp_lcl_dram",
-    "cache-misses",
+    "ll_cache_miss_rd",
+    "l3d_cache_refill",
+    GENERIC_OUTER_MISSES,
 ];
-const DATA_TLB_MISSES: Choices =
-    &["dtlb_load_misses.walk_completed", "ls_l1_d_tlb_miss.all_l2_miss", "l2_dtlb_misses", "dTLB-load-misses"];
-const INSTRUCTION_TLB_MISSES: Choices =
-    &["itlb_misses.walk_completed", "bp_l1_tlb_miss_l2_tlb_miss.all", "l2_itlb_misses", "iTLB-load-misses"];
+const DATA_TLB_MISSES: Choices = &[
+    "dtlb_load_misses.walk_completed",
+    "ls_l1_d_tlb_miss.all_l2_miss",
+    "l2_dtlb_misses",
+    "dtlb_walk",
+    "dTLB-load-misses",
+];
+const INSTRUCTION_TLB_MISSES: Choices = &[
+    "itlb_misses.walk_completed",
+    "bp_l1_tlb_miss_l2_tlb_miss.all",
+    "l2_itlb_misses",
+    "itlb_walk",
+    "iTLB-load-misses",
+];
 
 impl Preset {
     /// At most three events beside cycles and instructions. With the NMI watchdog's counter, they
@@ -59,7 +76,9 @@ impl Preset {
         };
         // A column that left out one kind of core would give wrong ratios.
         let is_on_every_core = |name: &&str| {
-            if *name == GENERIC_L1_MISSES && machine.family().is_some_and(Family::has_efficiency_cores) {
+            if (*name == GENERIC_L1_MISSES && machine.family().is_some_and(Family::has_efficiency_cores))
+                || (*name == GENERIC_OUTER_MISSES && machine.cores().iter().any(Pmu::is_arm_core))
+            {
                 return false;
             }
             machine.cores().iter().all(|pmu| matches!(find_built_in(&name.to_lowercase(), pmu, machine), Ok(Some(_))))

@@ -8,7 +8,7 @@ use sampler_system::privileges::why_events_are_forbidden;
 
 use super::catalog::catalog;
 use super::names::{families_with, kernel, libpfm};
-use super::pmu::{CORE_PMUS, IBS_FETCH, IBS_OP, Pmu};
+use super::pmu::{IBS_FETCH, IBS_OP, Pmu, is_core_name};
 use super::spelling::{Term, check_modifiers};
 use super::{Encoding, Event, Machine};
 
@@ -59,7 +59,7 @@ pub(super) fn unusable_pmu(name: &str, terms: &[Term], machine: &Machine) -> Opt
             "there is no IBS here: only AMD CPUs have it, and few virtual machines; use cycles or cpu-clock"
         ));
     }
-    let is_core = CORE_PMUS.contains(&name);
+    let is_core = is_core_name(name);
     if !is_core && !terms.iter().any(|term| ["event", "config"].contains(&term.key.as_str())) {
         return None;
     }

@@ -130,7 +130,7 @@ fn find(name: &str, pmus: &[Pmu], machine: &Machine) -> Result<Vec<Placed>> {
 pub(super) fn find_built_in(name: &str, pmu: &Pmu, machine: &Machine) -> Result<Option<Encoding>> {
     match kernel::find(name) {
         Some((TYPE_SOFTWARE, config)) => return Ok((pmu.name == SOFTWARE).then(|| pmu.encoding(config))),
-        Some((type_, config)) => return Ok(pmu.is_core().then(|| pmu.portable_encoding(type_, config))),
+        Some((type_, config)) => return Ok(pmu.is_core().then(|| pmu.portable_encoding(type_, config, machine))),
         None if !pmu.is_core() => return Ok(None),
         None => {}
     }
@@ -174,8 +174,9 @@ fn meaning_of(encoding: &Encoding, machine: &Machine) -> Meaning {
         (_, config) if encoding.pmu == IBS_OP && config & IBS_COUNTS_OPS == 0 => Meaning::Cycles,
         _ if encoding.pmu.starts_with("ibs_") => Meaning::Other,
         (_, config) => match (machine.cpuid().vendor(), config) {
-            (Vendor::Amd, 0x76) | (Vendor::Intel, 0x3c | 0x200) => Meaning::Cycles,
-            (_, 0xc0) | (Vendor::Intel, 0x100) => Meaning::Instructions,
+            (Vendor::Amd, 0x76) | (Vendor::Arm, 0x11) | (Vendor::Intel, 0x3c | 0x200) => Meaning::Cycles,
+            (Vendor::Arm, 0xc0) => Meaning::Other,
+            (_, 0xc0) | (Vendor::Arm, 0x08) | (Vendor::Intel, 0x100) => Meaning::Instructions,
             _ => Meaning::Other,
         },
     }

@@ -45,7 +45,7 @@ pub struct Survey {
     pub first_ns: u64,
     pub last_ns: u64,
     pub run: Run,
-    pub is_x86_64: bool,
+    pub is_of_this_cpu: bool,
     pub build_ids: FxHashMap<PathBuf, Vec<u8>>,
     pub kernel_build_id: Option<Vec<u8>>,
     /// A symbol, and where it was.
@@ -99,13 +99,14 @@ impl Survey {
             .iter()
             .map(|event| records.header().event_attributes()[event.index_in_file].attr.sample_format);
         let all = formats.fold(SampleFormat::empty(), SampleFormat::union);
-        survey.call_graphs = if all.contains(SampleFormat::STACK_USER | SampleFormat::REGS_USER) && survey.is_x86_64 {
-            CallGraphs::Dwarf
-        } else if all.contains(SampleFormat::CALLCHAIN) {
-            CallGraphs::FramePointers
-        } else {
-            CallGraphs::None
-        };
+        survey.call_graphs =
+            if all.contains(SampleFormat::STACK_USER | SampleFormat::REGS_USER) && survey.is_of_this_cpu {
+                CallGraphs::Dwarf
+            } else if all.contains(SampleFormat::CALLCHAIN) {
+                CallGraphs::FramePointers
+            } else {
+                CallGraphs::None
+            };
         Ok(survey)
     }
 
@@ -128,7 +129,7 @@ impl Survey {
             first_ns: u64::MAX,
             last_ns: 0,
             run,
-            is_x86_64: matches!(&*text(header.arch()), "" | "x86_64"),
+            is_of_this_cpu: ["", std::env::consts::ARCH].contains(&&*text(header.arch())),
             kernel_build_id: build_ids.remove(&DsoKey::Kernel).map(|kernel| kernel.build_id),
             build_ids: build_ids.into_values().map(|file| (path_of(&file.path), file.build_id)).collect(),
             kernel_anchor: None,

@@ -52,7 +52,7 @@ impl Hold {
         }
         loop {
             if let Some((tid, status)) = stop {
-                let registers = Stopped(ptrace::getregs(Pid(tid.0).into()).map_err(|_| Failure::Died)?);
+                let registers = Stopped::read(tid).map_err(|_| Failure::Died)?;
                 // Our interruption and a stop for job control have an event's number above the signal's.
                 return Ok(Self { tid, signal: if status >> 8 == 0 { status } else { 0 }, registers });
             }

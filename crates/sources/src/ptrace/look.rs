@@ -78,7 +78,7 @@ pub struct Thread {
     blocked_after: Option<u64>,
     is_in_wait: bool,
     pace: Pace,
-    fs_base: u64,
+    thread_pointer: u64,
     /// That of the call which we last interrupted, and which `restart_syscall` goes on with.
     interrupted_wait: Option<WaitKind>,
     refusals: u32,
@@ -100,7 +100,7 @@ impl Thread {
             blocked_after: None,
             is_in_wait: false,
             pace: Pace::new(now_ns(), 0),
-            fs_base: 0,
+            thread_pointer: 0,
             interrupted_wait: None,
             refusals: 0,
         };
@@ -162,7 +162,8 @@ impl Thread {
             return Some(Outcome::Lives);
         }
         let registers = blocked_registers(arguments.try_into().ok(), sp, ip);
-        let context = UserContext { registers, fs_base: self.fs_base, is_64_bit: 1, ..UserContext::zeroed() };
+        let context =
+            UserContext { registers, thread_pointer: self.thread_pointer, is_64_bit: 1, ..UserContext::zeroed() };
         let was_settled = locked(&self.process).is_settled();
         let copied = look.settings.samples_waits.then(|| self.copy(look, context));
         if copied.is_some() && self.schedule()?.turns != schedule.turns {
@@ -205,7 +206,7 @@ impl Thread {
             Ok(true) => look.queue.add(Report::Warning(lost_privilege_warning(self.pid))),
             Err(_) => return Outcome::Died,
         }
-        (self.fs_base, self.refusals) = (copied.context.fs_base, 0);
+        (self.thread_pointer, self.refusals) = (copied.context.thread_pointer, 0);
         let capture = self.finish(look, copied);
         let (stat, outcome) = self.refresh(look);
         let (Some(after), Some(_)) = (after, stat) else { return outcome };
@@ -240,9 +241,10 @@ impl Thread {
         let interpreter = *locked(&image.interpreter);
         let mut snapshot = Snapshot::take((self.pid, self.tid), &mut context, image.layout[2], look.buffer);
         let python = interpreter.map(|interpreter| {
-            if context.fs_base == 0 {
-                let found = image.states.base_of(self.own_id, context.registers.sp(), &interpreter, &mut snapshot);
-                (context.fs_base, self.fs_base) = (found.unwrap_or(0), found.unwrap_or(0));
+            if context.thread_pointer == 0 {
+                let found =
+                    image.states.descriptor_of(self.own_id, context.registers.sp(), &interpreter, &mut snapshot);
+                (context.thread_pointer, self.thread_pointer) = (found.unwrap_or(0), found.unwrap_or(0));
             }
             let search = image.states.find(&context, &interpreter, &mut snapshot);
             let sender = CodeSender { pid: self.pid, sent: &mut image.sent_code, queue: look.queue };
@@ -259,7 +261,7 @@ impl Thread {
         };
         self.name = name_from(stat.name());
         if !is_same {
-            self.fs_base = 0;
+            self.thread_pointer = 0;
             return (None, Outcome::CalledExec);
         }
         (Some(stat), Outcome::Lives)

@@ -5,10 +5,8 @@ use rustc_hash::FxHashMap;
 use sampler_record::source::StackCopy;
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::read_memory;
-use sampler_walker::cpu::UserContext;
+use sampler_walker::cpu::{RED_ZONE_BYTES, UserContext};
 use sampler_walker::memory::{Memory, PAGE_BYTES};
-
-use crate::cpu::RED_ZONE_BYTES;
 
 pub const LARGEST_STACK_BYTES: usize = 8 << 20;
 /// For a stack whose top is not known, such as a goroutine's.
@@ -25,7 +23,7 @@ impl Snapshot {
     /// Fills in the top of the stack. Other threads than the main one have their local storage just above theirs.
     /// `buffer` has [`LARGEST_STACK_BYTES`], and spares the target the wait for new memory.
     pub fn take((pid, tid): (Pid, Tid), context: &mut UserContext, main_stack_top: u64, buffer: &mut [u8]) -> Self {
-        let (sp, tops) = (context.registers.sp(), [main_stack_top.saturating_add(8), context.fs_base]);
+        let (sp, tops) = (context.registers.sp(), [main_stack_top.saturating_add(8), context.thread_pointer]);
         let top_above =
             |address: u64| tops.into_iter().find(|top| top.wrapping_sub(address) < LARGEST_STACK_BYTES as u64);
         let mut stack = StackCopy::default();

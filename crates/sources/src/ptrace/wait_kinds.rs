@@ -9,19 +9,19 @@ use sampler_profile::WaitKind;
 /// `folder` is the thread's, and `first` the call's first argument. `None` for a call that does not wait as a rule.
 pub fn of_call(folder: &Path, number: i64, first: u64) -> Option<WaitKind> {
     const SYS_FUTEX_WAIT: i64 = 455;
+    const SYS_SENDFILE: i64 = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
     #[allow(non_upper_case_globals, reason = "libc's names")]
-    Some(match number {
+    Some(match successor_of(number) {
         SYS_futex | SYS_futex_waitv | SYS_FUTEX_WAIT | SYS_flock | SYS_semop | SYS_semtimedop => WaitKind::Lock,
         SYS_nanosleep | SYS_clock_nanosleep => WaitKind::Sleep,
         // Before Python 3.11, `time.sleep` calls `select` with no descriptor.
-        SYS_select | SYS_pselect6 if first == 0 => WaitKind::Sleep,
-        SYS_select | SYS_pselect6 | SYS_poll | SYS_ppoll => WaitKind::Poll,
-        SYS_epoll_wait | SYS_epoll_pwait | SYS_epoll_pwait2 => WaitKind::Poll,
-        SYS_wait4 | SYS_waitid | SYS_vfork | SYS_clone | SYS_clone3 => WaitKind::Child,
+        SYS_pselect6 if first == 0 => WaitKind::Sleep,
+        SYS_pselect6 | SYS_ppoll | SYS_epoll_pwait | SYS_epoll_pwait2 => WaitKind::Poll,
+        SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => WaitKind::Child,
         SYS_accept | SYS_accept4 | SYS_connect | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg => WaitKind::Network,
         SYS_sendto | SYS_sendmsg | SYS_sendmmsg => WaitKind::Network,
         SYS_fsync | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_msync => WaitKind::Disk,
-        SYS_read | SYS_readv | SYS_pread64 | SYS_write | SYS_writev | SYS_pwrite64 | SYS_sendfile => {
+        SYS_read | SYS_readv | SYS_pread64 | SYS_write | SYS_writev | SYS_pwrite64 | SYS_SENDFILE => {
             // The link tells without asking a file system, which may hang.
             let link = folder.join(format!("fd/{first}"));
             match fs::read_link(&link).ok()?.as_os_str().as_encoded_bytes() {
@@ -32,4 +32,18 @@ pub fn of_call(folder: &Path, number: i64, first: u64) -> Option<WaitKind> {
         }
         _ => return None,
     })
+}
+
+/// x86-64 keeps older forms of some calls.
+#[allow(non_upper_case_globals, reason = "libc's names")]
+fn successor_of(number: i64) -> i64 {
+    match number {
+        #[cfg(target_arch = "x86_64")]
+        SYS_select => SYS_pselect6,
+        #[cfg(target_arch = "x86_64")]
+        SYS_poll | SYS_epoll_wait => SYS_ppoll,
+        #[cfg(target_arch = "x86_64")]
+        SYS_vfork => SYS_clone,
+        _ => number,
+    }
 }

@@ -1,4 +1,4 @@
-//! An x86-64 ELF file's segments and sections.
+//! An ELF file's segments and sections.
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,12 +10,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadRef};
-use sampler_walker::memory::PAGE_BYTES;
+use sampler_system::limits::page_bytes;
 
 use super::compressed::decompress;
 use super::identity::identity;
 use super::mapped::{MappedFile, most_real_bytes};
 use crate::FileAddress;
+use crate::unwind::ELF_MACHINE;
 
 type Header = FileHeader64<LE>;
 
@@ -100,7 +101,7 @@ impl Elf {
         let data = parsed.data();
         let header =
             Header::parse(data).ok().filter(|header| header.endian().is_ok()).context("not a 64-bit ELF file")?;
-        ensure!(header.e_machine(LE) == elf::EM_X86_64, "not an x86-64 file");
+        ensure!(header.e_machine(LE) == ELF_MACHINE, "not a file for this kind of CPU");
         ensure!(header.phnum(LE, data)? as u64 <= u16::MAX.into(), "too many segments");
         let segments: Vec<_> = (header.program_headers(LE, data)?.iter())
             .map(|segment| Segment {
@@ -189,7 +190,7 @@ impl Elf {
     pub fn addresses_of_data(&self, offset: u64) -> impl Iterator<Item = FileAddress> {
         const MOST_SEGMENTS: usize = 16;
         let holds = move |segment: &&Segment| {
-            (segment.offset & !(PAGE_BYTES - 1)..segment.offset.saturating_add(segment.size)).contains(&offset)
+            (segment.offset & !(page_bytes() as u64 - 1)..segment.offset.saturating_add(segment.size)).contains(&offset)
         };
         let segments = self.loaded().take(MOST_SEGMENTS).filter(|segment| !segment.executable).filter(holds);
         segments.map(move |segment| FileAddress(segment.address.wrapping_add(offset).wrapping_sub(segment.offset)))

@@ -58,9 +58,9 @@ impl<'a> Symbol<'a> {
         matches!(self.raw.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
     }
 
-    /// Assembly often leaves its functions without a type.
+    /// Assembly often leaves its functions without a type. On arm64, `$x` and `$d` only mark where code and data start.
     pub fn is_untyped(&self) -> bool {
-        self.raw.st_type() == elf::STT_NOTYPE
+        self.raw.st_type() == elf::STT_NOTYPE && !self.name().starts_with(b"$")
     }
 }
 

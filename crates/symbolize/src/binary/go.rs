@@ -16,6 +16,8 @@ pub struct GoTable<'a> {
     functions: &'a [u8],
     count: usize,
     flags_offset: usize,
+    /// Lengths of code are given in units of the shortest instruction.
+    unit_bytes: u8,
 }
 
 pub struct GoFunction<'a> {
@@ -26,6 +28,7 @@ pub struct GoFunction<'a> {
     /// It moves the stack pointer in a way that its table does not describe.
     pub switches_stack: bool,
     frame_sizes: &'a [u8],
+    unit_bytes: u8,
 }
 
 fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
@@ -54,7 +57,15 @@ impl<'a> GoTable<'a> {
             .or_else(|| Some(elf.section(".text")?.address))?;
         let functions = part(64)?;
         let count = (u64_at(table, 8)? as usize).min(functions.len() / 8);
-        Some(Self { text, names: part(32)?, pc_values: part(56)?, functions, count, flags_offset })
+        Some(Self {
+            text,
+            names: part(32)?,
+            pc_values: part(56)?,
+            functions,
+            count,
+            flags_offset,
+            unit_bytes: table[6].max(1),
+        })
     }
 
     fn entry(&self, index: usize) -> Option<u64> {
@@ -75,6 +86,7 @@ impl<'a> GoTable<'a> {
             is_top_frame: flags & 1 != 0,
             switches_stack: flags & 2 != 0,
             frame_sizes,
+            unit_bytes: self.unit_bytes,
         })
     }
 
@@ -96,7 +108,7 @@ impl<'a> GoTable<'a> {
 }
 
 impl GoFunction<'_> {
-    /// Each run of instructions, with the bytes between the stack pointer and the return address.
+    /// Each run of instructions, with the bytes by which it has lowered the stack pointer.
     pub fn frame_sizes(&self) -> impl Iterator<Item = (Range<u64>, i64)> {
         let mut reader = gimli::EndianSlice::new(self.frame_sizes, gimli::LittleEndian);
         let (mut start, mut size) = (self.range.start, -1i64);
@@ -104,7 +116,10 @@ impl GoFunction<'_> {
             let zigzag = gimli::leb128::read::unsigned(&mut reader).ok().filter(|&change| change != 0)?;
             size = size.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
             let length = gimli::leb128::read::unsigned(&mut reader).ok().filter(|&length| length != 0)?;
-            let run = start..start.checked_add(length).filter(|&end| end <= self.range.end)?;
+            let run = start
+                ..start
+                    .checked_add(length.checked_mul(self.unit_bytes.into())?)
+                    .filter(|&end| end <= self.range.end)?;
             start = run.end;
             Some((run, size))
         })

@@ -15,7 +15,7 @@ use memmap2::{Mmap, UncheckedAdvice};
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::{Whence, lseek};
-use sampler_walker::memory::PAGE_BYTES;
+use sampler_system::limits::page_bytes;
 
 pub struct MappedFile(Mmap);
 
@@ -64,10 +64,10 @@ extern "C" fn replace_with_zeros(_: c_int, info: *mut libc::siginfo_t, _: *mut c
     // SAFETY: the kernel passes a valid `info`. BUS_ADRERR comes from a file's page that no
     // longer exists, so nothing is lost by mapping over it.
     unsafe {
-        let page = (*info).si_addr().map_addr(|address| address & !(PAGE_BYTES as usize - 1));
+        let page = (*info).si_addr().map_addr(|address| address & !(page_bytes() - 1));
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
         if (*info).si_code != libc::BUS_ADRERR
-            || libc::mmap(page, PAGE_BYTES as usize, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
+            || libc::mmap(page, page_bytes(), libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
         {
             libc::signal(libc::SIGBUS, libc::SIG_DFL);
             libc::raise(libc::SIGBUS);
@@ -84,9 +84,9 @@ mod tests {
     #[test]
     fn a_file_cut_short_reads_as_zeros() {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(&[7; 3 * 4096]).unwrap();
+        file.write_all(&vec![7; 3 * page_bytes()]).unwrap();
         let mapped = MappedFile::new(&file).unwrap();
-        file.set_len(4096).unwrap();
-        assert_eq!((mapped[0], mapped[2 * 4096]), (7, 0));
+        file.set_len(page_bytes() as u64).unwrap();
+        assert_eq!((mapped[0], mapped[2 * page_bytes()]), (7, 0));
     }
 }

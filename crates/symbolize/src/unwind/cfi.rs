@@ -10,7 +10,7 @@ use gimli::{
 use sampler_walker::cpu::Rule;
 use sampler_walker::search::last_at_or_before;
 
-use super::cpu::rule_of;
+use super::cpu::{CFI_VENDOR, CfiFunction};
 use crate::FileAddress;
 use crate::binary::Elf;
 
@@ -53,13 +53,15 @@ macro_rules! with_section {
                 let bytes = $elf
                     .section_data(".eh_frame")
                     .filter(|_| $elf.section(".eh_frame").is_some_and(|found| found.address == address.0));
-                let $section =
+                let mut $section =
                     EhFrame::new(bytes.or_else(|| $elf.bytes_from(address)).unwrap_or_default(), LittleEndian);
+                $section.set_vendor(CFI_VENDOR);
                 let $bases = BaseAddresses::default().set_eh_frame(address.0);
                 $body
             }
             Section::DebugFrame => {
-                let $section = DebugFrame::new($elf.section_data(".debug_frame").unwrap_or_default(), LittleEndian);
+                let mut $section = DebugFrame::new($elf.section_data(".debug_frame").unwrap_or_default(), LittleEndian);
+                $section.set_vendor(CFI_VENDOR);
                 let $bases = BaseAddresses::default();
                 $body
             }
@@ -193,16 +195,13 @@ fn evaluate<'a, S: UnwindSection<Reader<'a>>>(
     range: &Range<u64>,
     context: &mut UnwindContext<usize>,
 ) -> FunctionRules {
-    let mut runs = Vec::new();
+    let (function, mut runs) = (CfiFunction::of(entry, section, bases), Vec::new());
     if let Ok(mut rows) = entry.rows(section, bases, context) {
         while let Ok(Some(row)) = rows.next_row()
             && row.start_address() < range.end
         {
             if row.end_address() > range.start {
-                runs.push((
-                    row.start_address()..row.end_address(),
-                    rule_of(row, entry.is_signal_trampoline(), section),
-                ));
+                runs.push((row.start_address()..row.end_address(), function.rule_of(row, section)));
             }
         }
     }

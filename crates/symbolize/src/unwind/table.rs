@@ -7,7 +7,8 @@ use sampler_walker::CHUNK_SHIFT;
 use sampler_walker::cpu::Rule;
 
 use super::cfi::{CallFrameIndex, FunctionRules};
-use super::cpu::{MachineCode, go};
+use super::code::MachineCode;
+use super::go;
 use crate::FileAddress;
 use crate::binary::Elf;
 use crate::binary::go::GoTable;
@@ -154,13 +155,11 @@ fn rows(functions: Vec<FunctionRules>, chunk: &Range<u64>) -> Box<[Row]> {
 
 #[cfg(test)]
 mod tests {
-    use sampler_walker::cpu::{Kind, RSP};
-
     use super::*;
 
     #[test]
     fn rows_cover_the_chunk_and_merge_equal_neighbours() {
-        let (a, b) = (Rule::new(Kind::Offset, RSP, 8), Rule::new(Kind::Offset, RSP, 16));
+        let (a, b) = (Rule::of_size(1), Rule::of_size(2));
         let function = |runs: &[(Range<u64>, Rule)]| FunctionRules { range: 0..0, runs: runs.to_vec() };
         let functions = vec![
             function(&[(0xfff0..0x10010, a)]),

@@ -1,12 +1,13 @@
 //! Finds the sampled thread's states: one for each interpreter that it is inside.
 //!
-//! A state's `thread_id` is `pthread_self()`, which on x86-64 is the thread's FS base. That
+//! A state's `thread_id` is `pthread_self()`, which the thread pointer leads to. That
 //! holds whether or not the thread has the GIL.
 
 use bytemuck::{Pod, Zeroable};
 
 use super::Fields;
 use super::layout::{Interpreter, Layout};
+use crate::cpu::is_descriptor_of;
 use crate::memory::Memory;
 
 pub const MAX_STATES: usize = 4;
@@ -16,7 +17,7 @@ pub const MAX_SEARCH_STEPS: u32 = 1 << 14;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Thread {
-    pub fs_base: u64,
+    pub thread_pointer: u64,
     /// The used part of the thread's C stack. Empty when its top is not known.
     pub stack_low: u64,
     pub stack_high: u64,
@@ -103,7 +104,7 @@ impl Search {
         let cframe = if layout.thread_cframe == 0 { 0 } else { self.fields.at(layout.thread_cframe) };
         // Before 3.13 a subinterpreter runs on the state of whichever thread created it.
         let on_this_stack = self.thread.stack_low <= cframe && cframe < self.thread.stack_high;
-        if self.fields.at(layout.thread_id) != self.thread.fs_base && !on_this_stack {
+        if !is_descriptor_of(self.fields.at(layout.thread_id), self.thread.thread_pointer) && !on_this_stack {
             return;
         }
         let frame = if layout.thread_frame == 0 {

@@ -36,8 +36,9 @@ pub fn tests() -> Vec<Test> {
 
 pub fn built(scratch: &Scratch, ending: &str) -> PathBuf {
     static PATHS: OnceLock<String> = OnceLock::new();
-    let paths =
-        PATHS.get_or_init(|| complete(build_step(scratch, "cargo").args(["xtask", "dist"]).current_dir(checkout())));
+    let paths = PATHS.get_or_init(|| {
+        complete(build_step(scratch, "cargo").args(["xtask", "dist", "--cpu", "x86-64"]).current_dir(checkout()))
+    });
     paths.lines().find(|path| path.ends_with(ending)).unwrap_or_else(|| panic!("no {ending} in {paths}")).into()
 }
 

@@ -48,7 +48,7 @@ fn find(elf: &Elf) -> Option<Vec<Range<u64>>> {
     let function_around = |address| indexes.iter().find_map(|index| index.function_around(elf, FileAddress(address)));
 
     let mut parts = Vec::new();
-    for part in references(code, message).take(MOST_REFERENCES).filter_map(function_around) {
+    for part in code.references(message).take(MOST_REFERENCES).filter_map(function_around) {
         // Messages are rare, so the compiler splits them off into a part that jumps back into the rest.
         let targets = code.jump_targets(part.start, part.end.min(part.start.saturating_add(MOST_FUNCTION_BYTES)));
         let rest = targets
@@ -57,18 +57,4 @@ fn find(elf: &Elf) -> Option<Vec<Range<u64>>> {
         parts.extend(rest.into_iter().chain([part]));
     }
     Some(parts)
-}
-
-/// Where an instruction loads `target` into a register: `mov $target, %e..` or `lea target(%rip), %r..`.
-fn references(code: MachineCode<'_>, target: u64) -> impl Iterator<Item = u64> {
-    code.bytes.array_windows().enumerate().filter_map(move |(offset, &[first, second, operand @ ..]): (_, &[u8; 6])| {
-        let end = code.start.wrapping_add(offset as u64 + 6);
-        let operand = i32::from_le_bytes(operand);
-        let loaded = match (first, second) {
-            (0x8d, _) if second & 0xc7 == 0x05 => end.wrapping_add_signed(operand.into()),
-            (_, 0xb8..=0xbf) => operand.cast_unsigned().into(),
-            _ => return None,
-        };
-        (loaded == target).then(|| end.wrapping_sub(1))
-    })
 }

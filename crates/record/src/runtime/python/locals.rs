@@ -38,10 +38,13 @@ pub fn read_locals(pid: Pid) -> Result<FxHashMap<Tid, Vec<FrameLocals>>> {
     let Some((mapping, runtime)) = python.loaded.clone() else { return Ok(FxHashMap::default()) };
     let (interpreter, memory) = (runtime.loaded_at(mapping.bias), ThreadMemory(&*access, pid.main_thread()));
     let mut threads = FxHashMap::default();
-    for fs_base in python.thread_states.all_bases(&interpreter, &mut { memory }) {
-        let Some(tid) = ids.by_fs_base(fs_base) else { continue };
-        let search =
-            python.thread_states.find(&UserContext { fs_base, ..UserContext::zeroed() }, &interpreter, &mut { memory });
+    for descriptor in python.thread_states.all_descriptors(&interpreter, &mut { memory }) {
+        let Some(tid) = ids.by_descriptor(descriptor) else { continue };
+        let search = python.thread_states.find(
+            &UserContext { thread_pointer: descriptor, ..UserContext::zeroed() },
+            &interpreter,
+            &mut { memory },
+        );
         let states = search.found.iter().take(search.count as usize);
         let frames: Vec<_> = states.flat_map(|state| python.frames_with_locals(state, &runtime, memory)).collect();
         threads.insert(tid, frames.into_iter().rev().collect());

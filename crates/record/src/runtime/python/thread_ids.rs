@@ -1,13 +1,11 @@
-//! Finds the kernel's id of a thread that Python knows by the base of its thread-local storage.
+//! Finds the kernel's id of a thread that Python knows by the address of its descriptor.
 
 use rustc_hash::FxHashMap;
 use sampler_system::ids::{Pid, Tid};
+use sampler_walker::cpu::THREAD_ID_OFFSETS;
 use sampler_walker::memory::Memory;
 
 use crate::access::{TargetAccess, ThreadMemory};
-
-/// Where glibc and musl keep a thread's id, in the structure at that base.
-const THREAD_ID_OFFSETS: [u64; 2] = [0x2d0, 0x30];
 
 pub struct ThreadIds<'a> {
     /// By the id in the process's own PID namespace.
@@ -22,12 +20,12 @@ impl<'a> ThreadIds<'a> {
         Self { by_own_id, memory: ThreadMemory(access, pid.main_thread()) }
     }
 
-    pub fn by_fs_base(&self, fs_base: u64) -> Option<Tid> {
-        own_ids_at(fs_base, &mut { self.memory }).find_map(|id| self.by_own_id.get(&id).copied())
+    pub fn by_descriptor(&self, descriptor: u64) -> Option<Tid> {
+        own_ids_at(descriptor, &mut { self.memory }).find_map(|id| self.by_own_id.get(&id).copied())
     }
 }
 
 /// One of these is the id that the thread has in its own PID namespace.
-pub fn own_ids_at(fs_base: u64, memory: &mut impl Memory) -> impl Iterator<Item = u32> {
-    THREAD_ID_OFFSETS.into_iter().filter_map(move |offset| Some(memory.word(fs_base.wrapping_add(offset))? as u32))
+pub fn own_ids_at(descriptor: u64, memory: &mut impl Memory) -> impl Iterator<Item = u32> {
+    THREAD_ID_OFFSETS.into_iter().filter_map(move |offset| Some(memory.word(descriptor.wrapping_add(offset))? as u32))
 }

@@ -1,8 +1,9 @@
 //! Drives the walker in user space, over the memory of a thread that does not run or over a copy of it.
 
+use std::collections::BTreeMap;
+
 use bytemuck::Zeroable;
-use rustc_hash::FxHashMap;
-use sampler_walker::cpu::UserContext;
+use sampler_walker::cpu::{UserContext, is_descriptor_of};
 use sampler_walker::memory::Memory;
 use sampler_walker::python::digests::Digests;
 use sampler_walker::python::frames::{Item, Walk};
@@ -13,17 +14,21 @@ use sampler_walker::python::{Activity, Code, Fields, PythonEntry, code};
 use super::thread_ids::own_ids_at;
 use crate::source::PythonEnd;
 
-/// The thread state that each thread of a process last had, by the base of its thread-local storage.
+/// The thread state that each thread of a process last had, by the address of its descriptor.
 #[derive(Default)]
-pub struct ThreadStates(FxHashMap<u64, u64>);
+pub struct ThreadStates(BTreeMap<u64, u64>);
 
 impl ThreadStates {
     /// Notes every state that it passes, or walking all threads would take the square of their number.
     pub fn find(&mut self, context: &UserContext, interpreter: &Interpreter, memory: &mut impl Memory) -> Search {
         let mut search = Search::zeroed();
-        search.thread =
-            Thread { fs_base: context.fs_base, stack_low: context.registers.sp(), stack_high: context.stack_top };
-        let hint = self.0.get(&context.fs_base).copied().unwrap_or(0);
+        search.thread = Thread {
+            thread_pointer: context.thread_pointer,
+            stack_low: context.registers.sp(),
+            stack_high: context.stack_top,
+        };
+        let nearest = self.0.range(..=context.thread_pointer).next_back();
+        let hint = nearest.filter(|own| is_descriptor_of(*own.0, context.thread_pointer)).map_or(0, |own| *own.1);
         if search.begin(interpreter, hint, memory) {
             self.0.clear();
             for _ in 0..MAX_SEARCH_STEPS {
@@ -38,20 +43,26 @@ impl ThreadStates {
     }
 
     /// Those of the threads that Python knows now.
-    pub fn all_bases(&mut self, interpreter: &Interpreter, memory: &mut impl Memory) -> Vec<u64> {
+    pub fn all_descriptors(&mut self, interpreter: &Interpreter, memory: &mut impl Memory) -> Vec<u64> {
         // A search that finds nothing notes every thread.
         self.find(&UserContext::zeroed(), interpreter, memory);
         self.0.keys().copied().collect()
     }
 
     /// For a thread whose registers cannot all be had. `own_id` is its id in its own PID namespace.
-    pub fn base_of(&mut self, own_id: u32, sp: u64, python: &Interpreter, memory: &mut impl Memory) -> Option<u64> {
-        let is_own = |base, memory: &mut _| own_ids_at(base, memory).any(|id| id == own_id);
-        // But for the main thread's, a base lies just above its stack.
-        let nearest = self.0.keys().copied().min_by_key(|base| base.wrapping_sub(sp));
+    pub fn descriptor_of(
+        &mut self,
+        own_id: u32,
+        sp: u64,
+        python: &Interpreter,
+        memory: &mut impl Memory,
+    ) -> Option<u64> {
+        let is_own = |address, memory: &mut _| own_ids_at(address, memory).any(|id| id == own_id);
+        // But for the main thread's, a descriptor lies just above its stack.
+        let nearest = self.0.range(sp..).next().map(|(&address, _)| address);
         nearest
-            .filter(|&base| is_own(base, memory))
-            .or_else(|| self.all_bases(python, memory).into_iter().find(|&base| is_own(base, memory)))
+            .filter(|&address| is_own(address, memory))
+            .or_else(|| self.all_descriptors(python, memory).into_iter().find(|&address| is_own(address, memory)))
     }
 }
 

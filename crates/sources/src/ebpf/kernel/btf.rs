@@ -43,6 +43,11 @@ impl<'a> Btf<'a> {
         })
     }
 
+    pub fn size(&self, structure: &str) -> Result<u32> {
+        let size = self.structure(structure).and_then(|words| word(words, 2));
+        size.with_context(|| format!("unsupported kernel: it has no struct {structure}; try a newer sampler"))
+    }
+
     pub fn has_function(&self, name: &str) -> bool {
         self.types.iter().any(|words| kind(words) == Some(FUNCTION) && self.is_named(words, name))
     }
@@ -78,10 +83,12 @@ impl<'a> Btf<'a> {
             == Some(&0)
     }
 
+    fn structure(&self, name: &str) -> Option<&'a [[u8; 4]]> {
+        self.types.iter().copied().find(|words| kind(words) == Some(STRUCT) && self.is_named(words, name))
+    }
+
     fn find(&self, structure: &str, path: &str) -> Option<u32> {
-        let outermost =
-            *self.types.iter().find(|words| kind(words) == Some(STRUCT) && self.is_named(words, structure))?;
-        let (bits, _) = path.split('.').try_fold((0, outermost), |(bits, parent), name| {
+        let (bits, _) = path.split('.').try_fold((0, self.structure(structure)?), |(bits, parent), name| {
             self.member(parent, name, 0).map(|(more, member)| (bits + more, member))
         })?;
         Some(bits / 8)

@@ -6,11 +6,8 @@ use anyhow::{Result, ensure};
 use aya::programs::ProgramType;
 use aya::sys::{BpfHelper, is_helper_supported};
 
+use crate::cpu::{BASELINE_PROGRAMS, FULL_PROGRAMS};
 use crate::kernel_symbols::KernelSymbols;
-
-/// `cargo xtask build-ebpf` rebuilds both. They are committed so that stable Rust can build the profiler.
-static FULL: &[u8] = aya::include_bytes_aligned!("../sampler.bpf.o");
-static BASELINE: &[u8] = aya::include_bytes_aligned!("../baseline.bpf.o");
 
 /// Linux 5.17 has them all.
 const HELPERS_OF_FULL: [BpfHelper; 4] = [
@@ -46,7 +43,7 @@ impl Build {
     }
 
     pub(super) fn object(self) -> &'static [u8] {
-        if self == Self::Full { FULL } else { BASELINE }
+        if self == Self::Full { FULL_PROGRAMS } else { BASELINE_PROGRAMS }
     }
 }
 

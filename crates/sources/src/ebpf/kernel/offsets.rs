@@ -2,8 +2,10 @@
 
 use anyhow::{Result, ensure};
 use sampler_ebpf::config::{KernelOffsets, OwnerOffsets, ProgramOffsets};
+use sampler_system::limits::page_bytes;
 
 use super::btf::Btf;
+use crate::cpu::THREAD_POINTER_MEMBER;
 
 pub fn kernel_offsets() -> Result<KernelOffsets> {
     Btf::with_kernels(|btf| btf.kernel_offsets())
@@ -21,14 +23,15 @@ impl Btf<'_> {
             task_tgid: offset("task_struct", "tgid")?,
             task_leader: offset("task_struct", "group_leader")?,
             task_thread_pid: offset("task_struct", "thread_pid")?,
-            task_fs_base: offset("task_struct", "thread.fsbase")?,
+            task_thread_pointer: offset("task_struct", THREAD_POINTER_MEMBER)?,
+            task_id_address: offset("task_struct", "clear_child_tid")?,
             task_signal: offset("task_struct", "signal")?,
             task_runtime: offset("task_struct", "se.sum_exec_runtime")?,
             task_signal_stack: offset("task_struct", "sas_ss_sp")?,
             task_signal_stack_size: offset("task_struct", "sas_ss_size")?,
             task_state: offset("task_struct", "__state").or(offset("task_struct", "state"))?,
             task_stack: offset("task_struct", "stack")?,
-            stack_saved_registers: self.kernel_stack_bytes() - (offset("pt_regs", "ss")? + 8),
+            stack_saved_registers: self.kernel_stack_bytes() - self.size("pt_regs")?,
             task_run_queue: offset("task_struct", "se.cfs_rq").unwrap_or(0),
             run_queue_throttled_time: offset("task_struct", "se.cfs_rq")
                 .and(offset("cfs_rq", "throttled_clock_pelt_time").or(offset("cfs_rq", "throttled_clock_task_time")))
@@ -46,7 +49,8 @@ impl Btf<'_> {
     /// Up to the end of the user's registers.
     fn kernel_stack_bytes(&self) -> u32 {
         let padding = if self.has_function("fred_entry_from_user") { 16 } else { 0 };
-        (if self.has_function("kasan_report") { 32 << 10 } else { 16 << 10 }) - padding
+        let least: u32 = if self.has_function("kasan_report") { 32 << 10 } else { 16 << 10 };
+        least.max(page_bytes() as u32) - padding
     }
 
     pub fn owner_offsets(&self) -> Result<OwnerOffsets> {

@@ -8,10 +8,10 @@ use bytemuck::cast;
 use sampler_ebpf::records::Overflow;
 
 use super::loader::{Kernel, explain};
-use super::self_interrupts;
+use crate::cpu::SELF_INTERRUPT_TRACEPOINT;
 
 const PROGRAMS: [(&str, &str); 2] =
-    [("finish_overflows", self_interrupts::TRACEPOINT), ("park_overflows", "sched_switch")];
+    [("finish_overflows", SELF_INTERRUPT_TRACEPOINT), ("park_overflows", "sched_switch")];
 
 pub struct Overflows {
     parked: HashMap<MapData, u64, [u8; size_of::<Overflow>()]>,

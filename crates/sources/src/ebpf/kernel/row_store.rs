@@ -128,12 +128,10 @@ impl RowStore {
 
 #[cfg(test)]
 mod tests {
-    use sampler_walker::cpu::{Kind, RSP};
-
     use super::*;
 
     fn rule(number: u32) -> Rule {
-        Rule::new(Kind::Offset, RSP, number.into())
+        Rule::of_size(number.into())
     }
 
     #[test]

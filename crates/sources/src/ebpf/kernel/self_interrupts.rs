@@ -7,10 +7,7 @@ use aya::maps::{Array, Map, MapData};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event::events::Software;
 use perf_event::{Builder, Counter};
-use sampler_walker::memory::PAGE_BYTES;
-
-/// The tracepoint at the end of such an interrupt.
-pub const TRACEPOINT: &str = "irq_work_exit";
+use sampler_system::limits::page_bytes;
 
 pub struct SelfInterrupts {
     /// The kernel empties the map when this descriptor of it is closed.
@@ -37,6 +34,6 @@ impl SelfInterrupts {
 fn event_on(cpu: u32) -> std::io::Result<(Counter, MmapRaw)> {
     let mut builder = Builder::new(Software::BPF_OUTPUT);
     let counter = builder.any_pid().one_cpu(cpu as usize).sample_period(1).wakeup_events(1).enabled(true).build()?;
-    let buffer = MmapOptions::new().len(2 * PAGE_BYTES as usize).map_raw_read_only(counter.as_raw_fd())?;
+    let buffer = MmapOptions::new().len(2 * page_bytes()).map_raw_read_only(counter.as_raw_fd())?;
     Ok((counter, buffer))
 }

@@ -10,11 +10,10 @@ use bytemuck::cast;
 use sampler_ebpf::waits::Wait;
 
 use super::loader::{Kernel, explain};
-use super::self_interrupts;
+use crate::cpu::SELF_INTERRUPT_TRACEPOINT;
 
 /// With their tracepoints. The first must be there before the second asks for it.
-const PROGRAMS: [(&str, &str); 2] =
-    [("walk_ended_wait", self_interrupts::TRACEPOINT), ("sched_switch", "sched_switch")];
+const PROGRAMS: [(&str, &str); 2] = [("walk_ended_wait", SELF_INTERRUPT_TRACEPOINT), ("sched_switch", "sched_switch")];
 const FINDER: &str = "find_blocked";
 
 pub struct WaitTable(HashMap<MapData, u64, [u8; size_of::<Wait>()]>);

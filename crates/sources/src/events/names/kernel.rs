@@ -8,8 +8,8 @@ type Row = (u64, &'static [&'static str], &'static str);
 pub const HARDWARE: [Row; 10] = [
     (0, &["cycles", "cpu-cycles"], "Core clock cycles while not halted"),
     (1, &["instructions"], "Instructions retired"),
-    (2, &["cache-references"], "Requests to an outer cache: L3 on Intel, L2 on AMD"),
-    (3, &["cache-misses"], "Misses in an outer cache: L3 on Intel, L2 on AMD"),
+    (2, &["cache-references"], "Requests to a cache: L3 on Intel, L2 on AMD, L1 on Arm"),
+    (3, &["cache-misses"], "Misses in a cache: L3 on Intel, L2 on AMD, L1 on Arm"),
     (4, &["branches", "branch-instructions"], "Branches retired"),
     (5, &["branch-misses"], "Mispredicted branches retired"),
     (6, &["bus-cycles"], "Ticks of the bus or crystal clock while not halted"),

@@ -7,44 +7,60 @@ use gimli::constants::{
     DW_OP_and, DW_OP_breg0, DW_OP_breg6, DW_OP_breg7, DW_OP_breg16, DW_OP_deref, DW_OP_ge, DW_OP_lit0, DW_OP_lit3,
     DW_OP_lit15, DW_OP_plus, DW_OP_plus_uconst, DW_OP_shl,
 };
-use gimli::{CfaRule, Reader as _, Register, RegisterRule, UnwindSection, UnwindTableRow, X86_64};
+use gimli::{
+    BaseAddresses, CfaRule, FrameDescriptionEntry, Reader as _, Register, RegisterRule, UnwindSection, UnwindTableRow,
+    Vendor, X86_64,
+};
 use sampler_walker::cpu::{Kind, RSP, Rule, Saved};
 
 use crate::unwind::cfi::Reader;
 
-pub(in crate::unwind) fn rule_of<'a>(
-    row: &UnwindTableRow<usize>,
+pub const CFI_VENDOR: Vendor = Vendor::Default;
+
+/// What holds for all rows of a function.
+pub struct CfiFunction {
     is_signal_frame: bool,
-    section: &impl UnwindSection<Reader<'a>>,
-) -> Rule {
-    let number = |register: Register| u8::try_from(register.0).unwrap_or(u8::MAX);
-    let rule = match (row.cfa(), row.register(X86_64::RA)) {
-        (_, RegisterRule::Undefined) => return Rule::ROOT,
-        (CfaRule::Expression(_), _) if is_signal_frame => return Rule::SIGNAL,
-        (&CfaRule::RegisterAndOffset { register, offset }, RegisterRule::Offset(-8)) => {
-            Rule::new(Kind::Offset, number(register), offset)
-        }
-        (&CfaRule::RegisterAndOffset { register, offset }, RegisterRule::Register(holder)) => {
-            Rule::new(Kind::ReturnInRegister, number(register), offset).with_extra(holder.0.into())
-        }
-        (CfaRule::Expression(expression), RegisterRule::Offset(-8)) => expression
-            .get(section)
-            .ok()
-            .and_then(|expression| plt(&expression.0).or_else(|| indirect(expression.0)))
-            .unwrap_or(Rule::MISSING),
-        _ => Rule::MISSING,
-    };
-    let saved = |register| match row.register(register) {
-        RegisterRule::Undefined | RegisterRule::SameValue => Saved::Unchanged,
-        RegisterRule::Offset(offset) => Saved::At(offset),
-        RegisterRule::Expression(expression)
-            if expression.get(section).is_ok_and(|expression| *expression.0 == [DW_OP_breg6.0, 0]) =>
-        {
-            Saved::AtFramePointer
-        }
-        _ => Saved::Lost,
-    };
-    rule.saving(saved(X86_64::RBP), saved(X86_64::RBX))
+}
+
+impl CfiFunction {
+    pub fn of<'a>(
+        entry: &FrameDescriptionEntry<Reader<'a>>,
+        _: &impl UnwindSection<Reader<'a>>,
+        _: &BaseAddresses,
+    ) -> Self {
+        Self { is_signal_frame: entry.is_signal_trampoline() }
+    }
+
+    pub fn rule_of<'a>(&self, row: &UnwindTableRow<usize>, section: &impl UnwindSection<Reader<'a>>) -> Rule {
+        let number = |register: Register| u8::try_from(register.0).unwrap_or(u8::MAX);
+        let rule = match (row.cfa(), row.register(X86_64::RA)) {
+            (_, RegisterRule::Undefined) => return Rule::ROOT,
+            (CfaRule::Expression(_), _) if self.is_signal_frame => return Rule::SIGNAL,
+            (&CfaRule::RegisterAndOffset { register, offset }, RegisterRule::Offset(-8)) => {
+                Rule::new(Kind::Offset, number(register), offset)
+            }
+            (&CfaRule::RegisterAndOffset { register, offset }, RegisterRule::Register(holder)) => {
+                Rule::new(Kind::ReturnInRegister, number(register), offset).with_extra(holder.0.into())
+            }
+            (CfaRule::Expression(expression), RegisterRule::Offset(-8)) => expression
+                .get(section)
+                .ok()
+                .and_then(|expression| plt(&expression.0).or_else(|| indirect(expression.0)))
+                .unwrap_or(Rule::MISSING),
+            _ => Rule::MISSING,
+        };
+        let saved = |register| match row.register(register) {
+            RegisterRule::Undefined | RegisterRule::SameValue => Saved::Unchanged,
+            RegisterRule::Offset(offset) => Saved::At(offset),
+            RegisterRule::Expression(expression)
+                if expression.get(section).is_ok_and(|expression| *expression.0 == [DW_OP_breg6.0, 0]) =>
+            {
+                Saved::AtFramePointer
+            }
+            _ => Saved::Lost,
+        };
+        rule.saving(saved(X86_64::RBP), saved(X86_64::RBX))
+    }
 }
 
 /// RSP + 8 + 8 × (RIP mod 16 ≥ N).

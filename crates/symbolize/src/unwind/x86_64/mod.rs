@@ -1,13 +1,13 @@
 //! What building rules takes on x86-64: reading its machine code, and its registers in CFI and in Go's tables.
 
-mod analysis;
 mod cfi_rule;
-mod code;
-pub(super) mod go;
-mod recover;
-mod symbolic;
+mod execution;
+mod frames;
+mod instructions;
 
-pub use analysis::from_entry as rule_from_entry;
-pub(super) use cfi_rule::rule_of;
-pub use code::{Branch, MachineCode};
-pub use recover::{Guess, guesses};
+pub(super) use cfi_rule::{CFI_VENDOR, CfiFunction};
+pub(super) use execution::Executor;
+pub(super) use frames::{go_rule, rule_at_exit, rule_since_entry};
+pub(super) use instructions::{CALL_LENGTHS, Instruction, LONGEST_STUB, flow, is_landing_pad, sets_stack_pointer};
+
+pub const ELF_MACHINE: u16 = object::elf::EM_X86_64;

@@ -1,6 +1,7 @@
 //! One step of a native walk.
 
-use super::{Kind, RBP, RBX, RSP, Registers, Rule, Saved};
+use super::{Kind, RBP, RBX, RSP, Rule, Saved};
+use crate::cpu::Registers;
 use crate::memory::{Memory, PAGE_WORDS};
 use crate::{CodeAddress, Stop};
 
@@ -96,13 +97,7 @@ fn restore(register: u8, saved: Saved, cfa: u64, registers: &mut Registers, stac
         Saved::At(offset) => Some(cfa.wrapping_add_signed(offset)),
         Saved::AtFramePointer => registers.get(RBP),
     };
-    match address.and_then(|address| stack.word(address)) {
-        Some(value) => {
-            registers.values[register as usize & 15] = value;
-            registers.known |= 1 << register;
-        }
-        None => registers.known &= !(1 << register),
-    }
+    registers.set(register, address.and_then(|address| stack.word(address)));
 }
 
 /// Takes every register from the `ucontext_t` that the kernel pushed.

@@ -20,7 +20,7 @@ pub struct EventLoop {
     pub object: Object,
     /// The state of the thread that runs it.
     pub thread: Object,
-    pub fs_base: u64,
+    pub descriptor: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,8 +39,8 @@ pub fn running_loops(objects: &mut Objects<'_, impl Memory>, runtime: u64, at: &
             RunningLoop::InDict(offset) => loop_in_dict(objects, thread, offset),
         };
         let object = object.filter(|&object| !objects.is_a(object, "NoneType"));
-        let fs_base = objects.field(thread, layout.thread_id).unwrap_or(0);
-        loops.extend(object.map(|object| EventLoop { object, thread, fs_base }));
+        let descriptor = objects.field(thread, layout.thread_id).unwrap_or(0);
+        loops.extend(object.map(|object| EventLoop { object, thread, descriptor }));
         next = objects.pointer(thread, layout.thread_next);
     }
     loops

@@ -185,7 +185,7 @@ impl Tasks {
         self.tids.retain(|state, _| loops.iter().any(|event_loop| event_loop.thread == *state));
         if self.tids.len() < loops.len() {
             let ids = super::thread_ids::ThreadIds::of(pid, access);
-            let tid = |event_loop: &EventLoop| ids.by_fs_base(event_loop.fs_base).unwrap_or(pid.main_thread());
+            let tid = |event_loop: &EventLoop| ids.by_descriptor(event_loop.descriptor).unwrap_or(pid.main_thread());
             self.tids = loops.iter().map(|event_loop| (event_loop.thread, tid(event_loop))).collect();
         }
     }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use iced_x86::{Mnemonic, Register};
-use sampler_walker::cpu::{Kind, RSP, Rule, Saved};
+use sampler_walker::cpu::Rule;
 
+use super::cfi::FunctionRules;
 use super::code::MachineCode;
+use super::cpu::{go_rule, sets_stack_pointer};
 use crate::FileAddress;
 use crate::binary::Elf;
 use crate::binary::go::GoFunction;
-use crate::unwind::cfi::FunctionRules;
 
 /// It works for a goroutine, but leaves no link to that goroutine's stack.
 const MORESTACK: &[u8] = b"runtime.morestack";
@@ -17,7 +17,7 @@ const MORESTACK: &[u8] = b"runtime.morestack";
 const MCALL: &[u8] = b"runtime.mcall";
 const CLONE: &[u8] = b"runtime.clone";
 
-pub(in crate::unwind) fn rules(elf: &Elf, function: &GoFunction<'_>) -> FunctionRules {
+pub(super) fn rules(elf: &Elf, function: &GoFunction<'_>) -> FunctionRules {
     let range = function.range.clone();
     if function.name.starts_with(b"runtime.sigreturn") {
         // A handler returns to its first byte, and a return address is looked up at the byte before.
@@ -30,16 +30,14 @@ pub(in crate::unwind) fn rules(elf: &Elf, function: &GoFunction<'_>) -> Function
         _ if function.is_top_frame && !is_handler => Rule::ROOT,
         // A new thread starts in the middle, with no caller, which only the recorder can tell.
         _ if function.name == CLONE => Rule::MISSING,
-        0 => Rule::new(Kind::Offset, RSP, 8),
-        _ if function.switches_stack && fresh.is_none() => Rule::FRAME_POINTER,
-        _ => Rule::new(Kind::Offset, RSP, frame_size.saturating_add(8)).saving(Saved::At(-16), Saved::Lost),
+        _ => go_rule(frame_size, function.switches_stack && fresh.is_none()),
     };
     let runs = function.frame_sizes().map(|(run, size)| (run, rule(size)));
     FunctionRules { runs: runs.chain(fresh.clone().map(|run| (run, Rule::ROOT))).collect(), range }
 }
 
 /// The code that is the root of a stack, although a goroutine's frames belong above it.
-pub(in crate::unwind) fn hiding_goroutine(elf: &Elf, function: &GoFunction<'_>) -> Option<Range<u64>> {
+pub(super) fn hiding_goroutine(elf: &Elf, function: &GoFunction<'_>) -> Option<Range<u64>> {
     on_fresh_stack(elf, function).filter(|_| function.name == MORESTACK)
 }
 
@@ -47,10 +45,10 @@ pub(in crate::unwind) fn hiding_goroutine(elf: &Elf, function: &GoFunction<'_>) 
 fn on_fresh_stack(elf: &Elf, function: &GoFunction<'_>) -> Option<Range<u64>> {
     const MOST_INSTRUCTIONS: usize = 256;
     let Range { start, end } = function.range;
-    [MORESTACK, MCALL, CLONE].contains(&function.name).then(|| {
-        let code = MachineCode { start, bytes: elf.bytes_from(FileAddress(start)).unwrap_or_default() };
-        let switch = (code.instructions(start).take(MOST_INSTRUCTIONS).take_while(|each| each.ip() < end))
-            .find(|each| each.mnemonic() == Mnemonic::Mov && each.op0_register() == Register::RSP);
-        switch.map_or(start, |instruction| instruction.next_ip())..end
-    })
+    if ![MORESTACK, MCALL, CLONE].contains(&function.name) {
+        return None;
+    }
+    let code = MachineCode { start, bytes: elf.bytes_from(FileAddress(start))? };
+    let switch = code.instructions_in(start..end).take(MOST_INSTRUCTIONS).find(sets_stack_pointer)?;
+    Some(switch.next_ip()..end)
 }

@@ -1,7 +1,6 @@
 //! The rules worth trying where unwind data is absent or wrong. The walker checks each against
 //! the stack, and takes the first that leads to a real return address.
 
-use iced_x86::Mnemonic;
 use sampler_walker::cpu::Rule;
 
 use super::analysis::{from_entry, towards_return};
@@ -25,7 +24,7 @@ pub fn guesses(
     if code.starts_signal_return(address) || (!after_call && code.ends_signal_return(address)) {
         return vec![proven(Rule::SIGNAL)];
     }
-    if after_call && exits_thread(code, address) {
+    if after_call && code.exits_thread(address) {
         return vec![proven(Rule::ROOT)];
     }
     let findings = towards_return(code, address, after_call);
@@ -39,13 +38,4 @@ pub fn guesses(
         .into_iter()
         .chain(conventions.into_iter().flatten().map(|rule| Guess { rule, proven: false }))
         .collect()
-}
-
-/// Whether the code goes straight to the `exit` system call, as the first frame of a thread does.
-fn exits_thread(code: MachineCode<'_>, address: u64) -> bool {
-    const SYS_EXIT: u64 = 60;
-    let instructions: Vec<_> = code.instructions(address).take(5).collect();
-    instructions
-        .windows(2)
-        .any(|pair| pair[0].try_immediate(1).ok() == Some(SYS_EXIT) && pair[1].mnemonic() == Mnemonic::Syscall)
 }
