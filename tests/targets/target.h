@@ -11,14 +11,16 @@
 
 /* A macro, so that the time belongs to the function that uses it and not to an inlined frame.
    The chain of multiplications takes the same time wherever the loop happens to be aligned. */
-#define BURN(rounds)                                                                   \
-    do {                                                                               \
-        unsigned long left_ = (rounds), value_ = 3;                                    \
-        __asm__ volatile("1: imul %1, %1; imul %1, %1; imul %1, %1; dec %0; jnz 1b"    \
-                         : "+r"(left_), "+r"(value_)                                   \
-                         :                                                             \
-                         : "cc");                                                      \
+#define BURN(rounds)                                                     \
+    do {                                                                 \
+        unsigned long left_ = (rounds), value_ = 3;                      \
+        __asm__ volatile(BURN_LOOP : "+r"(left_), "+r"(value_) : : "cc"); \
     } while (0)
+#ifdef __aarch64__
+#define BURN_LOOP "1: mul %1, %1, %1; mul %1, %1, %1; mul %1, %1, %1; subs %0, %0, #1; b.ne 1b"
+#else
+#define BURN_LOOP "1: imul %1, %1; imul %1, %1; imul %1, %1; dec %0; jnz 1b"
+#endif
 
 /* Rounds of BURN that take very roughly a millisecond. */
 #define SLICE 300000ul

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Checked, as_root};
+use crate::cpu::Cpu;
 use crate::test::callers_environment;
 use crate::{install, toolbox, wheel, workspace};
 
@@ -26,7 +27,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     variables.push(("SAMPLER_DEBUG_BIN", debug_build.into()));
     variables.push(("INFERNO_FLAMEGRAPH", optimized_inferno()?.join("bin/inferno-flamegraph").into()));
     variables.push(("GO", toolbox::go()?.into()));
-    wheel::build_extension(crate::cpu::Cpu::THIS, &[])?;
+    wheel::build_extension(Cpu::THIS, &[])?;
     // One from before `sys.monitoring`, and one with it.
     variables.push(("VIZTRACER_PYTHONS", env::join_paths([with_viztracer("3.11")?, with_viztracer("3.13")?])?));
     // One that keeps its tasks in a set, and one with a list.

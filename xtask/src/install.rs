@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::command::{Checked, as_root, find_on_path};
+use crate::cpu::Cpu;
 
 /// Written last in a tool's folder, so that an interrupted install is done again.
 const RECIPE_FILE: &str = ".recipe";
@@ -98,15 +99,19 @@ pub fn backport(name: &str, packages: &[&str]) -> Result<PathBuf> {
 }
 
 /// The package lists of one of Debian's suites. The system's sources and packages stay as they are.
-pub struct Suite(TempDir);
+pub struct Suite(TempDir, Cpu);
 
 impl Suite {
     pub fn fetch(name: &str) -> Result<Self> {
+        Self::fetch_for(name, Cpu::THIS)
+    }
+
+    pub fn fetch_for(name: &str, cpu: Cpu) -> Result<Self> {
         let mirrors =
             Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]).read()?;
         let archive = if name.ends_with("-security") { "/debian-security/" } else { "/debian/" };
         let mirror = mirrors.lines().find(|uri| uri.ends_with(archive)).context("apt has no Debian mirror")?;
-        let suite = Self(tempfile::tempdir()?);
+        let suite = Self(tempfile::tempdir()?, cpu);
         fs::write(suite.0.path().join("private.list"), format!("deb {mirror} {name} main\n"))?;
         // An update empties its folder of lists of all else, unless it is told not to.
         suite.command("apt-get").args(["-qq", "update", "--no-list-cleanup"]).run()?;
@@ -119,6 +124,7 @@ impl Suite {
         // Its download user cannot enter a private folder, and it would warn about that.
         apt.args(["-o", "APT::Sandbox::User=root", "-o", "Dir::Etc::SourceList=/dev/null"]);
         apt.args(["-o", "Dir::State::status=/dev/null"]);
+        apt.args(["Architecture", "Architectures"].map(|key| format!("-oAPT::{key}={}", self.1.debian_name())));
         for setting in ["Dir::Etc::SourceParts", "Dir::State::Lists", "Dir::Cache"] {
             apt.arg("-o").arg(format!("{setting}={}", self.0.path().display()));
         }

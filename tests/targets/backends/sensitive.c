@@ -1,5 +1,5 @@
 /* Does what a careless tracer would disturb, and ends with status 99 if it was. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include "../target.h"
 
 #include <errno.h>

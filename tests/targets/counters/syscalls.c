@@ -19,8 +19,10 @@ FRAME void b_getuid(long room) {
 }
 
 FRAME void b_int80(void) {
+#ifdef __x86_64__
     long number = GETUID_32_BIT;
     __asm__ volatile("int $0x80" : "+a"(number) : : "r8", "r9", "r10", "r11", "memory");
+#endif
 }
 
 FRAME void under_a(void) { a_getppid(); }

@@ -35,7 +35,7 @@ pub const CHECKS: &[Check] = &[
     Check::new("offline-cpu", only_the_split),
 ];
 
-fn only_the_split(recording: &mut Recording) -> Result<()> {
+pub fn only_the_split(recording: &mut Recording) -> Result<()> {
     let strangers = folded::count(&recording.stacks, |stack| stack.frames[0] != "split");
     ensure!(strangers == 0, "{strangers} samples are of other processes");
     recording.expect_walked_in_kernel()?;
@@ -64,7 +64,7 @@ pub fn both_processes(recording: &mut Recording) -> Result<()> {
     known_split(recording)
 }
 
-fn nothing_lacking(recording: &mut Recording) -> Result<()> {
+pub fn nothing_lacking(recording: &mut Recording) -> Result<()> {
     let log = recording.file("daemonset.log")?;
     ensure!(!log.contains("CAP_"), "it wants a capability: {log}");
     let is_named = |frame: &String| frame.ends_with("_[k]") && !frame.starts_with("[kernel]");
@@ -100,7 +100,7 @@ pub fn python_callback(recording: &mut Recording) -> Result<()> {
     })
 }
 
-fn deep_stack(recording: &mut Recording) -> Result<()> {
+pub fn deep_stack(recording: &mut Recording) -> Result<()> {
     recording.expect_rooted()?;
     recording.expect_walked_in_kernel()?;
     recording.expect_share("at full depth", NEARLY_ALL, |stack| {
@@ -109,7 +109,7 @@ fn deep_stack(recording: &mut Recording) -> Result<()> {
     })
 }
 
-fn fork_and_exec(recording: &mut Recording) -> Result<()> {
+pub fn fork_and_exec(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     for stage in [
         ["fork_exec", "_start", "main", "before_fork"],
@@ -122,7 +122,7 @@ fn fork_and_exec(recording: &mut Recording) -> Result<()> {
     Ok(())
 }
 
-fn wall_shares(recording: &mut Recording) -> Result<()> {
+pub fn wall_shares(recording: &mut Recording) -> Result<()> {
     recording.narrow_to("main thread", 45.0, |stack| stack.has_in_order(&["_start", "main"]))?;
     for (function, percent) in [("compute", 30.0), ("take_a_nap", 50.0), ("wait_for_lock", 20.0)] {
         recording.expect_share(function, percent - 5.0..=percent + 5.0, |stack| stack.has_in_order(&[function]))?;
@@ -130,7 +130,7 @@ fn wall_shares(recording: &mut Recording) -> Result<()> {
     Ok(())
 }
 
-fn blocked_python(recording: &mut Recording) -> Result<()> {
+pub fn blocked_python(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     for frames in [["listener (blocked.py)", "ksys_read_[k]"], ["sleeper (blocked.py)", "sort_key (blocked.py)"]] {
         recording.expect_share(frames[0], 45.0..=55.0, |stack| stack.has_in_order(&frames))?;
@@ -138,12 +138,12 @@ fn blocked_python(recording: &mut Recording) -> Result<()> {
     Ok(())
 }
 
-fn page_faults(recording: &mut Recording) -> Result<()> {
+pub fn page_faults(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     recording.expect_share("many_faults", 72.0..=78.0, |stack| stack.has_in_order(&["main", "many_faults"]))
 }
 
-fn only_the_users_own(recording: &mut Recording) -> Result<()> {
+pub fn only_the_users_own(recording: &mut Recording) -> Result<()> {
     // A process takes its new name a moment before its new privilege, so only its frames tell.
     let forbidden = folded::count(&recording.stacks, |stack| {
         ["setuid", "unreadable"].contains(&&*stack.frames[0]) && stack.has_in_order(&["_start"])

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::{Machine, foreign_root};
 use crate::command::Checked;
+use crate::cpu::Cpu;
 use crate::toolbox::{DEBIAN_PYTHON, python_headers};
 use crate::{dist, workspace};
 
@@ -24,25 +26,23 @@ const NATIVE_TARGETS: [&str; 10] = [
 ];
 
 /// Builds the archive of a guest that makes the recordings for `checks`, in `scratch`, and returns its path.
-pub fn build(sampler: &Path, pmu_module: Option<&Path>, checks: &[&str], scratch: &Path) -> Result<PathBuf> {
-    let tree = Tree(scratch.join("root"));
+pub(super) fn build(machine: Machine, pmu_module: Option<&Path>, checks: &[&str], scratch: &Path) -> Result<PathBuf> {
+    let tree = Tree(scratch.join("root"), machine.cpu());
     let assets = workspace::root().join("xtask/assets/guest");
-    tree.copy(&assets.join("init"), "/init")?;
-    tree.copy(&assets.join(if pmu_module.is_some() { "pmu.sh" } else { "clock.sh" }), "/script")?;
+    let (script, python_headers) = match machine {
+        Machine::WithoutPmu => ("clock.sh", add_own_programs(&tree, checks)?),
+        Machine::WithSimulatedPmu => ("pmu.sh", add_own_programs(&tree, checks)?),
+        Machine::Arm64 => ("arm64.sh", add_arm64_programs(&tree, scratch)?),
+    };
+    for (file, in_guest) in [("init", "/init"), ("clock.sh", "/clock.sh"), (script, "/script")] {
+        tree.copy(&assets.join(file), in_guest)?;
+    }
     fs::write(tree.place("/checks")?, checks.join(" "))?;
     fs::write(tree.place("/capabilities")?, capabilities_of_daemonset()?)?;
     pmu_module.iter().try_for_each(|module| tree.copy(module, "/fake_pmu.ko"))?;
-    tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
-    tree.copy_program(sampler, "/bin/sampler")?;
-    if checks.contains(&"static") {
-        dist::build_static(crate::cpu::Cpu::THIS, &tree.place("/bare/sampler")?)?;
-    }
-    tree.copy_program(Path::new("/usr/bin/xz"), "/usr/bin/xz")?;
-    compile("xtask/assets/guest/old_uname.c", &tree.place("/app/old_uname.so")?).args(["-shared", "-fPIC"]).run()?;
-    // Busybox's own cannot change the user.
-    tree.copy_program(Path::new("/usr/bin/setpriv"), "/usr/bin/setpriv")?;
-    add_native_targets(&tree)?;
-    add_python_target(&tree)?;
+    tree.compile("xtask/assets/guest/old_uname.c", "/app/old_uname.so")?.args(["-shared", "-fPIC"]).run()?;
+    NATIVE_TARGETS.into_iter().try_for_each(|source| tree.add_native_target(source))?;
+    add_python_targets(&tree, &python_headers)?;
 
     let archive = scratch.join("initramfs.cpio");
     Command::new("sh")
@@ -62,18 +62,17 @@ fn capabilities_of_daemonset() -> Result<String> {
     Ok(format!("+{}", list.context("the DaemonSet adds no capabilities")?.to_lowercase().replace(", ", ",+")))
 }
 
-fn add_native_targets(tree: &Tree) -> Result<()> {
-    for source in NATIVE_TARGETS {
-        let name = Path::new(source).file_stem().context(source)?;
-        let program = tree.place(Path::new("/bin").join(name))?;
-        compile(source, &program).run()?;
-        tree.copy_libraries_of(&program)?;
+/// This machine's programs, and the `sampler` under test. Gives the folders of Python's headers.
+fn add_own_programs(tree: &Tree, checks: &[&str]) -> Result<Vec<PathBuf>> {
+    tree.copy(Path::new("/bin/busybox"), "/bin/busybox")?;
+    tree.copy_program(&workspace::sampler_under_test()?, "/bin/sampler")?;
+    if checks.contains(&"static") {
+        dist::build_static(Cpu::THIS, &tree.place("/bare/sampler")?)?;
     }
-    Ok(())
-}
-
-fn add_python_target(tree: &Tree) -> Result<()> {
-    tree.copy_program(Path::new(DEBIAN_PYTHON), DEBIAN_PYTHON)?;
+    // Busybox's own `setpriv` cannot change the user.
+    for program in ["/usr/bin/setpriv", "/usr/bin/xz", DEBIAN_PYTHON] {
+        tree.copy_program(Path::new(program), program)?;
+    }
 
     // With `-S`, start-up only imports the codecs, from the folder in which it finds `os.py`.
     let start_up_files = Command::new(DEBIAN_PYTHON)
@@ -86,29 +85,36 @@ fn add_python_target(tree: &Tree) -> Result<()> {
     for file in start_up_files.lines() {
         tree.copy(Path::new(file), file)?;
     }
+    Ok(vec![python_headers(DEBIAN_PYTHON)?])
+}
 
+/// Debian's programs, and the three packages. Gives the folders of Python's headers.
+fn add_arm64_programs(tree: &Tree, scratch: &Path) -> Result<Vec<PathBuf>> {
+    let (root, packages) = (foreign_root::install(Cpu::Arm64)?, dist::build(Cpu::Arm64, scratch)?);
+    Command::new("cp").arg("--archive").args([&root, &tree.0]).run()?;
+    Command::new("dpkg-deb").arg("--extract").args([&packages.deb, &tree.0]).run()?;
+    tree.copy(&packages.static_program, "/bare/sampler")?;
+    let wheel = tree.place("/wheel")?;
+    Command::new(DEBIAN_PYTHON).args(["-m", "zipfile", "--extract"]).args([&packages.wheel, &wheel]).run()?;
+    // pip would install the wheel's programs so.
+    Command::new("sh").args(["-c", "mv ./*.data/scripts bin && chmod +x bin/*"]).current_dir(wheel).run()?;
+    tree.add_native_target("xtask/assets/guest/arm64_frames.c")?;
+    tree.add_native_target("tests/targets/backends/sensitive.c")?;
+    tree.copy(&workspace::root().join("xtask/assets/guest/traced.py"), "/app/traced.py")?;
+    Ok(vec![root.join("usr/include"), root.join("usr/include").join(foreign_root::PYTHON)])
+}
+
+fn add_python_targets(tree: &Tree, headers: &[PathBuf]) -> Result<()> {
     let sources = workspace::root().join("tests/targets/python");
     for script in ["blocked.py", "callback.py", "split.py", "workload.py"] {
         tree.copy(&sources.join(script), Path::new("/app").join(script))?;
     }
-    let extension = tree.place("/app/native.so")?;
-    compile("tests/targets/python/native.c", &extension)
-        .args(["-shared", "-fPIC", "-I"])
-        .arg(python_headers(DEBIAN_PYTHON)?)
-        .run()
+    let mut cc = tree.compile("tests/targets/python/native.c", "/app/native.so")?;
+    cc.args(["-shared", "-fPIC"]).args(headers.iter().flat_map(|folder| [Path::new("-I"), folder])).run()
 }
 
-fn compile(source: &str, output: &Path) -> Command {
-    let mut cc = Command::new("cc");
-    cc.args(["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"])
-        .args(["-D_GNU_SOURCE", "-DEMULATED", "-Itests/targets", source, "-o"])
-        .arg(output)
-        .current_dir(workspace::root());
-    cc
-}
-
-/// The host's folder that becomes the guest's `/`.
-struct Tree(PathBuf);
+/// The host's folder that becomes the guest's `/`, and the guest's CPU.
+struct Tree(PathBuf, Cpu);
 
 impl Tree {
     /// The host's path for a guest's absolute one, with its folder created.
@@ -123,12 +129,23 @@ impl Tree {
         Ok(())
     }
 
-    fn copy_program(&self, program: &Path, in_guest: &str) -> Result<()> {
-        self.copy(program, in_guest)?;
-        self.copy_libraries_of(program)
+    fn compile(&self, source: &str, in_guest: impl AsRef<Path>) -> Result<Command> {
+        let mut cc = self.1.tool("gcc")?;
+        cc.args(["-O2", "-fomit-frame-pointer", "-fno-optimize-sibling-calls"])
+            .args((self.1 == Cpu::Arm64).then_some("-mbranch-protection=standard"))
+            .args(["-D_GNU_SOURCE", "-DEMULATED", "-Itests/targets", source, "-o"])
+            .arg(self.place(in_guest)?)
+            .current_dir(workspace::root());
+        Ok(cc)
     }
 
-    fn copy_libraries_of(&self, program: &Path) -> Result<()> {
+    /// It needs only the C library, which the other programs bring.
+    fn add_native_target(&self, source: &str) -> Result<()> {
+        self.compile(source, Path::new("/bin").join(Path::new(source).file_stem().context(source.to_owned())?))?.run()
+    }
+
+    fn copy_program(&self, program: &Path, in_guest: &str) -> Result<()> {
+        self.copy(program, in_guest)?;
         // Cargo adds its own folders to the search path, and the guest's loader has none of them.
         let listing = Command::new("ldd").arg(program).env_remove("LD_LIBRARY_PATH").read()?;
         listing

@@ -1,10 +1,12 @@
-//! Recordings on older kernels, whose verifiers differ, on a simulated PMU, and of what no shared host
+//! Recordings on older kernels, whose verifiers differ, on a simulated PMU, on arm64, and of what no shared host
 //! should be asked for: the whole machine, a lower cap on the sample rate, and CPUs going offline.
 //!
 //! The guest's scripts make the recordings and send the files back. They are judged here.
 
+mod arm64_checks;
 mod check;
 mod clock_checks;
+mod foreign_root;
 mod initramfs;
 mod kernel;
 mod pmu_checks;
@@ -17,22 +19,42 @@ use anyhow::{Result, ensure};
 use check::Check;
 use sampler_tests::Steal;
 
-use crate::{install, workspace};
+use crate::cpu::Cpu;
+use crate::install;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Machine {
+    WithoutPmu,
+    WithSimulatedPmu,
+    /// The emulator gives it a PMU, and pointer authentication.
+    Arm64,
+}
 
 /// A kind of machine, and the series of Debian's kernel that it boots.
 struct Guest {
     name: &'static str,
     series: &'static str,
-    has_pmu: bool,
+    machine: Machine,
+    /// To save time, it boots only when it is named.
+    is_optional: bool,
+    has_large_pages: bool,
 }
 
-const GUESTS: [Guest; 6] = [
-    Guest { name: "5.10", series: "5.10", has_pmu: false },
-    Guest { name: "6.1", series: "6.1", has_pmu: false },
-    Guest { name: "6.12", series: "6.12", has_pmu: false },
-    Guest { name: "pmu-5.10", series: "5.10", has_pmu: true },
-    Guest { name: "pmu-6.1", series: "6.1", has_pmu: true },
-    Guest { name: "pmu-6.12", series: "6.12", has_pmu: true },
+const fn guest(name: &'static str, series: &'static str, machine: Machine) -> Guest {
+    Guest { name, series, machine, is_optional: false, has_large_pages: false }
+}
+
+const GUESTS: [Guest; 10] = [
+    guest("5.10", "5.10", Machine::WithoutPmu),
+    guest("6.1", "6.1", Machine::WithoutPmu),
+    guest("6.12", "6.12", Machine::WithoutPmu),
+    guest("pmu-5.10", "5.10", Machine::WithSimulatedPmu),
+    guest("pmu-6.1", "6.1", Machine::WithSimulatedPmu),
+    guest("pmu-6.12", "6.12", Machine::WithSimulatedPmu),
+    guest("arm64", "6.1", Machine::Arm64),
+    Guest { is_optional: true, ..guest("arm64-5.10", "5.10", Machine::Arm64) },
+    Guest { is_optional: true, ..guest("arm64-6.12", "6.12", Machine::Arm64) },
+    Guest { is_optional: true, has_large_pages: true, ..guest("arm64-64k", "6.1", Machine::Arm64) },
 ];
 
 /// Its guests run every check. To save time, the others by default run only the core checks.
@@ -45,13 +67,23 @@ pub enum Selection {
     Named(Vec<String>),
 }
 
+impl Machine {
+    fn cpu(self) -> Cpu {
+        if self == Self::Arm64 { Cpu::Arm64 } else { Cpu::X86_64 }
+    }
+}
+
 impl Guest {
-    fn suite(&self) -> &'static str {
-        if self.series == "5.10" { "bullseye" } else { "bookworm-security" }
+    fn is_called(&self, name: &str) -> bool {
+        name == self.name || (name == "pmu" && self.machine == Machine::WithSimulatedPmu)
     }
 
     fn checks(&self, selection: &Selection) -> Vec<&'static Check> {
-        let all = if self.has_pmu { pmu_checks::CHECKS } else { clock_checks::CHECKS };
+        let all = match self.machine {
+            Machine::WithoutPmu => clock_checks::CHECKS,
+            Machine::WithSimulatedPmu => pmu_checks::CHECKS,
+            Machine::Arm64 => arm64_checks::CHECKS,
+        };
         let is_selected = |check: &&Check| match selection {
             Selection::Default => check.is_core || self.series == NEWEST_SERIES,
             Selection::All => true,
@@ -67,15 +99,15 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// gcc 12 built Debian 12's kernels, and so builds their modules.
-const DEBIAN_PACKAGES: [&str; 9] =
-    ["busybox-static", "cpio", "gcc-12", "make", "python3", "python3-dev", "qemu-system-x86", "util-linux", "xz-utils"];
+const DEBIAN_PACKAGES: [&str; 8] =
+    ["busybox-static", "cpio", "gcc-12", "make", "python3", "python3-dev", "util-linux", "xz-utils"];
 
 /// Runs the selected checks on the guests called `name`, or on all. With `kept`, the folder of an
 /// earlier run that failed, no guest is booted, and that run's recordings are judged again.
 pub fn run(name: Option<&str>, selection: &Selection, kept: Option<&Path>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
     let folder = kept.unwrap_or(scratch.path()).to_owned();
-    let is_named = |guest: &&Guest| name.is_none_or(|name| name == guest.name || (name == "pmu" && guest.has_pmu));
+    let is_named = |guest: &&Guest| name.map_or(!guest.is_optional, |name| guest.is_called(name));
     let (mut total, mut failures) = (0, Vec::new());
     for guest in GUESTS.iter().filter(is_named) {
         let checks = guest.checks(selection);
@@ -110,14 +142,19 @@ pub fn run(name: Option<&str>, selection: &Selection, kept: Option<&Path>) -> Re
 /// Boots one guest, which makes the checks' recordings.
 fn record(guest: &Guest, checks: &[&Check], results: &Path) -> Result<()> {
     install::apt(&DEBIAN_PACKAGES)?;
-    let (sampler, kernel) = (workspace::sampler_under_test()?, kernel::install(guest.series, guest.suite())?);
+    let kernel = if guest.has_large_pages {
+        kernel::build_with_large_pages(guest.series)?
+    } else {
+        kernel::install(guest.series, guest.machine.cpu())?
+    };
     fs::create_dir(results)?;
     let scratch = tempfile::tempdir()?;
-    let module = guest.has_pmu.then(|| kernel.build_fake_pmu(scratch.path())).transpose()?;
+    let module =
+        (guest.machine == Machine::WithSimulatedPmu).then(|| kernel.build_fake_pmu(scratch.path())).transpose()?;
     let names: Vec<_> = checks.iter().map(|check| check.name).collect();
-    let initramfs = initramfs::build(&sampler, module.as_deref(), &names, scratch.path())?;
+    let initramfs = initramfs::build(guest.machine, module.as_deref(), &names, scratch.path())?;
     println!("booting {}", guest.name);
-    if let Err(error) = qemu::boot(&kernel.image()?, &initramfs, guest.has_pmu, results) {
+    if let Err(error) = qemu::boot(&kernel.image()?, &initramfs, guest.machine, results) {
         // Without results every check fails, and the console is shown.
         println!("the guest did not finish: {error:#}");
     }

@@ -47,7 +47,7 @@ pub const CHECKS: &[Check] = &[
     Check::new("lowered-cap", follows_the_kernels_own_cap),
 ];
 
-fn user_frames(stack: &Stack) -> Vec<&str> {
+pub fn user_frames(stack: &Stack) -> Vec<&str> {
     stack.frames[1..].iter().map(String::as_str).take_while(|frame| !frame.ends_with("_[k]")).collect()
 }
 
@@ -75,6 +75,10 @@ fn same_as_on_the_clock(recording: &mut Recording) -> Result<()> {
 
 fn python_split(recording: &mut Recording) -> Result<()> {
     same_as_on_the_clock(recording)?;
+    python_shares(recording)
+}
+
+pub fn python_shares(recording: &mut Recording) -> Result<()> {
     for (function, percent) in [("half", 50.0), ("three_tenths", 30.0), ("fifth", 20.0)] {
         let frames = ["<module> (split.py)", &format!("{function} (split.py)"), "spin (workload.py)"];
         recording.expect_share(function, percent - 5.0..=percent + 5.0, |stack| stack.has_in_order(&frames))?;
@@ -90,7 +94,7 @@ fn expect_only_possible(recording: &mut Recording, possible: &[(&[&str], &str)])
             return frames.first() == Some(&"[truncated]");
         };
         let mut calls = stack.frames.iter().filter(|frame| {
-            frame.starts_with("__x64_sys_") || frame.starts_with("__do_sys_") || frame.starts_with("ksys_")
+            ["__x64_sys_", "__arm64_sys_", "__do_sys_", "ksys_"].iter().any(|start| frame.starts_with(start))
         });
         let call = calls.next();
         possible.iter().any(|&(chain, own_call)| match call {
@@ -110,7 +114,7 @@ fn expect_only_possible(recording: &mut Recording, possible: &[(&[&str], &str)])
 const SYSTEM_CALLS: [(&[&str], &str); 3] =
     [(&["under_a", "a_getppid"], "getppid"), (&["under_b", "b_getuid"], "getuid"), (&["under_b", "b_int80"], "getuid")];
 
-fn whole_system_calls(recording: &mut Recording) -> Result<()> {
+pub fn whole_system_calls(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     expect_only_possible(recording, &SYSTEM_CALLS)?;
     recording.expect_share("under_a", 20.0..=65.0, |stack| stack.has_in_order(&["under_a"]))

@@ -8,7 +8,9 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use super::Machine;
 use crate::command::Checked;
+use crate::cpu::Cpu;
 use crate::install;
 
 /// All that the guest's kernel and programs printed.
@@ -21,16 +23,18 @@ const TIME_LIMIT: &str = "15m";
 
 /// Debian 12's QEMU 7.2 can keep running a breakpoint that the guest's kernel has patched out again, which
 /// hangs the guest. There the backport is used, with the libraries that the installed one brings.
-fn emulator() -> Result<Command> {
-    let mut qemu = Command::new("timeout");
+fn emulator(cpu: Cpu) -> Result<Command> {
+    let package = if cpu == Cpu::Arm64 { "qemu-system-arm" } else { "qemu-system-x86" };
+    install::apt(&[package])?;
+    let (mut qemu, program) = (Command::new("timeout"), format!("qemu-system-{}", cpu.name()));
     qemu.args(["--foreground", TIME_LIMIT]);
     if install::is_bookworm() {
-        let packages = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
-        let usr = install::backport("qemu", &packages)?.join("usr");
-        qemu.env("QEMU_MODULE_DIR", usr.join("lib/x86_64-linux-gnu/qemu")).arg(usr.join("bin/qemu-system-x86_64"));
+        let packages = [package, "qemu-system-common", "qemu-system-data", "seabios"];
+        let usr = install::backport(package, &packages)?.join("usr");
+        qemu.env("QEMU_MODULE_DIR", usr.join("lib/x86_64-linux-gnu/qemu")).arg(usr.join("bin").join(program));
         qemu.arg("-L").arg(usr.join("share/qemu")).arg("-L").arg(usr.join("share/seabios"));
     } else {
-        qemu.arg("qemu-system-x86_64");
+        qemu.arg(program);
     }
     Ok(qemu)
 }
@@ -39,16 +43,16 @@ fn emulator() -> Result<Command> {
 ///
 /// Now and then even the backport runs such a stale breakpoint, and the guest's kernel panics on it. That says
 /// nothing about the program under test, so the guest is then booted again. Any other failure stands.
-pub fn boot(kernel: &Path, initramfs: &Path, has_pmu: bool, results: &Path) -> Result<()> {
+pub(super) fn boot(kernel: &Path, initramfs: &Path, machine: Machine, results: &Path) -> Result<()> {
     const MORE_BOOTS: usize = 2;
-    let mut outcome = boot_once(kernel, initramfs, has_pmu, results);
+    let mut outcome = boot_once(kernel, initramfs, machine, results);
     for _ in 0..MORE_BOOTS {
         let console = fs::read(results.join(CONSOLE_FILE)).unwrap_or_default();
         if outcome.is_ok() || !ran_stale_breakpoint(&String::from_utf8_lossy(&console)) {
             break;
         }
         println!("the emulator ran a breakpoint that was no longer in memory; booting again");
-        outcome = boot_once(kernel, initramfs, has_pmu, results);
+        outcome = boot_once(kernel, initramfs, machine, results);
     }
     outcome
 }
@@ -59,18 +63,21 @@ fn ran_stale_breakpoint(console: &str) -> bool {
     code.and_then(|(_, code)| code.split_once(" <")).is_some_and(|(before, _)| !before.ends_with("cc"))
 }
 
-fn boot_once(kernel: &Path, initramfs: &Path, has_pmu: bool, results: &Path) -> Result<()> {
-    // The guest's tests of its timer and of its TSC fail at random when the host is busy.
-    let mut parameters = "console=ttyS0 quiet no_timer_check panic=-1".to_owned();
-    let mut qemu = emulator()?;
-    qemu.args(["-accel", "tcg,thread=multi", "-m", "1536"]);
-    if has_pmu {
+fn boot_once(kernel: &Path, initramfs: &Path, machine: Machine, results: &Path) -> Result<()> {
+    let (cpu, count, parameters) = match machine {
+        Machine::WithoutPmu => ("qemu64", "2", "console=ttyS0"),
         // QEMU's default CPU is AMD's, which has no PEBS. CPU 2 only sends the NMIs, and most others idle.
-        qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,family=6,model=85", "-smp", "8"]);
-        parameters += " tsc=reliable isolcpus=2";
-    } else {
-        qemu.args(["-smp", "2"]);
-    }
+        Machine::WithSimulatedPmu => {
+            ("qemu64,vendor=GenuineIntel,family=6,model=85", "8", "console=ttyS0 tsc=reliable isolcpus=2")
+        }
+        // The real algorithm of pointer authentication is very slow to emulate.
+        Machine::Arm64 => ("max,pauth-impdef=on", "2", "console=ttyAMA0"),
+    };
+    // The guest's tests of its timer and of its TSC fail at random when the host is busy.
+    let parameters = format!("{parameters} quiet no_timer_check panic=-1");
+    let mut qemu = emulator(machine.cpu())?;
+    qemu.args(["-accel", "tcg,thread=multi", "-m", "1536", "-cpu", cpu, "-smp", count]);
+    qemu.args(["-machine", if machine == Machine::Arm64 { "virt" } else { "pc" }]);
     qemu.args(["-nic", "none", "-display", "none", "-no-reboot"])
         .args(["-monitor", &format!("unix:{MONITOR_SOCKET},server=on,wait=off")])
         .args(["-serial", &format!("file:{CONSOLE_FILE}")])

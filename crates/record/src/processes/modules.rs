@@ -1,7 +1,7 @@
 //! The modules that targets have mapped. Each is opened once and shared by all processes.
 
 use std::fs::{File, Metadata};
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -14,9 +14,10 @@ use sampler_symbolize::binary::{Contents, Elf, Generated, Module, Root};
 use sampler_symbolize::unwind::{Branch, Guess, Table};
 use sampler_system::ids::Tid;
 use sampler_system::procfs::Region;
+use sampler_walker::CodeAddress;
 
 use crate::access::{TargetAccess, is_worth_holding, without_deleted_mark};
-use crate::address_space::ModuleId;
+use crate::address_space::{Mapping, ModuleId};
 use crate::runtime::python::{self, Runtime, Unsupported};
 
 pub struct Loaded {
@@ -34,6 +35,13 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// The runtime addresses of the function around `ip`, by the unwind data, once there is a table.
+    pub fn function_around(&self, mapping: &Mapping, ip: CodeAddress) -> Option<Range<u64>> {
+        let function =
+            self.table.as_ref()?.function_around(self.module.elf()?, mapping.file_address(ip.for_lookup()))?;
+        Some(function.start.wrapping_add(mapping.bias)..function.end.wrapping_add(mapping.bias))
+    }
+
     pub fn runtime(&self) -> Option<&Rc<Runtime>> {
         self.python.as_ref()?.as_ref().ok()
     }

@@ -3,6 +3,8 @@
 //! Tables are built as they are needed. Where a table has no rule, or its rule leads outside all code, the
 //! machine code is analysed. A caller that is found in that way is accepted only if a call instruction is there.
 
+#[cfg(target_arch = "aarch64")]
+mod lost_link;
 mod rows;
 pub mod skid;
 
@@ -113,6 +115,13 @@ impl<M: Memory> Unwinder<'_, M> {
             _ if self.is_planted(mapping, registers.ip) => return Ok((Rule::MISSING, None)),
             _ => {}
         }
+        #[cfg(target_arch = "aarch64")]
+        if matches!(by_table, Err(Stop::RegisterLost))
+            && registers.ip.is_interrupted()
+            && let Some(caller) = self.caller_without_link(in_table, registers)
+        {
+            return Ok((in_table, Some(caller)));
+        }
         if matches!(by_table, Err(Stop::RegisterLost))
             && let Some(found) = self.measure_from_entry(mapping, registers)
         {
@@ -150,10 +159,8 @@ impl<M: Memory> Unwinder<'_, M> {
 
     /// For a frame whose rule needs the frame pointer, which `/proc` does not show of a blocked thread.
     fn measure_from_entry(&mut self, mapping: &Mapping, registers: &Registers) -> Option<(Rule, Caller)> {
-        let (loaded, ip) = (&self.modules[mapping.module], registers.ip);
-        let function =
-            loaded.table.as_ref()?.function_around(loaded.module.elf()?, mapping.file_address(ip.for_lookup()))?;
-        let entry = function.start.wrapping_add(mapping.bias);
+        let ip = registers.ip;
+        let entry = self.modules[mapping.module].function_around(mapping, ip)?.start;
         let rule =
             self.with_code(mapping, ip, ANALYSIS_WINDOW_BYTES, |code| rule_from_entry(code, entry, ip.get()))??;
         Some((rule, self.checked(rule, registers)?))

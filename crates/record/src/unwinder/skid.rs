@@ -120,10 +120,7 @@ impl MappedCode<'_> {
 impl Code for MappedCode<'_> {
     fn function_around(&self, ip: CodeAddress) -> Option<Range<u64>> {
         let mapping = self.space.find(ip)?;
-        let loaded = &self.modules[mapping.module];
-        let function =
-            loaded.table.as_ref()?.function_around(loaded.module.elf()?, mapping.file_address(ip.for_lookup()))?;
-        Some(function.start.wrapping_add(mapping.bias)..function.end.wrapping_add(mapping.bias))
+        self.modules[mapping.module].function_around(mapping, ip)
     }
 
     fn branches_around(&mut self, ip: CodeAddress) -> Vec<Branch> {

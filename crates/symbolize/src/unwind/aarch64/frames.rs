@@ -53,3 +53,60 @@ pub fn go_rule(size: i64, has_switched_stack: bool) -> Rule {
         _ => Rule::new(STACK_POINTER, size, link, frame_pointer),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use sampler_system::ids::Pid;
+    use sampler_system::procfs;
+    use sampler_walker::CHUNK_SHIFT;
+    use sampler_walker::cpu::Kind;
+
+    use super::*;
+    use crate::FileAddress;
+    use crate::binary::Elf;
+    use crate::unwind::analysis::{from_entry, towards_return};
+    use crate::unwind::{MachineCode, Table};
+
+    /// Rules can differ and both be right: by their bases, or while a saved register still has its value.
+    fn contradict(one: Rule, other: Rule) -> bool {
+        let links = [one, other].map(Rule::link_offset);
+        (one.base() == other.base() && one.offset() != other.offset()) || (!links.contains(&0) && links[0] != links[1])
+    }
+
+    #[test]
+    fn the_analysis_finds_what_the_compiler_says_of_the_c_library() {
+        let regions = procfs::executable_regions(Pid::own()).unwrap().1;
+        let path = regions.into_iter().map(|region| region.path).find(|path| path.ends_with("libc.so.6")).unwrap();
+        let elf = Elf::from_bytes(std::fs::read(path).unwrap()).unwrap();
+        let mut table = Table::new(&elf);
+        let (mut places, mut found, mut wrong) = (0, [0, 0], Vec::new());
+        for chunk in 0..table.chunk_count {
+            for row in table.build(&elf, chunk).iter().step_by(3).filter(|row| row.rule.kind() == Kind::Offset) {
+                let address = table.origin.0 + (u64::from(chunk) << CHUNK_SHIFT) + u64::from(row.offset);
+                let (start, bytes) = elf.segment_around(FileAddress(address)).unwrap();
+                let (code, function) =
+                    (MachineCode { start: start.0, bytes }, table.function_around(&elf, FileAddress(address)));
+                let rules = [
+                    towards_return(code, address, false).at_return,
+                    from_entry(code, function.unwrap().start, address),
+                ];
+                for (rule, found) in rules.into_iter().zip(&mut found).filter_map(|(rule, found)| Some((rule?, found)))
+                {
+                    *found += 1;
+                    wrong.extend(contradict(rule, row.rule).then(|| format!("{address:x}")));
+                }
+                places += 1;
+            }
+        }
+        assert!(places > 3000 && found.iter().all(|&found| found > places * 9 / 10), "{found:?} of {places}");
+        assert!(wrong.len() < places / 200, "of {places}: {wrong:?}");
+    }
+
+    #[test]
+    fn instructions_read_as_objdump_writes_them() {
+        let bytes = [0xa9bf_7bfd_u32, 0x9400_0010, 0x54ff_ffe1, 0x0420_e3e0].map(u32::to_le_bytes);
+        let code = MachineCode { start: 0x1000, bytes: bytes.as_flattened() };
+        let wanted = ["stp    x29, x30, [sp, #-0x10]!", "bl     0x1044", "b.ne   0x1004", ".inst  0x0420e3e0"];
+        assert_eq!([0x1000, 0x1004, 0x1008, 0x100c].map(|address| code.text_at(address)), wanted);
+    }
+}
