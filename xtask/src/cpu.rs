@@ -57,6 +57,9 @@ impl Cpu {
         // notice that, and in a shared folder each build would undo the other.
         ebpf::allow_building_library(command)?
             .env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind")
+            // The tests of single crates then reuse what was compiled for the program.
+            .env("CARGO_UNSTABLE_FEATURE_UNIFICATION", "true")
+            .env("CARGO_RESOLVER_FEATURE_UNIFICATION", "workspace")
             .env("CARGO_TARGET_DIR", folder.join("cross"))
             .env("CARGO_BUILD_TARGET", self.rust_target())
             .env("CARGO_PROFILE_RELEASE_DEBUG", "false")

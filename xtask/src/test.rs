@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use anyhow::{Result, ensure};
 
 use crate::command::{Checked, as_root};
+use crate::cpu::Cpu;
 use crate::{install, toolbox, wheel, workspace};
 
 const END_TO_END_PACKAGE: &str = "sampler-tests";
@@ -35,6 +36,10 @@ pub fn run(filters: &[String]) -> Result<()> {
         .envs(variables.iter().cloned())
         .run();
     let mut failures: Vec<_> = unit_tests.err().into_iter().collect();
+    // With filters, the minutes that the other CPU's build takes would rarely be of use.
+    for cpu in Cpu::ALL.into_iter().filter(|&cpu| cpu != Cpu::THIS && filters.is_empty()) {
+        failures.extend(test_unwinding_for(cpu).err());
+    }
 
     // Only the finished programs run as root, so the target folder stays the caller's.
     let executables =
@@ -55,4 +60,11 @@ pub fn run(filters: &[String]) -> Result<()> {
     }
     ensure!(failures.is_empty(), "some tests failed");
     Ok(())
+}
+
+/// The unit tests of the two crates that know the CPU's instructions, in an emulator.
+fn test_unwinding_for(cpu: Cpu) -> Result<()> {
+    install::apt(&["qemu-user"])?;
+    let crates = ["--package", "sampler-walker", "--package", "sampler-symbolize"];
+    cpu.cargo()?.args(["test", "--release", "--lib"]).args(crates).args(["--", "cpu::", "unwind::"]).run()
 }

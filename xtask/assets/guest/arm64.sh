@@ -7,6 +7,12 @@ check_defaults() {
     record --duration 6 --pid "$target"
 }
 
+# With this variable, each call into libc goes through the dynamic linker's resolver.
+check_lazy_binding() {
+    start env LD_BIND_NOT=1 vdso
+    record -F 499 --duration 3 --pid "$target"
+}
+
 check_frames() {
     start arm64_frames
     record -F 499 --duration 6 --pid "$target"
@@ -48,7 +54,7 @@ check_wall_ptrace() {
 
 # The target's status is 42 unless a stop has harmed it.
 check_undisturbed() {
-    record --backend ptrace -F 999 -- sh -c 'sensitive waits; [ $? = 42 ]'
+    record --backend ptrace -F 999 -- sh -c 'sensitive job_control; [ $? = 42 ]'
 }
 
 check_set_uid() {

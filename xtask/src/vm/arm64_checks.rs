@@ -20,12 +20,13 @@ pub const CHECKS: &[Check] = &[
     Check::new("frames-clock", every_kind_of_frame),
     Check::core("frames-perf", every_kind_of_frame),
     Check::core("frames-ptrace", every_kind_of_frame),
+    Check::new("lazy-binding", whole_in_the_resolver),
     Check::core("syscalls", whole_system_calls),
     Check::core("wall", wall_shares),
     Check::core("blocked", blocked_python),
     Check::core("blocked-ptrace", blocked_without_kernel_frames),
     Check::core("wall-ptrace", wall_shares),
-    Check::core("undisturbed", was_sampled),
+    Check::new("undisturbed", was_sampled),
     Check::new("set-uid", was_sampled),
     Check::core("wheel", traced_region),
     Check::core("static", split_on_cycles),
@@ -97,6 +98,13 @@ fn every_kind_of_frame(recording: &mut Recording) -> Result<()> {
     let misplaced = folded::count(&recording.stacks, is_misplaced);
     ensure!(misplaced == 0, "{misplaced} samples have impossible stacks");
     Ok(())
+}
+
+fn whole_in_the_resolver(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    recording.expect_share("in the dynamic linker", 50.0..=100.0, |stack| {
+        stack.has_in_order(&["main", "read_clock"]) && stack.frames.iter().any(|frame| frame.starts_with("[ld-linux"))
+    })
 }
 
 fn blocked_without_kernel_frames(recording: &mut Recording) -> Result<()> {

@@ -25,6 +25,9 @@ const NATIVE_TARGETS: [&str; 10] = [
     "xtask/assets/guest/fork_exec.c",
 ];
 
+const ARM64_TARGETS: [&str; 3] =
+    ["tests/targets/backends/sensitive.c", "tests/targets/frames/vdso.c", "xtask/assets/guest/arm64_frames.c"];
+
 /// Builds the archive of a guest that makes the recordings for `checks`, in `scratch`, and returns its path.
 pub(super) fn build(machine: Machine, pmu_module: Option<&Path>, checks: &[&str], scratch: &Path) -> Result<PathBuf> {
     let tree = Tree(scratch.join("root"), machine.cpu());
@@ -98,8 +101,7 @@ fn add_arm64_programs(tree: &Tree, scratch: &Path) -> Result<Vec<PathBuf>> {
     Command::new(DEBIAN_PYTHON).args(["-m", "zipfile", "--extract"]).args([&packages.wheel, &wheel]).run()?;
     // pip would install the wheel's programs so.
     Command::new("sh").args(["-c", "mv ./*.data/scripts bin && chmod +x bin/*"]).current_dir(wheel).run()?;
-    tree.add_native_target("xtask/assets/guest/arm64_frames.c")?;
-    tree.add_native_target("tests/targets/backends/sensitive.c")?;
+    ARM64_TARGETS.into_iter().try_for_each(|source| tree.add_native_target(source))?;
     tree.copy(&workspace::root().join("xtask/assets/guest/traced.py"), "/app/traced.py")?;
     Ok(vec![root.join("usr/include"), root.join("usr/include").join(foreign_root::PYTHON)])
 }

@@ -1,14 +1,11 @@
 //! The registers of arm64.
-#![allow(unsafe_code, reason = "nix cannot name the register sets of arm64")]
 
-use std::fs;
-
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use sampler_system::ids::{Pid, Tid};
-use sampler_system::procfs::{Status, read_memory};
+use sampler_system::procfs::read_memory;
 use sampler_walker::CodeAddress;
 use sampler_walker::cpu::{CALL_NUMBER, Registers, STACK_POINTER, UserContext};
 
@@ -26,9 +23,6 @@ pub const PERF_REGISTERS: u64 = (1 << 33) - 1;
 /// `svc #0`
 pub const SYSTEM_CALL_INSTRUCTION: [u8; 4] = [1, 0, 0, 0xd4];
 
-/// The register sets with the thread pointer, and with the number of the current system call.
-const NT_ARM_TLS: usize = 0x401;
-const NT_ARM_SYSTEM_CALL: usize = 0x404;
 const STATE_IS_32_BIT: u64 = 0x10;
 
 pub(super) fn perf_number(register: usize) -> u64 {
@@ -50,7 +44,6 @@ pub fn blocked_registers(arguments: Option<[u64; 6]>, sp: u64, ip: u64) -> Regis
 /// Before the stop, the kernel forgets that the thread was in a system call, so the code around it must tell.
 #[derive(Clone, Copy)]
 pub struct Stopped {
-    tid: Tid,
     general: user_regs_struct,
     thread_pointer: u64,
     has_left_call: bool,
@@ -58,10 +51,13 @@ pub struct Stopped {
     is_at_call: bool,
 }
 
-fn transfer_set<T: Pod>(request: libc::c_uint, tid: Tid, set: usize, mut value: T) -> nix::Result<T> {
-    let mut buffer = libc::iovec { iov_base: (&raw mut value).cast(), iov_len: size_of::<T>() };
-    // SAFETY: the kernel keeps within the buffer, which outlives the call, and any bytes are a valid `T`.
-    Errno::result(unsafe { libc::ptrace(request as _, tid.0, set, &raw mut buffer) }).map(|_| value)
+#[allow(unsafe_code, reason = "nix cannot name this set of registers")]
+fn thread_pointer_of(tid: Tid) -> nix::Result<u64> {
+    const NT_ARM_TLS: usize = 0x401;
+    let mut value = 0u64;
+    let mut buffer = libc::iovec { iov_base: (&raw mut value).cast(), iov_len: size_of_val(&value) };
+    // SAFETY: the kernel keeps within the buffer, which outlives the call.
+    Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETREGSET, tid.0, NT_ARM_TLS, &raw mut buffer) }).map(|_| value)
 }
 
 impl Stopped {
@@ -70,8 +66,7 @@ impl Stopped {
         let mut code = [[0; 4]; 2];
         read_memory(tid, general.pc.wrapping_sub(4), code.as_flattened_mut());
         let [has_left_call, is_at_call] = code.map(|instruction| instruction == SYSTEM_CALL_INSTRUCTION);
-        let thread_pointer = transfer_set(libc::PTRACE_GETREGSET, tid, NT_ARM_TLS, 0).unwrap_or(0);
-        Ok(Self { tid, general, thread_pointer, has_left_call, is_at_call })
+        Ok(Self { general, thread_pointer: thread_pointer_of(tid).unwrap_or(0), has_left_call, is_at_call })
     }
 
     pub fn context(&self) -> UserContext {
@@ -95,11 +90,7 @@ impl Stopped {
 
     /// Whether it would have blocked in that call.
     pub fn was_blocking(&self) -> bool {
-        self.is_at_call || self.was_interrupted()
-    }
-
-    fn was_interrupted(&self) -> bool {
-        self.has_left_call && self.general.regs[0].cast_signed() == -i64::from(libc::EINTR)
+        self.is_at_call || (self.has_left_call && self.general.regs[0].cast_signed() == -i64::from(libc::EINTR))
     }
 
     /// A new program starts with every register zero.
@@ -107,24 +98,9 @@ impl Stopped {
         self.general.regs == [0; 31]
     }
 
-    /// The registers that make a call start again which has failed with `EINTR`. `close` has done its work even so.
-    ///
-    /// The same registers are seen just after a signal's handler has returned, and then the error must stand. So a
-    /// program that catches signals gets the error, for which it must be ready in any case.
+    /// A call that has failed with `EINTR` cannot start again, since the error has replaced its first argument.
     pub fn restarting(&self) -> Option<user_regs_struct> {
-        let (number, _) = self.call().filter(|&(number, _)| self.was_interrupted() && number != libc::SYS_close)?;
-        let folder = format!("/proc/{0}/task/{0}", self.tid);
-        if catches_signals(&Status::at(folder.as_ref()).ok()?)? {
-            return None;
-        }
-        // The kernel still has the first argument, but shows it only for a thread that is in a call.
-        let set_call = |number: i32| transfer_set(libc::PTRACE_SETREGSET, self.tid, NT_ARM_SYSTEM_CALL, number).ok();
-        set_call(number as i32)?;
-        let shown = fs::read_to_string(format!("{folder}/syscall"));
-        set_call(-1)?;
-        let mut registers = user_regs_struct { pc: self.general.pc - 4, ..self.general };
-        registers.regs[0] = u64::from_str_radix(shown.ok()?.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?;
-        Some(registers)
+        None
     }
 
     /// The registers that make it call `execve`. `at` has a [`SYSTEM_CALL_INSTRUCTION`].
@@ -134,12 +110,4 @@ impl Stopped {
         registers.regs[usize::from(CALL_NUMBER)] = libc::SYS_execve as u64;
         registers
     }
-}
-
-/// Faults do not count, since they interrupt no call. Nor do the two signals that glibc keeps for itself.
-fn catches_signals(status: &Status) -> Option<bool> {
-    let never_in_calls =
-        [libc::SIGILL, libc::SIGTRAP, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, 32, 33];
-    let caught = u64::from_str_radix(status.field("SigCgt")?, 16).ok()?;
-    Some(never_in_calls.into_iter().fold(caught, |caught, signal| caught & !(1 << (signal - 1))) != 0)
 }

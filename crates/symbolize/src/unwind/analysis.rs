@@ -18,11 +18,11 @@ use super::symbolic::{Machine, State, Value};
 const MAX_INSTRUCTIONS: usize = 30_000;
 
 #[derive(Clone)]
-pub(super) struct Path {
+struct Path {
     address: u64,
-    pub state: State,
+    state: State,
     /// The stack pointer at the last call.
-    pub call_sp: Option<Value>,
+    call_sp: Option<Value>,
 }
 
 /// What the code at one address says of its frame.
@@ -84,7 +84,11 @@ fn explore(
 pub(super) fn towards_return(code: MachineCode<'_>, address: u64, after_call: bool) -> Findings {
     let mut findings = Findings::default();
     explore(code, address, after_call, |machine, path, instruction| {
-        let mut rule = || rule_at_exit(machine, path, instruction).filter(|&rule| rule != Rule::MISSING);
+        // A caller needs room for its return address, and keeps its stack aligned. So it cannot return from the depth
+        // at which it called. Such a path has run off the end of its function and through the next.
+        let ran_off = path.call_sp.and_then(|call| path.state.sp().offset_from(call)).is_some_and(|rise| rise <= 0);
+        let mut rule =
+            || rule_at_exit(machine, &path.state, instruction).filter(|&rule| rule != Rule::MISSING && !ran_off);
         match flow(instruction) {
             Flow::Return | Flow::JumpThroughSlot(_) => findings.at_return = rule(),
             Flow::JumpThroughRegister => findings.at_jump = findings.at_jump.or_else(rule),

@@ -99,8 +99,10 @@ impl Table {
                 .filter(|function| !function.runs.is_empty())
                 .collect()
         });
+        let entry_stub = entry_stub(elf);
+        let has_entry = entry_stub.is_some();
         let entry_stub =
-            entry_stub(elf).map(|stub| vec![FunctionRules { range: stub.clone(), runs: vec![(stub, Rule::ROOT)] }]);
+            entry_stub.map(|stub| vec![FunctionRules { range: stub.clone(), runs: vec![(stub, Rule::ROOT)] }]);
         let mut functions: Vec<FunctionRules> = Vec::new();
         for mut source in go
             .into_iter()
@@ -114,8 +116,7 @@ impl Table {
             functions.append(&mut source);
             functions.sort_by_key(|function| function.range.start);
         }
-        if let Some(start) = functions.iter_mut().find(|function| elf.is_program && function.range.start == elf.entry.0)
-        {
+        if let Some(start) = functions.iter_mut().find(|function| has_entry && function.range.start == elf.entry.0) {
             start.runs = vec![(start.range.clone(), Rule::ROOT)];
         }
         functions

@@ -7,7 +7,7 @@ use gimli::{
     AArch64, BaseAddresses, CallFrameInstruction, CfaRule, FrameDescriptionEntry, RegisterRule, UnwindSection,
     UnwindTableRow, Vendor,
 };
-use sampler_walker::cpu::{Rule, Saved};
+use sampler_walker::cpu::{Rule, STACK_POINTER, Saved};
 
 use crate::unwind::cfi::Reader;
 
@@ -51,6 +51,10 @@ impl CfiFunction {
         match (row.cfa(), saved(AArch64::X30)) {
             _ if !self.returns_through_link => Rule::MISSING,
             (_, Saved::Unchanged) if row.start_address() >= self.root_from => Rule::ROOT,
+            // glibc's resolver of lazy bindings does not count the pair that the stub before it has pushed.
+            (&CfaRule::RegisterAndOffset { register: AArch64::SP, offset }, Saved::At(8)) => {
+                Rule::new(STACK_POINTER, offset.saturating_add(16), Saved::At(-8), saved(AArch64::X29))
+            }
             (&CfaRule::RegisterAndOffset { register, offset }, link) => {
                 Rule::new(u8::try_from(register.0).unwrap_or(u8::MAX), offset, link, saved(AArch64::X29))
             }

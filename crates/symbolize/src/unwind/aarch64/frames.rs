@@ -3,13 +3,12 @@
 use sampler_walker::cpu::{FRAME_POINTER, LINK, Rule, STACK_POINTER, Saved};
 
 use super::{Instruction, flow};
-use crate::unwind::analysis::Path;
 use crate::unwind::code::Flow;
 use crate::unwind::symbolic::{Machine, State, Symbol, Value};
 
-/// The rule at the start of `path`, which is now about to leave its function by `exit`.
-pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, path: &Path, exit: &Instruction) -> Option<Rule> {
-    let cfa = path.state.sp();
+/// The rule at the start of the path that has led to `state`, which is about to leave its function by `exit`.
+pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, state: &State, exit: &Instruction) -> Option<Rule> {
+    let cfa = state.sp();
     let Symbol::Initial(base) = machine.symbol(cfa) else { return None };
     let saved = |value: Value, register| match machine.place_of_loaded(value, cfa) {
         _ if value == Value::initial(register) => Saved::Unchanged,
@@ -18,12 +17,8 @@ pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, path: &Path, exit: 
     // A plain `ret` names its register. Any other way out takes the link register.
     let is_plain_return = flow(exit) == Flow::Return && exit.bits(10, 2) == 0;
     let holder = if is_plain_return { exit.bits(5, 5) as usize } else { LINK.into() };
-    let link = saved(path.state.registers[holder], LINK);
-    // A call overwrites the link register. A path that still uses it has run off the end of its function.
-    if link == Saved::Unchanged && path.call_sp.is_some() {
-        return None;
-    }
-    Some(Rule::new(base, cfa.offset, link, saved(path.state.registers[usize::from(FRAME_POINTER)], FRAME_POINTER)))
+    let link = saved(state.registers[holder], LINK);
+    Some(Rule::new(base, cfa.offset, link, saved(state.registers[usize::from(FRAME_POINTER)], FRAME_POINTER)))
 }
 
 /// The rule in `state`, which was reached from a function's first instruction.
@@ -99,7 +94,7 @@ mod tests {
             }
         }
         assert!(places > 3000 && found.iter().all(|&found| found > places * 9 / 10), "{found:?} of {places}");
-        assert!(wrong.len() < places / 200, "of {places}: {wrong:?}");
+        assert!(wrong.len() < places / 1000, "of {places}: {wrong:?}");
     }
 
     #[test]

@@ -3,17 +3,13 @@
 use iced_x86::Instruction;
 use sampler_walker::cpu::{Kind, RBP, RBX, RSP, Rule, Saved};
 
-use crate::unwind::analysis::Path;
 use crate::unwind::symbolic::{Machine, State, Symbol, Value};
 
-/// The rule at the start of `path`, which is now about to leave its function.
-pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, path: &Path, _: &Instruction) -> Option<Rule> {
-    let sp = path.state.sp();
-    // A caller keeps its stack aligned, so it cannot return from the depth at which it called.
-    // Such a path has run off the end of its function and through the next.
-    let ran_off = path.call_sp.is_some_and(|call| call.symbol == sp.symbol && sp.offset <= call.offset);
-    let return_address = machine.load(&path.state, sp);
-    if ran_off || return_address.offset != 0 || machine.symbol(return_address) != Symbol::Loaded(sp) {
+/// The rule at the start of the path that has led to `state`, which is about to leave its function.
+pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, state: &State, _: &Instruction) -> Option<Rule> {
+    let sp = state.sp();
+    let return_address = machine.load(state, sp);
+    if return_address.offset != 0 || machine.symbol(return_address) != Symbol::Loaded(sp) {
         return None;
     }
     let cfa = sp.plus(8);
@@ -25,8 +21,8 @@ pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, path: &Path, _: &In
         }
         _ => return None,
     };
-    let saved = |register: u8| match machine.place_of_loaded(path.state.registers[register as usize], cfa) {
-        _ if path.state.is_unchanged(register) => Saved::Unchanged,
+    let saved = |register: u8| match machine.place_of_loaded(state.registers[register as usize], cfa) {
+        _ if state.is_unchanged(register) => Saved::Unchanged,
         place => place.map_or(Saved::Lost, Saved::At),
     };
     Some(rule.saving(saved(RBP), saved(RBX)))
