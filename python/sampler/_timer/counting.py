@@ -32,6 +32,9 @@ OPTIONS = [
 
 
 def valgrind_command(folder: Path) -> list[str]:
+    # The requests that start and stop the counting are x86-64 code.
+    if os.uname().machine != "x86_64":
+        raise SamplerError("instructions can be counted only on x86-64; sample with `collect()`")
     valgrind = shutil.which("valgrind")
     if not valgrind:
         remedy = "install it (`apt install valgrind`), or sample with `collect()`"

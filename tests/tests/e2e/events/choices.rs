@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         test!(pebs_steps_down_to_what_is_offered),
         test!(precise_events_on_amd_go_to_ibs),
         test!(ibs_filters_only_where_the_kernel_can),
+        test!(arm_has_the_portable_events_and_those_that_its_kernel_names),
         test!(presets_use_the_vendors_events),
         test!(presets_fit_the_counters_of_every_kind_of_core),
     ]
@@ -113,6 +114,32 @@ fn ibs_filters_only_where_the_kernel_can(scratch: &Scratch) {
     assert_eq!(expect_precision(&machine, "cycles:up", "ibs_op", 1, None).config2, Some(1));
     assert_eq!(machine.encode_one("ibs_op//k").config2, Some(1));
     assert_eq!(machine.encode_one("cycles:p").config2, None);
+}
+
+fn arm_has_the_portable_events_and_those_that_its_kernel_names(scratch: &Scratch) {
+    const NEOVERSE_N1: &str = "Arm-65-D0C";
+    let machine = Machine::without_pmu(scratch, NEOVERSE_N1);
+    let add_core = |pmu: &str, type_: u32, cpus: &str| {
+        let common = [("cpu_cycles", 0x11), ("inst_retired", 8), ("l1d_cache_refill", 3), ("l2d_cache_refill", 0x17)];
+        for (name, number) in common {
+            machine.file(&format!("{pmu}/events/{name}"), format!("event={number:#06x}"));
+        }
+        machine.file(&format!("{pmu}/type"), type_).file(&format!("{pmu}/cpus"), cpus);
+        machine.file(&format!("{pmu}/format/event"), "config:0-15");
+    };
+    let encodings = |name| Vec::from_iter(machine.encode(&[name]).iter().map(|event| (event.r#type, event.config)));
+    add_core("armv8_pmuv3_0", 9, "0-1");
+    assert_eq!(encodings("instructions"), [(0, 1)]);
+    assert_eq!(encodings("L2D_CACHE_REFILL"), [(9, 0x17)]);
+    assert_eq!(encodings("armv8_pmuv3_0/event=0x4009/"), [(9, 0x4009)]);
+    assert_eq!(machine.encode_one("cycles:pp").precise_ip, 0);
+    // `cache-misses` would be the L1 cache's once more.
+    let names = Vec::from_iter(machine.encode(&["--preset", "cache"]).into_iter().map(|event| event.name));
+    assert_eq!(names, ["cycles", "instructions", "l1d_cache_refill", "l2d_cache_refill"]);
+
+    add_core("armv9_cortex_x2", 10, "2-3");
+    assert_eq!(encodings("instructions"), [(0, 9 << 32 | 1), (0, 10 << 32 | 1)]);
+    assert_eq!(encodings("inst_retired"), [(9, 8), (10, 8)]);
 }
 
 fn presets_use_the_vendors_events(scratch: &Scratch) {

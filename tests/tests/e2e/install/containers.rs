@@ -63,8 +63,9 @@ fn start_ready(service: &Container<'_>) -> Process {
 /// A container of the image that the Containerfile describes.
 fn from_image<'a>(scratch: &'a Scratch, arguments: &[&str]) -> Container<'a> {
     let (file, root) = (read_text(packaging("Containerfile")), scratch.folder("image"));
-    assert!(file.contains("\nFROM scratch\n") && file.contains("\nENTRYPOINT [\"/sampler\"]\n"), "{file}");
-    let source = file.split_whitespace().find_map(|word| word.strip_prefix("sampler-*")).unwrap();
+    assert!(file.contains("\nENTRYPOINT [\"/sampler\"]\n"), "{file}");
+    let (_, stage) = file.split_once("\nFROM scratch AS amd64\n").unwrap();
+    let source = stage.split_whitespace().find_map(|word| word.strip_prefix("sampler-*")).unwrap();
     fs::copy(built(scratch, source), root.join("sampler")).unwrap();
     Container::new(scratch, &[&["/sampler"], arguments].concat()).with_root(&root)
 }

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{Array, CgroupArray, MapData, PerCpuArray, RingBuf};
@@ -207,7 +208,11 @@ fn return_freed_memory() {
 /// The inode of our PID namespace, or 0 for the outermost, whose inode is fixed.
 fn nested_pid_namespace() -> Result<u32> {
     const OUTERMOST: u64 = 0xefff_fffc;
-    let inode = std::fs::metadata("/proc/self/ns/pid").context("cannot read /proc; mount it")?.ino();
+    let inode = match std::fs::metadata("/proc/self/ns/pid") {
+        // The kernel was built without PID namespaces.
+        Err(error) if error.kind() == io::ErrorKind::NotFound && Path::new("/proc/self").exists() => OUTERMOST,
+        found => found.context("cannot read /proc; mount it")?.ino(),
+    };
     Ok(if inode == OUTERMOST { 0 } else { inode as u32 })
 }
 
