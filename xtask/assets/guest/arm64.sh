@@ -4,7 +4,13 @@
 
 check_defaults() {
     start python3 -S /app/split.py
-    record --duration 6 --pid "$target"
+    record --duration 16 --pid "$target"
+}
+
+# Longer than on x86-64, since the first tables take this emulator longer to build.
+check_python() {
+    start python3 -S /app/callback.py
+    record -F 299 --duration 10 --pid "$target"
 }
 
 # With this variable, each call into libc goes through the dynamic linker's resolver.
@@ -29,6 +35,11 @@ check_frames_perf() {
 
 check_frames_ptrace() {
     record --backend ptrace -F 199 -- /bin/arm64_frames 40
+}
+
+check_musl() {
+    start /app/split
+    by_pid
 }
 
 check_syscalls() {

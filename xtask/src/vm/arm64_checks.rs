@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::check::{Check, NEARLY_ALL, Recording};
 use super::clock_checks::{
-    blocked_python, both_processes, deep_stack, fork_and_exec, nothing_lacking, only_the_split, only_the_users_own,
-    page_faults, python_callback, wall_shares,
+    blocked_python, both_processes, deep_stack, fork_and_exec, known_split, nothing_lacking, only_the_split,
+    only_the_users_own, page_faults, python_callback, wall_shares,
 };
 use super::pmu_checks::{python_shares, user_frames, whole_system_calls};
 use crate::folded::{self, Stack};
@@ -20,16 +20,17 @@ pub const CHECKS: &[Check] = &[
     Check::new("frames-clock", every_kind_of_frame),
     Check::core("frames-perf", every_kind_of_frame),
     Check::core("frames-ptrace", every_kind_of_frame),
-    Check::new("lazy-binding", whole_in_the_resolver),
+    Check::core("lazy-binding", whole_in_the_resolver),
+    Check::new("musl", whole_without_start),
     Check::core("syscalls", whole_system_calls),
     Check::core("wall", wall_shares),
     Check::core("blocked", blocked_python),
     Check::core("blocked-ptrace", blocked_without_kernel_frames),
-    Check::core("wall-ptrace", wall_shares),
+    Check::core("wall-ptrace", whole_in_a_lock),
     Check::new("undisturbed", was_sampled),
     Check::new("set-uid", was_sampled),
     Check::core("wheel", traced_region),
-    Check::core("static", split_on_cycles),
+    Check::core("static", known_split),
     Check::new("per-task", split_on_cycles),
     Check::new("cgroup", split_on_cycles),
     Check::new("windows", both_processes),
@@ -100,6 +101,13 @@ fn every_kind_of_frame(recording: &mut Recording) -> Result<()> {
     Ok(())
 }
 
+/// musl reaches the function that calls `main` by jumps alone.
+fn whole_without_start(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    recording.expect_walked_in_kernel()?;
+    recording.expect_share("half", 45.0..=55.0, |stack| stack.has_in_order(&["libc_start_main_stage2", "main", "half"]))
+}
+
 fn whole_in_the_resolver(recording: &mut Recording) -> Result<()> {
     recording.expect_complete()?;
     recording.expect_share("in the dynamic linker", 50.0..=100.0, |stack| {
@@ -113,6 +121,12 @@ fn blocked_without_kernel_frames(recording: &mut Recording) -> Result<()> {
         recording.expect_share(function, 45.0..=55.0, |stack| stack.has_in_order(&[function]))?;
     }
     Ok(())
+}
+
+fn whole_in_a_lock(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    let frames = ["_start", "main", "wait_for_lock", "pthread_mutex_lock"];
+    recording.expect_share("in the lock, of both threads' time", 7.0..=14.0, |stack| stack.has_in_order(&frames))
 }
 
 /// The target itself tells by its status whether it was disturbed.

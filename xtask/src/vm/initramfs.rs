@@ -102,6 +102,12 @@ fn add_arm64_programs(tree: &Tree, scratch: &Path) -> Result<Vec<PathBuf>> {
     // pip would install the wheel's programs so.
     Command::new("sh").args(["-c", "mv ./*.data/scripts bin && chmod +x bin/*"]).current_dir(wheel).run()?;
     ARM64_TARGETS.into_iter().try_for_each(|source| tree.add_native_target(source))?;
+    let musl = root.join("usr/lib/aarch64-linux-musl");
+    (tree.compile("tests/targets/split.c", "/app/split")?.args(["-static", "-nostdlib", "-nostdinc", "-isystem"]))
+        .arg(root.join("usr/include/aarch64-linux-musl"))
+        .args(["crt1.o", "crti.o", "libc.a", "crtn.o"].map(|file| musl.join(file)))
+        .arg("-lgcc")
+        .run()?;
     tree.copy(&workspace::root().join("xtask/assets/guest/traced.py"), "/app/traced.py")?;
     Ok(vec![root.join("usr/include"), root.join("usr/include").join(foreign_root::PYTHON)])
 }

@@ -143,6 +143,9 @@ impl<M: Memory> Unwinder<'_, M> {
             }
             return Ok((guess.rule, caller));
         }
+        if cfg!(target_arch = "aarch64") && guesses.iter().any(|guess| self.ends_chain(guess, registers)) {
+            return Ok((Rule::ROOT, None));
+        }
         // Generated code may have been rewritten since it was analysed.
         if mapping.is_generated {
             self.modules[mapping.module].guesses.remove(&(registers.ip.get(), !registers.ip.is_interrupted()));
@@ -155,6 +158,15 @@ impl<M: Memory> Unwinder<'_, M> {
             _ if guesses.iter().any(|guess| guess.proven) => Err(self.why_no_caller(mapping, registers, &guesses)),
             _ => self.search_stack(mapping, registers).ok_or_else(|| self.why_no_caller(mapping, registers, &guesses)),
         }
+    }
+
+    /// On arm64 the outermost frame saves zero for both its return address and the frame pointer. musl has no other
+    /// root. A stray frame pointer could also lead to zeros, but would not be the stack pointer.
+    fn ends_chain(&mut self, guess: &Guess, registers: &Registers) -> bool {
+        (guess.proven || registers.frame_pointer() == Some(registers.sp()))
+            && self
+                .apply(guess.rule, registers)
+                .is_ok_and(|caller| (caller.ip.get(), caller.frame_pointer()) == (0, Some(0)))
     }
 
     /// For a frame whose rule needs the frame pointer, which `/proc` does not show of a blocked thread.

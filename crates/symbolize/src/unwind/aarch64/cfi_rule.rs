@@ -7,7 +7,7 @@ use gimli::{
     AArch64, BaseAddresses, CallFrameInstruction, CfaRule, FrameDescriptionEntry, RegisterRule, UnwindSection,
     UnwindTableRow, Vendor,
 };
-use sampler_walker::cpu::{Rule, STACK_POINTER, Saved};
+use sampler_walker::cpu::{Rule, Saved};
 
 use crate::unwind::cfi::Reader;
 
@@ -20,6 +20,9 @@ pub struct CfiFunction {
     /// Where the link register is declared undefined, which marks a root. A row does not tell that from a register
     /// that was never mentioned, and so is unchanged.
     root_from: u64,
+    /// glibc's resolver of lazy bindings does not count the pair that the stub before it has pushed, and so has its
+    /// return address above its frame.
+    uncounted_bytes: i64,
 }
 
 impl CfiFunction {
@@ -29,33 +32,40 @@ impl CfiFunction {
         bases: &BaseAddresses,
     ) -> Self {
         let (common, mut address) = (entry.cie(), entry.initial_address());
-        let mut instructions = [common.instructions(section, bases), entry.instructions(section, bases)]
-            .into_iter()
-            .flat_map(|mut list| std::iter::from_fn(move || list.next().ok().flatten()));
-        let root_from = instructions.find_map(|instruction| {
-            if let CallFrameInstruction::AdvanceLoc { delta } = instruction {
-                address = address.wrapping_add(common.code_alignment_factor().wrapping_mul(delta.into()));
-            }
-            (instruction == CallFrameInstruction::Undefined { register: AArch64::X30 }).then_some(address)
-        });
         let returns_through_link = common.return_address_register() == AArch64::X30;
-        Self { returns_through_link, root_from: root_from.unwrap_or(u64::MAX) }
+        let mut function = Self { returns_through_link, root_from: u64::MAX, uncounted_bytes: 0 };
+        for mut instructions in [common.instructions(section, bases), entry.instructions(section, bases)] {
+            while let Ok(Some(instruction)) = instructions.next() {
+                match instruction {
+                    CallFrameInstruction::AdvanceLoc { delta } => {
+                        address = address.wrapping_add(common.code_alignment_factor().wrapping_mul(delta.into()))
+                    }
+                    CallFrameInstruction::Undefined { register: AArch64::X30 } => {
+                        function.root_from = function.root_from.min(address)
+                    }
+                    CallFrameInstruction::OffsetExtendedSf { register: AArch64::X30, factored_offset }
+                        if factored_offset.wrapping_mul(common.data_alignment_factor()) == 8 =>
+                    {
+                        function.uncounted_bytes = 16
+                    }
+                    _ => {}
+                }
+            }
+        }
+        function
     }
 
     pub fn rule_of<'a>(&self, row: &UnwindTableRow<usize>, _: &impl UnwindSection<Reader<'a>>) -> Rule {
         let saved = |register| match row.register(register) {
             RegisterRule::Undefined | RegisterRule::SameValue => Saved::Unchanged,
-            RegisterRule::Offset(offset) => Saved::At(offset),
+            RegisterRule::Offset(offset) => Saved::At(offset.saturating_sub(self.uncounted_bytes)),
             _ => Saved::Lost,
         };
         match (row.cfa(), saved(AArch64::X30)) {
             _ if !self.returns_through_link => Rule::MISSING,
             (_, Saved::Unchanged) if row.start_address() >= self.root_from => Rule::ROOT,
-            // glibc's resolver of lazy bindings does not count the pair that the stub before it has pushed.
-            (&CfaRule::RegisterAndOffset { register: AArch64::SP, offset }, Saved::At(8)) => {
-                Rule::new(STACK_POINTER, offset.saturating_add(16), Saved::At(-8), saved(AArch64::X29))
-            }
             (&CfaRule::RegisterAndOffset { register, offset }, link) => {
+                let offset = offset.saturating_add(self.uncounted_bytes);
                 Rule::new(u8::try_from(register.0).unwrap_or(u8::MAX), offset, link, saved(AArch64::X29))
             }
             _ => Rule::MISSING,

@@ -18,6 +18,11 @@ pub(in crate::unwind) fn rule_at_exit(machine: &mut Machine, state: &State, exit
     let is_plain_return = flow(exit) == Flow::Return && exit.bits(10, 2) == 0;
     let holder = if is_plain_return { exit.bits(5, 5) as usize } else { LINK.into() };
     let link = saved(state.registers[holder], LINK);
+    // After any call the link register holds a real return address, so it proves nothing of an interpreter's jump to
+    // its next step. Compilers and linkers keep x16 for jumps to other functions.
+    if flow(exit) == Flow::JumpThroughRegister && link == Saved::Unchanged && exit.bits(5, 5) != 16 {
+        return None;
+    }
     Some(Rule::new(base, cfa.offset, link, saved(state.registers[usize::from(FRAME_POINTER)], FRAME_POINTER)))
 }
 
@@ -95,6 +100,14 @@ mod tests {
         }
         assert!(places > 3000 && found.iter().all(|&found| found > places * 9 / 10), "{found:?} of {places}");
         assert!(wrong.len() < places / 1000, "of {places}: {wrong:?}");
+    }
+
+    #[test]
+    fn an_interpreters_jump_is_not_taken_for_a_tail_call() {
+        let at_jump =
+            |word: u32| towards_return(MachineCode { start: 0, bytes: &word.to_le_bytes() }, 0, false).at_jump;
+        // br x16; br x9
+        assert_eq!([0xd61f_0200, 0xd61f_0120].map(at_jump), [Some(Rule::NO_FRAME), None]);
     }
 
     #[test]
