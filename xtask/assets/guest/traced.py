@@ -1,10 +1,11 @@
-"""Records a region with the wheel's own program and extension module, into the file that it is given."""
+"""Records a region with the wheel's program and extension, into the file that it is given."""
 
 import sys
 
+from workload import spin_for
+
 import sampler
 from sampler._tracing import extension
-from workload import spin_for
 
 
 @sampler.trace
