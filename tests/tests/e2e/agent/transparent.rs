@@ -64,7 +64,7 @@ fn bench_compares_two_commands(scratch: &Scratch) {
     let (_agent, user) = (start_agent(scratch, &[]), User::first(scratch));
     let job = build_worker(scratch, "job");
     let [base, new] = [100, 300].map(|milliseconds| format!("{} {milliseconds}", job.display()));
-    let options = ["bench", "--runs", "3", "--warmup", "0", "--base", &base, "--new", &new, "--fail-above", "50%"];
+    let options = ["bench", "--runs", "5", "--warmup", "0", "--base", &base, "--new", &new, "--fail-above", "50%"];
     assert!(user.sampler(&options).expect_status(3).stdout.contains("job_work"));
 }
 

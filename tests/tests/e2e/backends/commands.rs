@@ -85,7 +85,7 @@ fn dump_has_threads_tasks_and_locals(scratch: &Scratch) {
 fn bench_compares_two_commands(scratch: &Scratch) {
     let command = |rounds| format!("{PYTHON} -c 'def add():\n for _ in range({rounds}): pass\nadd()'");
     let sides = ["--base", &command(10_000_000), "--new", &command(40_000_000)];
-    let outcome = User::first(scratch).sampler(&[&["bench", "--runs", "3"], &sides[..]].concat()).expect_status(0);
+    let outcome = User::first(scratch).sampler(&[&["bench", "--runs", "8"], &sides[..]].concat()).expect_status(0);
     outcome.assert_message("note", &["ptrace"]);
     assert!(outcome.stdout.lines().any(|line| line.contains("add") && line.contains("slower")), "{outcome}");
 }
