@@ -81,7 +81,8 @@ fn install_linker() -> Result<PathBuf> {
     install::tool("bpf-linker", &recipe, |folder| {
         workspace::cargo()
             .args(["install", "bpf-linker", "--version", LINKER_VERSION])
-            .args(["--locked", "--no-default-features", "--features", LLVM])
+            // LLVM does its work, so optimizing it would gain nothing.
+            .args(["--debug", "--locked", "--no-default-features", "--features", LLVM])
             .arg("--root")
             .arg(folder)
             .env("PATH", path_starting_with(&llvm_programs())?)

@@ -35,26 +35,27 @@ struct Guest {
     name: &'static str,
     series: &'static str,
     machine: Machine,
-    /// To save time, it boots only when it is named.
-    is_optional: bool,
     has_large_pages: bool,
+    /// To save time, it runs only these unless it is named. They load the programs that walk stacks. With none, it
+    /// boots only by name.
+    in_brief: Option<&'static [&'static str]>,
 }
 
 const fn guest(name: &'static str, series: &'static str, machine: Machine) -> Guest {
-    Guest { name, series, machine, is_optional: false, has_large_pages: false }
+    Guest { name, series, machine, has_large_pages: false, in_brief: None }
 }
 
 const GUESTS: [Guest; 10] = [
     guest("5.10", "5.10", Machine::WithoutPmu),
-    guest("6.1", "6.1", Machine::WithoutPmu),
+    guest("6.1", "6.1", Machine::WithoutPmu).briefly(&["python", "blocked", "agent"]),
     guest("6.12", "6.12", Machine::WithoutPmu),
-    guest("pmu-5.10", "5.10", Machine::WithSimulatedPmu),
-    guest("pmu-6.1", "6.1", Machine::WithSimulatedPmu),
+    guest("pmu-5.10", "5.10", Machine::WithSimulatedPmu).briefly(&["python-callback", "with-software-events"]),
+    guest("pmu-6.1", "6.1", Machine::WithSimulatedPmu).briefly(&["python-callback", "with-software-events"]),
     guest("pmu-6.12", "6.12", Machine::WithSimulatedPmu),
     guest("arm64", "6.1", Machine::Arm64),
-    Guest { is_optional: true, ..guest("arm64-5.10", "5.10", Machine::Arm64) },
-    Guest { is_optional: true, ..guest("arm64-6.12", "6.12", Machine::Arm64) },
-    Guest { is_optional: true, has_large_pages: true, ..guest("arm64-64k", "6.1", Machine::Arm64) },
+    guest("arm64-5.10", "5.10", Machine::Arm64).briefly(&[]),
+    guest("arm64-6.12", "6.12", Machine::Arm64).briefly(&[]),
+    Guest { has_large_pages: true, ..guest("arm64-64k", "6.1", Machine::Arm64).briefly(&[]) },
 ];
 
 /// Its guests run every check. To save time, the others by default run only the core checks.
@@ -74,6 +75,10 @@ impl Machine {
 }
 
 impl Guest {
+    const fn briefly(self, checks: &'static [&'static str]) -> Self {
+        Self { in_brief: Some(checks), ..self }
+    }
+
     fn is_called(&self, name: &str) -> bool {
         name == self.name || (name == "pmu" && self.machine == Machine::WithSimulatedPmu)
     }
@@ -107,10 +112,13 @@ const DEBIAN_PACKAGES: [&str; 8] =
 pub fn run(name: Option<&str>, selection: &Selection, kept: Option<&Path>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
     let folder = kept.unwrap_or(scratch.path()).to_owned();
-    let is_named = |guest: &&Guest| name.map_or(!guest.is_optional, |name| guest.is_called(name));
+    let is_named = |guest: &&Guest| name.map_or(guest.in_brief != Some(&[]), |name| guest.is_called(name));
     let (mut total, mut failures) = (0, Vec::new());
     for guest in GUESTS.iter().filter(is_named) {
-        let checks = guest.checks(selection);
+        let mut checks = guest.checks(selection);
+        if let (None, Selection::Default, Some(few)) = (name, selection, guest.in_brief) {
+            checks.retain(|check| few.contains(&check.name));
+        }
         if checks.is_empty() {
             continue;
         }

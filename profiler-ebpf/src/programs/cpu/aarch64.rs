@@ -1,11 +1,11 @@
 //! The registers of arm64.
 
-use aya_ebpf::bindings::bpf_perf_event_data;
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use sampler_walker::CodeAddress;
 use sampler_walker::cpu::{Registers, is_descriptor_of};
 use sampler_walker::memory::Memory;
 
+use super::Interrupt;
 use crate::helpers::UserMemory;
 use crate::maps::config;
 use crate::task::{Task, field};
@@ -21,10 +21,7 @@ const CALL_NUMBER: u32 = 35;
 const EXCEPTION_LEVEL: u64 = 0xf;
 const IS_32_BIT: u64 = 0x10;
 
-/// The registers at an overflow. The event is taken to be where the interrupt is, since no counter is precise.
-#[derive(Clone, Copy)]
-pub struct Interrupt(pub *mut bpf_perf_event_data);
-
+/// The event is taken to be where the interrupt is, since no counter is precise.
 impl Interrupt {
     /// The event's instruction, and whether that is the kernel's.
     #[inline(always)]

@@ -5,7 +5,8 @@ mod aarch64;
 #[cfg(bpf_target_arch = "x86_64")]
 mod x86_64;
 
-#[cfg(bpf_target_arch = "aarch64")]
-pub use aarch64::*;
-#[cfg(bpf_target_arch = "x86_64")]
-pub use x86_64::*;
+use aya_ebpf::bindings::bpf_perf_event_data;
+
+/// The registers at an overflow.
+#[derive(Clone, Copy)]
+pub struct Interrupt(pub *mut bpf_perf_event_data);

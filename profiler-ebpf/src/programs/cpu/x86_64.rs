@@ -1,9 +1,9 @@
 //! The registers of x86-64.
 
-use aya_ebpf::bindings::bpf_perf_event_data;
 use sampler_walker::CodeAddress;
 use sampler_walker::cpu::{Registers, argument_of_open_call};
 
+use super::Interrupt;
 use crate::maps::opaque;
 use crate::task::{Task, field};
 
@@ -13,10 +13,7 @@ const DI: u32 = 14;
 const IP: u32 = 16;
 const SP: u32 = 19;
 
-/// The registers at an overflow. PEBS and IBS put the event's IP and CS in them. The others are still the interrupt's.
-#[derive(Clone, Copy)]
-pub struct Interrupt(pub *mut bpf_perf_event_data);
-
+/// PEBS and IBS put the event's IP and CS in the registers. The others are still the interrupt's.
 impl Interrupt {
     /// The event's instruction, and whether that is the kernel's.
     #[inline(always)]
