@@ -1,8 +1,7 @@
 //! Running the unit tests, the end-to-end tests and those of the Python package.
 
+use std::env;
 use std::ffi::OsString;
-use std::panic::resume_unwind;
-use std::{env, thread};
 
 use anyhow::{Result, ensure};
 
@@ -24,14 +23,11 @@ pub fn callers_environment() -> Vec<(&'static str, OsString)> {
 
 /// Runs every test whose name holds one of `filters`, or all tests if there are none.
 pub fn run(filters: &[String]) -> Result<()> {
-    // Installing mostly waits for the network, so the program is built meanwhile.
-    let (installed, sampler) = thread::scope(|scope| {
-        let build = scope.spawn(workspace::sampler_under_test);
-        (toolbox::install_for_tests(), build.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    });
-    installed?;
-    let mut variables: Vec<(&str, OsString)> =
-        vec![("SAMPLER_BIN", sampler?.into()), ("SAMPLER_TOOLS", install::tools_folder()?.into())];
+    toolbox::install_for_tests()?;
+    let mut variables: Vec<(&str, OsString)> = vec![
+        ("SAMPLER_BIN", workspace::sampler_under_test()?.into()),
+        ("SAMPLER_TOOLS", install::tools_folder()?.into()),
+    ];
 
     let unit_tests = workspace::cargo()
         .args(["test", "--no-fail-fast", "--workspace"])
