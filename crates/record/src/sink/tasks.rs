@@ -91,7 +91,8 @@ impl Sink {
                 let sample = Sample { python: &task.frames, ..sample };
                 process.image.python.update_thread_name(&sample, &*self.access);
                 let aggregate = self.stacks.add_task(task, extent, &sample, process);
-                self.stacks.add_weight(aggregate, task.weight, since_ns);
+                // The task was seen only now, so it belongs to the spans and regions of this moment.
+                self.stacks.add_weight(aggregate, task.weight, now_ns);
             }
         }
     }
