@@ -43,7 +43,10 @@ impl<M: Memory> Unwinder<'_, M> {
         let ip = CodeAddress::interrupted(target);
         let mapping = self.mapping_at(ip)?;
         match self.with_code(&mapping, ip, PEEK_WINDOW_BYTES, |code| code.stub_slot(target))? {
-            Some(slot) => self.live.word(slot).map(CodeAddress::interrupted),
+            Some(slot) => {
+                self.has_read_live.set(true);
+                self.live.word(slot).map(CodeAddress::interrupted)
+            }
             None => Some(ip),
         }
     }
