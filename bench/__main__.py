@@ -11,6 +11,7 @@ import completeness
 import concurrency
 import files
 import html_redraw
+import memory
 import own_cost
 import python_cost
 import sample_cost
@@ -36,6 +37,7 @@ PARTS = {
     "python": python_cost,
     "concurrency": concurrency,
     "tasks": tasks,
+    "memory": memory,
 }
 
 parser = argparse.ArgumentParser(prog="cargo xtask bench")

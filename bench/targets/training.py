@@ -1,4 +1,4 @@
-"""A PyTorch training loop on the CPU, for the given number of seconds."""
+"""A PyTorch training loop on the CPU, for the given seconds. It prints a round's time."""
 
 import sys
 import time
@@ -18,10 +18,12 @@ model = nn.Sequential(
 )
 optimizer = torch.optim.Adam(model.parameters())
 print("ready", flush=True)
-end = time.monotonic() + float(sys.argv[1])
-while time.monotonic() < end:
+start, rounds = time.monotonic(), 0
+while time.monotonic() < start + float(sys.argv[1]):
+    rounds += 1
     optimizer.zero_grad()
     nn.functional.cross_entropy(
         model(torch.randn(64, 3, 32, 32)), torch.randint(10, (64,))
     ).backward()
     optimizer.step()
+print((time.monotonic() - start) / rounds)

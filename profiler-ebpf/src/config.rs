@@ -24,6 +24,8 @@ pub struct Config {
     pub cpu_slots: u32,
     /// Where the scratch spaces start for walks that can interrupt a software event's.
     pub first_nested_lane: u32,
+    /// One allocation is sampled in this many bytes.
+    pub sample_bytes: u32,
     pub offsets: KernelOffsets,
     pub guard: Guard,
 }

@@ -18,6 +18,7 @@ pub mod kind {
     pub const BLOCKED: u32 = 7;
     pub const DROPPED: u32 = 8;
     pub const FREED: u32 = 9;
+    pub const RELEASED: u32 = 10;
 }
 
 /// How a walk ended.
@@ -42,6 +43,8 @@ pub const MAX_EVENTS: usize = 8;
 pub const PARKED_FOR_EACH_THREAD: u64 = 4;
 /// What [`Sample::event`] holds for a wait. In [`Counters`], waits likewise come after the events.
 pub const WAIT_EVENT: u8 = MAX_EVENTS as u8;
+/// The same for an [`Allocation`](crate::allocations::Allocation), which [`ProbeCounters`] counts.
+pub const ALLOCATION_EVENT: u8 = WAIT_EVENT + 1;
 
 /// The most of one stack that is copied for the recorder: 1 MiB.
 pub const MAX_STACK_PAGES: u64 = 256;
@@ -190,4 +193,20 @@ pub struct Counters {
     pub lost_processes: u64,
     /// Processes that were dropped because the owner may not trace them.
     pub refused_processes: u64,
+    pub probes: ProbeCounters,
+}
+
+/// Of the probes on allocators.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct ProbeCounters {
+    pub traps: u64,
+    /// Those of the traps that are at an instruction which the kernel cannot emulate.
+    pub steps: u64,
+    /// The calls that allocate, and their time from entry to return, nearly all of which is one trap's.
+    pub calls: u64,
+    pub calls_ns: u64,
+    pub walks_ns: u64,
+    pub lost_samples: u64,
+    pub lost_releases: u64,
 }

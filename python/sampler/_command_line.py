@@ -21,8 +21,9 @@ def profiler_options(program: str) -> argparse.ArgumentParser:
     add("-e", "--event", action="append", metavar="E", help="what to sample, as perf spells it")
     add("-i", "--interval", metavar="N", help="one sample every N events, or every so much time")
     add("-F", "--frequency", metavar="HZ", help="samples for each second of CPU time")
-    add("--mode", help="cpu, off-cpu, wall or tasks")
+    add("--mode", help="cpu, off-cpu, wall, tasks or memory")
     add("--stall", metavar="T", help="how long a callback may keep an event loop [default: 20ms]")
+    add("--max-overhead", metavar="PERCENT", help="what memory's probes may cost [default: 20]")
     add("--max-depth", metavar="N", help="the most native frames, and Python frames, to walk")
     add("--frames", metavar="KIND", help="mixed, python, native, all or own")
     add(

@@ -35,6 +35,7 @@ class Profiler:
         frequency: float | None = None,
         mode: str | None = None,
         stall: float | str | None = None,
+        max_overhead: int | None = None,
         max_depth: int | None = None,
         backend: str | None = None,
         frames: str | None = None,
@@ -74,7 +75,7 @@ class Profiler:
         settings = _session.Settings(
             recording=as_options(event=event, interval=interval, frequency=frequency, mode=mode)
             + as_options(stall=stall, max_depth=max_depth, tag=tags, record_env=record_env)
-            + as_options(duration=max_duration, max_markers=max_markers)
+            + as_options(duration=max_duration, max_markers=max_markers, max_overhead=max_overhead)
             + as_options(min_duration=min_duration or None, backend=backend)
             + (["--keep-arguments"] if keep_arguments else []),
             view=as_options(frames=frames, focus=focus, ignore=ignore, where=where, by=by)

@@ -76,6 +76,11 @@ static void runtime(void) {
     _Static_assert(offsetof(_PyRuntimeState, interpreters.main) == offsetof(_PyRuntimeState, interpreters.head) + 8,
                    "the walk reads both with one access");
     value("runtime_interpreters", offsetof(_PyRuntimeState, interpreters.head));
+#if SINCE(9)
+    value("runtime_finalizing", offsetof(_PyRuntimeState, _finalizing));
+#else
+    value("runtime_finalizing", offsetof(_PyRuntimeState, finalizing));
+#endif
     value("interpreter_next", offsetof(PyInterpreterState, next));
 #if SINCE(11)
     value("interpreter_threads", offsetof(PyInterpreterState, threads.head));
@@ -335,6 +340,7 @@ static void debug_offsets(void) {
 #define ENTRY(name, member) value(name, offsetof(_Py_DebugOffsets, member))
     puts("debug_offsets: Some(DebugOffsets {");
     ENTRY("runtime_interpreters", runtime_state.interpreters_head);
+    ENTRY("runtime_finalizing", runtime_state.finalizing);
     ENTRY("interpreter_next", interpreter_state.next);
     ENTRY("interpreter_threads", interpreter_state.threads_head);
     ENTRY("interpreter_modules", interpreter_state.imports_modules);

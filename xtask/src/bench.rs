@@ -13,7 +13,7 @@ use crate::{install, toolbox, wheel, workspace};
 
 const DEBIAN_PACKAGES: [&str; 6] =
     ["libsqlite3-dev", "chromium", "libdevel-nytprof-perl", "linux-perf", "time", "xz-utils"];
-const PYPI_PACKAGES: [&str; 6] = ["capstone", "numpy", "pandas", "playwright", "py-spy", "torch"];
+const PYPI_PACKAGES: [&str; 7] = ["capstone", "memray", "numpy", "pandas", "playwright", "py-spy", "torch"];
 
 /// Runs the benchmark, passing `arguments` on to it.
 pub fn run(arguments: &[String]) -> Result<()> {

@@ -19,6 +19,19 @@ pub fn grouped(number: u64) -> String {
     groups.join(",")
 }
 
+/// `512 B`, `1.50 KiB` or `126 MiB`.
+pub fn bytes(count: f64) -> String {
+    let mut units = ["B", "KiB", "MiB", "GiB", "TiB"]
+        .into_iter()
+        .zip(0..5)
+        .map(|(name, power)| (name, count / 1024f64.powi(power)));
+    match units.clone().find(|unit| unit.1 < 999.5).or_else(|| units.next_back()).unwrap_or_default() {
+        (name, size) if name == "B" || size >= 99.95 => format!("{size:.0} {name}"),
+        (name, size @ 9.995..) => format!("{size:.1} {name}"),
+        (name, size) => format!("{size:.2} {name}"),
+    }
+}
+
 /// A value of the view, with its unit.
 pub fn amount(view: &View<'_>, value: u64) -> String {
     let in_time = |nanoseconds: f64| match nanoseconds {
@@ -29,6 +42,7 @@ pub fn amount(view: &View<'_>, value: u64) -> String {
     match view.unit() {
         "nanoseconds" => in_time(value as f64),
         "microseconds" => in_time(value as f64 * 1e3),
+        "bytes" => bytes(value as f64),
         "" | "count" => grouped(value),
         "samples" if value == 1 => "1 sample".to_owned(),
         unit => format!("{} {}", grouped(value), clipped(unit)),
@@ -51,7 +65,7 @@ pub fn facts(view: &View<'_>) -> String {
     let (run, event) = (&view.profile.run, &view.event.name);
     let mut facts = vec![amount(view, view.total())];
     if !event.is_empty() && event != view.unit() {
-        facts[0] += &format!(" of {event}");
+        facts[0] += &format!(" {}{event}", if view.event.role.is_memory() { "" } else { "of " });
     }
     if run.duration_seconds > 0.0 {
         facts[0] += &format!(" in {}", sampled_time(run));

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use sampler_profile::Profile;
-use sampler_profile::health::{EventHealth, Health, Shortfall, WaitHealth};
+use sampler_profile::health::{EventHealth, Health, ProbeHealth, Shortfall, WaitHealth};
 use sampler_profile::totals::percent;
 
-use super::text::printable;
+use super::text::{counted, printable};
 
 /// Of each kind of shortfall, in a summary.
 const MOST_CAUSES: usize = 3;
@@ -25,6 +25,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     events.try_for_each(|event| write_event(event, out))?;
     health.waits.iter().try_for_each(|waits| write_waits(waits, out))?;
     health.discarded_chains.iter().try_for_each(|&chains| write_discarded(chains, out))?;
+    health.probes.iter().try_for_each(|probes| write_probes(probes, out))?;
     health.truncations.iter().try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
     health.unnamed.iter().try_for_each(|shortfall| write_shortfall("with unnamed frames", shortfall, out))
 }
@@ -37,6 +38,7 @@ pub fn write_what_matters(profile: &Profile, unnamed_modules: &[&str], out: &mut
     health.waits.iter().filter(|waits| waits.lost > 0).try_for_each(|waits| write_waits(waits, out))?;
     let discarded = health.discarded_chains.filter(|&chains| chains > health.taken / 100);
     discarded.iter().try_for_each(|&chains| write_discarded(chains, out))?;
+    health.probes.iter().try_for_each(|probes| write_probes(probes, out))?;
     if health.truncated > health.taken / 100 {
         let mut causes = health.truncations.iter();
         causes.by_ref().take(MOST_CAUSES).try_for_each(|shortfall| write_shortfall("truncated", shortfall, out))?;
@@ -82,6 +84,16 @@ fn write_event(event: &EventHealth, out: &mut dyn Write) -> io::Result<()> {
 
 fn write_waits(WaitHealth { seen, lost }: &WaitHealth, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "  threads left a CPU {seen} times; {lost} waits lost")
+}
+
+fn write_probes(probes: &ProbeHealth, out: &mut dyn Write) -> io::Result<()> {
+    let ProbeHealth { calls, cost_seconds, late_processes, latest_seconds, .. } = *probes;
+    write!(out, "  probing {calls} allocations cost the target about {cost_seconds:.2} s")?;
+    if late_processes > 0 {
+        let (forks, milliseconds) = (counted(late_processes, "fork"), (latest_seconds * 1e3).ceil());
+        write!(out, "; after {forks}, a child's first {milliseconds} ms at most went unseen")?;
+    }
+    writeln!(out)
 }
 
 fn write_discarded(chains: u64, out: &mut dyn Write) -> io::Result<()> {

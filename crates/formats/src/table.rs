@@ -55,7 +55,11 @@ fn write_report(view: &View<'_>, out: &mut dyn Write) -> io::Result<()> {
 /// What the view's values are, such as `samples of cycles`.
 pub(super) fn measure(view: &View<'_>) -> String {
     let (unit, event) = (view.unit(), &view.event.name);
-    let text = if unit == event || unit.is_empty() { event.clone() } else { format!("{unit} of {event}") };
+    let text = match view.event.role {
+        _ if unit == event || unit.is_empty() => event.clone(),
+        role if role.is_memory() => format!("{event} {unit}"),
+        _ => format!("{unit} of {event}"),
+    };
     printable(&text).into_owned()
 }
 

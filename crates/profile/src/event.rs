@@ -29,6 +29,11 @@ pub enum Role {
     LoopStall,
     /// The time of asyncio's tasks, running or awaiting.
     Tasks,
+    /// The bytes that were allocated in the recording, and not freed by its end.
+    Retained,
+    /// Those that were held when their sum was highest.
+    Peak,
+    Allocated,
     /// Some other real time, such as that of traced calls.
     Elapsed,
     #[serde(other)]
@@ -48,6 +53,15 @@ impl Role {
     /// Whether it is real time, which passes also while a thread does not run.
     pub fn is_elapsed(self) -> bool {
         matches!(self, Self::Wall | Self::OffCpu | Self::GilBlame | Self::LoopStall | Self::Tasks | Self::Elapsed)
+    }
+
+    pub fn is_memory(self) -> bool {
+        self.is_level() || self == Self::Allocated
+    }
+
+    /// Whether it is a state at one moment, and so no sum over time.
+    pub fn is_level(self) -> bool {
+        matches!(self, Self::Retained | Self::Peak)
     }
 
     /// Whether it only weighs wall time's stacks in another way. It is shown when asked for, and is in no column.
@@ -72,6 +86,7 @@ pub enum ShownAs {
 impl Event {
     pub const NANOSECONDS: &str = "nanoseconds";
     pub const COUNT: &str = "count";
+    pub const BYTES: &str = "bytes";
     /// The name of an event of which only its counts are known, as in folded stacks.
     pub const UNKNOWN_NAME: &str = "samples";
     /// The units of counts that came with none, each a thousandth of the one before.
@@ -79,8 +94,12 @@ impl Event {
 
     /// An event of our own recorder.
     pub fn recorded(name: &str, role: Role) -> Self {
-        let unit = if role == Role::CpuTime || role.is_elapsed() { Self::NANOSECONDS } else { Self::COUNT };
-        let shown_as = if role.is_elapsed() { ShownAs::Microseconds } else { ShownAs::Samples };
+        let (unit, shown_as) = match role {
+            Role::CpuTime => (Self::NANOSECONDS, ShownAs::Samples),
+            _ if role.is_elapsed() => (Self::NANOSECONDS, ShownAs::Microseconds),
+            _ if role.is_memory() => (Self::BYTES, ShownAs::Weight),
+            _ => (Self::COUNT, ShownAs::Samples),
+        };
         Self { name: name.to_owned(), unit: unit.to_owned(), role, shown_as }
     }
 

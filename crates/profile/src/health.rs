@@ -23,6 +23,8 @@ pub struct Health {
     /// Where tasks were read, their chains that changed meanwhile. They are no samples.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub discarded_chains: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probes: Option<ProbeHealth>,
     pub truncations: Vec<Shortfall>,
     /// Samples with a frame that has no name.
     pub unnamed: Vec<Shortfall>,
@@ -48,6 +50,38 @@ pub struct WaitHealth {
     pub seen: u64,
     /// Waits whose time is missing.
     pub lost: u64,
+}
+
+/// Of the probes on allocators.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProbeHealth {
+    /// Those that allocate, sampled or not.
+    pub calls: u64,
+    /// An estimate of the time that the probes took from the targets.
+    pub cost_seconds: f64,
+    /// Sampled allocations that never arrived.
+    pub lost: u64,
+    /// Sampled allocations for which the table of live blocks had no room. They count only as allocated.
+    pub unfollowed: u64,
+    pub unfollowed_bytes: u64,
+    /// The processes that were forked during the recording, and the longest that one ran without probes.
+    pub late_processes: u64,
+    pub latest_seconds: f64,
+}
+
+impl ProbeHealth {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            calls: self.calls.saturating_add(other.calls),
+            cost_seconds: self.cost_seconds + other.cost_seconds,
+            lost: self.lost.saturating_add(other.lost),
+            unfollowed: self.unfollowed.saturating_add(other.unfollowed),
+            unfollowed_bytes: self.unfollowed_bytes.saturating_add(other.unfollowed_bytes),
+            late_processes: self.late_processes.saturating_add(other.late_processes),
+            latest_seconds: self.latest_seconds.max(other.latest_seconds),
+        }
+    }
 }
 
 /// Samples that fall short for one reason in one module.

@@ -31,6 +31,22 @@ pub const TASK: &str = "task";
 pub const AWAITED_BY: &str = "awaited_by";
 /// On a part of a loop's stall, the length of the whole.
 pub const STALL_MS: &str = "stall_ms";
+/// Its values are the names of [`Allocator`].
+pub const ALLOCATOR: &str = "allocator";
+
+/// How memory was asked for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Allocator {
+    Malloc,
+    Mmap,
+    PythonArena,
+}
+
+crate::choices!(Allocator {
+    Malloc => ("malloc", "From malloc or one of its kin"),
+    Mmap => ("mmap", "An anonymous mapping"),
+    PythonArena => ("python-arena", "A mapping from which CPython takes its small objects"),
+});
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Label {

@@ -42,7 +42,7 @@ use health::Health;
 pub use mapping::{Mapping, unify_paths};
 pub use merge::{check_alike, events_of, finest_unit, merge, merge_in_order, tidied, use_unit};
 pub use recount::recount;
-pub use run::{Run, Tag, Throttling};
+pub use run::{MemoryFacts, Resident, Run, Tag, Throttling};
 pub use selection::GARBAGE_COLLECTOR;
 use serde::{Deserialize, Serialize};
 pub use short_paths::in_package;

@@ -50,6 +50,34 @@ pub struct Run {
     pub throttling: Option<Throttling>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_free_threaded_python: bool,
+    /// `None` unless memory was followed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<MemoryFacts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MemoryFacts {
+    /// The same in all windows of one recording. 0 for a sum of several recordings.
+    pub followed_since_unix_ns: i64,
+    pub resident: Option<Resident>,
+}
+
+/// The targets' resident size beside the probes' findings, at the last reading of both.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resident {
+    pub growth_bytes: i64,
+    /// What had been allocated and not freed.
+    pub seen_bytes: u64,
+}
+
+impl Resident {
+    #[must_use]
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            growth_bytes: self.growth_bytes.saturating_add(other.growth_bytes),
+            seen_bytes: self.seen_bytes.saturating_add(other.seen_bytes),
+        }
+    }
 }
 
 /// A cgroup's quota is for a period, by default of 100 ms. Only periods in which it had work count.

@@ -6,7 +6,7 @@ use sampler_profile::{Event, Role};
 
 use crate::source::SampleKind;
 
-/// Which time a recording measures.
+/// What a recording measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
@@ -15,6 +15,7 @@ pub enum Mode {
     OffCpu,
     Wall,
     Tasks,
+    Memory,
 }
 
 sampler_profile::choices!(Mode {
@@ -22,6 +23,7 @@ sampler_profile::choices!(Mode {
     OffCpu => ("off-cpu", "Time blocked, or waiting for a CPU"),
     Wall => ("wall", "Time on a CPU and off it"),
     Tasks => ("tasks", "Time of every asyncio task, running or awaiting"),
+    Memory => ("memory", "Bytes allocated, held at the peak, and not freed"),
 });
 
 impl Mode {
@@ -61,6 +63,7 @@ pub struct Events {
 
 pub(crate) const OFF_CPU: &str = "off-cpu";
 pub(crate) const TASKS: &str = "tasks";
+pub(crate) const ALLOCATED: &str = "allocated";
 
 impl Events {
     /// The profile's events: the mode's own, the sampled ones, and those that are derived from both.
@@ -82,6 +85,11 @@ impl Events {
             Mode::Cpu | Mode::Tasks => vec![],
             Mode::OffCpu => vec![off_cpu],
             Mode::Wall => vec![wall, off_cpu],
+            Mode::Memory => vec![
+                (Event::recorded("retained", Role::Retained), vec![SampleKind::Retained]),
+                (Event::recorded("peak", Role::Peak), vec![SampleKind::Peak]),
+                (Event::recorded(ALLOCATED, Role::Allocated), vec![SampleKind::Allocated]),
+            ],
         };
         let sampled = self.sampled.iter().zip(0..);
         let sampled =

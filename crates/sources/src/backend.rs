@@ -86,6 +86,7 @@ impl RecordOptions {
     pub(crate) fn check_fit(&self) -> Result<()> {
         let name = self.backend.name();
         if matches!(self.backend, Backend::Perf | Backend::Ptrace) {
+            ensure!(self.mode != Mode::Memory, "only eBPF can follow memory; use sudo, and leave out --backend");
             ensure!(
                 !matches!(self.target, Target::All | Target::Cgroup(_)),
                 "the {name} backend records only processes, so not --all or --cgroup; give --pid, or use eBPF, with sudo"

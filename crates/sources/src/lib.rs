@@ -5,6 +5,7 @@ mod cpu;
 pub mod ebpf;
 pub mod events;
 mod kernel_symbols;
+mod memory;
 mod options;
 pub mod perf;
 pub mod perf_data;

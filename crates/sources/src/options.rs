@@ -14,6 +14,7 @@ use sampler_system::procfs::{self, Status};
 
 use crate::Backend;
 use crate::events::{DEFAULT_HZ, Machine, Plan, Preset, Rate, cpu_model, resolve};
+use crate::memory::MemoryPlan;
 
 pub const DEFAULT_DEPTH: u32 = 1024;
 /// With a low limit for stalls, the default rate rises so that a stall on the CPU still has this many samples.
@@ -52,6 +53,8 @@ pub struct RecordOptions {
     pub default_rate: Option<Rate>,
     /// For wall mode, in place of the default.
     pub stall: Option<Duration>,
+    /// For memory mode, the percentage of the targets' time that the probes may take, in place of the default.
+    pub max_overhead: Option<u8>,
     /// Whether to list asyncio's tasks at the end.
     pub lists_tasks: bool,
     pub per_task: bool,
@@ -80,6 +83,7 @@ impl RecordOptions {
             rate: None,
             default_rate: None,
             stall: None,
+            max_overhead: None,
             lists_tasks: false,
             per_task: false,
             max_depth: DEFAULT_DEPTH,
@@ -96,6 +100,7 @@ impl RecordOptions {
         let named = self.events.iter().map(|text| resolve(text, &machine));
         let presets = self.presets.iter().map(|preset| preset.events(&machine));
         let events = named.chain(presets).collect::<Result<Vec<_>>>()?.concat();
+        let memory = MemoryPlan::of(self)?;
         self.check_fit()?;
         ensure!(
             self.stall.is_none() || self.mode == Mode::Wall,
@@ -105,7 +110,7 @@ impl RecordOptions {
         let for_stalls = for_stalls.filter(|interval| interval.as_secs_f64() < DEFAULT_HZ.recip()).map(Rate::Time);
         let plan = Plan::new(events, self.mode, self.rate, self.default_rate.or(for_stalls), self.backend, &machine)?;
         let tasks = plan.tasks.or(self.lists_tasks.then_some(TaskReadings::AtEnd));
-        Ok(Plan { tasks, stall: self.stall.or(plan.stall), ..plan })
+        Ok(Plan { tasks, memory, stall: self.stall.or(plan.stall), ..plan })
     }
 
     /// What a recording says of itself, but for the times.

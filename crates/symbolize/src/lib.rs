@@ -1,5 +1,6 @@
 //! Reads a target's files: their ELF structure, their symbols and debug data, and their unwind tables.
 
+pub mod allocator;
 pub mod binary;
 pub mod listing;
 pub mod symbols;

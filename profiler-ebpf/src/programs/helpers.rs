@@ -56,6 +56,12 @@ pub fn current_cpu() -> u32 {
     unsafe { generated::bpf_get_smp_processor_id() }
 }
 
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: the helper has no preconditions.
+    unsafe { generated::bpf_get_prandom_u32() }
+}
+
 /// Copies the kernel stack of the program's `context`, and gives its depth.
 #[inline(always)]
 pub fn kernel_frames(context: *mut c_void, frames: &mut [u64; MAX_KERNEL_FRAMES]) -> u8 {

@@ -1,9 +1,11 @@
-//! The eBPF programs. `sample` runs on software events, `overflow` on hardware counters and `switch`
-//! in the scheduler; the others keep the set of targets and their mappings true between samples.
+//! The eBPF programs. `sample` runs on software events, `overflow` on hardware counters, `switch` in the scheduler
+//! and `allocator` in a target's `malloc`; the others keep the set of targets and their mappings true between samples.
 #![no_std]
 #![no_main]
 #![allow(unsafe_code, reason = "all of this binary is the kernel boundary")]
 
+mod allocator;
+mod blocks;
 mod cpu;
 mod defer;
 mod exit;

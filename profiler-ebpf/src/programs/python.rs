@@ -135,12 +135,18 @@ impl Repeat for Frames<'_> {
                 output.record.sample.python_end = end::ROOT;
                 false
             }
-            Item::Unreadable => {
-                output.record.sample.python_end = end::UNREADABLE;
-                false
-            }
+            Item::Unreadable => goes_on_past_unreadable(self.scratch, self.interpreter),
         }
     }
+}
+
+#[inline(never)]
+fn goes_on_past_unreadable(scratch: &mut Scratch, interpreter: &Interpreter) -> bool {
+    let goes_on = scratch.python.walk.pass_over_starting_frame(&interpreter.layout, &mut UserMemory);
+    if !goes_on {
+        scratch.output.record.sample.python_end = end::UNREADABLE;
+    }
+    goes_on
 }
 
 #[inline(always)]
@@ -151,8 +157,7 @@ fn position_slot(walk: &Walk) -> usize {
 #[inline(never)]
 fn push_checked_frame(scratch: &mut Scratch, interpreter: &Interpreter, process: &mut Process, key: u64) -> bool {
     let Some(position) = scratch.python.walk.read_code(interpreter, &mut UserMemory) else {
-        scratch.output.record.sample.python_end = end::UNREADABLE;
-        return false;
+        return goes_on_past_unreadable(scratch, interpreter);
     };
     let state = &mut scratch.python;
     identify_code(state, &interpreter.layout);

@@ -85,7 +85,11 @@ pub fn take(context: *mut c_void, cause: &Cause, pid: u32, process: &mut Process
 /// Gives the scratch space that holds the current thread's sample, with all but its kernel frames.
 #[inline(always)]
 pub fn walk_user_stack(cause: &Cause, pid: u32, process: &mut Process, may_nest: bool) -> Option<&'static mut Scratch> {
-    let lane = current_cpu().wrapping_add(if may_nest { config!(first_nested_lane) } else { 0 });
+    walk_in_lane(cause, pid, process, current_cpu().wrapping_add(if may_nest { config!(first_nested_lane) } else { 0 }))
+}
+
+#[inline(always)]
+pub fn walk_in_lane(cause: &Cause, pid: u32, process: &mut Process, lane: u32) -> Option<&'static mut Scratch> {
     let scratch = scratch::of_lane(lane)?;
     cause.describe(pid, &mut scratch.output.record.sample);
     (scratch.output.record.sample.lane, scratch.output.used_words) = (lane as u16, 0);

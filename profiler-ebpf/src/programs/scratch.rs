@@ -1,5 +1,5 @@
 //! The working memory of one walk. The kernel never runs two perf programs at once on a CPU, and the
-//! other walks run with interrupts off, so two for each CPU are enough.
+//! other walks run with interrupts off, so two for each CPU are enough. An allocator's probes claim theirs.
 
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;

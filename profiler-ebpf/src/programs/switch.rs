@@ -12,7 +12,9 @@ use sampler_ebpf::tables::Process;
 use sampler_ebpf::waits::Wait;
 use sampler_walker::mix;
 
-use crate::helpers::{count, count_lost, count_taken, interrupt_self, now_ns, read_kernel, ring_used_bytes, send};
+use crate::helpers::{
+    count, count_lost, count_taken, interrupt_self, now_ns, random, read_kernel, ring_used_bytes, send,
+};
 use crate::lifecycle;
 use crate::maps::{PAUSED, RING, WAIT_SAMPLERS, WAITS, config, entry, opaque};
 use crate::sample::{self, Cause};
@@ -32,9 +34,8 @@ fn end_wait(context: &RawTracePointContext) -> Option<()> {
     let wait = entry(WAITS.get_ptr_mut(context.arg::<u64>(2))).filter(|wait| wait.start_ns != 0)?;
     wait.throttled_ns = throttled_so_far(wait).wrapping_sub(wait.throttled_ns);
     wait.end_ns = now_ns();
-    // SAFETY: the helper has no preconditions.
-    let random = unsafe { generated::bpf_get_prandom_u32() };
-    if wait.is_walked == 0 && !entry(WAIT_SAMPLERS.get_ptr_mut(0))?.walks_at_end(wait, random) {
+    let chance = random();
+    if wait.is_walked == 0 && !entry(WAIT_SAMPLERS.get_ptr_mut(0))?.walks_at_end(wait, chance) {
         wait.start_ns = 0;
     } else if wait.is_walked != 0 || !interrupt_self(context.as_ptr()) {
         report_end(wait);

@@ -25,4 +25,4 @@ pub use limits::Limits;
 pub use runs::id_from_clock;
 pub use server::{Audience, Server};
 pub use socket::Socket;
-pub use start_request::describe_process;
+pub use start_request::{check_mode, describe_process};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sampler_profile::Tag;
+use sampler_record::Mode;
 use sampler_sources::events::Rate;
 use sampler_sources::{DEFAULT_DEPTH, RecordOptions, Target};
 use sampler_system::ids::Pid;
@@ -15,6 +16,12 @@ use super::protocol::StartRequest;
 /// `id` is the number by which the user knows it.
 pub fn describe_process(id: u32, pid: Pid) -> String {
     format!("pid {id} ({})", String::from_utf8_lossy(&procfs::name(pid)))
+}
+
+/// Setting a uprobe holds up every fork on the machine, for as long as the caller's own file system cares to take.
+pub fn check_mode(mode: Mode) -> Result<()> {
+    ensure!(mode != Mode::Memory, "the agent does not follow memory; run sampler, or the program, with sudo");
+    Ok(())
 }
 
 impl From<&RecordOptions> for StartRequest {
@@ -56,6 +63,7 @@ impl StartRequest {
 
     /// `target` has the pids as the agent numbers them. Any error is a mistake in the request.
     pub fn options(&self, target: Target) -> Result<RecordOptions> {
+        check_mode(self.mode)?;
         let max_depth = self.max_depth.unwrap_or(DEFAULT_DEPTH);
         ensure!((1..=MAX_DEPTH).contains(&max_depth), "max_depth is out of range; give 1 to {MAX_DEPTH}");
         let rate = match (self.interval, self.frequency) {

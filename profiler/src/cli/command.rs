@@ -13,17 +13,21 @@ use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{AccessFlags, access, setgid, setgroups, setsid, setuid};
+use sampler_record::Mode;
 use sampler_sources::has_interpreter;
 use sampler_system::files::Caller;
 use sampler_system::limits::Limits;
 
 use super::Failure;
+use super::loading::ask_to_be_held;
 use crate::windows::push::CREDENTIAL_VARIABLES;
 
+#[derive(Clone)]
 pub struct Launch {
     /// Under sudo this may not be what the user's own `PATH` finds, so it is shown.
     pub executable: PathBuf,
     words: Vec<OsString>,
+    is_held: bool,
 }
 
 /// What the profiler changed about itself, and the command must not inherit.
@@ -47,12 +51,17 @@ impl Launch {
                 .collect()
         };
         match candidates.iter().find(|path| path.is_file() && access(*path, AccessFlags::X_OK).is_ok()) {
-            Some(executable) => Ok(Self { executable: executable.clone(), words }),
+            Some(executable) => Ok(Self { executable: executable.clone(), words, is_held: false }),
             None => Err(cannot_start(
                 name,
                 &if candidates.is_empty() { ErrorKind::NotFound } else { ErrorKind::PermissionDenied }.into(),
             )),
         }
+    }
+
+    /// As this mode needs it started. The caller must then use [`super::loading::when_loaded`].
+    pub fn for_mode(&self, mode: Mode) -> Self {
+        Self { is_held: mode == Mode::Memory, ..self.clone() }
     }
 
     pub fn name(&self) -> &OsStr {
@@ -109,7 +118,7 @@ impl Launch {
     /// The same command, as the last arguments of another.
     pub fn run_by(&self, runner: &Self, options: impl IntoIterator<Item = OsString>) -> Self {
         let words = runner.words.iter().cloned().chain(options).chain(self.words.iter().cloned());
-        Self { executable: runner.executable.clone(), words: words.collect() }
+        Self { executable: runner.executable.clone(), words: words.collect(), is_held: false }
     }
 
     fn start(&self, mut command: Command) -> Result<Child, Failure> {
@@ -124,7 +133,13 @@ impl Launch {
         if let Some(account) = user.as_ref().and_then(|user| user.account.as_ref()) {
             command.env("HOME", &account.dir).env("USER", &account.name).env("LOGNAME", &account.name);
         }
+        // It is this signal that stops a traced process at its exec.
+        let is_held = self.is_held && !inheritance.signal_mask.contains(Signal::SIGTRAP);
         let prepare = move || {
+            // While it still has our privileges, or a setuid command would lose its own.
+            if is_held {
+                ask_to_be_held();
+            }
             inheritance.limits.restore()?;
             if let Some(user) = &user {
                 setgroups(&user.groups)?;

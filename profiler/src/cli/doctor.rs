@@ -155,7 +155,7 @@ fn describe_kernel() -> Result<String> {
 
 /// Also loads the programs for hardware counters, which load without a PMU.
 fn load_programs() -> Result<()> {
-    let (cpus, uses) = (online_cpus()?, Uses { software_events: true, hardware_events: true, waits: false });
+    let (cpus, uses) = (online_cpus()?, Uses { software_events: true, hardware_events: true, ..Uses::default() });
     let (mut kernel, _ring, _tables) = Kernel::load(&Scope::Listed(Default::default()), 1, &cpus, uses)?;
     kernel.sample_program(0, false)?;
     kernel.sample_program(0, true)?;

@@ -8,6 +8,7 @@ mod doctor;
 mod dump;
 mod embedded;
 mod events;
+mod loading;
 mod manual;
 mod record;
 mod report;

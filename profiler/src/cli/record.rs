@@ -13,6 +13,7 @@ use super::command::{Inheritance, Launch, exit_code};
 use super::cutter::Cutter;
 use super::effects::{self, Output};
 use super::every::Every;
+use super::loading::when_loaded;
 use super::outputs::Outputs;
 use super::session::Session;
 use super::watch::Watch;
@@ -69,6 +70,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let limits = sampler_system::limits::raise()?;
     let mut watch = Watch::new(&[])?;
     watch.add_target(&setup.options.target)?;
+    let launch = launch.map(|launch| launch.for_mode(setup.options.mode));
     let description = setup.options.description.clone();
     setup.keep_timeline(every.as_ref().map_or(outputs.need_timeline(), Every::needs_timeline));
     let mut cutter = every.map(|every| every.start(&setup, caller.as_ref(), options.clone(), messages)).transpose()?;
@@ -79,7 +81,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     let user = caller.filter(|_| !arguments.as_root);
     let child = launch.map(|launch| launch.spawn(user, inheritance, outputs.use_standard_output())).transpose()?;
     if let Some(child) = &child {
-        recorder.command_started();
+        when_loaded(Pid(child.id()), || recorder.command_started());
         watch.add_process(Pid(child.id()))?;
     }
 

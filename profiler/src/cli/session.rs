@@ -13,7 +13,7 @@ use sampler_system::readiness::wait_for_any;
 
 use super::setup::Setup;
 use crate::agent::protocol::{Code, Ending, Refusal, Request, StartRequest, Status};
-use crate::agent::{Client, socket_path};
+use crate::agent::{Client, check_mode, socket_path};
 
 const STATUS_EVERY: Duration = Duration::from_millis(250);
 
@@ -41,6 +41,7 @@ pub fn find_agent() -> Result<Client> {
 /// Refuses what only a recorder of our own can do.
 pub fn check_for_agent(setup: &Setup) -> Result<()> {
     ensure!(setup.options.backend == Backend::Ebpf, "the agent records with eBPF; leave out --backend");
+    check_mode(setup.options.mode)?;
     ensure!(
         !matches!(setup.options.target, Target::All | Target::Cgroup(_)),
         "the agent records only your own processes, so not --all or --cgroup; give --pid, or use sudo"

@@ -47,7 +47,8 @@ impl Messages {
     /// only they show, and where several events give them more columns.
     pub fn summary(self, view: &View<'_>) {
         let options = view.options;
-        let own_events = view.profile.events.iter().filter(|event| !event.role.is_elapsed()).count();
+        let own_events =
+            view.profile.events.iter().filter(|event| !event.role.is_elapsed() && !event.role.is_memory()).count();
         let needs_table = view.splits_functions()
             || options.threads
             || !options.by.is_empty()

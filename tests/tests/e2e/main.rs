@@ -36,6 +36,7 @@ mod linkers;
 mod manual;
 mod mappings;
 mod markers;
+mod memory;
 mod namespaces;
 mod outputs;
 mod processes;
@@ -98,6 +99,7 @@ fn main() -> ExitCode {
         ("manual", manual::tests()),
         ("mappings", mappings::tests()),
         ("markers", markers::tests()),
+        ("memory", memory::tests()),
         ("namespaces", namespaces::tests()),
         ("outputs", outputs::tests()),
         ("processes", processes::tests()),

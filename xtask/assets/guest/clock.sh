@@ -62,6 +62,11 @@ check_blocked() {
     record --mode off-cpu --duration 1 --pid "$target"
 }
 
+# An emulated trap is slow.
+check_memory() {
+    record --mode memory --max-overhead 100 -- /bin/sizes
+}
+
 check_faults() {
     record -F 99 -e cpu-clock -e page-faults/period=500/ --show page-faults -- /bin/faults
 }

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::check::{Check, NEARLY_ALL, Recording};
 use super::clock_checks::{
-    blocked_python, both_processes, deep_stack, fork_and_exec, known_split, nothing_lacking, only_the_split,
-    only_the_users_own, page_faults, python_callback, wall_shares,
+    blocked_python, both_processes, deep_stack, fork_and_exec, known_sizes, known_split, nothing_lacking,
+    only_the_split, only_the_users_own, page_faults, python_callback, wall_shares,
 };
 use super::pmu_checks::{python_shares, user_frames, whole_system_calls};
 use crate::folded::{self, Stack};
@@ -27,6 +27,7 @@ pub const CHECKS: &[Check] = &[
     Check::core("blocked", blocked_python),
     Check::core("blocked-ptrace", blocked_without_kernel_frames),
     Check::core("wall-ptrace", whole_in_a_lock),
+    Check::core("memory", known_sizes),
     Check::new("undisturbed", was_sampled),
     Check::new("set-uid", was_sampled),
     Check::core("wheel", traced_region),

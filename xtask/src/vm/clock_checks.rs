@@ -21,6 +21,7 @@ pub const CHECKS: &[Check] = &[
     Check::core("fork-exec", fork_and_exec),
     Check::core("wall", wall_shares),
     Check::core("blocked", blocked_python),
+    Check::core("memory", known_sizes),
     Check::new("faults", page_faults),
     Check::core("agent", only_the_users_own),
     Check::new("static", only_the_split),
@@ -136,6 +137,15 @@ pub fn blocked_python(recording: &mut Recording) -> Result<()> {
         recording.expect_share(frames[0], 45.0..=55.0, |stack| stack.has_in_order(&frames))?;
     }
     Ok(())
+}
+
+pub fn known_sizes(recording: &mut Recording) -> Result<()> {
+    recording.expect_complete()?;
+    for (event, mebibytes) in [("retained", 104.0), ("peak", 168.0), ("allocated", 625.0)] {
+        let percent = 100.0 * recording.total_of(event)? / (mebibytes * f64::from(1 << 20));
+        recording.expect_figure(&format!("{event}, of the truth"), percent, 97.0..=103.0)?;
+    }
+    recording.expect_share("keep_small", 7.0..=8.5, |stack| stack.has_in_order(&["_start", "main", "keep_small"]))
 }
 
 pub fn page_faults(recording: &mut Recording) -> Result<()> {

@@ -12,8 +12,9 @@ use crate::cpu::Cpu;
 use crate::toolbox::{DEBIAN_PYTHON, python_headers};
 use crate::{dist, workspace};
 
-const NATIVE_TARGETS: [&str; 10] = [
+const NATIVE_TARGETS: [&str; 11] = [
     "tests/targets/split.c",
+    "tests/targets/memory/sizes.c",
     "tests/targets/waits/shares.c",
     "tests/targets/fairness/periodic.c",
     "tests/targets/counters/faults.c",

@@ -36,13 +36,20 @@ struct Guest {
     series: &'static str,
     machine: Machine,
     has_large_pages: bool,
-    /// To save time, it runs only these unless it is named. They load the programs that walk stacks. With none, it
-    /// boots only by name.
-    in_brief: Option<&'static [&'static str]>,
+    unless_named: Part,
+}
+
+/// What a guest runs in a run of all guests, where time is short.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Whole,
+    /// These load the programs that walk stacks.
+    Only(&'static [&'static str]),
+    Nothing,
 }
 
 const fn guest(name: &'static str, series: &'static str, machine: Machine) -> Guest {
-    Guest { name, series, machine, has_large_pages: false, in_brief: None }
+    Guest { name, series, machine, has_large_pages: false, unless_named: Part::Whole }
 }
 
 const GUESTS: [Guest; 10] = [
@@ -53,9 +60,9 @@ const GUESTS: [Guest; 10] = [
     guest("pmu-6.1", "6.1", Machine::WithSimulatedPmu).briefly(&["python-callback", "with-software-events"]),
     guest("pmu-6.12", "6.12", Machine::WithSimulatedPmu),
     guest("arm64", "6.1", Machine::Arm64),
-    guest("arm64-5.10", "5.10", Machine::Arm64).briefly(&[]),
-    guest("arm64-6.12", "6.12", Machine::Arm64).briefly(&[]),
-    Guest { has_large_pages: true, ..guest("arm64-64k", "6.1", Machine::Arm64).briefly(&[]) },
+    guest("arm64-5.10", "5.10", Machine::Arm64).only_by_name(),
+    guest("arm64-6.12", "6.12", Machine::Arm64).only_by_name(),
+    Guest { has_large_pages: true, ..guest("arm64-64k", "6.1", Machine::Arm64).only_by_name() },
 ];
 
 /// Its guests run every check. To save time, the others by default run only the core checks.
@@ -76,7 +83,11 @@ impl Machine {
 
 impl Guest {
     const fn briefly(self, checks: &'static [&'static str]) -> Self {
-        Self { in_brief: Some(checks), ..self }
+        Self { unless_named: Part::Only(checks), ..self }
+    }
+
+    const fn only_by_name(self) -> Self {
+        Self { unless_named: Part::Nothing, ..self }
     }
 
     fn is_called(&self, name: &str) -> bool {
@@ -112,11 +123,11 @@ const DEBIAN_PACKAGES: [&str; 8] =
 pub fn run(name: Option<&str>, selection: &Selection, kept: Option<&Path>) -> Result<()> {
     let mut scratch = tempfile::Builder::new().prefix("sampler-vm-").tempdir()?;
     let folder = kept.unwrap_or(scratch.path()).to_owned();
-    let is_named = |guest: &&Guest| name.map_or(guest.in_brief != Some(&[]), |name| guest.is_called(name));
+    let is_named = |guest: &&Guest| name.map_or(guest.unless_named != Part::Nothing, |name| guest.is_called(name));
     let (mut total, mut failures) = (0, Vec::new());
     for guest in GUESTS.iter().filter(is_named) {
         let mut checks = guest.checks(selection);
-        if let (None, Selection::Default, Some(few)) = (name, selection, guest.in_brief) {
+        if let (None, Selection::Default, Part::Only(few)) = (name, selection, guest.unless_named) {
             checks.retain(|check| few.contains(&check.name));
         }
         if checks.is_empty() {

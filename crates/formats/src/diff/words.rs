@@ -1,5 +1,6 @@
 //! The sentences that every format of a comparison shares. Names in them are printable.
 
+use sampler_profile::Event;
 use sampler_profile::compare::{Change, Comparison, Evidence, Gate, Measure, Origin, Outcome, Per, Verdict};
 
 use super::slowest;
@@ -15,6 +16,10 @@ fn amount_in(unit: &str, whole: &Change, is_exact: bool, cost: f64) -> String {
     let whole = whole.base.max(whole.new);
     let (scale, suffix) = match unit {
         "percent" => return format!("{cost:.1}%"),
+        "bytes" => [(1_073_741_824.0, " GiB"), (1_048_576.0, " MiB"), (1024.0, " KiB")]
+            .into_iter()
+            .find(|unit| whole >= 10.0 * unit.0)
+            .unwrap_or((1.0, " B")),
         "seconds" => [(1.0, " s"), (1e-3, " ms"), (1e-6, " µs")]
             .into_iter()
             .find(|unit| whole >= 100.0 * unit.0)
@@ -85,6 +90,8 @@ fn summary(comparison: &Comparison, change: &Change, what: &str, unit: &str) -> 
         .map(|amount| fraction(comparison, amount / change.base));
     let interval = if comparison.is_exact { String::new() } else { format!(" ({low} to {high})") };
     let start = match change.verdict {
+        Verdict::Slower if unit == Event::BYTES => "Larger",
+        Verdict::Faster if unit == Event::BYTES => "Smaller",
         Verdict::Slower => "Slower",
         Verdict::Faster => "Faster",
         _ if comparison.is_exact => "Same",
@@ -178,9 +185,10 @@ pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
     }
     let fraction = comparison.smallest_detectable;
     let smallest = format!(
-        "These runs could show a change of {:.1}% of the total, in a function that has a tenth of it ({:.0}% slower).",
+        "These runs could show a change of {:.1}% of the total, in a function that has a tenth of it ({:.0}% {}).",
         100.0 * fraction,
-        1000.0 * fraction
+        1000.0 * fraction,
+        if comparison.unit == Event::BYTES { "larger" } else { "slower" }
     );
     let settle = comparison.runs_to_settle.zip(comparison.functions.first()).map(|(runs, first)| {
         let more =

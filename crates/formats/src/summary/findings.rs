@@ -3,10 +3,11 @@
 use sampler_profile::summary::{Place, Summary};
 use sampler_profile::totals::percent;
 use sampler_profile::view::View;
-use sampler_profile::{Line, Role, WaitKind};
+use sampler_profile::{Event, Line, Role, WaitKind};
 use serde::Serialize;
 
 use super::Namer;
+use crate::caption::bytes;
 use crate::display_names::clipped;
 
 const CALLERS_SHOWN: usize = 3;
@@ -20,6 +21,10 @@ pub struct Finding<'a> {
     pub percent: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,11 +66,16 @@ impl<'a> Wording<'a> {
         places.chain(self.remarks()).collect()
     }
 
-    /// Its share, and where waits count also its time.
+    /// Its share, and for waits and for memory also the amount.
     pub fn cost(&self, place: &Place) -> String {
         let (share, event) = (percent(place.weight, self.summary.whole), self.view.event);
-        let is_elapsed = event.role.is_elapsed() && event.is_time();
-        if is_elapsed { format!("{share:5.1}% {:>8}", duration(place.weight)) } else { format!("{share:5.1}%") }
+        if event.unit == Event::BYTES {
+            format!("{share:5.1}% {:>9}", bytes(place.weight as f64))
+        } else if event.role.is_elapsed() && event.is_time() {
+            format!("{share:5.1}% {:>8}", duration(place.weight))
+        } else {
+            format!("{share:5.1}%")
+        }
     }
 
     /// The text of the user's line, or for other code its callers.
@@ -81,7 +91,14 @@ impl<'a> Wording<'a> {
     pub fn heading(&self) -> String {
         let (Summary { whole, activities, places, .. }, event) = (&self.summary, self.view.event);
         let what = if places.iter().any(|place| place.line.number > 0) { "lines" } else { "functions" };
+        let size = bytes(*whole as f64);
         let of = match event.role {
+            Role::Retained if places.is_empty() => {
+                return "Nothing that the recording saw allocated is still held".to_owned();
+            }
+            Role::Retained => return format!("The {what} that hold most, of {size} allocated and not freed"),
+            Role::Peak => return format!("The {what} that held most at the peak, of {size}"),
+            Role::Allocated => return format!("The {what} that allocate most, of {size}"),
             Role::CpuTime if event.is_time() => format!("{} of CPU time", duration(*whole)),
             Role::Wall if event.is_time() => format!("{} in all threads", duration(*whole)),
             Role::OffCpu if event.is_time() => format!("{} of waits", duration(*whole)),
@@ -99,7 +116,8 @@ impl<'a> Wording<'a> {
 
     pub(super) fn weighing(&self, kind: &'static str, weight: u64) -> Finding<'a> {
         let seconds = self.view.event.is_time().then_some(weight as f64 / 1e9);
-        Finding { kind, percent: Some(percent(weight, self.summary.whole)), seconds, ..Finding::default() }
+        let bytes = (self.view.event.unit == Event::BYTES).then_some(weight);
+        Finding { kind, percent: Some(percent(weight, self.summary.whole)), seconds, bytes, ..Finding::default() }
     }
 
     pub(super) fn at(&self, line: Option<Line>, finding: Finding<'a>) -> Finding<'a> {
@@ -115,6 +133,9 @@ impl<'a> Wording<'a> {
         if let Some(wait) = place.wait {
             text += &format!(", {}", wait.activity());
         }
+        if let Some(rate) = place.growth {
+            text += &format!(", growing by {} a second", bytes(rate));
+        }
         let callee = place.callee.filter(|&(callee, _)| self.namer().says_more_than(place.wait, callee));
         if let Some((callee, part)) = callee {
             let how_much = if percent(part, place.weight) < 90.0 { "mostly " } else { "" };
@@ -122,7 +143,8 @@ impl<'a> Wording<'a> {
         }
         let call = callee.map(|(callee, _)| self.view.function(callee).name.as_str());
         let kind = if place.line.number > 0 { "line" } else { "function" };
-        self.at(Some(place.line), Finding { text, call, wait: place.wait, ..self.weighing(kind, place.weight) })
+        let (wait, bytes_per_second) = (place.wait, place.growth);
+        self.at(Some(place.line), Finding { text, call, wait, bytes_per_second, ..self.weighing(kind, place.weight) })
     }
 
     /// How the program gets to a place, or `None` at a root.

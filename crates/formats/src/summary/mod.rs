@@ -6,6 +6,7 @@ mod remarks;
 
 use std::io::{self, Write};
 
+use sampler_profile::Role;
 use sampler_profile::names::module_of_unnamed;
 use sampler_profile::summary::Place;
 use sampler_profile::view::View;
@@ -45,6 +46,8 @@ pub fn write(
     let wording = Wording::new(view);
     if !wording.summary.places.is_empty() {
         writeln!(out, "{}:", wording.heading())?;
+    } else if view.event.role == Role::Retained && !view.options.has_filters() {
+        writeln!(out, "{}.", wording.heading())?;
     }
     for place in &wording.summary.places {
         let cost = wording.cost(place);

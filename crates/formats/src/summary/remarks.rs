@@ -2,9 +2,10 @@
 
 use sampler_profile::summary::{GilContention, OddPeer, Remark, Stalls};
 use sampler_profile::totals::percent;
-use sampler_profile::{Language, Line, Role, Run};
+use sampler_profile::{Language, Line, Resident, Role, Run};
 
 use super::findings::{Finding, Wording, duration};
+use crate::caption::bytes;
 use crate::display_names::clipped;
 use crate::text::{counted, listed};
 
@@ -94,6 +95,23 @@ impl<'a> Wording<'a> {
                 );
                 Finding { percent: None, ..weighed("idle", weight, text) }
             }
+            Remark::Arenas(weight) => {
+                let text = format!(
+                    "{} is in arenas for Python's small objects. Each goes to the line that first needed it, which may not be the line that fills it.",
+                    share(weight)
+                );
+                weighed("arenas", weight, text)
+            }
+            Remark::Peak { bytes: size, line, part } => {
+                let text = format!(
+                    "At the peak {} was held, {:.0}% of it by {}. To see all of that, use --show peak.",
+                    bytes(size as f64),
+                    percent(part, size),
+                    namer.line(line)
+                );
+                self.at(Some(line), Finding { bytes: Some(size), ..plain("peak", text) })
+            }
+            Remark::Resident(resident) => resident_size(resident),
             Remark::FewSamples(count) => {
                 let samples = counted(count, "sample");
                 plain(
@@ -161,6 +179,24 @@ impl<'a> Wording<'a> {
         }
         self.at(Some(line), Finding { text: text + ".", ..self.weighing("odd_peer", weight) })
     }
+}
+
+/// Sets the growth that the kernel has counted beside that which the probes have seen.
+fn resident_size(Resident { growth_bytes, seen_bytes }: Resident) -> Finding<'static> {
+    const NOTABLE_BYTES: f64 = (8 << 20) as f64;
+    let (growth, seen) = (growth_bytes as f64, seen_bytes as f64);
+    let change = if growth < 0.0 { "fell" } else { "grew" };
+    let both = format!("The resident size {change} by {}, and the probes saw {}", bytes(growth.abs()), bytes(seen));
+    let is_notable = |gap: f64| gap > NOTABLE_BYTES.max(growth.max(seen) / 3.0);
+    let (kind, text) = if is_notable(growth - seen) {
+        let causes = "an allocator that has no probes, memory that is freed and not given back, or older blocks that are only now written to";
+        ("unexplained", format!("{both}. So {} is unexplained: it may be {causes}.", bytes(growth - seen)))
+    } else if is_notable(seen - growth.max(0.0)) {
+        ("resident", format!("{both}. So much of that was never written to, or took the place of memory from before."))
+    } else {
+        ("resident", format!("{both}."))
+    };
+    Finding { kind, text, bytes: Some(growth_bytes.max(0).cast_unsigned()), ..Finding::default() }
 }
 
 /// How to record the same target again. A command's arguments are not stored unless the user asked.

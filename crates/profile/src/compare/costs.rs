@@ -11,6 +11,8 @@ use crate::{Event, Function, Language, Role};
 
 /// Waits are timed and not sampled, so a long one is no noisier than this much time of samples.
 const LONGEST_SAMPLE_NS: f64 = 4e6;
+/// Likewise, a large block is counted and not sampled.
+const LARGEST_SAMPLE_BYTES: f64 = 131_072.0;
 /// For costs that are neither samples nor exact counts, such as a tracing profiler's times.
 const ASSUMED_SAMPLES: f64 = 10_000.0;
 
@@ -43,6 +45,9 @@ pub fn natural_basis(views: &[View<'_>]) -> Per {
     let runs = || views.iter().map(|view| &view.profile.run);
     if views.iter().any(|view| has_unit(view.event)) && !views.iter().all(|view| has_unit(view.event)) {
         Per::Share
+    } else if views.iter().all(|view| view.event.role.is_level()) {
+        // What is held does not double with the length of a run, unless it leaks.
+        Per::Run
     } else if runs().all(|run| run.region_entries().is_some()) {
         // A region that keeps a CPU busy costs the same in each second, however much slower it gets.
         Per::Entry
@@ -200,6 +205,7 @@ fn weight_of_a_sample(view: &View<'_>) -> Option<f64> {
         .fold((0.0, 0.0), |sum, aggregate| (sum.0 + aggregate.samples as f64, sum.1 + aggregate.weight as f64));
     match (samples > 0.0, view.event.role) {
         (true, role) if role.is_elapsed() => Some((weight / samples).min(LONGEST_SAMPLE_NS)),
+        (true, role) if role.is_memory() => Some((weight / samples).min(LARGEST_SAMPLE_BYTES)),
         // Counts in a folded file may be microseconds or bytes, and then they are far from independent.
         (true, _) if !has_unit(view.event) => Some((weight / samples).max(weight / (100.0 * ASSUMED_SAMPLES))),
         (true, _) => Some(weight / samples),

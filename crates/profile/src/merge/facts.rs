@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::health::{EventHealth, Health, Shortfall, WaitHealth};
+use crate::health::{EventHealth, Health, ProbeHealth, Shortfall, WaitHealth};
 use crate::{Profile, Run, Sources, Throttling};
 
 const MOST_LISTED: usize = 4;
@@ -109,6 +109,7 @@ fn health_of(all: Vec<&Health>) -> Option<Health> {
         events: events.map(|runs| event_health(&runs)).collect(),
         waits: (!waits.is_empty())
             .then(|| WaitHealth { seen: sum(&waits, |waits| waits.seen), lost: sum(&waits, |waits| waits.lost) }),
+        probes: all.iter().filter_map(|health| health.probes.clone()).reduce(ProbeHealth::plus),
         discarded_chains: all.iter().filter_map(|health| health.discarded_chains).reduce(u64::saturating_add),
         truncations: shortfalls(all.iter().flat_map(|health| &health.truncations)),
         unnamed: shortfalls(all.iter().flat_map(|health| &health.unnamed)),

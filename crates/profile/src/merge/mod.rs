@@ -1,6 +1,7 @@
 //! Adds up profiles of the same events.
 
 mod facts;
+mod levels;
 mod timeline;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -8,6 +9,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use self::facts::Facts;
+use self::levels::{Level, Levels};
 use super::markers::Markers;
 use super::{AggregatedSample, Builder, CallGraph, Edge, Event, Node, Profile};
 use crate::intern::{Interner, intern};
@@ -79,7 +81,7 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
         Profile { events, call_graph: first.call_graph.as_ref().map(|_| CallGraph::default()), ..Profile::default() };
     let (mut builder, mut axis, mut markers) =
         (Builder::default(), timeline::Axis::new(&outline.events), Markers::default());
-    let (mut facts, mut figures) = (Facts::default(), Figures::default());
+    let (mut facts, mut figures, mut levels) = (Facts::default(), Figures::default(), Levels::default());
     for profile in std::iter::once(Ok(first)).chain(profiles) {
         let mut profile = profile?;
         check_alike(&outline, &profile)?;
@@ -90,7 +92,9 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
         }
         facts.add(&mut profile);
         let places = places_of(&profile.events, &outline.events).unwrap_or_default();
+        let level = Level::take_from(&mut profile);
         let (functions, aggregates) = add_parts(&mut profile, &places, &mut builder, MOST_THREADS_WITH_IDS);
+        level.into_iter().for_each(|level| levels.add(level, &aggregates));
         profile.call_graph.iter().for_each(|graph| add_graph(graph, &places, &functions, &mut figures));
         let merged =
             |aggregate: usize| (places[profile.aggregates[aggregate].event as usize] as u8, aggregates[aggregate]);
@@ -99,7 +103,8 @@ pub fn merge_in_order(events: Vec<Event>, profiles: impl ExactSizeIterator<Item 
     }
     let (run, health) = facts.finish();
     let call_graph = outline.call_graph.as_ref().map(|_| graph_of(figures));
-    let merged = builder.finish(Profile { run, health, timeline: axis.finish(), markers, call_graph, ..outline });
+    let mut merged = builder.finish(Profile { run, health, timeline: axis.finish(), markers, call_graph, ..outline });
+    levels.put_into(&mut merged);
     merged.check_totals().map(|()| merged)
 }
 

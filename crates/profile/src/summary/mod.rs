@@ -5,6 +5,7 @@
 mod blame;
 mod contention;
 mod event_loop;
+mod memory;
 mod peers;
 mod remarks;
 
@@ -22,6 +23,8 @@ use super::view::View;
 use super::{AggregatedSample, Line, Role, WaitKind};
 
 const MOST_PLACES: usize = 5;
+/// Among this many, a place whose memory keeps growing is listed whatever its share.
+const MOST_GROWING_PLACES: usize = 12;
 /// A place with less than this share is not listed.
 const SMALLEST_SHARE: f64 = 0.01;
 /// A kind of wait with this share has its costliest place listed, however many others cost more.
@@ -33,7 +36,7 @@ pub struct Summary {
     pub whole: u64,
     /// The time of each kind of wait, and with `None` that on a CPU. Largest first; empty if no waits were recorded.
     pub activities: Vec<(Option<WaitKind>, u64)>,
-    /// Costliest first.
+    /// Costliest first, but for memory that keeps growing, which goes before all else.
     pub places: Vec<Place>,
     pub remarks: Vec<Remark>,
 }
@@ -47,10 +50,14 @@ pub struct Place {
     pub callee: Option<(u32, u64)>,
     /// Those of its costliest stack, innermost first.
     pub callers: Vec<u32>,
+    /// In bytes a second, for retained memory that keeps growing.
+    pub growth: Option<f64>,
 }
 
 struct Blamed<'a> {
     aggregate: &'a AggregatedSample,
+    /// Among the profile's aggregates.
+    index: u32,
     blame: Blame,
     wait: Option<WaitKind>,
     /// It waits as a thread does that has no work.
@@ -67,6 +74,15 @@ impl Summary {
             if has_waits { ranked(samples.iter().map(|sample| (sample.wait, sample))) } else { Vec::new() };
         let (start_up, work): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.blame.is_start_up);
         let places = costliest_places(view, &blamer, &work, whole);
+        if view.event.role.is_memory() {
+            let remarks = [
+                remarks::start_up(view, &start_up, whole),
+                memory::arenas(view, &work),
+                memory::peak(view, &blamer, whole),
+                memory::resident(view),
+            ];
+            return Self { whole, activities, places, remarks: remarks.into_iter().flatten().collect() };
+        }
         let remarks = [
             remarks::mostly_waiting(view),
             event_loop::stalls(view, &blamer),
@@ -127,7 +143,7 @@ fn parts_of_shown(view: &View<'_>) -> Vec<u32> {
 
 fn blame_samples<'a>(view: &View<'_>, blamer: &Blamer<'a>, events: &[u32]) -> Vec<Blamed<'a>> {
     let profile = blamer.profile;
-    let blame = |aggregate: &'a AggregatedSample| {
+    let blame = |(aggregate, index): (&'a AggregatedSample, u32)| {
         view.frames_of(aggregate)?;
         let stack = &profile.stacks[aggregate.stack as usize];
         let from_stack = || WaitKind::of(profile.lines_of(stack).map(|line| view.function(line.function)));
@@ -147,10 +163,13 @@ fn blame_samples<'a>(view: &View<'_>, blamer: &Blamer<'a>, events: &[u32]) -> Ve
         let is_idle = awaits_work && !blame.is_own || wait == Some(WaitKind::Poll) && blame.is_in_event_loop;
         // The tasks that a task awaits have the same time, on more telling lines.
         let is_parked = is_idle && !is_stall || wait == Some(WaitKind::Task);
-        Some(Blamed { aggregate, wait, is_parked, blame })
+        Some(Blamed { aggregate, index, wait, is_parked, blame })
     };
-    let wanted =
-        profile.aggregates.iter().filter(|aggregate| events.contains(&aggregate.event) && aggregate.weight > 0);
+    let wanted = profile
+        .aggregates
+        .iter()
+        .zip(0..)
+        .filter(|(aggregate, _)| events.contains(&aggregate.event) && aggregate.weight > 0);
     wanted.filter_map(blame).collect()
 }
 
@@ -185,10 +204,13 @@ fn costliest_places(view: &View<'_>, blamer: &Blamer<'_>, samples: &[&Blamed<'_>
     let mut places = Vec::new();
     for (rank, (weight, group)) in groups.into_iter().enumerate() {
         let is_first_of_its_kind = unlisted_waits.extract_if(.., |(kind, _)| Some(*kind) == group[0].wait).count() > 0;
-        if rank == 0 || is_first_of_its_kind || rank < MOST_PLACES && is_share(weight, SMALLEST_SHARE) {
-            places.push(place_of(blamer, &group, weight));
+        let growth = (rank < MOST_GROWING_PLACES).then(|| memory::growth(view, &group)).flatten();
+        let is_large = rank == 0 || rank < MOST_PLACES && is_share(weight, SMALLEST_SHARE);
+        if is_large || is_first_of_its_kind || growth.is_some() {
+            places.push(Place { growth, ..place_of(blamer, &group, weight) });
         }
     }
+    places.sort_by_key(|place| place.growth.is_none());
     places
 }
 
@@ -203,5 +225,6 @@ fn place_of(blamer: &Blamer<'_>, group: &[&Blamed<'_>], weight: u64) -> Place {
         weight,
         callee: callees.first().copied().filter(|&(_, part)| part >= weight.div_ceil(2)),
         callers: blamer.callers(&blamer.profile.stacks[costliest.aggregate.stack as usize], function),
+        growth: None,
     }
 }

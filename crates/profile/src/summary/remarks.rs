@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Blamed, GilContention, OddPeer, Place, Stalls, ranked, ranked_lines, weight_of};
 use crate::labels::GC;
 use crate::view::View;
-use crate::{Language, Line, Role, Throttling};
+use crate::{Language, Line, Resident, Role, Throttling};
 
 pub enum Remark {
     /// The profile is of CPU time, and the target used a CPU for less than half of the time.
@@ -46,6 +46,15 @@ pub enum Remark {
         threads: usize,
     },
     FewSamples(u64),
+    /// The bytes in the arenas of Python's small objects.
+    Arenas(u64),
+    /// The most memory that was held, with the line that had the largest part of it.
+    Peak {
+        bytes: u64,
+        line: Line,
+        part: u64,
+    },
+    Resident(Resident),
 }
 
 pub(super) fn mostly_waiting(view: &View<'_>) -> Option<Remark> {

@@ -6,6 +6,7 @@ pub mod threads;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use sampler_profile::intern::{Interner, intern};
+use sampler_profile::labels::Allocator;
 use sampler_profile::subsampling::TimelineBuilder;
 use sampler_profile::{TimedSample, WaitKind};
 use sampler_symbolize::FileAddress;
@@ -60,10 +61,11 @@ pub struct Situation {
     pub awaited_by: Option<u32>,
     /// The length of the stall that it is part of, or 0.
     pub stall_ms: u32,
+    pub allocator: Option<Allocator>,
 }
 
 /// An index into [`Stacks::counts`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct AggregateId(pub u32);
 
 #[derive(Clone, Copy, Default)]
@@ -120,6 +122,7 @@ impl Stacks {
             holds_gil: activity.has(Activity::HOLDS_GIL),
             interpreter_collects: activity.has(Activity::INTERPRETER_COLLECTS),
             is_free_threaded: python.is_free_threaded(),
+            allocator: sample.allocator,
             ..Situation::default()
         };
         let spliced = python.splice(sample, frames, truncation.is_none());
@@ -195,6 +198,11 @@ impl Stacks {
         *self.counts.get_index(aggregate.0 as usize).expect("only `count` makes an id").0
     }
 
+    /// For a sample that was added only to find its aggregate.
+    pub fn take_back(&mut self, aggregate: AggregateId) {
+        self.counts[aggregate.0 as usize].samples -= 1;
+    }
+
     /// Counts one observation of another kind on the same thread and stack, as yet with no weight.
     pub fn add_derived(&mut self, aggregate: AggregateId, kind: SampleKind) -> AggregateId {
         let (_, thread, stack) = self.key_of(aggregate);
@@ -240,6 +248,9 @@ impl Stacks {
             SampleKind::GilBlame => u8::MAX - 1,
             SampleKind::LoopStall => u8::MAX - 2,
             SampleKind::Task => u8::MAX - 3,
+            SampleKind::Allocated => u8::MAX - 4,
+            SampleKind::Retained => u8::MAX - 5,
+            SampleKind::Peak => u8::MAX - 6,
         };
         self.timeline
             .iter_mut()

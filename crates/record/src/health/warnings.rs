@@ -71,7 +71,7 @@ pub fn event_warnings(
 
 pub fn run_warnings(health: &Health, sink: &Sink, was_paused: bool) -> impl Iterator<Item = String> {
     let is_empty = health.taken == 0 && sink.stacks.counts.values().all(|count| count.weight == 0);
-    let tasks = &sink.counts.tasks;
+    let (tasks, allocations) = (&sink.counts.tasks, &sink.counts.allocations);
     those_that_apply([
         (
             sink.events.mode == Mode::Tasks && tasks.taken == 0 && tasks.incomplete_readings == 0 && !was_paused,
@@ -86,6 +86,17 @@ pub fn run_warnings(health: &Health, sink: &Sink, was_paused: bool) -> impl Iter
         ),
         (is_empty && was_paused, "no samples: the recording was paused; resume it while the target works".to_owned()),
         (health.waits.is_some() && is_empty && !was_paused, "no waits: the target never left its CPU; see what it does with --mode cpu".to_owned()),
+        (
+            sink.follows_memory() && health.taken == 0 && !was_paused,
+            "no samples: the target allocated nothing, or less than one interval; record while it works, or lower --interval".to_owned(),
+        ),
+        (
+            allocations.unfollowed > 0,
+            format!(
+                "the table of live blocks was full, so retained and peak lack up to {} bytes of {} later samples; raise --interval",
+                allocations.unfollowed_bytes, allocations.unfollowed
+            ),
+        ),
         (sink.processes.lost_events, "some changes of mappings were missed because the profiler fell behind, so short-lived processes may lack names".to_owned()),
         (sink.mirror().has_overflowed(), "the kernel's unwind tables filled up, so more stacks were unwound in user space; they are still whole".to_owned()),
     ])

@@ -116,6 +116,26 @@ impl Processes {
         }
     }
 
+    pub(crate) fn follows_children(&self) -> bool {
+        self.follows_children
+    }
+
+    fn running(&self, pid: Pid) -> Option<&Process> {
+        self.by_pid.get(&pid).filter(|process| process.left_ns.is_none() && !process.has_exited)
+    }
+
+    pub(crate) fn have_all_ended(&self) -> bool {
+        self.pids().all(|pid| self.running(pid).is_none())
+    }
+
+    /// The name of a target that has not ended, and the modules that it has mapped. `None` before it has any.
+    pub fn running_files(&self, pid: Pid) -> Option<(String, Vec<ModuleId>)> {
+        let Process { name, image, .. } = self.running(pid)?;
+        let name = String::from_utf8_lossy(name.split(|&byte| byte == 0).next()?);
+        let files: Vec<_> = image.space.mappings().iter().map(|mapping| mapping.module).collect();
+        (!files.is_empty()).then(|| (format!("pid {pid} ({name})"), files))
+    }
+
     pub fn interpreter_of(&self, pid: Pid) -> Option<Interpreter> {
         self.by_pid.get(&pid)?.image.python.interpreter()
     }
@@ -170,14 +190,17 @@ impl Processes {
             }
             (Change::Unknown, _) => self.rescan_all(time_ns),
             (_, None) => {}
-            (Change::MainThreadExited, Some(_)) => drop(self.leaving.insert(pid, None)),
+            (Change::MainThreadExited, Some(process)) => {
+                process.has_exited = true;
+                self.leaving.insert(pid, None);
+            }
             (_, Some(process)) if !process.is_followed_at(time_ns) => {}
             (Change::Renamed { name, by_exec }, Some(process)) => {
                 process.name = name_from(&name);
                 if by_exec {
                     self.last_exec_ns = time_ns;
                     process.find_container(&self.modules);
-                    (process.image, process.mirrored) = Default::default();
+                    (process.image, process.mirrored, process.has_exited) = Default::default();
                     process.find_root(pid.main_thread(), &self.modules);
                 }
             }

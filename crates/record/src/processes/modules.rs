@@ -42,6 +42,11 @@ impl Loaded {
         Some(function.start.wrapping_add(mapping.bias)..function.end.wrapping_add(mapping.bias))
     }
 
+    /// `None` if descriptors were too scarce to keep it open.
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref().map(|(file, _)| file)
+    }
+
     pub fn runtime(&self) -> Option<&Rc<Runtime>> {
         self.python.as_ref()?.as_ref().ok()
     }

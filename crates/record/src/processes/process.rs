@@ -34,6 +34,8 @@ pub struct Process {
     pub(super) clock: Clock,
     /// When it stopped being a target, together with all that it starts later. Its CPU time no longer counts.
     pub(super) left_ns: Option<u64>,
+    /// Its main thread has. Another thread's exec takes that back.
+    pub(super) has_exited: bool,
 }
 
 /// The state of a process that exec replaces.
@@ -76,6 +78,7 @@ impl Process {
             root: None,
             clock: Clock::default(),
             left_ns: None,
+            has_exited: false,
         }
     }
 

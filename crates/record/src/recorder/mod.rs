@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use sampler_profile::Run;
+use sampler_profile::{MemoryFacts, Run};
 use sampler_symbolize::FileAddress;
 use sampler_symbolize::symbols::Resolved;
 
@@ -33,17 +33,21 @@ pub struct Recorder {
 impl Recorder {
     /// Returns once samples are flowing. `sink` must already know the targets.
     pub fn start(source: Box<dyn Source>, mut sink: Sink, run: Run, keeps_timeline: bool) -> Result<Self> {
-        sink.stacks.timeline = keeps_timeline.then(Default::default);
+        // Only the timeline tells which memory keeps growing.
+        sink.stacks.timeline = (keeps_timeline || sink.follows_memory()).then(Default::default);
         sink.update_mirror();
         sink.processes.settle_clocks(&FxHashMap::default());
         let started_ns = sink.access.now_ns();
+        let window = Window::starting_at(started_ns);
+        let facts = MemoryFacts { followed_since_unix_ns: window.started_unix_ns, resident: None };
+        let run = Run { memory: sink.follows_memory().then_some(facts), ..run };
         let mut recorder = Self {
             source,
             sink,
             run,
             notes: Vec::new(),
             started_ns,
-            window: Window::starting_at(started_ns),
+            window,
             earlier_samples: 0,
             is_paused: true,
             kernel_names: FxHashMap::default(),

@@ -33,6 +33,7 @@ impl Recorder {
     /// Ends the recording now, where [`Recorder::finish`] cannot follow at once.
     pub fn end(&mut self) {
         self.window.ended_ns = self.window.ended_ns.or(Some(self.now_ns()));
+        self.sink.heap.ended_ns = self.window.ended_ns;
         self.stop_sampling();
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use sampler_profile::coverage::{Coverage, Stretch};
-use sampler_profile::{Profile, Run};
+use sampler_profile::{MemoryFacts, Profile, Run};
 use sampler_symbolize::{FileAddress, symbols};
 
 use super::Recorder;
@@ -56,7 +56,7 @@ impl Recorder {
         }
         self.catch_up();
         let source_health = self.source.health(&mut self.sink, false)?;
-        let mut stacks = self.sink.stacks.clone();
+        let mut stacks = self.sink.with_held_memory(self.sink.stacks.clone());
         self.sink.add_unfinished_waits_to(&mut stacks);
         Ok(Snapshot { stacks, ..self.account(self.now_ns(), source_health) })
     }
@@ -89,7 +89,8 @@ impl Recorder {
         let source_health = self.source.health(&mut self.sink, true)?;
         let snapshot = self.account(self.window.ended_ns.unwrap_or_else(|| self.now_ns()), source_health);
         self.source.finish();
-        let (source, mirror, stacks) = (self.source, self.sink.rows.mirror, self.sink.stacks);
+        let stacks = std::mem::take(&mut self.sink.stacks);
+        let (source, stacks, mirror) = (self.source, self.sink.with_held_memory(stacks), self.sink.rows.mirror);
         // Detaching waits for the kernel, which can happen while the stacks are symbolized.
         Ok(std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, move || drop((source, mirror)));
@@ -127,6 +128,7 @@ impl Recorder {
             cpu_seconds: cpu_time.as_secs_f64(),
             throttling,
             has_free_threaded_python,
+            memory: self.run.memory.map(|facts| MemoryFacts { resident: self.sink.resident(), ..facts }),
             ..self.run.clone()
         };
         let events = self.sink.events.clone();

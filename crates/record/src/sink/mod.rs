@@ -1,6 +1,9 @@
 //! Takes what a source delivers, and counts each sample's stack with the targets as they were at its time.
 
 mod gil_ledger;
+mod heap;
+mod heap_ledger;
+mod holding;
 mod review;
 mod stalls;
 mod stopped;
@@ -17,6 +20,9 @@ use sampler_walker::memory::Memory;
 use sampler_walker::python::{Activity, Code};
 
 use self::gil_ledger::{GilLedger, Stretch};
+pub(crate) use self::heap::AllocationCounts;
+use self::heap::HeapNews;
+use self::heap_ledger::HeapLedger;
 use self::stalls::StallLedger;
 use self::tasks::{TaskCounts, TaskSchedule};
 use self::wait_ledger::{WaitLedger, Walked};
@@ -38,6 +44,8 @@ pub struct Sink {
     gil: GilLedger,
     stalls: StallLedger,
     tasks: TaskSchedule,
+    pub(crate) heap: HeapLedger,
+    heap_news: HeapNews,
     pub(crate) counts: SampleCounts,
     max_depth: u32,
     /// Every change up to this time is part of `processes`.
@@ -55,6 +63,7 @@ pub(crate) struct SampleCounts {
     /// The samples of waits that the sink took itself, less the source's that it had no use for.
     pub more_waits: i64,
     pub tasks: TaskCounts,
+    pub allocations: AllocationCounts,
 }
 
 impl Sink {
@@ -69,6 +78,8 @@ impl Sink {
             gil: GilLedger::default(),
             stalls: StallLedger::default(),
             tasks: TaskSchedule::default(),
+            heap: HeapLedger::default(),
+            heap_news: HeapNews::default(),
             counts: SampleCounts::default(),
             max_depth,
             applied_until_ns: 0,
@@ -91,6 +102,9 @@ impl Sink {
     }
 
     pub fn add_event(&mut self, event: ProcessEvent) {
+        if self.follows_memory() {
+            self.follow_heap(&event);
+        }
         self.has_urgent_change |= self.processes.apply(event);
     }
 
@@ -113,6 +127,11 @@ impl Sink {
         let gone = self.processes.sweep(read_until_ns);
         self.gil.sweep(read_until_ns, &gone);
         self.forget_old_callbacks(read_until_ns);
+        if self.follows_memory() {
+            // The record of an exit may have been lost.
+            gone.iter().for_each(|&pid| self.end_heap(pid, read_until_ns));
+            self.read_resident_sizes();
+        }
         gone.into_iter().for_each(|pid| self.rows.mirror.forget(pid));
     }
 
@@ -127,17 +146,22 @@ impl Sink {
             self.counts.more_waits -= 1;
             return;
         }
+        if matches!(&sample.cause, Cause::Allocation(allocation) if !self.is_allocation_of_memory(sample.pid, allocation))
+        {
+            return;
+        }
         sample.native.clone_into(&mut self.frames);
+        let counted = u64::from(self.is_recorded(sample));
         let truncation = match sample.native_end {
             NativeEnd::Unwind { registers, mut stack, is_cut } => {
-                self.counts.unwound_in_user_space += 1;
+                self.counts.unwound_in_user_space += counted;
                 let truncation = self.unwind(sample, registers, &mut stack);
                 truncation.map(
                     |reason| if is_cut && reason != Truncation::TooDeep { Truncation::ReaderBehind } else { reason },
                 )
             }
             end => {
-                self.counts.walked_by_source += 1;
+                self.counts.walked_by_source += counted;
                 if let NativeEnd::Truncated(reason) = end { Some(reason) } else { None }
             }
         };
@@ -148,10 +172,12 @@ impl Sink {
     /// process has mapped, is freed.
     pub(crate) fn next_window(&mut self, starts_code_epoch: bool) -> Stacks {
         let ended = std::mem::take(&mut self.stacks);
+        let ended = self.with_held_memory(ended);
         self.stacks.timeline = ended.timeline.as_ref().map(|_| Default::default());
         for aggregate in self.waits.aggregates() {
             *aggregate = self.stacks.carry_over(&ended, *aggregate);
         }
+        self.heap.next_window(self.access.now_ns(), |aggregate| self.stacks.carry_over(&ended, aggregate));
         (self.counts, self.gil) = Default::default();
         self.rows.keep_only(&self.processes.next_window(ended.modules(), starts_code_epoch));
         ended
@@ -182,6 +208,7 @@ impl Sink {
                 let aggregate = self.count(sample, truncation);
                 self.waits.begin(sample.tid, start_ns, Walked { aggregate, python_activity: sample.python_activity });
             }
+            Cause::Allocation(allocation) => self.count_allocation(sample, &allocation, truncation),
         }
     }
 

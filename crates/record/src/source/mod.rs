@@ -8,10 +8,13 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use anyhow::Result;
-use sampler_profile::health::EventHealth;
+use sampler_profile::health::{EventHealth, ProbeHealth};
 
 pub use self::mirror::{Mirror, NoMirror, WalkableRange, WalkableSpace};
-pub use self::records::{Cause, Change, NativeEnd, ProcessEvent, PythonEnd, Sample, SampleKind, ThreadEnd, Wait};
+pub use self::records::{
+    Allocated, Allocation, BlockKey, Cause, Change, NativeEnd, ProcessEvent, PythonEnd, Release, Sample, SampleKind,
+    ThreadEnd, Wait,
+};
 pub use self::stack_copy::StackCopy;
 use crate::Sink;
 
@@ -70,6 +73,7 @@ pub struct SourceHealth {
     /// For each sampled event, in order.
     pub events: Vec<EventHealth>,
     pub waits: WaitCounts,
+    pub probes: Option<ProbeHealth>,
     /// Whether each thread has an event of its own, and so loses its last, unfinished period.
     pub is_per_thread: bool,
     /// Why this source may take fewer samples than the CPU time calls for, with the remedy.

@@ -1,6 +1,7 @@
 //! What a source delivers.
 
 use sampler_profile::WaitKind;
+use sampler_profile::labels::Allocator;
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs::Region;
 use sampler_walker::NativeFrame;
@@ -30,15 +31,61 @@ pub struct Sample<'a> {
     pub python_activity: Activity,
     /// For a wait that has no kernel frames to tell it.
     pub wait_kind: Option<WaitKind>,
+    /// The sink works this out.
+    pub allocator: Option<Allocator>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Cause {
     /// `index` is into [`Events::sampled`](crate::Events::sampled). `ip` is the instruction that a precise event
     /// blames.
-    Event { index: u8, weight: u64, ip: u64 },
+    Event {
+        index: u8,
+        weight: u64,
+        ip: u64,
+    },
     /// Its weight comes with the end of the wait.
-    Wait { start_ns: u64 },
+    Wait {
+        start_ns: u64,
+    },
+    Allocation(Allocation),
+}
+
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub allocated: Allocated,
+    /// The bytes that it stands for. A mapping stands for itself.
+    pub weight: u64,
+    /// What the same call gave back, as `realloc` does.
+    pub replaces: Release,
+    /// Whether the first frame is the allocator's caller, just after the call.
+    pub has_returned: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Allocated {
+    /// It has no id if the source had no room to follow it.
+    Block {
+        id: Option<u64>,
+        key: BlockKey,
+    },
+    Mapping {
+        start: u64,
+    },
+    ResizedMapping {
+        start: u64,
+    },
+}
+
+/// What a source finds a block by.
+pub type BlockKey = [u64; 2];
+
+/// The id of a block or else 0, and a range of addresses that may be empty.
+#[derive(Clone, Copy)]
+pub struct Release {
+    pub block: u64,
+    pub start: u64,
+    pub length: u64,
 }
 
 /// What a sample counts for.
@@ -52,6 +99,17 @@ pub enum SampleKind {
     LoopStall,
     /// An asyncio task, which the sink reads itself.
     Task,
+    Allocated,
+    /// No samples of their own, but the allocations that are still held, and those that were at the peak.
+    Retained,
+    Peak,
+}
+
+impl SampleKind {
+    /// Whether it only weighs other samples in another way.
+    pub(crate) fn is_derived(self) -> bool {
+        matches!(self, Self::GilBlame | Self::LoopStall | Self::Retained | Self::Peak)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +151,7 @@ impl<'a> Sample<'a> {
             python_end,
             python_activity: Activity::default(),
             wait_kind: None,
+            allocator: None,
         }
     }
 
@@ -112,6 +171,7 @@ impl<'a> Sample<'a> {
         match self.cause {
             Cause::Event { index, .. } => SampleKind::Event(index),
             Cause::Wait { .. } => SampleKind::Wait,
+            Cause::Allocation(_) => SampleKind::Allocated,
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use rustc_hash::FxHashSet;
 use sampler_profile::labels::{
-    AWAITED_BY, CONTAINER, CONTAINER_NAME, GC, GIL, HELD, Label, NAMESPACE, POD, RANK, STALL_MS, TASK, Value, WAIT, YES,
+    ALLOCATOR, AWAITED_BY, CONTAINER, CONTAINER_NAME, GC, GIL, HELD, Label, NAMESPACE, POD, RANK, STALL_MS, TASK,
+    Value, WAIT, YES,
 };
 use sampler_profile::{Choice, Profile, WaitKind};
 use sampler_system::pods::PodContainer;
@@ -44,6 +45,7 @@ pub fn of_stacks(profile: &Profile, raw: &Stacks) -> Vec<Vec<Label>> {
             wait.map(|kind| Label::text(WAIT, kind.name())),
             situation.holds_gil.then(|| Label::text(GIL, HELD)),
             (situation.interpreter_collects && is_collector()).then(|| Label::text(GC, YES)),
+            situation.allocator.map(|allocator| Label::text(ALLOCATOR, allocator.name())),
             situation.task.map(|name| Label::text(TASK, &raw.task_names[name as usize])),
             situation.awaited_by.map(|name| Label::text(AWAITED_BY, &raw.task_names[name as usize])),
             (situation.stall_ms > 0).then(|| Label {

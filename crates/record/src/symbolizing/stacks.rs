@@ -15,7 +15,6 @@ use super::symbolizer::Symbolizer;
 use crate::aggregation::{RawFrame, RawStack};
 use crate::health::Truncation;
 use crate::runtime::python;
-use crate::source::SampleKind;
 
 /// Also counts the whole and the truncated ones in `health`.
 pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &mut Health) -> Profile {
@@ -27,8 +26,7 @@ pub fn symbolize_stacks(snapshot: &Snapshot, symbolizer: &Symbolizer, health: &m
     let resumed = interrupted_kernel_frames(snapshot, symbolizer, &mut functions, &mut locations);
 
     let mut samples_of = vec![0; raw.stacks.len()];
-    let taken =
-        raw.counts.iter().filter(|((kind, ..), _)| !matches!(kind, SampleKind::GilBlame | SampleKind::LoopStall));
+    let taken = raw.counts.iter().filter(|((kind, ..), _)| !kind.is_derived());
     taken.for_each(|(&(_, _, stack), count)| samples_of[stack as usize] += count.samples);
     let is_greenlet_root: Vec<_> = locations
         .iter()

@@ -124,6 +124,7 @@ impl Recording {
         match cause {
             Cause::Event { .. } => self.script.lock().unwrap().taken += 1,
             Cause::Wait { .. } => self.script.lock().unwrap().waits_taken += 1,
+            Cause::Allocation(_) => {}
         }
         self.deliver(time_ns, move |sink| {
             sink.add_sample(&Sample {

@@ -1,15 +1,17 @@
 //! Works out, for each event, how many samples there should have been and what makes up for the rest.
 
+use std::slice;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use bytemuck::cast;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use sampler_ebpf::records::{Counters, MAX_EVENTS, WAIT_EVENT};
 use sampler_profile::health::EventHealth;
 use sampler_record::source::{SourceHealth, WaitCounts};
 use sampler_record::{Sink, Source};
 
 use super::EbpfSource;
+use super::probes::Probes;
 use crate::events::{Interval, Meaning};
 
 const CAUSE_OF_SHORTFALL: &str = "a thread that wakes very often is also charged for the waking of its CPU, which --mode wall shows, and a busy hypervisor or another profiler can hide samples";
@@ -90,6 +92,18 @@ impl EbpfSource {
         Ok(counters)
     }
 
+    /// What was in use for a moment as the recording ended is no leak, so the probes stay for a little longer.
+    pub(super) fn wait_for_frees(&mut self, sink: &mut Sink) -> Result<()> {
+        const GRACE: Duration = Duration::from_millis(250);
+        let started = Instant::now();
+        self.catch_up(sink);
+        while self.probes.as_ref().is_some_and(Probes::has_running_targets) && started.elapsed() < GRACE {
+            std::thread::sleep(GRACE / 25);
+            self.flush(sink);
+        }
+        self.probes.iter().try_for_each(Probes::check_any)
+    }
+
     /// The kernel's counts, once the last samples that it took have arrived.
     pub(super) fn final_counters(&mut self, sink: &mut Sink) -> Result<Counters> {
         const PATIENCE: Duration = Duration::from_millis(250);
@@ -117,12 +131,14 @@ impl EbpfSource {
         let [seen, taken_samples, lost_samples] = [counters.runs, counters.taken_samples, counters.lost_samples]
             .map(|counts| counts[usize::from(WAIT_EVENT)]);
         let waits = WaitCounts { seen, lost: counters.lost_waits, taken_samples, lost_samples };
+        let (probes, of_probes) = self.probes.as_ref().map(|probes| probes.health(&counters.probes)).unzip();
         SourceHealth {
             events,
             waits,
+            probes,
             is_per_thread: self.is_per_task,
             cause_of_shortfall: CAUSE_OF_SHORTFALL,
-            warnings: self.window.warnings(&counters),
+            warnings: [self.window.warnings(&counters), of_probes.unwrap_or_default()].concat(),
         }
     }
 
@@ -151,8 +167,9 @@ impl EbpfSource {
     }
 }
 
-fn since(earlier: Counters, now: Counters) -> Counters {
-    type Words = [u64; size_of::<Counters>() / 8];
-    let (earlier, now): (Words, Words) = (cast(earlier), cast(now));
-    cast::<Words, _>(std::array::from_fn(|index| now[index].saturating_sub(earlier[index])))
+/// For a structure of counts.
+pub(super) fn since<T: Pod>(earlier: T, mut now: T) -> T {
+    let counts = cast_slice_mut::<_, u64>(slice::from_mut(&mut now)).iter_mut();
+    counts.zip(cast_slice(&[earlier])).for_each(|(count, &earlier)| *count = count.saturating_sub(earlier));
+    now
 }

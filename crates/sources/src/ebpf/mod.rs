@@ -5,6 +5,7 @@ mod counts;
 mod jitter;
 pub mod kernel;
 mod polling;
+mod probes;
 mod reading;
 mod start;
 
@@ -22,6 +23,8 @@ use self::counts::WindowCounts;
 use self::jitter::Jitter;
 use self::kernel::{Kernel, wait_of};
 use self::polling::Polling;
+pub use self::probes::Budget;
+use self::probes::Probes;
 use self::reading::Reader;
 pub(crate) use self::start::start;
 pub use self::start::{check_host, obstacle};
@@ -36,6 +39,8 @@ struct EbpfSource {
     /// One for each of `samplings`.
     perf_events: Vec<PerfEvent>,
     is_per_task: bool,
+    /// `None` unless memory is followed.
+    probes: Option<Probes>,
     jitter: Jitter,
     polling: Polling,
     window: WindowCounts,
@@ -71,6 +76,7 @@ impl Source for EbpfSource {
             self.kernel.set_reader_polls(polls)?;
         }
         self.vary_periods(sink)?;
+        self.probes.iter_mut().try_for_each(|probes| probes.check_cost(&self.kernel))?;
         if is_drained { self.sleep(sink, others, longest) } else { Ok(()) }
     }
 
@@ -85,6 +91,9 @@ impl Source for EbpfSource {
 
     fn health(&mut self, sink: &mut Sink, is_last: bool) -> Result<SourceHealth> {
         self.allow_for_throttling();
+        if is_last && self.probes.is_some() {
+            self.wait_for_frees(sink)?;
+        }
         let counters = if is_last { self.final_counters(sink) } else { self.counters_so_far() }?;
         Ok(self.health_at(counters, sink.processes.cpu_time.total()))
     }
@@ -93,6 +102,7 @@ impl Source for EbpfSource {
         self.window = self.window.next();
         self.perf_events.iter_mut().for_each(PerfEvent::count_from_last_reading);
         self.reader.weights = Default::default();
+        self.probes.iter_mut().for_each(Probes::next_window);
     }
 
     fn find_blocked_threads(&mut self) -> Result<()> {
@@ -116,9 +126,13 @@ impl Source for EbpfSource {
         self.kernel.followed.remove(launcher);
         sink.processes.dismiss_launcher();
         self.priority = self.priority.take().or_else(RaisedPriority::new);
+        if self.probes.is_some() {
+            self.catch_up(sink);
+        }
     }
 
     fn finish(&mut self) {
+        self.probes.iter_mut().for_each(Probes::remove_all);
         self.priority.take().into_iter().for_each(RaisedPriority::lower);
     }
 }

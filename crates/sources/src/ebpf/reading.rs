@@ -7,8 +7,8 @@ use anyhow::Result;
 use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 use sampler_ebpf::records::{self, Blocked, MAX_EVENTS};
-use sampler_record::Sink;
 use sampler_record::source::{Sample, StackCopy};
+use sampler_record::{Sink, Source};
 use sampler_system::clock::now_ns;
 use sampler_system::readiness::wait_for_any;
 use sampler_walker::python::Code;
@@ -100,6 +100,10 @@ impl Reader {
             }
             Some(Record::WaitEnded(wait)) => sink.end_wait(&wait_of(wait)),
             Some(Record::Blocked(blocked)) => self.read_blocked(blocked, sink),
+            Some(Record::Released(pid, time_ns, release)) => {
+                self.advance_to(time_ns, sink);
+                sink.release(pid, release);
+            }
             None => {}
         }
     }
@@ -117,7 +121,7 @@ impl Reader {
     }
 
     fn note_arrival(&mut self, header: &records::Sample) {
-        self.received[usize::from(header.event).min(MAX_EVENTS)] += 1;
+        self.received.get_mut(usize::from(header.event)).into_iter().for_each(|count| *count += 1);
         if let Some(weights) = self.weights.get_mut(usize::from(header.event)) {
             weights.add(header.cpu.into(), header.period.max(1));
         }
@@ -135,6 +139,7 @@ impl EbpfSource {
             self.reader.advance_to(read_until_ns, sink);
         }
         sink.update_mirror();
+        self.probes.iter_mut().for_each(|probes| probes.follow(&mut self.kernel, sink));
 
         if is_drained && self.last_sweep.elapsed() >= IDLE_WAKE {
             self.last_sweep = Instant::now();
@@ -146,6 +151,13 @@ impl EbpfSource {
             sink.sweep(read_until_ns);
         }
         is_drained
+    }
+
+    /// As a flush, but with the changes of processes up to this very moment.
+    pub(super) fn catch_up(&mut self, sink: &mut Sink) {
+        self.flush(sink);
+        self.reader.advance_to(now_ns(), sink);
+        self.read_batch(sink);
     }
 
     /// Until there is more to read, one of `others` is readable, or `longest` has passed.

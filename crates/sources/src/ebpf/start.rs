@@ -21,6 +21,7 @@ use super::counts::WindowCounts;
 use super::jitter::{Jitter, open_perf_event, threads_of};
 use super::kernel::{self, Build, Kernel, Scope, Uses};
 use super::polling::Polling;
+use super::probes::Probes;
 use super::reading::Reader;
 use super::{EbpfSource, attach};
 use crate::events::sideband::Sideband;
@@ -68,6 +69,7 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
         software_events: events().any(|event| !event.is_hardware()),
         hardware_events: events().any(Event::is_hardware),
         waits: plan.mode.times_waits(),
+        sample_bytes: plan.memory.map(|memory| memory.sample_bytes),
     };
     let (mut kernel, ring, mirror) = Kernel::load(&scope, options.max_depth, &cpus, uses)?;
     let first_event_walks = events().next().is_some_and(|event| !event.is_hardware());
@@ -83,7 +85,7 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
     let mut sink = Sink::new(processes, Box::new(mirror), plan.events(), options.max_depth);
     reader.advance_to(now_ns(), &mut sink);
 
-    let Plan { samplings, mut notes, .. } = plan;
+    let Plan { samplings, mut notes, memory, .. } = plan;
     let scopes =
         if options.per_task { threads_of(&sink.processes) } else { cpus.into_iter().map(EventScope::Cpu).collect() };
     let mut perf_events = Vec::new();
@@ -104,6 +106,8 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
         kernel.pause_switches(true)?;
         kernel.start_switches()?;
     }
+    let probes =
+        memory.map(|memory| Probes::start(memory.budget, launcher.is_some(), &mut kernel, &mut sink)).transpose()?;
     let source = EbpfSource {
         kernel,
         ring,
@@ -111,6 +115,7 @@ pub fn start(options: &RecordOptions, plan: Plan) -> Result<Recorder> {
         samplings,
         perf_events,
         is_per_task: options.per_task,
+        probes,
         jitter,
         polling: Polling::default(),
         window: WindowCounts::first(refused_at_start),

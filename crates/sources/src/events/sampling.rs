@@ -9,6 +9,7 @@ use sampler_record::{Events, Mode, SampledEvent, TaskReadings};
 use super::cpus::{has_hardware_counters, max_sample_rate, nominal_speed_hz, top_speed_hz};
 use super::{Event, Machine, Meaning, resolve};
 use crate::Backend;
+use crate::memory::MemoryPlan;
 
 const DEFAULT_CYCLES: u64 = 10_000_000;
 /// Not a multiple of common timers' rates, so that samples do not keep step with them.
@@ -51,6 +52,7 @@ pub struct Plan {
     pub samplings: Vec<Sampling>,
     pub tasks: Option<TaskReadings>,
     pub stall: Option<Duration>,
+    pub memory: Option<MemoryPlan>,
     /// Notes for the user on choices that they might not expect.
     pub notes: Vec<String>,
 }
@@ -110,7 +112,7 @@ impl Plan {
             let note = "waits are timed and not sampled at a rate, so --frequency and --interval do nothing";
             notes.extend((backend != Backend::Ptrace).then(|| note.to_owned()));
         } else if rate.is_some()
-            && mode != Mode::Tasks
+            && !matches!(mode, Mode::Tasks | Mode::Memory)
             && samplings.iter().all(|Sampling { event, .. }| event.period.or(event.frequency).is_some())
         {
             notes.push("each event has a rate of its own, so --frequency and --interval do nothing".to_owned());
@@ -124,7 +126,7 @@ impl Plan {
             }
             _ => None,
         };
-        Ok(Self { mode, samplings, tasks, stall: (mode == Mode::Wall).then_some(DEFAULT_STALL), notes })
+        Ok(Self { mode, samplings, tasks, stall: (mode == Mode::Wall).then_some(DEFAULT_STALL), memory: None, notes })
     }
 
     /// As the recorder sees them. Opening an event may still make it less precise.

@@ -215,6 +215,7 @@ impl Source for Relay {
         let ([walked, lost_samples], lost) = (counts(None), window.lost.values().sum::<u64>());
         let behind = format!("{lost} samples were lost because the profiler fell behind; lower --frequency");
         Ok(SourceHealth {
+            probes: None,
             events: events.collect(),
             waits: WaitCounts { seen: window.waits, lost: 0, taken_samples: walked + lost_samples, lost_samples },
             is_per_thread: false,

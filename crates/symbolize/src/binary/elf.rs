@@ -210,6 +210,12 @@ impl Elf {
         Some((FileAddress(segment.address), rest.get(..segment.size as usize).unwrap_or(rest)))
     }
 
+    /// Where in the file the code at `address` is.
+    pub fn offset_of(&self, address: FileAddress) -> Option<u64> {
+        let holds = |segment: &&Segment| segment.executable && address.0.wrapping_sub(segment.address) < segment.size;
+        self.loaded().find(holds).map(|segment| segment.offset.wrapping_add(address.0.wrapping_sub(segment.address)))
+    }
+
     /// The contents from `address` to the end of its segment.
     pub fn bytes_from(&self, address: FileAddress) -> Option<&[u8]> {
         let (start, bytes) = self.segment_around(address)?;

@@ -30,6 +30,7 @@ pub use demangle::demangle;
 pub use jit::{
     Entry as JitEntry, History as JitHistory, Sighting, dump as jitdump, perf_map, resolve as resolve_generated,
 };
+pub(crate) use stubs::import_at_slot;
 pub use symtab::function_start;
 
 use crate::FileAddress;

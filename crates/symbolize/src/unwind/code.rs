@@ -1,5 +1,6 @@
 //! Small questions about machine code. The CPU's module answers more of them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::cpu::{CALL_LENGTHS, Instruction, LONGEST_STUB, flow, is_landing_pad};
@@ -101,6 +102,28 @@ impl<'a> MachineCode<'a> {
             (is_call || leaves).then_some(Branch { end: instruction.next_ip(), target, is_call })
         };
         self.instructions_in(function.clone()).filter_map(branch).collect()
+    }
+
+    /// The return instructions that the function at `entry` can end with, through its tail calls too. `target_in_slot`
+    /// says where a stub leads.
+    pub fn returns(self, entry: u64, target_in_slot: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
+        const MOST_INSTRUCTIONS: usize = 1 << 12;
+        let (mut seen, mut starts, mut returns) = (BTreeSet::new(), vec![entry], Vec::new());
+        while let Some(start) = starts.pop() {
+            let is_new = |instruction: &Instruction| seen.len() < MOST_INSTRUCTIONS && seen.insert(instruction.ip());
+            for instruction in self.instructions(start).take_while(is_new) {
+                match flow(&instruction) {
+                    Flow::Jump(target) | Flow::MayJump(target) => starts.push(target),
+                    Flow::JumpThroughSlot(slot) => starts.extend(target_in_slot(slot)),
+                    Flow::Return => returns.push(instruction.ip()),
+                    _ => {}
+                }
+                if flow(&instruction).ends_run() {
+                    break;
+                }
+            }
+        }
+        returns
     }
 
     pub fn listing(self, function: Range<u64>) -> Vec<listing::Instruction> {

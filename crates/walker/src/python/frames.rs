@@ -30,9 +30,22 @@ pub struct Walk {
     root_cframe: u64,
     /// The first frame that `cframe` does not run.
     group_end: u64,
+    frame: u64,
+    start: Start,
     window: Window,
     pub code_address: u64,
     pub code: Fields,
+}
+
+/// The links that a call of the evaluation loop may not have stored yet: that to its frame, and that from its entry
+/// frame to its caller. If one of them leads nowhere, the caller is found through the `cframe`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Start {
+    /// 0 if no link is in doubt.
+    cframe: u64,
+    doubtful_frame: u64,
+    has_passed_entry: u64,
 }
 
 /// A copy of the current frame. From 3.11 its callers lie just below it, so they come along.
@@ -84,6 +97,11 @@ impl Walk {
         if matches!(layout.link, link::CFRAME_EACH | link::CFRAME_GROUP) {
             self.enter_cframe(layout, running.cframe, memory);
         }
+        self.frame = running.frame;
+        self.start = Start { cframe: running.starting_cframe, doubtful_frame: running.frame, has_passed_entry: 0 };
+        if running.frame == 0 {
+            self.pass_over_starting_frame(layout, memory);
+        }
     }
 
     #[inline(always)]
@@ -97,17 +115,36 @@ impl Walk {
         if frame == 0 {
             return Item::End;
         }
+        self.frame = frame;
         let window = &mut self.window;
         if !window.move_to(layout, frame, memory) {
             return Item::Unreadable;
         }
         self.next_frame = window.pointer(layout.frame_previous);
         if layout.link == link::ENTRY_FRAME && window.at(layout.frame_owner) & 0xff >= layout.entry_owner.into() {
+            if core::mem::replace(&mut self.start.has_passed_entry, 1) == 0 {
+                self.start.doubtful_frame = self.next_frame;
+            }
             return Item::Anchor(frame);
         }
         self.code_address = window.pointer(layout.frame_code) & !TAG_BITS;
         let instruction = window.at(layout.frame_instruction) << 32;
         Item::Frame(mix(mix(self.code_address, instruction), window.pointer(layout.frame_globals)))
+    }
+
+    /// For a frame that could not be read. True if its link was in doubt, and the walk can go on with the caller.
+    #[inline(always)]
+    pub fn pass_over_starting_frame(&mut self, layout: &Layout, memory: &mut impl Memory) -> bool {
+        let cframe = core::mem::take(&mut self.start.cframe);
+        if cframe != 0
+            && self.frame == self.start.doubtful_frame
+            && let Some(outer) = memory.word(cframe.wrapping_add(layout.cframe_previous.into()))
+            && let Some(caller) = memory.word(outer.wrapping_add(layout.cframe_frame.into()))
+        {
+            (self.next_frame, self.window.last) = (caller, 0);
+            return true;
+        }
+        false
     }
 
     /// Reads the current frame's code object into `code`, and gives the instruction's position.
@@ -134,7 +171,7 @@ impl Walk {
 
     #[inline(always)]
     pub fn frame_address(&self) -> u64 {
-        self.window.start.wrapping_add(self.window.frame)
+        self.frame
     }
 
     /// The address of the current frame's array of variables.

@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::memory::Memory;
+
 /// How a Python frame is tied to the native frame that runs it.
 pub mod link {
     /// Up to 3.9: each has an evaluation frame of its own, which only symbols can identify.
@@ -28,6 +30,7 @@ pub struct Layout {
     pub interpreter_collecting: u32,
     pub runtime_collecting: u32,
     pub runtime_interpreters: u16,
+    pub runtime_finalizing: u16,
     pub gil_holder: u16,
     pub gil_locked: u16,
     pub gil_bytes: u16,
@@ -82,7 +85,6 @@ pub struct Layout {
     pub string_ascii_bit: u16,
     pub string_ascii_data: u16,
     pub string_wide_data: u16,
-    pub padding: u16,
 }
 
 /// One process's interpreter, in runtime addresses. All zero where there is none.
@@ -99,6 +101,23 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
+    /// Whether it has begun to shut down, which it does after the program's threads and `atexit` functions.
+    #[inline(always)]
+    pub fn is_ending(&self, memory: &mut impl Memory) -> bool {
+        self.has_pointer_at(self.layout.runtime_finalizing, memory)
+    }
+
+    /// Whether it is in the midst of that. A program that embeds it may go on afterwards.
+    #[inline(always)]
+    pub fn is_finalizing(&self, memory: &mut impl Memory) -> bool {
+        self.is_ending(memory) && self.has_pointer_at(self.layout.runtime_interpreters, memory)
+    }
+
+    #[inline(always)]
+    fn has_pointer_at(&self, offset: u16, memory: &mut impl Memory) -> bool {
+        self.runtime != 0 && memory.word(self.runtime.wrapping_add(offset.into())).is_some_and(|word| word != 0)
+    }
+
     #[inline(always)]
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.text_start) < self.text_end.wrapping_sub(self.text_start)

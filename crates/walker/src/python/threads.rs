@@ -13,6 +13,8 @@ use crate::memory::Memory;
 pub const MAX_STATES: usize = 4;
 /// Bounds the search, in threads and interpreters.
 pub const MAX_SEARCH_STEPS: u32 = 1 << 14;
+/// More than the evaluation loop takes of the C stack in an optimized build.
+const EVALUATION_FRAME_BYTES: u64 = 512;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -30,6 +32,9 @@ pub struct Running {
     pub state: u64,
     pub frame: u64,
     pub cframe: u64,
+    /// The same if `frame` may be stale, and otherwise 0. In 3.11 and 3.12, the evaluation loop makes its `cframe` the
+    /// current one a few instructions before it stores its frame there.
+    pub starting_cframe: u64,
 }
 
 /// The state that runs the thread's innermost frame, or else any of its states. Zero if it has none.
@@ -107,10 +112,11 @@ impl Search {
         if !is_descriptor_of(self.fields.at(layout.thread_id), self.thread.thread_pointer) && !on_this_stack {
             return;
         }
-        let frame = if layout.thread_frame == 0 {
-            memory.word(cframe.wrapping_add(layout.cframe_frame.into())).unwrap_or(0)
+        let (frame, may_be_starting) = if layout.thread_frame == 0 {
+            let frame = memory.word(cframe.wrapping_add(layout.cframe_frame.into())).unwrap_or(0);
+            (frame, cframe.wrapping_sub(self.thread.stack_low) < EVALUATION_FRAME_BYTES)
         } else {
-            self.fields.at(layout.thread_frame)
+            (self.fields.at(layout.thread_frame), false)
         };
         if self.count == 0 {
             self.own = Own {
@@ -119,10 +125,10 @@ impl Search {
                 context_version: self.fields.at(layout.thread_context_version),
             };
         }
-        if frame != 0
+        if (frame != 0 || may_be_starting)
             && let Some(slot) = self.found.get_mut(self.count as usize)
         {
-            *slot = Running { state, frame, cframe };
+            *slot = Running { state, frame, cframe, starting_cframe: if may_be_starting { cframe } else { 0 } };
             self.count = self.count.wrapping_add(1);
         }
     }

@@ -11,8 +11,10 @@ use crate::maps::config;
 use crate::task::{Task, field};
 
 /// Where `pt_regs` has these, in words. It starts with the registers in DWARF's order.
-const SP: u32 = 31;
-const IP: u32 = 32;
+pub const ARGUMENTS: [u32; 4] = [0, 1, 2, 3];
+pub const RESULT: u32 = 0;
+pub const SP: u32 = 31;
+pub const IP: u32 = 32;
 const STATE: u32 = 33;
 const FIRST_ARGUMENT: u32 = 34;
 const CALL_NUMBER: u32 = 35;
@@ -62,13 +64,6 @@ impl Task {
             && !is_descriptor_of(id_address, saved)
             && UserMemory.word(id_address).is_some_and(|word| word as u32 != 0);
         if is_stale { id_address } else { saved }
-    }
-
-    /// The instruction pointer and the stack pointer that the thread last had in user mode.
-    #[inline(always)]
-    pub fn user_position(self) -> (u64, u64) {
-        let saved = self.saved_registers();
-        (field(saved, IP * 8), field(saved, SP * 8))
     }
 
     /// The first argument of the system call that the thread is in, or 0.

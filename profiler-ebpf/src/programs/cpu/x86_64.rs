@@ -10,8 +10,10 @@ use crate::task::{Task, field};
 /// Where `pt_regs` has these registers, in words.
 const AX: u32 = 10;
 const DI: u32 = 14;
-const IP: u32 = 16;
-const SP: u32 = 19;
+pub const IP: u32 = 16;
+pub const SP: u32 = 19;
+pub const ARGUMENTS: [u32; 4] = [DI, 13, 12, 11];
+pub const RESULT: u32 = AX;
 
 /// PEBS and IBS put the event's IP and CS in the registers. The others are still the interrupt's.
 impl Interrupt {
@@ -63,13 +65,6 @@ impl Task {
         let saved = self.saved_registers() as u64;
         let is_among_them = kernel_sp > saved && opaque(&kernel_sp.wrapping_sub(TOP_BYTES)) <= saved;
         (KERNEL_START..CPU_ENTRY_AREA).contains(&kernel_sp) && !is_among_them
-    }
-
-    /// The instruction pointer and the stack pointer that the thread last had in user mode.
-    #[inline(always)]
-    pub fn user_position(self) -> (u64, u64) {
-        let saved = self.saved_registers();
-        (field(saved, IP * 8), field(saved, SP * 8))
     }
 
     /// The first argument of the system call that the thread is in, or 0.

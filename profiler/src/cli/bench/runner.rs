@@ -18,6 +18,7 @@ use super::job::Job;
 use super::side::Side;
 use crate::cli::Failure;
 use crate::cli::command::{Inheritance, Launch};
+use crate::cli::loading::when_loaded;
 use crate::cli::record::record_until_stopped;
 use crate::cli::session::Session;
 use crate::cli::setup::Setup;
@@ -69,10 +70,11 @@ impl Runner {
 
     pub fn record(&mut self, side: &Side, setup: Setup, title: &str) -> Result<Profile, Failure> {
         let own_priority = getpriority_process(None);
+        let launch = side.launch.for_mode(setup.options.mode);
         let mut recorder = Session::start(setup, None)?;
         let news = recorder.notes().iter().filter(|&note| self.said.insert(note.clone()));
         news.for_each(|note| self.messages.note(note));
-        let job = self.start(&side.launch, &[], title, || recorder.command_started())?;
+        let job = self.start(&launch, &[], title, || recorder.command_started())?;
         if !record_until_stopped(&mut recorder, &mut self.watch, None, None, Progress::new(None, !self.messages.quiet))?
         {
             return Err(interrupted(title));
@@ -102,7 +104,7 @@ impl Runner {
             let _ = fchown(&input, Some(user.user.as_raw()), Some(user.group.as_raw()));
         }
         let mut job = Job::new(launch.spawn_apart(self.user.clone(), self.inheritance, variables, input)?);
-        started();
+        when_loaded(job.pid(), started);
         job.collect(output).context("cannot start a thread")?;
         self.watch.add_process(job.pid())?;
         Ok(job)

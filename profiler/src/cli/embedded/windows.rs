@@ -29,6 +29,8 @@ pub struct Windows {
     /// The samples, and the changes, at the last cut.
     counts_at_cut: (u64, u64),
     counted: RegionProfile,
+    /// What is held is known only at the end, so a recording of memory is one window.
+    may_cut: bool,
 }
 
 impl Windows {
@@ -37,6 +39,7 @@ impl Windows {
         let (sender, from_symbolizer) = channel();
         // The symbolizer makes room only after it has sent a window.
         let symbolizer = SymbolizerThread::start(MOST_WAITING + 1, sender, |sender, window| drop(sender.send(window)))?;
+        let may_cut = !events.iter().any(|event| event.role.is_level());
         let counted = RegionProfile::new(events);
         Ok(Self {
             symbolizer,
@@ -45,6 +48,7 @@ impl Windows {
             named: VecDeque::new(),
             counts_at_cut: (0, 0),
             counted,
+            may_cut,
         })
     }
 
@@ -58,9 +62,9 @@ impl Windows {
             self.counted.add_window(window, collector);
         }
         let (samples, changes) = (session.samples_so_far(), collector.changes_so_far());
-        if samples >= self.counts_at_cut.0 + SAMPLES_IN_A_WINDOW
-            || changes >= self.counts_at_cut.1 + CHANGES_IN_A_WINDOW
-        {
+        let is_full = samples >= self.counts_at_cut.0 + SAMPLES_IN_A_WINDOW
+            || changes >= self.counts_at_cut.1 + CHANGES_IN_A_WINDOW;
+        if is_full && self.may_cut {
             self.counts_at_cut = (samples, changes);
             self.symbolizer
                 .offer(|| session.cut().inspect(|window| self.being_symbolized += usize::from(window.is_some())))?;

@@ -50,7 +50,9 @@ pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Ve
     let until = (end_ns / 1_000_000_000).max(from + 1);
 
     let (split, mut requests) = (Split::new(window, options), Vec::new());
-    for (index, event) in window.events.iter().enumerate().filter(|(_, event)| !event.role.is_derived()) {
+    // A server would add up the peaks of a range of time.
+    let is_pushed = |event: &Event| !event.role.is_derived() && event.role != Role::Peak;
+    for (index, event) in window.events.iter().enumerate().filter(|(_, event)| is_pushed(event)) {
         let (sample_type, unit, scale) = measure(window, index);
         let plain = Plain {
             sample_type: &sample_type,
@@ -75,7 +77,13 @@ pub fn all_for(window: &Profile, options: &Options, labels: &SeriesLabels) -> Ve
 fn measure(window: &Profile, index: usize) -> (String, &str, f64) {
     let (event, first) = (&window.events[index], |role| window.events.iter().position(|event| event.role == role));
     if first(Role::CpuTime).or(first(Role::Cycles)) != Some(index) {
-        return (identifier(&event.name), &event.unit, 1.0);
+        // By Go's names, a server knows to average the first over time.
+        let name = match event.role {
+            Role::Retained => "inuse_space",
+            Role::Allocated => "alloc_space",
+            _ => &event.name,
+        };
+        return (identifier(name), &event.unit, 1.0);
     }
     let aggregates = window.aggregates.iter().filter(|aggregate| aggregate.event as usize == index);
     let weight = aggregates.map(|aggregate| aggregate.weight as f64).sum::<f64>().max(1.0);

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         test!(events_have_columns_and_a_switch),
         test!(threads_and_time_ranges_are_selected),
         test!(a_range_cuts_a_wait),
+        test!(a_range_has_the_memory_that_grew_in_it),
     ])
 }
 
@@ -98,5 +99,22 @@ fn a_range_cuts_a_wait(scratch: &Scratch) {
     page.select_range(0.5, 0.75);
     let part = milliseconds(&mut page);
     assert!(whole > 400.0 && (0.22..0.35).contains(&(part / whole)), "{part} of {whole} ms");
+    page.assert_quiet();
+}
+
+fn a_range_has_the_memory_that_grew_in_it(scratch: &Scratch) {
+    let target = start_source(scratch, "memory/steady.c", &["leak", "256"]);
+    let totals = crate::memory::record(scratch).args(&OUTPUTS).seconds(1.5).attach_and_cue(&target).totals;
+    let mut page = Page::open(scratch, "out.html");
+    let mebibytes = |page: &mut Page| {
+        let text = page.text("#crumbs span");
+        text.strip_suffix(" MiB").unwrap_or_else(|| panic!("not a size: {text}")).parse::<f64>().unwrap()
+    };
+    assert!((mebibytes(&mut page) - (totals.run.total >> 20) as f64).abs() < 2.0);
+    assert_eq!(page.row("fill_cache")["peak"], "64 MiB");
+    // It leaks 37.5 MiB a second, and has filled its cache at the start.
+    page.select_range(0.4, 0.9);
+    let part = mebibytes(&mut page);
+    assert!((20.0..36.0).contains(&part), "{part} MiB");
     page.assert_quiet();
 }

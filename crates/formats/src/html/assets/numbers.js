@@ -18,17 +18,24 @@ function timeText(time) {
   return `${nanoseconds >= 1e12 ? countText(nanoseconds / size) : THREE_DIGITS.format(nanoseconds / size)} ${unit}`;
 }
 
+function bytesText(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = units.findIndex((_, power) => bytes < 999.5 * 1024 ** power || power === units.length - 1);
+  return `${THREE_DIGITS.format(power === 0 ? Math.round(bytes) : bytes / 1024 ** power)} ${units[power]}`;
+}
+
 /** A weight, in the event's own unit. */
-const weightText = (event, weight) => (event.isTime ? timeText(weight) : countText(weight));
+const weightText = (event, weight) => (event.isTime ? timeText : event.unit === "bytes" ? bytesText : countText)(weight);
 
 /** A value, in the unit that folded stacks have, for a column whose title gives that unit. */
 function valueText(event, value) {
+  if (event.unit === "bytes") return bytesText(value);
   return event.isTime && event.unit !== "samples" ? timeText(value * event.weightOfOne) : countText(value);
 }
 
 /** A value with its unit. */
 function amountText(event, value) {
   if (event.unit === "samples") return plural(value, "sample");
-  const unit = event.isTime ? "" : event.unit === "count" ? event.name : event.unit;
+  const unit = event.isTime || event.unit === "bytes" ? "" : event.unit === "count" ? event.name : event.unit;
   return `${valueText(event, value)} ${unit}`.trim();
 }

@@ -124,6 +124,7 @@ pub(super) enum Attributes {
 /// the like-named fields of [`Layout`] and [`ObjectLayout`] are.
 pub(super) struct DebugOffsets {
     pub runtime_interpreters: usize,
+    pub runtime_finalizing: usize,
     pub interpreter_next: usize,
     pub interpreter_threads: usize,
     pub interpreter_modules: usize,
@@ -165,6 +166,7 @@ impl Version {
             (narrow(at.thread_next)?, narrow(at.thread_id)?, narrow(at.thread_frame)?);
         Some(Layout {
             runtime_interpreters: wide(at.runtime_interpreters)?.try_into().ok()?,
+            runtime_finalizing: wide(at.runtime_finalizing)?.try_into().ok()?,
             interpreter_next: wide(at.interpreter_next)?,
             interpreter_threads: wide(at.interpreter_threads)?,
             interpreter_gil: wide(at.interpreter_gil)?,

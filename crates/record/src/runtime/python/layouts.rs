@@ -9,6 +9,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Increments,
         layout: Layout {
             runtime_interpreters: 32,
+            runtime_finalizing: 16,
             interpreter_next: 0,
             interpreter_threads: 8,
             link: link::NONE,
@@ -85,6 +86,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Increments,
         layout: Layout {
             runtime_interpreters: 32,
+            runtime_finalizing: 16,
             interpreter_next: 0,
             interpreter_threads: 8,
             link: link::NONE,
@@ -161,6 +163,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Ranges,
         layout: Layout {
             runtime_interpreters: 32,
+            runtime_finalizing: 16,
             interpreter_next: 0,
             interpreter_threads: 8,
             link: link::CFRAME_EACH,
@@ -252,6 +255,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 40,
+            runtime_finalizing: 24,
             interpreter_next: 0,
             interpreter_threads: 16,
             link: link::CFRAME_GROUP,
@@ -367,6 +371,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 40,
+            runtime_finalizing: 24,
             interpreter_next: 0,
             interpreter_threads: 72,
             link: link::ENTRY_FRAME,
@@ -485,6 +490,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 632,
+            runtime_finalizing: 608,
             interpreter_next: 7264,
             interpreter_threads: 7344,
             link: link::ENTRY_FRAME,
@@ -594,6 +600,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 88,
@@ -616,6 +623,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 632,
+            runtime_finalizing: 608,
             interpreter_next: 7264,
             interpreter_threads: 7344,
             link: link::ENTRY_FRAME,
@@ -725,6 +733,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 88,
@@ -747,6 +756,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 808,
+            runtime_finalizing: 784,
             interpreter_next: 7272,
             interpreter_threads: 7344,
             link: link::ENTRY_FRAME,
@@ -856,6 +866,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 96,
@@ -878,6 +889,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 808,
+            runtime_finalizing: 784,
             interpreter_next: 7272,
             interpreter_threads: 7344,
             link: link::ENTRY_FRAME,
@@ -990,6 +1002,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 96,
@@ -1012,6 +1025,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 936,
+            runtime_finalizing: 912,
             interpreter_next: 7264,
             interpreter_threads: 7336,
             link: link::ENTRY_FRAME,
@@ -1121,6 +1135,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 96,
@@ -1143,6 +1158,7 @@ pub(super) const VERSIONS: &[Version] = &[
         lines: LineFormat::Locations,
         layout: Layout {
             runtime_interpreters: 936,
+            runtime_finalizing: 912,
             interpreter_next: 7264,
             interpreter_threads: 7336,
             link: link::ENTRY_FRAME,
@@ -1255,6 +1271,7 @@ pub(super) const VERSIONS: &[Version] = &[
             \x00\x00\x00\x00\x00\x00\x00\x00",
         debug_offsets: Some(DebugOffsets {
             runtime_interpreters: 40,
+            runtime_finalizing: 32,
             interpreter_next: 64,
             interpreter_threads: 72,
             interpreter_modules: 96,

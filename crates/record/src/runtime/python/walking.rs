@@ -91,8 +91,10 @@ pub fn walk_states<M: Memory>(
                 }
                 Item::Unreadable => None,
             };
-            let Some(entry) = entry else { return (entries, PythonEnd::Unreadable) };
-            entries.push(entry);
+            if entry.is_none() && !walk.pass_over_starting_frame(&interpreter.layout, memory) {
+                return (entries, PythonEnd::Unreadable);
+            }
+            entries.extend(entry);
         }
     }
     (entries, if search.count == 0 { PythonEnd::Absent } else { PythonEnd::Root })

@@ -12,6 +12,7 @@ use aya::programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePoi
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use bytemuck::{bytes_of, cast};
 use nix::errno::Errno;
+use sampler_ebpf::allocations::{LANES_TRIED, MAX_BLOCKS};
 use sampler_ebpf::config::Config;
 use sampler_ebpf::periods::PeriodState;
 use sampler_ebpf::records::{Counters, KernelName, MAX_EVENTS};
@@ -23,6 +24,7 @@ use super::btf::Btf;
 use super::mirror::KernelMirror;
 use super::row_store::ROW_WORDS;
 use super::self_interrupts::SelfInterrupts;
+use super::uprobes::SharingLinks;
 use super::{Build, Followed, Scope, SharedArray};
 use crate::kernel_symbols::KernelSymbols;
 
@@ -40,15 +42,18 @@ pub struct Kernel {
     /// One more than the highest CPU's number.
     pub cpu_slots: u32,
     _self_interrupts: Option<SelfInterrupts>,
+    pub(super) sharing_links: Option<SharingLinks>,
     counters: PerCpuArray<MapData, [u64; size_of::<Counters>() / 8]>,
 }
 
 /// What a recording samples on, each of which takes its own programs and memory.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Uses {
     pub software_events: bool,
     pub hardware_events: bool,
     pub waits: bool,
+    /// For probes on allocators, in how many bytes one allocation is sampled.
+    pub sample_bytes: Option<u32>,
 }
 
 impl Kernel {
@@ -70,6 +75,7 @@ impl Kernel {
             ring_bytes: (cpus.len() as u32).clamp(4, 64).next_power_of_two() << 20,
             cpu_slots,
             first_nested_lane,
+            sample_bytes: uses.sample_bytes.unwrap_or(0),
             offsets,
             guard,
         };
@@ -77,10 +83,15 @@ impl Kernel {
             !uses.waits || config.offsets.task_on_cpu != 0,
             "unsupported kernel: timing waits needs one built with CONFIG_SMP; use --mode cpu"
         );
+        let if_probing = |count| if uses.sample_bytes.is_some() { count } else { 1 };
+        let lanes = if_probing(2 * cpu_slots + LANES_TRIED).max(first_nested_lane + cpu_slots);
         let mut programs = (EbpfLoader::new().btf(None).verifier_log_level(VerifierLogLevel::DEBUG))
             .override_global("CONFIG", bytes_of(&config), true)
             .map_max_entries("RING", config.ring_bytes)
-            .map_max_entries("SCRATCH", first_nested_lane + cpu_slots)
+            .map_max_entries("SCRATCH", lanes)
+            .map_max_entries("BUSY_LANES", if_probing(lanes))
+            .map_max_entries("BLOCKS", if_probing(MAX_BLOCKS))
+            .map_max_entries("CALLS", if_probing(MAX_THREADS))
             .map_max_entries("PERIODS", MAX_EVENTS as u32 * cpu_slots)
             .map_max_entries("PARKED", if uses.hardware_events { PARKED_FOR_EACH_CPU * cpu_slots } else { 1 })
             .map_max_entries("WAITS", if uses.waits { MAX_THREADS } else { 1 })
@@ -97,6 +108,7 @@ impl Kernel {
                 .set(0, folder.as_fd(), 0)
                 .context("cannot follow that cgroup; give a folder of the cgroup2 file system")?;
         }
+        let sharing_links = uses.sample_bytes.and_then(|_| SharingLinks::if_possible(build, &programs));
         let mut take = |name: &str| programs.take_map(name).with_context(|| format!("no map {name}"));
         let ring = take("RING")?.try_into()?;
         let (followed, counters) = (Followed::new(take("PROCESSES")?)?, take("COUNTERS")?.try_into()?);
@@ -105,7 +117,16 @@ impl Kernel {
         let _self_interrupts = (uses.hardware_events || uses.waits).then(interrupts).transpose()?;
         return_freed_memory();
         Ok((
-            Self { programs, build, symbols: OnceCell::new(), followed, cpu_slots, _self_interrupts, counters },
+            Self {
+                programs,
+                build,
+                symbols: OnceCell::new(),
+                followed,
+                cpu_slots,
+                _self_interrupts,
+                sharing_links,
+                counters,
+            },
             ring,
             mirror,
         ))

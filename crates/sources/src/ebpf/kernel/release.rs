@@ -16,9 +16,7 @@ const OVERRIDE: &str = "SAMPLER_KERNEL_IS_PATCHED";
 
 /// Says why reading a target's memory is safe on this kernel, or refuses it.
 pub fn check_user_copies() -> Result<String> {
-    let names = uname()?;
-    let signature = read_to_string("/proc/version_signature").unwrap_or_default();
-    let version = upstream_version(&names.release().to_string_lossy(), &names.version().to_string_lossy(), &signature);
+    let version = running_version()?;
     let [major, minor, patch] = version;
     if !MAY_FREEZE.iter().any(|versions| versions.contains(&version)) {
         return Ok(format!("Linux {major}.{minor}.{patch} does not freeze on eBPF's reads"));
@@ -35,6 +33,20 @@ pub fn check_user_copies() -> Result<String> {
     bail!(
         "unsafe kernel: Linux {major}.{minor}.{patch} can freeze when eBPF reads a process's memory; upgrade to 6.1.36, 6.3.10 or later, or boot with hardened_usercopy=off. If your distribution has added the fix (commit d319f344561d), run `sudo {OVERRIDE}=1 sampler`"
     )
+}
+
+/// On x86-64 these return from a probed function through a new system call, which a seccomp filter does not know.
+/// Later ones let it pass every filter.
+pub fn return_probes_trip_seccomp() -> bool {
+    const AFFECTED: [std::ops::Range<Version>; 2] = [[6, 11, 0]..[6, 12, 14], [6, 13, 0]..[6, 13, 3]];
+    let is_affected = |version| AFFECTED.iter().any(|versions| versions.contains(&version));
+    cfg!(target_arch = "x86_64") && running_version().is_ok_and(is_affected)
+}
+
+fn running_version() -> Result<Version> {
+    let names = uname()?;
+    let signature = read_to_string("/proc/version_signature").unwrap_or_default();
+    Ok(upstream_version(&names.release().to_string_lossy(), &names.version().to_string_lossy(), &signature))
 }
 
 fn turns_hardening_off(parameter: &str) -> bool {

@@ -1,14 +1,23 @@
 //! Decodes the records of the ring buffer.
 
 use bytemuck::{try_cast_slice, try_from_bytes};
-use sampler_ebpf::records::{Blocked, Dropped, Freed, Sample, StackPage, ThreadExit, Unmapped, WAIT_EVENT, end, kind};
+use sampler_ebpf::allocations::{Allocation, Release, Released, gives};
+use sampler_ebpf::records::{
+    ALLOCATION_EVENT, Blocked, Dropped, Freed, Sample, StackPage, ThreadExit, Unmapped, WAIT_EVENT, end, kind,
+};
 use sampler_ebpf::waits::Wait;
 use sampler_record::health::Truncation;
-use sampler_record::source::{self, Cause, Change, NativeEnd, ProcessEvent, PythonEnd, StackCopy, ThreadEnd};
+use sampler_record::source::{
+    self, Allocated, Cause, Change, NativeEnd, ProcessEvent, PythonEnd, StackCopy, ThreadEnd,
+};
 use sampler_system::ids::{Pid, Tid};
+use sampler_system::limits::page_bytes;
 use sampler_walker::NativeFrame;
 use sampler_walker::cpu::Registers;
 use sampler_walker::python::PythonEntry;
+
+/// A target's own `malloc` can claim to have given any size. With this limit, the sum of all live blocks cannot overflow.
+const LARGEST_BYTES: u64 = 1 << 40;
 
 pub enum Record<'a> {
     Sample(SampleRecord<'a>),
@@ -18,6 +27,7 @@ pub enum Record<'a> {
     Process(ProcessEvent),
     WaitEnded(&'a Wait),
     Blocked(&'a Blocked),
+    Released(Pid, u64, source::Release),
 }
 
 pub struct SampleRecord<'a> {
@@ -27,6 +37,7 @@ pub struct SampleRecord<'a> {
     /// Where unwinding is to go on, after `native`.
     pub deferred: Option<&'a Registers>,
     pub python: &'a [PythonEntry],
+    pub allocation: Option<&'a Allocation>,
 }
 
 impl<'a> Record<'a> {
@@ -59,6 +70,10 @@ impl<'a> Record<'a> {
             }
             kind::WAIT => Self::WaitEnded(try_from_bytes(bytes).ok()?),
             kind::BLOCKED => Self::Blocked(try_from_bytes(bytes).ok()?),
+            kind::RELEASED => {
+                let &Released { pid, time_ns, release, .. } = try_from_bytes(bytes).ok()?;
+                Self::Released(Pid(pid), time_ns, release_of(release))
+            }
             _ => return None,
         })
     }
@@ -76,9 +91,13 @@ impl<'a> SampleRecord<'a> {
         } else {
             (native, None)
         };
+        let (kernel, allocation) = match header.event {
+            ALLOCATION_EVENT => (&kernel[..0], Some(try_from_bytes(kernel).ok()?)),
+            _ => (kernel, None),
+        };
         let (kernel, native, python) =
             (try_cast_slice(kernel).ok()?, try_cast_slice(native).ok()?, try_cast_slice(python).ok()?);
-        Some(Self { native, deferred, python, ..Self::in_kernel(header, kernel) })
+        Some(Self { native, deferred, python, allocation, ..Self::in_kernel(header, kernel) })
     }
 
     /// A sample with only kernel frames, which are the first of `words`.
@@ -89,15 +108,17 @@ impl<'a> SampleRecord<'a> {
             native: &[],
             deferred: None,
             python: &[],
+            allocation: None,
         }
     }
 
     /// As the recorder takes it. `stack` holds the pages that came before it.
     pub fn to_sample(&self, stack: &'a StackCopy) -> source::Sample<'a> {
-        let &Self { header, kernel, native, deferred, python } = self;
-        let cause = match header.event {
-            WAIT_EVENT => Cause::Wait { start_ns: header.period },
-            index => Cause::Event { index, weight: header.period.max(1), ip: header.event_ip },
+        let &Self { header, kernel, native, deferred, python, allocation } = self;
+        let cause = match (header.event, allocation) {
+            (_, Some(allocation)) => Cause::Allocation(allocation_of(allocation, header.period)),
+            (WAIT_EVENT, _) => Cause::Wait { start_ns: header.period },
+            (index, _) => Cause::Event { index, weight: header.period.max(1), ip: header.event_ip },
         };
         let native_end = match (deferred, header.native_end) {
             (Some(registers), end) => NativeEnd::Unwind { registers, stack, is_cut: end == end::DEFERRED_IN_PART },
@@ -143,6 +164,27 @@ pub fn kernel_frames(words: &[u64], count: usize) -> &[u64] {
 pub fn wait_of(&Wait { pid, tid, thread_name, start_ns, end_ns, stride, throttled_ns, .. }: &Wait) -> source::Wait {
     let throttled_ns = throttled_ns.min(end_ns.saturating_sub(start_ns));
     source::Wait { pid: Pid(pid), tid: Tid(tid), thread_name, start_ns, end_ns, stride, throttled_ns }
+}
+
+fn allocation_of(
+    &Allocation { gives, key, block, has_returned, replaces }: &Allocation,
+    bytes: u64,
+) -> source::Allocation {
+    let [_, start] = key;
+    let (allocated, weight) = match gives {
+        gives::MAPPING => (Allocated::Mapping { start }, in_whole_pages(bytes)),
+        gives::RESIZED_MAPPING => (Allocated::ResizedMapping { start }, in_whole_pages(bytes)),
+        _ => (Allocated::Block { id: (block != 0).then_some(block), key }, bytes.min(LARGEST_BYTES)),
+    };
+    source::Allocation { allocated, weight, replaces: release_of(replaces), has_returned: has_returned != 0 }
+}
+
+fn release_of(Release { block, start, length }: Release) -> source::Release {
+    source::Release { block, start, length: in_whole_pages(length) }
+}
+
+fn in_whole_pages(bytes: u64) -> u64 {
+    bytes.min(LARGEST_BYTES).next_multiple_of(page_bytes() as u64)
 }
 
 fn event(pid: u32, time_ns: u64, change: Change) -> Record<'static> {

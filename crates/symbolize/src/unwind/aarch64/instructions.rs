@@ -114,6 +114,12 @@ impl<'a> MachineCode<'a> {
         })
     }
 
+    /// An instruction at which a uprobe is cheaper than at a function's entry. None is looked for: a return probe needs
+    /// the link register, which the first branch may no longer have.
+    pub fn emulated_near_entry(self, _entry: u64, _arguments: usize) -> Option<u64> {
+        None
+    }
+
     pub fn starts_signal_return(self, address: u64) -> bool {
         [address, address.wrapping_add(4)].map(|at| self.word_at(at)) == [Some(SIGNAL_RETURN), Some(SYSTEM_CALL)]
     }

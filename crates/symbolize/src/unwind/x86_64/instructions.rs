@@ -1,7 +1,10 @@
 //! Decodes x86-64 machine code, and knows its usual sequences.
 
 pub use iced_x86::Instruction;
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, Mnemonic, Register};
+use iced_x86::{
+    Code, Decoder, DecoderOptions, FlowControl, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic, OpAccess,
+    Register, UsedRegister,
+};
 
 use crate::unwind::code::{Flow, MachineCode};
 
@@ -46,6 +49,27 @@ impl<'a> MachineCode<'a> {
         Decoder::with_ip(64, self.split(address).1, address, DecoderOptions::NONE)
             .into_iter()
             .take_while(|instruction| !instruction.is_invalid())
+    }
+
+    /// An instruction at which a uprobe is cheap, and sees a function's stack pointer and first `arguments` as they
+    /// were at its `entry`. The kernel emulates a push and a direct branch. It single-steps any other instruction,
+    /// which in a virtual machine costs fifteen times as much.
+    pub fn emulated_near_entry(self, entry: u64, arguments: usize) -> Option<u64> {
+        let needed = &[Register::RSP, Register::RDI, Register::RSI, Register::RDX, Register::RCX][..=arguments];
+        let mut factory = InstructionInfoFactory::new();
+        for instruction in self.instructions(entry).take(24) {
+            let is_branch = matches!(flow(&instruction), Flow::Jump(_) | Flow::MayJump(_) | Flow::Call(Some(_)));
+            if is_branch || instruction.code() == Code::Push_r64 {
+                return Some(instruction.ip());
+            }
+            let is_read = |used: &&UsedRegister| matches!(used.access(), OpAccess::Read | OpAccess::CondRead);
+            let mut written = factory.info(&instruction).used_registers().iter().filter(|used| !is_read(used));
+            if flow(&instruction) != Flow::Next || written.any(|used| needed.contains(&used.register().full_register()))
+            {
+                break;
+            }
+        }
+        None
     }
 
     pub fn starts_signal_return(self, address: u64) -> bool {

@@ -45,6 +45,7 @@ class Comparison {
   figure(cost) {
     if (this.isNothing(cost)) return "0";
     if (this.unit === "seconds") return cost < 1e-9 ? `${THREE_DIGITS.format(cost * 1e9)} ns` : timeText(cost * 1e9);
+    if (this.unit === "bytes") return bytesText(cost);
     if (this.unit === "percent") return percentText(cost, 100);
     return cost < 100 ? THREE_DIGITS.format(cost) : countText(cost);
   }
@@ -54,7 +55,7 @@ class Comparison {
   }
 
   withUnit(figure) {
-    return ["seconds", "percent"].includes(this.unit) ? figure : `${figure} ${this.unit}`;
+    return ["seconds", "bytes", "percent"].includes(this.unit) ? figure : `${figure} ${this.unit}`;
   }
 
   sidesText(costs) {

@@ -274,7 +274,7 @@ impl PythonProcess {
         memory: ThreadMemory<'_>,
     ) -> Option<PythonEntry> {
         let mut walk = Walk::zeroed();
-        walk.begin(&runtime.layout, &Running { frame: frame.0, state: 0, cframe: 0 }, objects);
+        walk.begin(&runtime.layout, &Running { frame: frame.0, state: 0, cframe: 0, starting_cframe: 0 }, objects);
         let Item::Frame(_) = walk.next(&runtime.layout, objects) else { return None };
         let position = walk.read_code(&self.interpreter()?, objects)?;
         Some(PythonEntry { value: self.remember_code(&walk, runtime, memory), position })
