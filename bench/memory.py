@@ -52,7 +52,9 @@ def measure_job(name: str, script: str, rounds: int) -> Sequence[Sequence[str]]:
         for peer, command in peers(TARGETS / script).items() if script else []:
             slowdowns[peer].append(seconds_a_round(output_of(command)) / alone)
     rows = [(f"time with {tool}, of that alone", values) for tool, values in slowdowns.items()]
-    report.table([name, ""], ([what, report.spread(values)] for what, values in [*rows, *facts.items()]))
+    report.table(
+        [name, ""], ([what, report.spread(values)] for what, values in [*rows, *facts.items()])
+    )
     if not script:
         return []
     return [
@@ -62,4 +64,6 @@ def measure_job(name: str, script: str, rounds: int) -> Sequence[Sequence[str]]:
 
 
 def run(rounds: int) -> None:
-    report.ratios([row for name, script in JOBS.items() for row in measure_job(name, script, rounds)])
+    report.ratios(
+        [row for name, script in JOBS.items() for row in measure_job(name, script, rounds)]
+    )

@@ -30,5 +30,7 @@ def test_only_what_a_region_allocates_and_keeps_is_retained(python):
 
 
 def test_the_agent_refuses_it(user, agent):
-    refused = user('import sampler; sampler.Profiler(mode="memory", stop_at_error=True).start()', status=1)
+    refused = user(
+        'import sampler; sampler.Profiler(mode="memory", stop_at_error=True).start()', status=1
+    )
     assert "the agent does not follow memory" in refused.stderr

@@ -14,7 +14,7 @@ const MOST_SAMPLE_BYTES: u64 = 1 << 30;
 const DEFAULT_OVERHEAD_PERCENT: u8 = 20;
 const BURST: Duration = Duration::from_secs(1);
 /// Importing a large Python package takes millions of allocations.
-const BURST_OF_IMPORTS: Duration = Duration::from_secs(10);
+const BURST_OF_IMPORTS: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 pub struct MemoryPlan {

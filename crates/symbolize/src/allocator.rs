@@ -51,7 +51,8 @@ const PREFIXES: [&str; 5] = ["", "je_", "_rjem_", "tc_", "mi_"];
 /// How the mangled names of `operator new`, and of `operator delete`, start.
 const NEW: [&str; 2] = ["_Znwm", "_Znam"];
 const DELETE: [&str; 2] = ["_ZdlPv", "_ZdaPv"];
-/// Real allocators have a few of each kind.
+/// These two bound the work for a crafted file. Real allocators have fewer.
+const MOST_FUNCTIONS: usize = 256;
 const MOST_SITES: usize = 64;
 
 impl ProbeSites {
@@ -65,37 +66,30 @@ impl ProbeSites {
             let functions = symbols.filter(|symbol| symbol.is_defined() && symbol.is_function());
             functions.filter_map(|symbol| Some((str::from_utf8(symbol.name()).ok()?, symbol.address())))
         };
-        for (name, entry) in functions() {
-            let is_one_of = |names: &[&str]| {
-                PREFIXES.iter().filter_map(|prefix| name.strip_prefix(prefix)).any(|name| names.contains(&name))
-            };
-            if let Some(&(probe, arguments, _)) = FUNCTIONS.iter().find(|(.., names)| is_one_of(names)) {
-                let site = cheapest_site(elf, entry, arguments);
-                sites.add(elf, probe, site);
-                sites.add(elf, Probe::Return, site.filter(|_| !matches!(probe, Probe::Free | Probe::Munmap)));
-            }
+        let allocating = functions().filter_map(|(name, entry)| Some((signature_of(name)?, entry)));
+        for ((probe, arguments), entry) in allocating.take(MOST_FUNCTIONS) {
+            let site = cheapest_site(elf, entry, arguments);
+            sites.add(elf, probe, site);
+            sites.add(elf, Probe::Return, site.filter(|_| !matches!(probe, Probe::Free | Probe::Munmap)));
         }
         if !sites.has(Probe::Malloc) || !sites.has(Probe::Free) {
             return Self::default();
         }
         // The C++ library's own operators only call `malloc` and `free`.
         if functions().any(|(name, _)| ["mallocx", "je_mallocx", "tc_malloc", "mi_malloc"].contains(&name)) {
-            functions().for_each(|(name, entry)| sites.add_operator(elf, name, entry));
+            let operators = functions().filter_map(|(name, entry)| Some((entry, operator_called(name)?)));
+            let operators: BTreeSet<_> = operators.take(MOST_FUNCTIONS).collect();
+            operators.into_iter().for_each(|(entry, probe)| sites.add_operator(elf, probe, entry));
         }
         sites
     }
 
-    fn add_operator(&mut self, elf: &Elf, name: &str, entry: FileAddress) {
-        // A compiler names the pieces of a function by adding a dot and more.
-        let is_one_of = |starts: [&str; 2]| starts.iter().any(|start| name.starts_with(start)) && !name.contains('.');
-        let is_placement = name.get(NEW[0].len()..) == Some("Pv");
-        if is_one_of(DELETE) {
-            self.add(elf, Probe::Free, cheapest_site(elf, entry, 1));
-        } else if is_one_of(NEW) && !is_placement {
-            self.add(elf, Probe::New, cheapest_site(elf, entry, 1));
-            let in_this_file = |slot| Some(import_at_slot(elf, slot).filter(|symbol| symbol.is_defined())?.address().0);
-            let returns = code_around(elf, entry).map(|code| code.returns(entry.0, in_this_file));
-            returns.into_iter().flatten().for_each(|site| self.add(elf, Probe::LeaveNew, Some(FileAddress(site))));
+    fn add_operator(&mut self, elf: &Elf, probe: Probe, entry: FileAddress) {
+        self.add(elf, probe, cheapest_site(elf, entry, 1));
+        let in_this_file = |slot| Some(import_at_slot(elf, slot).filter(|symbol| symbol.is_defined())?.address().0);
+        if let Some(code) = code_around(elf, entry).filter(|_| probe == Probe::New) {
+            let returns = code.returns(entry.0, in_this_file).into_iter();
+            returns.for_each(|site| self.add(elf, Probe::LeaveNew, Some(FileAddress(site))));
         }
     }
 
@@ -107,8 +101,25 @@ impl ProbeSites {
         }
     }
 
-    pub fn has(&self, probe: Probe) -> bool {
+    fn has(&self, probe: Probe) -> bool {
         self.0.contains_key(&probe)
+    }
+}
+
+fn signature_of(name: &str) -> Option<(Probe, usize)> {
+    let mut bare = PREFIXES.iter().filter_map(|prefix| name.strip_prefix(prefix));
+    let &(probe, arguments, _) = bare.find_map(|bare| FUNCTIONS.iter().find(|(.., names)| names.contains(&bare)))?;
+    Some((probe, arguments))
+}
+
+/// The placement forms allocate and free nothing, and a name with a dot is only a piece of a function.
+fn operator_called(name: &str) -> Option<Probe> {
+    let rest_after = |starts: [&str; 2]| starts.iter().find_map(|start| name.strip_prefix(start));
+    match (rest_after(NEW), rest_after(DELETE)) {
+        _ if name.contains('.') => None,
+        (Some("Pv"), _) | (_, Some("S_")) | (None, None) => None,
+        (Some(_), _) => Some(Probe::New),
+        (_, Some(_)) => Some(Probe::Free),
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Call {
     started_ns: u64,
     sp: u64,
     bytes: u64,
+    /// The bytes that it stands for, or 0 if it is not sampled.
+    weight: u64,
     /// The block that is to be resized, or where the new one's address is to be stored.
     pointer: u64,
     /// Not zero if the kernel has replaced its return address, which no walk can pass until it has returned.
@@ -151,7 +153,18 @@ fn first_call(thread: u32) -> Option<&'static mut Call> {
 
 /// `sp` is as at the entry of the call that ends.
 #[inline(always)]
-fn finish(sp: u64, result: u64, has_returned: bool) -> Option<()> {
+fn finish(sp: u64, result: u64, has_returned: bool) {
+    let Some(call) = complete(sp, result, has_returned) else { return };
+    let is_reported = call.weight != 0 && blocks::report_allocation(&mut call.allocation, call.weight);
+    let Release { block, length, .. } = call.allocation.replaces;
+    if !is_reported && block | length != 0 {
+        blocks::report_release(&call.allocation.replaces);
+    }
+}
+
+/// Gives the call if it has succeeded. Not inlined, since a walk needs nearly all of the stack.
+#[inline(never)]
+fn complete(sp: u64, result: u64, has_returned: bool) -> Option<&'static mut Call> {
     let call = entry(CALLS.get_ptr_mut(bpf_get_current_pid_tgid() as u32))?;
     if call.started_ns == 0 || sp < call.sp || (call.has_return_probe != 0 && !has_returned) {
         return None;
@@ -173,12 +186,7 @@ fn finish(sp: u64, result: u64, has_returned: bool) -> Option<()> {
     if call.allocation.replaces.block != 0 {
         blocks::forget(call.pointer, call.allocation.replaces.block);
     }
-    let weight = if is_mapping { call.bytes } else { call.sampler.weigh(call.bytes, config!(sample_bytes), random) };
+    call.weight = if is_mapping { call.bytes } else { call.sampler.weigh(call.bytes, config!(sample_bytes), random) };
     (call.allocation.key, call.allocation.has_returned) = (blocks::key_of(address), has_returned.into());
-    let is_reported = weight != 0 && blocks::report_allocation(&mut call.allocation, weight, now);
-    let Release { block, length, .. } = call.allocation.replaces;
-    if !is_reported && block | length != 0 {
-        blocks::report_release(&call.allocation.replaces);
-    }
-    Some(())
+    Some(call)
 }

@@ -54,7 +54,7 @@ pub fn free(address: u64) {
 }
 
 /// Python frees all its objects on its way out. What leaked is what it held before that, so this part is not seen.
-#[inline(always)]
+#[inline(never)]
 fn watched(pid: u32) -> Option<&'static mut Process> {
     let process = lifecycle::sampled(pid, ALLOCATION_EVENT)?;
     let space = entry(SPACES.get_ptr_mut(pid)).filter(|space| space.as_of_ns >= process.exec_ns);
@@ -74,8 +74,8 @@ pub fn report_release(release: &Release) {
 
 /// False if nothing was sent.
 #[inline(always)]
-pub fn report_allocation(allocation: &mut Allocation, weight: u64, time_ns: u64) -> bool {
-    let pid = current_pid();
+pub fn report_allocation(allocation: &mut Allocation, weight: u64) -> bool {
+    let (pid, time_ns) = (current_pid(), now_ns());
     let Some(process) = watched(pid) else { return false };
     // The last of the ring is kept for releases, since a block whose release is lost would seem to leak.
     let has_room = ring_used_bytes() < u64::from(config!(ring_bytes) / 8 * 7);
@@ -86,12 +86,17 @@ pub fn report_allocation(allocation: &mut Allocation, weight: u64, time_ns: u64)
             let _ = BUSY_LANES.remove(lane);
             is_sent
         });
+    count_walk(time_ns, is_sent);
+    is_sent
+}
+
+#[inline(never)]
+fn count_walk(started_ns: u64, is_sent: bool) {
     if let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) {
         let counts = &mut counters.probes;
-        counts.walks_ns = counts.walks_ns.wrapping_add(now_ns().wrapping_sub(time_ns).min(LONGEST_WALK_NS));
+        counts.walks_ns = counts.walks_ns.wrapping_add(now_ns().wrapping_sub(started_ns).min(LONGEST_WALK_NS));
         counts.lost_samples = counts.lost_samples.wrapping_add((!is_sent).into());
     }
-    is_sent
 }
 
 #[inline(never)]
@@ -105,7 +110,7 @@ fn claim_lane() -> Option<u32> {
 fn send_sample(allocation: &mut Allocation, cause: &Cause, pid: u32, process: &mut Process, lane: u32) -> bool {
     let Some(scratch) = walk_in_lane(cause, pid, process, lane) else { return false };
     allocation.block = mix(cause.time_ns, allocation.key[1]) | 1;
-    if allocation.gives >= gives::MAPPING || BLOCKS.insert(&allocation.key, &allocation.block, 0).is_err() {
+    if allocation.gives >= gives::MAPPING || BLOCKS.insert(allocation.key, allocation.block, 0).is_err() {
         allocation.block = 0;
     }
     let is_sent = scratch.output.send_with(|words| {
@@ -116,7 +121,7 @@ fn send_sample(allocation: &mut Allocation, cause: &Cause, pid: u32, process: &m
         ALLOCATION_WORDS as u8
     });
     if !is_sent {
-        let _ = BLOCKS.remove(&allocation.key);
+        let _ = BLOCKS.remove(allocation.key);
     }
     is_sent
 }

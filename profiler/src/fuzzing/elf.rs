@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use sampler_symbolize::FileAddress;
+use sampler_symbolize::allocator::ProbeSites;
 use sampler_symbolize::binary::{Contents, Elf, Module};
 use sampler_symbolize::symbols::{self, Resolved, Search};
 use sampler_symbolize::unwind::{MachineCode, Table, guesses};
@@ -17,6 +18,9 @@ const GO_SOURCE: &str = r#"asm(".text; sub $24, %rsp; .fill 56, 1, 0x90; add $24
     ".section .gopclntab, \"a\"; 0: .long 0xfffffff1, 0x08010000; .quad 1, 0, 0, 1f - 0b, 0, 0, 2f - 0b, 3f - 0b;"
     "1: .asciz \"main.work\"; 2: .byte 0, 2, 4, 48, 60, 47, 1, 0;"
     "3: .long 0, 12, 65, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0; .text");"#;
+
+const ALLOCATOR_SOURCE: &str = "void *tc_malloc(long n) { return n ? (void *)n : 0; } void free(void *p) {}
+    void *_Znwm(long n) { return n > 8 ? tc_malloc(n) : 0; }";
 
 const OLD_PYTHON_SOURCE: &str = r#"void abort(void) __attribute__((cold));
     const char ending[] = ".cpython-39-x86_64"; char _PyRuntime[64], PyCode_Type[8];
@@ -41,6 +45,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let small = |source, options: &[&str]| compiled(source, &[&["-nostdlib", "-Wl,-z,norelro"], options].concat());
     vec![
         small(SOURCE, &["-g"]),
+        small(ALLOCATOR_SOURCE, &["-w"]),
         small(SOURCE, &["-gdwarf-4", "-gz", "-fno-asynchronous-unwind-tables"]),
         small(OLD_PYTHON_SOURCE, &["-s", "-Wl,--hash-style=sysv,-e,Py_GetVersion"]),
         small(OLD_PYTHON_SOURCE, &["-gsplit-dwarf", "-g", "-Wl,--no-eh-frame-hdr"]),
@@ -61,6 +66,7 @@ pub fn run(bytes: &[u8]) -> bool {
 /// Runs every reader, and gives the names found.
 pub fn read_everything(elf: Elf, addresses: &[FileAddress]) -> Vec<String> {
     sampler_record::runtime::python::detect(&elf, "library");
+    ProbeSites::of(&elf, true);
     let mut table = Table::new(&elf);
     for &address in addresses.iter().step_by(16) {
         if let Some((chunk, _)) = table.locate(address) {

@@ -1,4 +1,5 @@
-/* Goes on in one way for ever: `steady MODE [KIB]`. */
+/* Goes on in one way: `steady MODE [KIB]`. */
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -24,6 +25,11 @@ FRAME void append(size_t bytes) {
 
 FRAME void fill_cache(void) { last = malloc(64 << 20); }
 
+static void *outlive(void *unused) {
+    sleep(2);
+    return unused;
+}
+
 int main(int count, char **arguments) {
     size_t bytes = count > 2 ? atol(arguments[2]) << 10 : 0;
     char *reserved = mmap(NULL, 1 << 30, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -31,6 +37,11 @@ int main(int count, char **arguments) {
     await_cue();
     while (!strcmp(arguments[1], "busy"))
         free(last = malloc(100));
+    if (!strcmp(arguments[1], "orphan")) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, outlive, NULL) == 0);
+        pthread_exit(NULL);
+    }
     if (!strcmp(arguments[1], "many")) {
         for (int block = 0; block < 300000; block++) {
             last = malloc(16);

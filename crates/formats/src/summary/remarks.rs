@@ -95,12 +95,15 @@ impl<'a> Wording<'a> {
                 );
                 Finding { percent: None, ..weighed("idle", weight, text) }
             }
-            Remark::Arenas(weight) => {
+            Remark::Arenas { weight, growing } => {
+                let surer = growing
+                    .map(|line| format!(" The surest sign is the growth of larger blocks at {}.", namer.line(line)));
                 let text = format!(
-                    "{} is in arenas for Python's small objects. Each goes to the line that first needed it, which may not be the line that fills it.",
-                    share(weight)
+                    "{} is in arenas for Python's small objects. An arena goes to the line that first needed it, even if that line's own objects die soon.{} With PYTHONMALLOC=malloc, each object is seen.",
+                    share(weight),
+                    surer.unwrap_or_default()
                 );
-                weighed("arenas", weight, text)
+                self.at(growing, weighed("arenas", weight, text))
             }
             Remark::Peak { bytes: size, line, part } => {
                 let text = format!(

@@ -45,8 +45,7 @@ pub fn natural_basis(views: &[View<'_>]) -> Per {
     let runs = || views.iter().map(|view| &view.profile.run);
     if views.iter().any(|view| has_unit(view.event)) && !views.iter().all(|view| has_unit(view.event)) {
         Per::Share
-    } else if views.iter().all(|view| view.event.role.is_level()) {
-        // What is held does not double with the length of a run, unless it leaks.
+    } else if views.iter().all(|view| view.event.role == Role::Peak) {
         Per::Run
     } else if runs().all(|run| run.region_entries().is_some()) {
         // A region that keeps a CPU busy costs the same in each second, however much slower it gets.

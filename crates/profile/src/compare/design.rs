@@ -31,7 +31,8 @@ impl Design {
         Self {
             is_interleaved: took_turns(sides),
             is_one_run: false,
-            has_unknown_work: per == Per::Share || (per == Per::Second && is_saturated(sides)),
+            has_unknown_work: per == Per::Share
+                || (per == Per::Second && !sides[0][0].event.role.is_memory() && is_saturated(sides)),
             cost_per_instruction: base.zip(new).map(|(base, new)| new / base),
         }
     }

@@ -73,11 +73,16 @@ impl Summary {
         let activities =
             if has_waits { ranked(samples.iter().map(|sample| (sample.wait, sample))) } else { Vec::new() };
         let (start_up, work): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.blame.is_start_up);
-        let places = costliest_places(view, &blamer, &work, whole);
+        let mut places = costliest_places(view, &blamer, &work, whole);
         if view.event.role.is_memory() {
+            let arenas = memory::arenas(view, &work);
+            if let Some(Remark::Arenas { growing: Some(line), .. }) = arenas {
+                // This line surely leaks, whereas another may only have been the first to need each arena.
+                places.sort_by_key(|place| place.line != line || (place.weight as f64) < SMALLEST_SHARE * whole as f64);
+            }
             let remarks = [
                 remarks::start_up(view, &start_up, whole),
-                memory::arenas(view, &work),
+                arenas,
                 memory::peak(view, &blamer, whole),
                 memory::resident(view),
             ];

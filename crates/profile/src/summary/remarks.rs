@@ -46,8 +46,11 @@ pub enum Remark {
         threads: usize,
     },
     FewSamples(u64),
-    /// The bytes in the arenas of Python's small objects.
-    Arenas(u64),
+    /// The bytes in the arenas of Python's small objects, with a line whose other memory keeps growing.
+    Arenas {
+        weight: u64,
+        growing: Option<Line>,
+    },
     /// The most memory that was held, with the line that had the largest part of it.
     Peak {
         bytes: u64,

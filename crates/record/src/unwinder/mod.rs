@@ -228,12 +228,9 @@ impl<M: Memory> Unwinder<'_, M> {
 
     /// `makecontext` starts a stack with a return address that is the start of a function.
     fn is_planted(&self, mapping: &Mapping, ip: CodeAddress) -> bool {
-        let loaded = &self.modules[mapping.module];
-        let address = mapping.file_address(ip.get());
-        let function =
-            loaded.table.as_ref().zip(loaded.module.elf()).and_then(|(table, elf)| table.function_around(elf, address));
+        let function = self.modules[mapping.module].function_around(mapping, CodeAddress::interrupted(ip.get()));
         !ip.is_interrupted()
-            && function.is_some_and(|function| function.start == address.0)
+            && function.is_some_and(|function| function.start == ip.get())
             && !self.is_return_address(mapping, ip)
     }
 

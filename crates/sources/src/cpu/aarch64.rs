@@ -25,6 +25,14 @@ pub const SYSTEM_CALL_INSTRUCTION: [u8; 4] = [1, 0, 0, 0xd4];
 
 const STATE_IS_32_BIT: u64 = 0x10;
 
+/// The libc crate lacks it here.
+pub const SYS_SENDFILE: i64 = 71;
+
+/// No system call has an older form.
+pub fn successor_of(number: i64) -> i64 {
+    number
+}
+
 pub(super) fn perf_number(register: usize) -> u64 {
     register as u64
 }

@@ -25,6 +25,18 @@ const ARGUMENTS: [u8; 6] = [5, 4, 1, 10, 8, 9];
 /// The kernel's code for a call that starts again unless a signal's handler runs.
 const ERESTARTNOHAND: i64 = 514;
 
+pub const SYS_SENDFILE: i64 = libc::SYS_sendfile;
+
+/// The system call that has replaced an older form of it.
+pub fn successor_of(number: i64) -> i64 {
+    match number {
+        libc::SYS_select => libc::SYS_pselect6,
+        libc::SYS_poll | libc::SYS_epoll_wait => libc::SYS_ppoll,
+        libc::SYS_vfork => libc::SYS_clone,
+        _ => number,
+    }
+}
+
 pub(super) fn perf_number(register: usize) -> u64 {
     [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23][register]
 }

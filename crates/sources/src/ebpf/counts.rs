@@ -131,7 +131,7 @@ impl EbpfSource {
         let [seen, taken_samples, lost_samples] = [counters.runs, counters.taken_samples, counters.lost_samples]
             .map(|counts| counts[usize::from(WAIT_EVENT)]);
         let waits = WaitCounts { seen, lost: counters.lost_waits, taken_samples, lost_samples };
-        let (probes, of_probes) = self.probes.as_ref().map(|probes| probes.health(&counters.probes)).unzip();
+        let (probes, of_probes) = self.probes.as_ref().map(|probes| probes.health(&counters.probes, cpu_time)).unzip();
         SourceHealth {
             events,
             waits,

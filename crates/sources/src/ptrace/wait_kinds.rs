@@ -6,10 +6,11 @@ use std::path::Path;
 use nix::libc::*;
 use sampler_profile::WaitKind;
 
+use crate::cpu::{SYS_SENDFILE, successor_of};
+
 /// `folder` is the thread's, and `first` the call's first argument. `None` for a call that does not wait as a rule.
 pub fn of_call(folder: &Path, number: i64, first: u64) -> Option<WaitKind> {
     const SYS_FUTEX_WAIT: i64 = 455;
-    const SYS_SENDFILE: i64 = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
     #[allow(non_upper_case_globals, reason = "libc's names")]
     Some(match successor_of(number) {
         SYS_futex | SYS_futex_waitv | SYS_FUTEX_WAIT | SYS_flock | SYS_semop | SYS_semtimedop => WaitKind::Lock,
@@ -32,18 +33,4 @@ pub fn of_call(folder: &Path, number: i64, first: u64) -> Option<WaitKind> {
         }
         _ => return None,
     })
-}
-
-/// x86-64 keeps older forms of some calls.
-#[allow(non_upper_case_globals, reason = "libc's names")]
-fn successor_of(number: i64) -> i64 {
-    match number {
-        #[cfg(target_arch = "x86_64")]
-        SYS_select => SYS_pselect6,
-        #[cfg(target_arch = "x86_64")]
-        SYS_poll | SYS_epoll_wait => SYS_ppoll,
-        #[cfg(target_arch = "x86_64")]
-        SYS_vfork => SYS_clone,
-        _ => number,
-    }
 }

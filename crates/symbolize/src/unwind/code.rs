@@ -108,13 +108,14 @@ impl<'a> MachineCode<'a> {
     /// says where a stub leads.
     pub fn returns(self, entry: u64, target_in_slot: impl Fn(u64) -> Option<u64>) -> Vec<u64> {
         const MOST_INSTRUCTIONS: usize = 1 << 12;
-        let (mut seen, mut starts, mut returns) = (BTreeSet::new(), vec![entry], Vec::new());
+        const MOST_STUBS: usize = 8;
+        let (mut seen, mut starts, mut returns, mut stubs) = (BTreeSet::new(), vec![entry], Vec::new(), 0..MOST_STUBS);
         while let Some(start) = starts.pop() {
             let is_new = |instruction: &Instruction| seen.len() < MOST_INSTRUCTIONS && seen.insert(instruction.ip());
             for instruction in self.instructions(start).take_while(is_new) {
                 match flow(&instruction) {
                     Flow::Jump(target) | Flow::MayJump(target) => starts.push(target),
-                    Flow::JumpThroughSlot(slot) => starts.extend(target_in_slot(slot)),
+                    Flow::JumpThroughSlot(slot) => starts.extend(stubs.next().and_then(|_| target_in_slot(slot))),
                     Flow::Return => returns.push(instruction.ip()),
                     _ => {}
                 }

@@ -10,7 +10,12 @@ use crate::agent::pytorch::{PYTORCH, environment};
 const DEBIAN: &str = "/usr/bin/python3";
 
 pub fn tests() -> Vec<Test> {
-    let mut tests = vec![test!(python_attached), test!(the_leak_comes_first), test!(arrays_and_tensors, PYTORCH)];
+    let mut tests = vec![
+        test!(python_attached),
+        test!(the_leak_comes_first),
+        test!(what_keeps_small_objects_comes_first),
+        test!(arrays_and_tensors, PYTORCH),
+    ];
     for version in ["3.8", "3.13", "3.15"] {
         tests.push(Test::new(format!("python_launched::{version}"), [Need::Python(version)], move |scratch| {
             assert_known_sizes(&record(scratch).launch([tools::python(version), script("sizes.py")]).totals);
@@ -58,6 +63,12 @@ fn the_leak_comes_first(scratch: &Scratch) {
     assert!((1.6..2.4).contains(&(bytes / rate)), "{}", recording.outcome);
     assert_eq!(recording.totals.function("render").events["retained"].total, 0);
     assert!(findings.iter().any(|finding| finding["kind"] == "resident"), "{}", recording.outcome);
+}
+
+/// The batches are what needs each new arena.
+fn what_keeps_small_objects_comes_first(scratch: &Scratch) {
+    let recording = record(scratch).launch([Path::new(DEBIAN), &script("batches.py")]);
+    assert_eq!(findings(scratch)[0]["line"], line_with("batches.py", "SEEN.extend"), "{}", recording.outcome);
 }
 
 fn arrays_and_tensors(scratch: &Scratch) {

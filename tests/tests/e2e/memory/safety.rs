@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         test!(a_target_that_only_allocates_is_soon_left_alone),
         test!(a_full_table_is_accounted_for),
         test!(what_cannot_be_probed_is_refused, Need::Tool("setpriv")),
+        test!(the_end_of_the_main_thread_is_told),
         test!(a_command_that_cannot_load_says_why),
     ]
 }
@@ -79,6 +80,11 @@ fn what_cannot_be_probed_is_refused(scratch: &Scratch) {
     }
     let unprivileged = run(sampler_under(scratch, &AS_NOBODY).args(["--mode", "memory", "--", "true"]));
     unprivileged.expect_status(2).assert_message("error", &["only eBPF", "sudo"]);
+}
+
+fn the_end_of_the_main_thread_is_told(scratch: &Scratch) {
+    let recording = record(scratch).attach_and_cue(&start_steady(scratch, &["orphan"]));
+    recording.outcome.assert_message("warning", &["steady", "main thread has ended"]);
 }
 
 /// It ends while it is being held for its probes.

@@ -23,7 +23,7 @@ pub use loader::{Kernel, Uses};
 pub use mirror::KernelMirror;
 pub use offsets::kernel_offsets;
 pub use overflows::Overflows;
-pub use release::{check_user_copies, return_probes_trip_seccomp};
+pub use release::{check_return_probes, check_user_copies};
 pub use ring::{Record, SampleRecord, kernel_frames, wait_of};
 pub use scope::Scope;
 pub use shared_array::SharedArray;

@@ -35,12 +35,17 @@ pub fn check_user_copies() -> Result<String> {
     )
 }
 
-/// On x86-64 these return from a probed function through a new system call, which a seccomp filter does not know.
-/// Later ones let it pass every filter.
-pub fn return_probes_trip_seccomp() -> bool {
-    const AFFECTED: [std::ops::Range<Version>; 2] = [[6, 11, 0]..[6, 12, 14], [6, 13, 0]..[6, 13, 3]];
-    let is_affected = |version| AFFECTED.iter().any(|versions| versions.contains(&version));
-    cfg!(target_arch = "x86_64") && running_version().is_ok_and(is_affected)
+/// On x86-64, some releases return from a probed function through a new system call, for which a seccomp filter kills
+/// the process. A target can install one at any time. Later releases let that call pass every filter.
+pub fn check_return_probes() -> Result<()> {
+    const MAY_KILL: [std::ops::Range<Version>; 2] = [[6, 11, 0]..[6, 12, 14], [6, 13, 0]..[6, 13, 3]];
+    let version @ [major, minor, patch] = running_version()?;
+    if cfg!(target_arch = "x86_64") && MAY_KILL.iter().any(|versions| versions.contains(&version)) {
+        bail!(
+            "unsafe kernel: on Linux {major}.{minor}.{patch}, the probes of --mode memory kill a process that has a seccomp filter; upgrade to 6.12.14, 6.13.3 or later"
+        );
+    }
+    Ok(())
 }
 
 fn running_version() -> Result<Version> {

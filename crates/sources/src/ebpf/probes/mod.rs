@@ -7,7 +7,7 @@ mod overhead;
 mod removal;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,11 +24,15 @@ use sampler_system::procfs::{self, Status};
 pub use self::overhead::Budget;
 use self::overhead::{Account, cost_of};
 use self::removal::Removal;
-use super::kernel::{Kernel, Link, return_probes_trip_seccomp};
+use super::kernel::{Kernel, Link, check_return_probes};
 
 /// The most processes at once, with links that go side by side, and with those that take a second for each process.
 const MOST_PROCESSES: [usize; 2] = [256, 16];
 const NO_ALLOCATOR: &str = "it has no malloc that can be found, as in Go or in a stripped static program; use an unstripped build, or record -e page-faults";
+
+const NO_MAIN_THREAD: &str = "its main thread has ended, and the kernel finds a process's memory through that thread";
+/// By this time after its main thread, a process that is exiting has no other.
+const EXITING: Duration = Duration::from_millis(500);
 
 pub struct Probes {
     processes: FxHashMap<Pid, Probed>,
@@ -36,6 +40,8 @@ pub struct Probes {
     removal: Removal,
     account: Account,
     has_probed_any: bool,
+    /// The processes whose main threads have just ended, with the time and their names.
+    retired: Vec<(Pid, Instant, String)>,
     /// Of the current window.
     late: (u64, Duration),
     /// By their reason, the name of the first process that went without probes, and their number.
@@ -48,15 +54,18 @@ struct Probed {
     files: FxHashSet<ModuleId>,
     links: Vec<Link>,
     failure: Option<String>,
+    /// When its files were last looked at.
+    updated_ns: u64,
 }
 
 impl Probes {
     /// For a command there is nothing to probe yet. Otherwise it is an error if no target can be probed.
     pub fn start(budget: Budget, is_for_command: bool, kernel: &mut Kernel, sink: &mut Sink) -> Result<Self> {
+        check_return_probes()?;
         kernel.load_probe(Probe::Return)?;
-        let (processes, sites, removal, has_probed_any, late, unprobed) = Default::default();
+        let (processes, sites, removal, has_probed_any, retired, late, unprobed) = Default::default();
         let account = Account::new(budget);
-        let mut probes = Self { processes, sites, removal, account, has_probed_any, late, unprobed };
+        let mut probes = Self { processes, sites, removal, account, has_probed_any, retired, late, unprobed };
         for pid in Vec::from_iter(sink.processes.pids()) {
             probes.update(pid, kernel, sink);
         }
@@ -79,6 +88,11 @@ impl Probes {
                 self.late = (self.late.0 + 1, self.late.1.max(delay));
             }
         }
+        for (pid, _, name) in self.retired.extract_if(.., |(_, since, _)| since.elapsed() > EXITING) {
+            if has_outlived_main_thread(pid) {
+                self.unprobed.entry(NO_MAIN_THREAD.to_owned()).or_insert((name, 0)).1 += 1;
+            }
+        }
         news.gone_blocks.into_iter().for_each(|(key, id)| kernel.forget_block(key, id));
     }
 
@@ -88,7 +102,7 @@ impl Probes {
             + self.removal.backlog()
             >= MOST_PROCESSES[usize::from(!kernel.probes_share_links())];
         let probed = self.processes.entry(pid).or_default();
-        probed.name = name;
+        (probed.name, probed.updated_ns) = (name, now_ns());
         for module in files {
             let loaded = &sink.processes.modules[module];
             let sites = self.sites.entry(module).or_insert_with(|| sites_of(loaded));
@@ -113,8 +127,9 @@ impl Probes {
 
     fn retire(&mut self, pid: Pid) {
         let Some(probed) = self.processes.remove(&pid) else { return };
-        probed.note_lack(&mut self.unprobed);
+        probed.note_lack(self.has_probed_any, &mut self.unprobed);
         self.removal.remove(probed.links);
+        self.retired.push((pid, Instant::now(), probed.name));
     }
 
     /// Fails once the probes have cost too much.
@@ -141,15 +156,15 @@ impl Probes {
 
     fn without_probes(&self) -> BTreeMap<String, (String, u64)> {
         let mut all = self.unprobed.clone();
-        self.processes.values().for_each(|probed| probed.note_lack(&mut all));
+        self.processes.values().for_each(|probed| probed.note_lack(self.has_probed_any, &mut all));
         all
     }
 
-    /// `counts` are those of the window. Also gives warnings.
-    pub fn health(&self, counts: &ProbeCounters) -> (ProbeHealth, Vec<String>) {
+    /// The arguments are those of the window. Also gives warnings.
+    pub fn health(&self, counts: &ProbeCounters, cpu_time: Duration) -> (ProbeHealth, Vec<String>) {
         let health = ProbeHealth {
             calls: counts.calls,
-            cost_seconds: cost_of(counts).as_secs_f64(),
+            cost_seconds: cost_of(counts).min(cpu_time).as_secs_f64(),
             lost: counts.lost_samples,
             late_processes: self.late.0,
             latest_seconds: self.late.1.as_secs_f64(),
@@ -179,16 +194,7 @@ impl Probes {
 impl Probed {
     fn attach(&mut self, pid: Pid, loaded: &Loaded, sites: &ProbeSites, kernel: &mut Kernel) -> Result<()> {
         let file = loaded.file().ok_or_else(|| anyhow!("too many files are open; raise `ulimit -n`"))?;
-        let status = Status::of(pid).unwrap_or(Status(String::new()));
-        let has_exited = || procfs::executable_regions(pid).is_ok_and(|(tid, _)| tid != pid.main_thread());
-        ensure!(
-            status.field("VmSize").is_some() || !has_exited(),
-            "its main thread has ended, and the kernel finds a process's memory through that thread"
-        );
-        ensure!(
-            status.field("Seccomp") != Some("2") || !return_probes_trip_seccomp(),
-            "its seccomp filter would kill it for a system call that this kernel's probes make; upgrade to Linux 6.12.14, 6.13.3 or later"
-        );
+        ensure!(!has_outlived_main_thread(pid), NO_MAIN_THREAD);
         for (&probe, offsets) in &sites.0 {
             let links = kernel.attach_probe(probe, file, &Vec::from_iter(offsets.iter().copied()), pid);
             match links {
@@ -205,11 +211,18 @@ impl Probed {
         Ok(())
     }
 
-    fn note_lack(&self, unprobed: &mut BTreeMap<String, (String, u64)>) {
-        if let Some(reason) = self.failure.clone().or_else(|| self.files.is_empty().then(|| NO_ALLOCATOR.to_owned())) {
+    /// With `has_peers`, a process that may not have loaded its libraries yet is no cause for a warning.
+    fn note_lack(&self, has_peers: bool, unprobed: &mut BTreeMap<String, (String, u64)>) {
+        const LOADING_NS: u64 = 200_000_000;
+        let lacks_allocator = self.files.is_empty() && !(has_peers && now_ns() - self.updated_ns < LOADING_NS);
+        if let Some(reason) = self.failure.clone().or_else(|| lacks_allocator.then(|| NO_ALLOCATOR.to_owned())) {
             unprobed.entry(reason).or_insert_with(|| (self.name.clone(), 0)).1 += 1;
         }
     }
+}
+
+fn has_outlived_main_thread(pid: Pid) -> bool {
+    procfs::executable_regions(pid).is_ok_and(|(tid, regions)| tid != pid.main_thread() && !regions.is_empty())
 }
 
 /// Python has a mimalloc of its own, which its objects reach through functions that are not probed.

@@ -9,7 +9,7 @@ use sampler_system::ids::Pid;
 
 const CHECKED_EVERY: Duration = Duration::from_millis(50);
 /// The time from a call's entry to its return leaves out the programs' own, and the slower start of a breakpoint.
-const TRAP_PER_CALL_TIME: f64 = 1.4;
+const TRAP_PER_CALL_TIME: f64 = 1.25;
 /// For where no call has been timed.
 const USUAL_TRAP_NS: f64 = 700.0;
 /// An instruction that the kernel cannot emulate is single-stepped. This is the cost of that in a virtual machine.
