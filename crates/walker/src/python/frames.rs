@@ -206,16 +206,7 @@ impl Walk {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    /// Words from address 0 on.
-    struct Words([u64; 64]);
-
-    impl Memory for Words {
-        fn read<T: Pod>(&mut self, address: u64, into: &mut T, length: usize) -> bool {
-            let bytes = bytemuck::bytes_of(&self.0).get(address as usize..).and_then(|rest| rest.get(..length));
-            bytes.map(|bytes| bytemuck::bytes_of_mut(into)[..length].copy_from_slice(bytes)).is_some()
-        }
-    }
+    use crate::memory::Region;
 
     #[test]
     fn a_call_that_has_not_stored_its_frame_is_passed_over() {
@@ -227,12 +218,12 @@ mod tests {
             ..Layout::zeroed()
         };
         let (cframe, outer_cframe, caller) = (64, 128, 256);
-        let mut memory = Words([0; 64]);
-        (memory.0[cframe / 8 + 1], memory.0[outer_cframe / 8]) = (outer_cframe as u64, caller);
-        let first_frame = |frame, starting_cframe, memory: &mut Words| {
+        let mut memory = Region(0, vec![0; 64]);
+        (memory.1[cframe / 8 + 1], memory.1[outer_cframe / 8]) = (outer_cframe as u64, caller);
+        let first_frame = |frame, starting_cframe, memory: &mut Region| {
             let mut walk = Walk::zeroed();
             walk.begin(&layout, &Running { state: 0, frame, cframe: cframe as u64, starting_cframe }, memory);
-            let is_frame = |walk: &mut Walk, memory: &mut Words| matches!(walk.next(&layout, memory), Item::Frame(_));
+            let is_frame = |walk: &mut Walk, memory: &mut Region| matches!(walk.next(&layout, memory), Item::Frame(_));
             let is_found = is_frame(&mut walk, memory)
                 || (walk.pass_over_starting_frame(&layout, memory) && is_frame(&mut walk, memory));
             is_found.then(|| walk.frame_address())
