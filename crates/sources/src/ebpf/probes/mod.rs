@@ -66,6 +66,8 @@ impl Probes {
         let (processes, sites, removal, has_probed_any, retired, late, unprobed) = Default::default();
         let account = Account::new(budget);
         let mut probes = Self { processes, sites, removal, account, has_probed_any, retired, late, unprobed };
+        // A probe samples from its first moment, and the kernel walks Python only once it knows of the interpreter.
+        sink.update_mirror();
         for pid in Vec::from_iter(sink.processes.pids()) {
             probes.update(pid, kernel, sink);
         }
