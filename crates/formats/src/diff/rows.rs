@@ -17,7 +17,8 @@ pub(super) fn rows<'a>(report: &DiffReport<'a>) -> Vec<([String; 9], &'a Functio
         _ => format!("{} {:>5.1}%", amount(comparison, cost), 100.0 * cost / whole),
     };
     let cells = |change: &Change| {
-        let verdict = if comparison.is_exact && change.amount() == 0.0 { "same" } else { change.verdict.word() };
+        let verdict =
+            if comparison.is_exact && change.amount() == 0.0 { "same" } else { change.verdict.word(&comparison.unit) };
         let costs = [cost(change.base, comparison.total.base), cost(change.new, comparison.total.new)];
         (costs, signed(comparison, change.amount()), verdict.to_owned())
     };

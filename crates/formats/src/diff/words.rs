@@ -188,7 +188,7 @@ pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
         "These runs could show a change of {:.1}% of the total, in a function that has a tenth of it ({:.0}% {}).",
         100.0 * fraction,
         1000.0 * fraction,
-        if comparison.unit == Event::BYTES { "larger" } else { "slower" }
+        Verdict::Slower.word(&comparison.unit)
     );
     let settle = comparison.runs_to_settle.zip(comparison.functions.first()).map(|(runs, first)| {
         let more =
@@ -206,7 +206,7 @@ pub fn sensitivity(comparison: &Comparison) -> Vec<String> {
 
 /// What follows the origin's name.
 pub(super) fn effect(comparison: &Comparison, origin: &Origin) -> String {
-    format!("{}, {}", origin.verdict.word(), size_of(comparison, origin))
+    format!("{}, {}", origin.verdict.word(&comparison.unit), size_of(comparison, origin))
 }
 
 fn size_of(comparison: &Comparison, origin: &Origin) -> String {

@@ -33,6 +33,7 @@ impl Data {
             summary: as_text(json!({
                 "names": comparison.names,
                 "unit": comparison.unit,
+                "words": {"slower": Verdict::Slower.word(&comparison.unit), "faster": Verdict::Faster.word(&comparison.unit)},
                 "headlines": words::headlines(comparison),
                 "remarks": Vec::from_iter(words::causes(comparison).into_iter().chain(words::gate(comparison))),
                 "basis": words::basis(comparison),

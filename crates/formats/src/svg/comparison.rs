@@ -78,7 +78,7 @@ fn page(comparison: &Comparison, cut: Cut) -> Page {
     let method = std::iter::once(words::basis(comparison)).chain(words::sensitivity(comparison));
     let warnings = comparison.warnings.iter().map(|warning| ("warning", format!("Warning: {warning}")));
     let verdicts = [Verdict::Slower, Verdict::New, Verdict::Faster, Verdict::Gone, Verdict::Unclear];
-    let entry = |verdict| (fill(verdict, 1.0), format!("{}{}", sign(verdict), meaning(verdict)));
+    let entry = |verdict| (fill(verdict, 1.0), format!("{}{}", sign(verdict), meaning(comparison, verdict)));
     Page {
         title: comparison.names.each_ref().map(|name| tail(name)).join(" → "),
         facts: headlines.concat(),
@@ -100,7 +100,7 @@ fn tail(name: &str) -> String {
 fn details(comparison: &Comparison, node: &Node) -> String {
     let [base, new] = node.total.map(|cost| words::amount(comparison, cost));
     let change = words::signed(comparison, node.total[1] - node.total[0]);
-    let mut details = format!("base {base}, new {new}, change {change}: {}", meaning(node.verdict));
+    let mut details = format!("base {base}, new {new}, change {change}: {}", meaning(comparison, node.verdict));
     if node.own != [0.0; 2] && node.own != node.total {
         let [base, new] = node.own.map(|cost| words::amount(comparison, cost));
         details += &format!("; self {base} → {new}");
@@ -108,8 +108,8 @@ fn details(comparison: &Comparison, node: &Node) -> String {
     details
 }
 
-fn meaning(verdict: Verdict) -> &'static str {
-    if verdict == Verdict::Unclear { "no clear change" } else { verdict.word() }
+fn meaning(comparison: &Comparison, verdict: Verdict) -> &'static str {
+    if verdict == Verdict::Unclear { "no clear change" } else { verdict.word(&comparison.unit) }
 }
 
 fn sign(verdict: Verdict) -> &'static str {

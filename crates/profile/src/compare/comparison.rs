@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::drift::Drift;
 use super::gate::Gate;
 use super::slowest::Slowest;
-use crate::Language;
+use crate::{Event, Language};
 
 /// Every cost is in `unit`, and is the mean over a side's runs.
 pub struct Comparison {
@@ -96,8 +96,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    pub fn word(self) -> &'static str {
+    /// As people read it, for costs in this unit. The JSON has the same names for every unit.
+    pub fn word(self, unit: &str) -> &'static str {
         match self {
+            Self::Slower if unit == Event::BYTES => "larger",
+            Self::Faster if unit == Event::BYTES => "smaller",
             Self::Slower => "slower",
             Self::Faster => "faster",
             Self::New => "new",

@@ -27,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         test!(a_comparison_of_equal_sides_has_no_colour),
         test!(a_comparisons_filters_are_named),
         test!(a_comparisons_names_stay_text),
+        test!(a_comparison_of_bytes_speaks_of_sizes),
     ];
     tests.extend(recording_tests([test!(a_comparison_of_recordings_shows_what_changed)]));
     tests
@@ -239,4 +240,25 @@ fn a_comparison_of_recordings_shows_what_changed(scratch: &Scratch) {
     assert!(page.texts("#crumbs button").ends_with(&["save", "compress"].map(String::from)));
     assert!(page.text("#crumbs span").ends_with(" ms → 0"));
     assert_marks_the_four_changes(&open_svg(&mut page.browser, scratch));
+}
+
+fn a_comparison_of_bytes_speaks_of_sizes(scratch: &Scratch) {
+    for (name, [parse, sort]) in [("base", [1, 3]), ("new", [3, 1])] {
+        let profile = json!({
+            "$schema": "https://www.speedscope.app/file-format-schema.json",
+            "shared": {"frames": [{"name": "parse"}, {"name": "sort"}, {"name": "steady"}]},
+            "profiles": [{
+                "type": "sampled", "name": name, "unit": "bytes", "startValue": 0, "endValue": 10_000 << 10,
+                "samples": ([[0]].repeat(1000 * parse).into_iter().chain([[1]].repeat(1000 * sort)).chain([[2]].repeat(6000)).collect::<Vec<_>>()),
+                "weights": vec![1024; 10_000],
+            }],
+        });
+        scratch.write(&format!("{name}.speedscope.json"), profile.to_string());
+    }
+    compare_files(scratch, &["base.speedscope.json", "new.speedscope.json", "--per", "run"]);
+    let mut page = Page::open(scratch, "out.html");
+    assert_eq!(["parse", "sort"].map(|name| page.row(name)["By self"].clone()), ["▲ larger", "▼ smaller"]);
+    for text in [page.text("body"), sampler_tests::read_text(scratch.join("out.svg"))] {
+        assert!(text.contains("▲ larger") && !text.contains("▲ slower"), "{text}");
+    }
 }

@@ -1,11 +1,13 @@
 //! What the summary, the windows, the comparison and each format make of bytes.
 
+use std::collections::BTreeMap;
 use std::fs;
 
-use sampler_tests::{Process, Scratch, Stacks, Test, Totals, run, sampler, test};
+use sampler_tests::{Need, Process, Scratch, Stacks, Test, Totals, run, sampler, test};
 use serde_json::Value;
 
 use super::{MIB, build, findings, record, report, report_as_json, start_steady};
+use crate::windows::stand_in::StandIn;
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -14,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         test!(windows_merge_to_what_is_held_at_the_end),
         test!(the_gate_fails_a_larger_leak),
         test!(each_format_has_the_bytes),
+        test!(a_push_has_the_sample_types_of_a_heap_profile, Need::Tool("go")),
     ]
 }
 
@@ -73,6 +76,7 @@ fn the_gate_fails_a_larger_leak(scratch: &Scratch) {
     let diff = |sides: [&str; 2]| run(sampler(scratch).arg("diff").args(sides).args(["--fail-above", "10"]));
     let failed = diff(["base.pb.gz", "new.pb.gz"]).expect_status(3);
     assert!(failed.stdout.contains("Larger overall") && failed.stdout.contains(" MiB"), "{failed}");
+    assert!(failed.stdout.contains("leak: larger") && !failed.stdout.contains("slower"), "{failed}");
     diff(["new.pb.gz", "base.pb.gz"]).expect_status(0);
 }
 
@@ -95,4 +99,24 @@ fn each_format_has_the_bytes(scratch: &Scratch) {
         report(scratch, &["run.pb.gz", "-o", name]);
         assert_eq!(report_as_json(scratch, name)["run"]["total"], whole, "{name}");
     }
+}
+
+fn a_push_has_the_sample_types_of_a_heap_profile(scratch: &Scratch) {
+    // It keeps 64 MiB, and otherwise only replaces a buffer of 8 MiB.
+    let (target, server) = (start_steady(scratch, &["leak", "0"]), StandIn::accepting());
+    let options = ["--mode", "memory", "--every", "1h", "--duration", "0.5", "--push", &server.url, "--pid"];
+    let mut command = sampler(scratch);
+    command.env("XDG_STATE_HOME", scratch.join("state")).args(options).arg(target.pid().to_string());
+    let recorder = Process::spawn(&mut command);
+    recorder.stderr_line("Recording ");
+    target.cue();
+    recorder.finish().expect_status(0);
+    let mebibytes = server
+        .requests()
+        .iter()
+        .map(|request| request.total(scratch))
+        .map(|(kind, bytes)| (kind, bytes >> 20))
+        .collect::<BTreeMap<_, _>>();
+    assert_eq!(Vec::from_iter(mebibytes.keys()), ["alloc_space/bytes", "inuse_space/bytes"]);
+    assert!(mebibytes["inuse_space/bytes"] == 64 && mebibytes["alloc_space/bytes"] > 64 + 8, "{mebibytes:?}");
 }

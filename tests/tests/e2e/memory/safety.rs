@@ -4,14 +4,16 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use nix::sys::signal::Signal;
-use sampler_tests::{Build, Need, Scratch, Test, read_text, run, sampler, test, wait_until};
+use sampler_tests::{Build, Need, Scratch, Test, read_text, run, sampler, test, text_of, wait_until};
 
 use super::{record, report_as_json, start_steady};
 use crate::fixtures::{AS_NOBODY, sampler_under, start};
+use crate::scope::{CGROUP2, Cgroup, cgroup2_mount};
 
 pub fn tests() -> Vec<Test> {
     vec![
         test!(only_the_target_has_breakpoints_and_a_sigkill_removes_them),
+        test!(only_the_members_of_a_cgroup_are_probed, CGROUP2),
         test!(a_target_that_only_allocates_is_soon_left_alone),
         test!(a_full_table_is_accounted_for),
         test!(what_cannot_be_probed_is_refused, Need::Tool("setpriv")),
@@ -45,6 +47,17 @@ fn only_the_target_has_breakpoints_and_a_sigkill_removes_them(scratch: &Scratch)
         wait_until("the breakpoints are gone", || !has_breakpoints(target.pid()));
         assert!(target.is_running());
     }
+}
+
+fn only_the_members_of_a_cgroup_are_probed(scratch: &Scratch) {
+    let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
+    let [member, bystander] = [(); 2].map(|()| start_steady(scratch, &["leak", "0"]));
+    fs::write(cgroup.0.join("cgroup.procs"), member.pid().to_string()).unwrap();
+    let recorder = record(scratch).args(&["--cgroup", text_of(&cgroup.0)]).seconds(1.0).start();
+    assert!(!has_breakpoints(bystander.pid()));
+    member.cue();
+    bystander.cue();
+    assert_eq!(recorder.finish().totals.function("fill_cache").events["retained"].total, 64 << 20);
 }
 
 fn a_target_that_only_allocates_is_soon_left_alone(scratch: &Scratch) {

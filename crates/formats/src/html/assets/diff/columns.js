@@ -16,7 +16,7 @@ function comparisonColumns(comparison) {
       title: `By ${word}`,
       isText: true,
       key: (row) => Object.keys(VERDICTS).indexOf(changeOf(row).verdict),
-      cell: (row) => verdictElement("td", changeOf(row).verdict),
+      cell: (row) => verdictElement(comparison, "td", changeOf(row).verdict),
     };
     return [...sides, change, interval, verdict];
   };

@@ -17,15 +17,15 @@ function showSummary(comparison) {
   byId("overall").after(...[...further, ...comparison.remarks].map((line) => element("p", line)));
   byId("method").append(...[comparison.basis, ...comparison.sensitivity].map((line) => element("p", line)));
   byId("notices").append(...comparison.warnings.map((warning) => element("p.notice", `Warning: ${warning}`)));
-  byId("legend").append(...legendOfVerdicts());
+  byId("legend").append(...legendOfVerdicts(comparison));
 }
 
 /** Returns a function that marks one finding as chosen. */
-function showFindings({ findings, frames }, choose) {
-  const buttons = findings.map(({ text, path, verdict }, index) => {
-    const titles = path.slice(-MOST_PATH_FRAMES).map((frame) => frames[frame].title);
+function showFindings(comparison, choose) {
+  const buttons = comparison.findings.map(({ text, path, verdict }, index) => {
+    const titles = path.slice(-MOST_PATH_FRAMES).map((frame) => comparison.frames[frame].title);
     if (path.length > titles.length) titles.unshift("…");
-    const parts = [verdictElement("span", verdict), element("span.text", text), element("span.path.muted", titles.join(" › "))];
+    const parts = [verdictElement(comparison, "span", verdict), element("span.text", text), element("span.path.muted", titles.join(" › "))];
     return Object.assign(element("button", ...parts), { onclick: () => choose(index) });
   });
   for (const button of buttons) byId("findings").append(element("li", button));
@@ -47,7 +47,7 @@ function describeChange(comparison, { node, rest }) {
   const [own, verdict] = [sum((node, side) => comparison.own[side][node]), comparison.verdict[node]];
   facts.push(
     ["Self", own.some((cost) => cost > 0) && comparison.sidesText(own)],
-    ["Verdict", meaningOf(verdict)],
+    ["Verdict", meaningOf(comparison, verdict)],
   );
   const frame = comparison.frames[comparison.trees[BOTH].frame[node]];
   return { title: frame.label, kind: verdict, origin: originOf(frame), facts };

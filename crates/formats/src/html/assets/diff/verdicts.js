@@ -10,9 +10,9 @@ const VERDICTS = {
 /** From a small part of a frame's cost to half of it or more. */
 const STRENGTHS = 5;
 
-const signedWord = (verdict) => `${VERDICTS[verdict].sign ?? ""} ${verdict}`.trim();
-const meaningOf = (verdict) => VERDICTS[verdict].meaning ?? signedWord(verdict);
-const verdictElement = (tag, verdict) => element(`${tag}.verdict.${verdict}`, signedWord(verdict));
+const signedWord = ({ words }, verdict) => `${VERDICTS[verdict].sign ?? ""} ${words[verdict] ?? verdict}`.trim();
+const meaningOf = (comparison, verdict) => VERDICTS[verdict].meaning ?? signedWord(comparison, verdict);
+const verdictElement = (comparison, tag, verdict) => element(`${tag}.verdict.${verdict}`, signedWord(comparison, verdict));
 
 function colouringByVerdict(theme, comparison) {
   const paints = Object.fromEntries(Object.entries(VERDICTS).map(([verdict, look]) => [verdict, paintsOf(theme, look)]));
@@ -46,5 +46,5 @@ function hatching(stripe, gap, slant) {
   return pattern;
 }
 
-const legendOfVerdicts = () =>
-  Object.keys(VERDICTS).map((verdict) => element("li", element(`span.dot.${verdict}`), meaningOf(verdict)));
+const legendOfVerdicts = (comparison) =>
+  Object.keys(VERDICTS).map((verdict) => element("li", element(`span.dot.${verdict}`), meaningOf(comparison, verdict)));
