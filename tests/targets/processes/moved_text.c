@@ -92,8 +92,10 @@ int main(int argc, char **argv) {
     await_cue();
     if (!is_early)
         move_text(inside, argv[2], argv[3]);
+    /* The clock is read seldom, since a system call draws the ptrace backend's samples to itself. */
     for (double end = thread_cpu_ms() + atof(argv[4]); thread_cpu_ms() < end;)
-        outer();
+        for (int round = 0; round < 50; round++)
+            outer();
 }
 
 #endif

@@ -35,6 +35,8 @@ class Slow:
 say_ready()
 sys.stdin.readline()
 gc.callbacks.append(measure)
+# A collection includes its callbacks, and `measure` sees only half of their time, so they must be rare.
+gc.set_threshold(3000)
 start = time.process_time()
 if "finalizer" in sys.argv:
     cycle = Slow()

@@ -39,7 +39,9 @@ fn record(scratch: &Scratch, source: &str, arguments: &[&str]) -> Stacks {
 fn shaped(scratch: &Scratch, shape: &str) {
     let build = Build::new(scratch, "frames/shapes.c").flags(&[&format!("-DSHAPE={shape}")]);
     let target = start(scratch, &build.compile(), &[]);
-    let stacks = Record::new(scratch).attach(&target).stacks;
+    // Until the kernel has the rules, a sample's stack is copied, and such a copy cannot hold these frames.
+    let seconds = if shape.contains("1048576") { 4.0 } else { 1.0 };
+    let stacks = Record::new(scratch).seconds(seconds).attach(&target).stacks;
     assert_chain(&stacks, &["main", "outer", "middle", "work"]);
 }
 

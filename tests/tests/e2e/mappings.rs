@@ -28,7 +28,7 @@ pub fn tests() -> Vec<Test> {
         ("after", "memfd", "library", apart),
     ] {
         tests.push(Test::new(format!("{what}_moved_by_{how}_{when}_the_attach"), [], move |scratch| {
-            let recording = record_moved_text(scratch, layout, &[when, how, what, "400"]);
+            let recording = record_moved_text(scratch, layout, &[when, how, what, "800"]);
             recording.stacks.assert_share("whole and named", 95.0..=100.0, |stack| {
                 stack.root() == "_start" && stack.has_chain(&["main", "outer", "through_library", "middle", "leaf"])
             });

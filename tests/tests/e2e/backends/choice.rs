@@ -9,7 +9,7 @@ use crate::fixtures::{WITHOUT_BTF, around, assert_split, start_split};
 const MIXED: &str = "import time, zlib
 data = bytes(range(256)) * 4000
 def squeeze(): zlib.compress(data)
-while time.process_time() < 1: squeeze()";
+while time.process_time() < 2: squeeze()";
 
 pub fn tests() -> Vec<Test> {
     vec![
