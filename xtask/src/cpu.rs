@@ -56,8 +56,8 @@ impl Cpu {
         // Not every installation of Rust can add a target, so the standard library is built too. Some build scripts
         // notice that, and in a shared folder each build would undo the other.
         ebpf::allow_building_library(command)?
-            .env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind")
-            // The tests of single crates then reuse what was compiled for the program.
+            // With `test` among its crates, and one set of features, tests reuse what was compiled for the program.
+            .env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind,test")
             .env("CARGO_UNSTABLE_FEATURE_UNIFICATION", "true")
             .env("CARGO_RESOLVER_FEATURE_UNIFICATION", "workspace")
             .env("CARGO_TARGET_DIR", folder.join("cross"))

@@ -16,6 +16,9 @@ use crate::{install, toolbox, workspace};
 const TESTS: &str = "python/tests";
 const EXTENSION: &str = "python/sampler/_tracing/_native.abi3.so";
 const WITH_UVLOOP: &[&str] = &["pytest", "uvloop"];
+/// The tests that need PyTorch, or that go deep enough into the interpreter to differ between the oldest and the newest.
+const FOR_EACH_VERSION: &[&str] =
+    &["test_compilers", "test_docs", "test_logs", "test_memory", "test_tasks", "test_trace", "test_tracing"];
 const PYTEST_FOUND_NO_TESTS: i32 = 5;
 
 /// An interpreter to test on.
@@ -26,6 +29,8 @@ struct Base {
     has_packages: bool,
     /// What the tests need from PyPI.
     requirements: &'static [&'static str],
+    /// What a run of all tests runs here, by parts of their names. Empty for everything.
+    unless_named: &'static [&'static str],
 }
 
 /// Puts the package's extension module beside its source, as pip would.
@@ -69,8 +74,9 @@ pub fn test(filters: &[String], variables: &[(&str, OsString)]) -> Result<Vec<an
     variables.push(("SAMPLER_WHEEL", wheel.clone().into()));
 
     let test_on = |base: &Base| {
+        let names = if filters.is_empty() { base.unless_named } else { &wanted };
         let Output { status, stdout, stderr } = as_root(venv_with_wheel(base, &wheel)?, &variables)
-            .args(["-m", "pytest", "--quiet", "-k", &wanted.join(" or ")])
+            .args(["-m", "pytest", "--quiet", "-k", &names.join(" or ")])
             .current_dir(workspace::root())
             .output()?;
         eprintln!("pytest on {}:\n{}", base.name, String::from_utf8_lossy(&[stdout, stderr].concat()));
@@ -113,17 +119,25 @@ fn bases() -> Result<Vec<Base>> {
             python: toolbox::DEBIAN_PYTHON.into(),
             has_packages: false,
             requirements: WITH_UVLOOP,
+            unless_named: &[],
         }]);
     }
     let [oldest, .., newest] = toolbox::PYTHON_VERSIONS;
     let plain = |name, requirements| {
-        anyhow::Ok(Base { name, python: toolbox::conda_python(name)?, has_packages: false, requirements })
+        anyhow::Ok(Base {
+            name,
+            python: toolbox::conda_python(name)?,
+            has_packages: false,
+            requirements,
+            unless_named: &[],
+        })
     };
     let pytorch = Base {
         name: "pytorch",
         python: toolbox::pytorch()?.join("bin/python"),
         has_packages: true,
         requirements: WITH_UVLOOP,
+        unless_named: FOR_EACH_VERSION,
     };
     // uvloop has no wheel for the newest.
     Ok(vec![plain(oldest, WITH_UVLOOP)?, pytorch, plain(newest, &["pytest"])?])
