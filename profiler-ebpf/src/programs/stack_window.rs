@@ -1,7 +1,8 @@
 //! A copy of the part of the user stack that a walk has reached.
 //!
 //! A read from the process costs as much as five frames, and a whole page as much as forty. So one read takes all
-//! that is in use of a page, and no more.
+//! that is in use of a page. It takes no more, since a large frame may have pages that were never touched, unless the
+//! rest of the stack fits too. The Python walk then also finds what it needs of the stack here.
 
 use bytemuck::Pod;
 use sampler_walker::memory::{Memory, PAGE_BYTES, PAGE_WORDS};
@@ -29,7 +30,8 @@ impl StackWindow {
     #[inline(always)]
     fn move_to(&mut self, address: u64) {
         let (start, to_top) = (address & !7, self.top.wrapping_sub(address).wrapping_sub(1) & !7);
-        let length = (PAGE_BYTES - 8 - start % PAGE_BYTES).min(to_top).wrapping_add(8);
+        let last = if to_top < PAGE_BYTES { to_top } else { PAGE_BYTES - 8 - start % PAGE_BYTES };
+        let length = last.wrapping_add(8);
         (self.start, self.length) =
             (start, if UserMemory.read(start, &mut self.words, length as usize) { length } else { 0 });
     }

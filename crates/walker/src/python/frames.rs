@@ -10,7 +10,7 @@ use crate::mix;
 
 /// From 3.14 a frame's reference to an object has flags in its low bits.
 pub const TAG_BITS: u64 = 7;
-const WINDOW_WORDS: usize = 256;
+const WINDOW_WORDS: usize = 512;
 
 pub enum Item {
     /// A hash of the frame's code address, instruction and globals.
