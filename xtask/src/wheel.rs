@@ -18,7 +18,7 @@ const EXTENSION: &str = "python/sampler/_tracing/_native.abi3.so";
 const WITH_UVLOOP: &[&str] = &["pytest", "uvloop"];
 /// The tests that need PyTorch, or that go deep enough into the interpreter to differ between the oldest and the newest.
 const FOR_EACH_VERSION: &[&str] =
-    &["test_compilers", "test_docs", "test_logs", "test_memory", "test_tasks", "test_trace", "test_tracing"];
+    &["test_compilers", "test_docs", "test_logs", "test_memory", "test_tasks", "test_trace_", "test_tracing"];
 const PYTEST_FOUND_NO_TESTS: i32 = 5;
 
 /// An interpreter to test on.

@@ -35,7 +35,7 @@ class Slow:
 say_ready()
 sys.stdin.readline()
 gc.callbacks.append(measure)
-# A collection includes its callbacks, and `measure` sees only half of their time, so they must be rare.
+# A collection includes its callbacks, of whose time `measure` sees half, so they must be rare.
 gc.set_threshold(3000)
 start = time.process_time()
 if "finalizer" in sys.argv:

@@ -1,6 +1,6 @@
 //! The pictures of a comparison: its report, and its SVG flame graph.
 
-use sampler_tests::{Build, Record, Scratch, Test, run, sampler, test};
+use sampler_tests::{Build, Record, Scratch, Test, read_text, run, sampler, test};
 use serde::Deserialize;
 use serde_json::{from_value, json};
 
@@ -244,21 +244,22 @@ fn a_comparison_of_recordings_shows_what_changed(scratch: &Scratch) {
 
 fn a_comparison_of_bytes_speaks_of_sizes(scratch: &Scratch) {
     for (name, [parse, sort]) in [("base", [1, 3]), ("new", [3, 1])] {
+        let samples = [vec![[0]; 1000 * parse], vec![[1]; 1000 * sort], vec![[2]; 6000]].concat();
         let profile = json!({
             "$schema": "https://www.speedscope.app/file-format-schema.json",
             "shared": {"frames": [{"name": "parse"}, {"name": "sort"}, {"name": "steady"}]},
             "profiles": [{
                 "type": "sampled", "name": name, "unit": "bytes", "startValue": 0, "endValue": 10_000 << 10,
-                "samples": ([[0]].repeat(1000 * parse).into_iter().chain([[1]].repeat(1000 * sort)).chain([[2]].repeat(6000)).collect::<Vec<_>>()),
+                "samples": samples,
                 "weights": vec![1024; 10_000],
             }],
         });
-        scratch.write(&format!("{name}.speedscope.json"), profile.to_string());
+        scratch.write(format!("{name}.speedscope.json"), profile.to_string());
     }
     compare_files(scratch, &["base.speedscope.json", "new.speedscope.json", "--per", "run"]);
     let mut page = Page::open(scratch, "out.html");
     assert_eq!(["parse", "sort"].map(|name| page.row(name)["By self"].clone()), ["▲ larger", "▼ smaller"]);
-    for text in [page.text("body"), sampler_tests::read_text(scratch.join("out.svg"))] {
+    for text in [page.text("body"), read_text(scratch.join("out.svg"))] {
         assert!(text.contains("▲ larger") && !text.contains("▲ slower"), "{text}");
     }
 }

@@ -104,7 +104,7 @@ fn each_format_has_the_bytes(scratch: &Scratch) {
 fn a_push_has_the_sample_types_of_a_heap_profile(scratch: &Scratch) {
     // It keeps 64 MiB, and otherwise only replaces a buffer of 8 MiB.
     let (target, server) = (start_steady(scratch, &["leak", "0"]), StandIn::accepting());
-    let options = ["--mode", "memory", "--every", "1h", "--duration", "0.5", "--push", &server.url, "--pid"];
+    let options = ["--mode", "memory", "--every", "1h", "--duration", "1", "--push", &server.url, "--pid"];
     let mut command = sampler(scratch);
     command.env("XDG_STATE_HOME", scratch.join("state")).args(options).arg(target.pid().to_string());
     let recorder = Process::spawn(&mut command);
