@@ -3,15 +3,13 @@
 use std::io::{self, Write};
 
 use sampler_profile::Profile;
-use sampler_profile::health::{EventHealth, Health, ProbeHealth, Shortfall, WaitHealth};
+use sampler_profile::health::{EventHealth, Health, NOTABLE_SCALE, ProbeHealth, Shortfall, WaitHealth};
 use sampler_profile::totals::percent;
 
 use super::text::{counted, printable};
 
 /// Of each kind of shortfall, in a summary.
 const MOST_CAUSES: usize = 3;
-/// A smaller correction of an event's counts does not show in two decimals.
-const NOTABLE_SCALE: f64 = 1.005;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let Some(health) = &profile.health else { return Ok(()) };

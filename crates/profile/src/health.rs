@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A smaller correction of an event's counts does not show in two decimals.
+pub const NOTABLE_SCALE: f64 = 1.005;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Health {

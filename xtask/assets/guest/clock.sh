@@ -129,6 +129,11 @@ check_throttled() {
     lowering_cap_to 250 record -F 999 --duration 3 --pid "$target"
 }
 
+check_throttled_perf() {
+    start split
+    lowering_cap_to 250 record --backend perf -F 999 --duration 3 --pid "$target"
+}
+
 check_low_cap() {
     start split
     echo 250 >$cap

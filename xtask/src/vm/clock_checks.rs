@@ -29,6 +29,7 @@ pub const CHECKS: &[Check] = &[
     Check::core("daemonset", nothing_lacking),
     Check::new("unprivileged", traced_as_a_child_only),
     Check::new("throttled", scaled_for_throttling),
+    Check::new("throttled-perf", only_throttling_is_blamed),
     Check::new("low-cap", slowed_from_the_start),
     Check::new("lowered-cap", slowed_in_time),
     Check::new("low-kernel-depth", marked_as_cut),
@@ -168,8 +169,13 @@ pub fn only_the_users_own(recording: &mut Recording) -> Result<()> {
 fn scaled_for_throttling(recording: &mut Recording) -> Result<()> {
     let taken = 100.0 * recording.count("taken")? as f64 / recording.count("expected")? as f64;
     recording.expect_figure("taken of expected", taken, 5.0..=60.0)?;
-    recording.expect_message("throttled")?;
+    recording.expect_message("times, so its counts are scaled by")?;
     expect_true_time(recording)
+}
+
+fn only_throttling_is_blamed(recording: &mut Recording) -> Result<()> {
+    ensure!(!recording.file("throttled-perf.log")?.contains("last interval"), "brief threads were blamed");
+    scaled_for_throttling(recording)
 }
 
 fn expect_true_time(recording: &mut Recording) -> Result<()> {

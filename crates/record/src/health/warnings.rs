@@ -1,7 +1,7 @@
 //! Tells the user what the counts in the health mean, where something fell short.
 
 use sampler_profile::Role;
-use sampler_profile::health::{EventHealth, Health};
+use sampler_profile::health::{EventHealth, Health, NOTABLE_SCALE};
 
 use crate::{Mode, Sink};
 
@@ -26,7 +26,11 @@ pub fn event_warnings(
     was_paused: bool,
 ) -> impl Iterator<Item = String> {
     let EventHealth { ref name, expected, taken, throttled, running_percent, scale, .. } = *event;
-    let falls_short = taken < expected && is_far_from(expected, taken);
+    // The samples that throttling hid have a warning of their own.
+    let unthrottled = taken.max((taken as f64 * scale * running_percent / 100.0).round() as u64);
+    let falls_short = unthrottled < expected && is_far_from(expected, unthrottled);
+    let correction =
+        if scale >= NOTABLE_SCALE { format!("its counts are scaled by {scale:.2} and ") } else { String::new() };
     // A thread's own event loses its last, unfinished interval, which is at most one sample.
     let is_per_task_loss = falls_short && 2 * threads >= expected - taken;
     let is_empty = taken == 0 && !falls_short && running_percent > 0.0 && !was_paused;
@@ -57,7 +61,7 @@ pub fn event_warnings(
         (
             throttled > 0,
             format!(
-                "the kernel throttled sampling of {name} {throttled} times, so its counts are scaled by {scale:.2} and busy moments are under-counted; lower --frequency, or raise kernel.perf_event_max_sample_rate"
+                "the kernel throttled sampling of {name} {throttled} times, so {correction}busy moments are under-counted; lower --frequency, or raise kernel.perf_event_max_sample_rate"
             ),
         ),
         (

@@ -87,7 +87,11 @@ impl Reader {
                     }
                     Record::Exit(exit) => self.pending.push((time_ns, Item::Ended(Tid(exit.tid)))),
                     Record::Lost(lost) => self.queue.add(Report::Lost(Some(0), lost.lost)),
-                    Record::Throttle(_) => self.queue.add(Report::Throttled),
+                    Record::Throttle(throttle) if is_sampling => {
+                        if let Some(&(index, _)) = self.indexes.get(&throttle.id) {
+                            self.queue.add(Report::Throttled(index));
+                        }
+                    }
                     _ => {}
                 }
                 let change = change_of(record, raw.misc());

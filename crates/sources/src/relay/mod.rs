@@ -17,7 +17,7 @@ use sampler_record::access::Live;
 use sampler_record::processes::Processes;
 use sampler_record::source::{NativeEnd, NoMirror, Sample, SourceHealth, Wait, WaitCounts};
 use sampler_record::{Recorder, Sink, Source};
-use sampler_system::clock::now_ns;
+use sampler_system::clock::{now_ns, tick};
 use sampler_system::ids::{Pid, Tid};
 use sampler_system::procfs;
 use sampler_system::readiness::wait_for_any;
@@ -68,7 +68,7 @@ struct WindowCounts {
     /// By event, and under `None` for waits.
     delivered: FxHashMap<Option<u8>, u64>,
     lost: FxHashMap<Option<u8>, u64>,
-    throttled: u64,
+    throttled: FxHashMap<u8, u64>,
     waits: u64,
     warnings: Vec<String>,
 }
@@ -128,7 +128,7 @@ impl Relay {
                 Report::Code(mut code) => sink.add_python_code(&mut code),
                 Report::Sample(capture) => self.add_capture(&capture, sink),
                 Report::Lost(event, count) => *self.window.lost.entry(event).or_default() += count,
-                Report::Throttled => self.window.throttled += 1,
+                Report::Throttled(event) => *self.window.throttled.entry(event).or_default() += 1,
                 Report::WaitBegan(wait) => {
                     self.window.waits += 1;
                     self.waits.insert(wait.tid, wait);
@@ -202,14 +202,20 @@ impl Source for Relay {
         let counts = |event| [&window.delivered, &window.lost].map(|counts| counts.get(&event).copied().unwrap_or(0));
         let events = self.samplings.iter().enumerate().map(|(index, sampling)| {
             let ([delivered, lost], share) = (counts(Some(index as u8)), self.feeder.running_share(index, false));
+            let (taken, throttled) = (delivered + lost, window.throttled.get(&(index as u8)).copied().unwrap_or(0));
+            let expected = sampling.expected_in(cpu_time).map_or(taken, |all| (all * share).round() as u64);
+            // A pause ends at the next tick, so that much is the most that throttling can have hidden.
+            let most_hidden = sampling.expected_in(tick()).unwrap_or(0.0) * throttled as f64;
+            let hidden = most_hidden.min(expected.saturating_sub(taken) as f64);
+            let turns = if share > 0.0 { share.recip() } else { 1.0 };
             EventHealth {
                 name: sampling.event.name.clone(),
-                expected: sampling.expected_in(cpu_time).map_or(delivered + lost, |all| (all * share).round() as u64),
-                taken: delivered + lost,
+                expected,
+                taken,
                 lost,
-                throttled: window.throttled,
+                throttled,
                 running_percent: 100.0 * share,
-                scale: if share > 0.0 { share.recip() } else { 1.0 },
+                scale: turns * (1.0 + hidden / taken.max(1) as f64),
             }
         });
         let ([walked, lost_samples], lost) = (counts(None), window.lost.values().sum::<u64>());

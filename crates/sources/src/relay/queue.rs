@@ -26,7 +26,8 @@ pub enum Report {
     Sample(Box<Capture>),
     /// So many samples of an event, or of waits.
     Lost(Option<u8>, u64),
-    Throttled,
+    /// The kernel has paused this event.
+    Throttled(u8),
     WaitBegan(Wait),
     WaitEnded(Tid, u64),
     Warning(String),
