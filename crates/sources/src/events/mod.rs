@@ -30,6 +30,6 @@ pub use preset::Preset;
 pub use refusal::{NoPmu, UnknownName, explain_refusal};
 pub use resolve::resolve;
 pub use sampling::{DEFAULT_HZ, Interval, Plan, Rate, Sampling};
-pub use weights::Weights;
+pub use weights::{Weights, scale_for};
 
 pub use self::perf_event::PerfEvent;

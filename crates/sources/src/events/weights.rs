@@ -1,5 +1,11 @@
 //! Scales an event's weights, to correct for the time in which it was throttled or multiplexed.
 
+/// For an event that had a counter for `running_share` of the time. Throttling hid `hidden_per_seen` times what was seen.
+pub fn scale_for(running_share: f64, hidden_per_seen: f64) -> f64 {
+    let turns = if running_share > 0.0 { running_share.recip() } else { 1.0 };
+    turns * (1.0 + hidden_per_seen)
+}
+
 /// One event's weight, and what throttling is thought to have hidden.
 #[derive(Default)]
 pub struct Weights {
@@ -26,8 +32,7 @@ impl Weights {
     }
 
     pub fn scale(&self, running_share: f64) -> f64 {
-        let turns = if running_share > 0.0 { running_share.recip() } else { 1.0 };
-        turns * (1.0 + self.hidden / self.seen.max(1) as f64)
+        scale_for(running_share, self.hidden / self.seen.max(1) as f64)
     }
 }
 

@@ -24,7 +24,7 @@ use sampler_system::readiness::wait_for_any;
 
 pub use self::queue::{Capture, InterpreterSlot, Queue, Report, locked};
 use self::reaped::Reaped;
-use crate::events::{Plan, Sampling};
+use crate::events::{Plan, Sampling, scale_for};
 use crate::{RecordOptions, Target, is_client};
 
 /// Samples wake nobody, and are fetched this often.
@@ -207,7 +207,6 @@ impl Source for Relay {
             // A pause ends at the next tick, so that much is the most that throttling can have hidden.
             let most_hidden = sampling.expected_in(tick()).unwrap_or(0.0) * throttled as f64;
             let hidden = most_hidden.min(expected.saturating_sub(taken) as f64);
-            let turns = if share > 0.0 { share.recip() } else { 1.0 };
             EventHealth {
                 name: sampling.event.name.clone(),
                 expected,
@@ -215,7 +214,7 @@ impl Source for Relay {
                 lost,
                 throttled,
                 running_percent: 100.0 * share,
-                scale: turns * (1.0 + hidden / taken.max(1) as f64),
+                scale: scale_for(share, hidden / taken.max(1) as f64),
             }
         });
         let ([walked, lost_samples], lost) = (counts(None), window.lost.values().sum::<u64>());
