@@ -3,7 +3,7 @@
 use sampler_tests::{Build, Need, Record, Recording, Scratch, Test, read_text, test, text_of};
 
 use crate::fixtures::{around, own_figures, recording_tests, start_source};
-use crate::scope::{CGROUP2, Cgroup, cgroup2_mount};
+use crate::scope::{CGROUP2, Cgroup};
 
 const TASKSET: Need = Need::Tool("taskset");
 const ON_ONE_CPU: [&str; 3] = ["taskset", "--cpu-list", "0"];
@@ -48,7 +48,7 @@ fn work_between_brief_sleeps_gets_its_share_of_a_busy_cpu(scratch: &Scratch) {
 /// CPU, since a thread that wakes an idle one is charged for time in which no sample can see it.
 fn brief_threads_get_what_their_cgroup_is_charged(scratch: &Scratch) {
     Build::new(scratch, "fairness/brief_threads.c").compile();
-    let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
+    let cgroup = Cgroup::at_top();
     let script = r#"echo $$ > "$0/cgroup.procs" && exec taskset --cpu-list 0 ./brief_threads"#;
     let stolen_before = stolen_seconds();
     let recording = Record::new(scratch).rate("-F", "2999").launch(["sh", "-c", script, text_of(&cgroup.0)]);

@@ -84,7 +84,7 @@ fn a_change_of_affinity(scratch: &Scratch) {
     }
 }
 
-pub fn cgroup2_mount() -> Option<PathBuf> {
+fn cgroup2_mount() -> Option<PathBuf> {
     let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
     mounts.lines().find_map(|line| {
         let fields: Vec<_> = line.split(' ').collect();
@@ -96,6 +96,10 @@ pub fn cgroup2_mount() -> Option<PathBuf> {
 pub struct Cgroup(pub PathBuf);
 
 impl Cgroup {
+    pub fn at_top() -> Self {
+        Self::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()))
+    }
+
     pub fn create(parent: &Path, name: &str) -> Self {
         let path = parent.join(name);
         fs::create_dir(&path).expect("create a cgroup");
@@ -120,8 +124,7 @@ fn cgroup_and_all_below_it(scratch: &Scratch) {
     for name in ["member", "latecomer", "sibling"] {
         build_worker(scratch, name);
     }
-    let own_name = format!("sampler-test-{}", std::process::id());
-    let top = Cgroup::create(&cgroup2_mount().unwrap(), &own_name);
+    let top = Cgroup::at_top();
     let [chosen, beside] = ["chosen", "beside"].map(|name| Cgroup::create(&top.0, name));
     let _member = chosen.start_worker(scratch, "member");
     let _sibling = beside.start_worker(scratch, "sibling");

@@ -8,7 +8,7 @@ use sampler_tests::{Build, Need, Scratch, Test, read_text, run, sampler, test, t
 
 use super::{record, report_as_json, start_steady};
 use crate::fixtures::{AS_NOBODY, sampler_under, start};
-use crate::scope::{CGROUP2, Cgroup, cgroup2_mount};
+use crate::scope::{CGROUP2, Cgroup};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -50,7 +50,7 @@ fn only_the_target_has_breakpoints_and_a_sigkill_removes_them(scratch: &Scratch)
 }
 
 fn only_the_members_of_a_cgroup_are_probed(scratch: &Scratch) {
-    let cgroup = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
+    let cgroup = Cgroup::at_top();
     let [member, bystander] = [(); 2].map(|()| start_steady(scratch, &["leak", "0"]));
     fs::write(cgroup.0.join("cgroup.procs"), member.pid().to_string()).unwrap();
     let recorder = record(scratch).args(&["--cgroup", text_of(&cgroup.0)]).seconds(1.0).start();

@@ -7,7 +7,7 @@ use sampler_tests::{Need, Process, Scratch, Test, read_text, run, target_source,
 use super::stand_in::StandIn;
 use super::{assert_said_once, every_second, every_second_of, names_in, spooled, totals_of};
 use crate::fixtures::{build_worker, start_source, start_split};
-use crate::scope::{CGROUP2, Cgroup, cgroup2_mount};
+use crate::scope::{CGROUP2, Cgroup};
 
 const GO: Need = Need::Tool("go");
 
@@ -77,7 +77,7 @@ fn no_text_leaves_its_label(scratch: &Scratch) {
 }
 
 fn containers_are_told_apart(scratch: &Scratch) {
-    let top = Cgroup::create(&cgroup2_mount().unwrap(), &format!("sampler-test-{}", std::process::id()));
+    let top = Cgroup::at_top();
     let [first, second] = ["a", "b"].map(|digit| Cgroup::create(&top.0, &format!("docker-{}.scope", digit.repeat(64))));
     let _workers = [(&first, "one"), (&second, "two")].map(|(cgroup, name)| {
         build_worker(scratch, name);
