@@ -7,7 +7,6 @@ from workload import say_ready, spin_for
 
 def produce():
     while True:
-        # By the clock: the same bytecode need not be equally fast below both callers.
         spin_for(0.01)
         yield 1
 

@@ -1,7 +1,4 @@
-"""Two greenlets that take turns on one thread, and use its CPU time in the ratio 3:1.
-
-Each has its frames in other memory, so the same work need not take the same time in both.
-"""
+"""Two greenlets that take turns on one thread, and use its CPU time in the ratio 3:1."""
 
 from time import thread_time
 

@@ -1,15 +1,15 @@
 """A function that calls nothing, with its time split 3:1 between two loops."""
 
-from workload import say_ready
+from workload import say_ready, take_turns
 
 
-def two_loops(rounds):
-    for _ in range(3 * rounds):  # long loop
+def two_loops(long_rounds, short_rounds):
+    for _ in range(long_rounds):  # long loop
         pass  # long loop
-    for _ in range(rounds):  # short loop
+    for _ in range(short_rounds):  # short loop
         pass  # short loop
 
 
 say_ready()
-while True:
-    two_loops(100_000)
+for rounds in take_turns({(300_000, 0): 3, (0, 100_000): 1}):
+    two_loops(*rounds)

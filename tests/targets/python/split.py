@@ -2,7 +2,7 @@
 
 import itertools
 
-from workload import say_ready, spin
+from workload import say_ready, spin, take_turns
 
 
 def half(unit):
@@ -18,9 +18,6 @@ def fifth(unit):
 
 
 say_ready()
-for number in itertools.count():
-    # Rounds vary in length so that they cannot fall into step with the sampling period.
-    unit = 5000 + number * 7919 % 10_000
-    half(unit)
-    three_tenths(unit)
-    fifth(unit)
+for number, work in zip(itertools.count(), take_turns({half: 5, three_tenths: 3, fifth: 2})):
+    # Turns vary in length so that they cannot fall into step with the sampling period.
+    work(5000 + number * 7919 % 10_000)

@@ -1,13 +1,13 @@
-"""Two asyncio tasks that work in the ratio 3:1, and one that only waits."""
+"""Two asyncio tasks that use CPU time in the ratio 3:1, and one that only waits."""
 
 import asyncio
 
-from workload import say_ready, spin
+from workload import say_ready, spin_for
 
 
 async def handle():
     await asyncio.sleep(0)
-    spin(150_000)
+    spin_for(0.015)
 
 
 async def serve():
@@ -18,7 +18,7 @@ async def serve():
 async def poll():
     while True:
         await asyncio.sleep(0)
-        spin(50_000)
+        spin_for(0.005)
 
 
 async def idle():

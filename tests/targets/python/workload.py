@@ -1,4 +1,8 @@
-"""What the Python targets share. Only built-in modules are imported: the QEMU guest has no more."""
+"""What the Python targets share. Only built-in modules are imported: the QEMU guest has no more.
+
+A share of the time is measured out by the clock, as `spin_for` and `take_turns` do, and never
+in rounds. Now and then the same bytecode takes twice as long below one caller as below another.
+"""
 
 import _signal
 import sys
@@ -25,3 +29,14 @@ def spin_for(seconds):
     end = time.thread_time() + seconds
     while time.thread_time() < end:
         spin(10_000)
+
+
+def take_turns(shares):
+    """Yield for ever the key that is furthest behind its share of the thread's CPU time."""
+    used = dict.fromkeys(shares, 0.0)
+    now = time.thread_time()
+    while True:
+        key = min(shares, key=lambda key: used[key] / shares[key])
+        yield key
+        start, now = now, time.thread_time()
+        used[key] += now - start

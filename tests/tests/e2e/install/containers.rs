@@ -127,7 +127,7 @@ fn an_unprivileged_container_records_its_own_command(scratch: &Scratch) {
     copy_service(scratch);
     fs::copy(built(scratch, "-static"), scratch.join("sampler")).unwrap();
     let briefly =
-        scratch.write("briefly.py", read_text(scratch.join("split.py")).replace("itertools.count()", "range(300)"));
+        scratch.write("briefly.py", read_text(scratch.join("split.py")).replace("itertools.count()", "range(900)"));
     fs::set_permissions(briefly, Permissions::from_mode(0o644)).unwrap();
     let command = ["./sampler", "--frequency=999", "--output=-", "--format=folded", "--", PYTHON, "-B", "briefly.py"];
     let outcome = Container::new(scratch, &command).run_by(NOBODY).run();

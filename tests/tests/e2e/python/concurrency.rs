@@ -115,8 +115,8 @@ fn asyncio(scratch: &Scratch, python: &Python) {
     stacks.assert_nearly_all("below the event loop", |stack| stack.calls().starts_with(&["<module>", "run"]));
 
     let working = stacks.select("in spin", |stack| stack.is_below("spin"));
-    assert_share_ending(&working, 75.0, &[handle, "serve", "handle", "spin"]);
-    assert_share_ending(&working, 25.0, &[handle, "poll", "spin"]);
+    assert_share_ending(&working, 75.0, &[handle, "serve", "handle", "spin_for", "spin"]);
+    assert_share_ending(&working, 25.0, &[handle, "poll", "spin_for", "spin"]);
 }
 
 /// As in a traceback, a greenlet's Python stack starts at its own function.
