@@ -1,5 +1,6 @@
 //! asyncio's tasks and an event loop's stalls, against what the programs measure of themselves.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use sampler_tests::{Need, Process, Record, Scratch, Stack, Stacks, Test, run, sampler, target_source, test, tools};
@@ -36,6 +37,9 @@ pub fn tests() -> Vec<Test> {
     ];
     for version in VERSIONS {
         tests.push(on("awaits_have_their_times", version, assert_awaits, ""));
+    }
+    for version in VERSIONS.into_iter().filter(|&version| version != "3.10") {
+        tests.push(on("a_task_is_below_the_frame_of_its_group", version, assert_groups, ""));
     }
     for version in ["debian", "3.13", "3.15"] {
         tests.push(on("stalls_have_their_times", version, assert_stalls, "0.02"));
@@ -102,6 +106,18 @@ fn assert_awaits(scratch: &Scratch, version: &str, argument: &str) {
     by_wait.select("compute", |stack| has(stack, "compute")).assert_all("running", |stack| stack.has("[no wait]"));
     let gathering = by_wait.select("the parent", |stack| stack.leaf() == "by_gather (awaiting.py)");
     gathering.assert_share("waiting for tasks", 90.0..=100.0, |stack| stack.has("[wait=task]"));
+}
+
+fn assert_groups(scratch: &Scratch, version: &str, _: &str) {
+    let target = start(scratch, version, "python/groups.py", "");
+    let all = record(scratch, "tasks").seconds(0.3).attach(&target).stacks;
+    let mut callers = BTreeSet::new();
+    for stack in all.iter().filter(|stack| has(stack, "member")) {
+        let names = stack.frames.iter().filter_map(|frame| frame.strip_suffix(" (groups.py)"));
+        callers.insert(Vec::from_iter(names).join(";"));
+    }
+    let expected = ["nested;nested", "outer;in_attribute", "outer;in_cell", "outer;while_running"];
+    assert_eq!(Vec::from_iter(callers), expected.map(|chain| format!("main;{chain};member")));
 }
 
 fn assert_no_chain_is_impossible(scratch: &Scratch, version: &str, _: &str) {

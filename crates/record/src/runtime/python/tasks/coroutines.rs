@@ -10,6 +10,9 @@ use crate::runtime::python::{Object, Objects};
 /// A frame's code object and instruction, as the frame has them.
 pub type Place = (u64, u64);
 
+/// How many of a frame's variables and values are searched for a task group.
+const MOST_SLOTS: u16 = 512;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Frame {
     pub address: Object,
@@ -108,6 +111,40 @@ impl<M: Memory> Frames<'_, '_, M> {
             address = frame.at(layout.frame_previous);
         }
         None
+    }
+
+    /// Only the slots that are in use count. Beyond them lie stale values, and then the frame's neighbours on the heap.
+    pub fn has_group(&mut self, frame: Frame, group: Object, shapes: &mut Shapes) -> Option<bool> {
+        let variables = self.variable_count(Object(frame.place.0 & !TAG_BITS))?;
+        let first = frame.address.at(self.objects.runtime.layout.frame_locals);
+        // A frame that runs may keep the depth of its stack in a register.
+        let in_use = u16::try_from(self.stack_top(frame.address)?.wrapping_sub(first.0) / 8).ok();
+        let in_use = in_use.filter(|slots| (variables..=MOST_SLOTS).contains(slots));
+        Some((0..in_use.unwrap_or(variables)).any(|slot| {
+            let Some(value) = self.local(frame.address, slot) else { return false };
+            // `async with` leaves the group's `__aexit__` on the stack. Where that is out of sight, a variable may have
+            // the group in a cell. To look into every variable would take a reading for each.
+            value == group || (slot >= variables || in_use.is_none()) && self.content(value, shapes) == Some(group)
+        }))
+    }
+
+    fn variable_count(&mut self, code: Object) -> Option<u16> {
+        let lists = self.objects.runtime.objects.code_variable_names.into_iter().filter(|&offset| offset != 0);
+        let mut count = 0;
+        for offset in lists {
+            let names = self.objects.pointer(code, offset)?;
+            count += self.objects.field(names, self.objects.runtime.layout.object_size)?.min(MOST_SLOTS.into()) as u16;
+        }
+        Some(count.min(MOST_SLOTS))
+    }
+
+    /// What a cell holds, or what a method is bound to.
+    fn content(&mut self, object: Object, shapes: &mut Shapes) -> Option<Object> {
+        match shapes.kind(self.objects, object) {
+            Kind::Cell => self.objects.pointer(object, self.objects.runtime.objects.header_bytes),
+            Kind::Method => self.objects.pointer(object, self.objects.runtime.objects.method_self),
+            _ => None,
+        }
     }
 
     /// One of a frame's variables, or after those, of the values on its stack.

@@ -34,6 +34,7 @@ pub enum Kind {
     Function,
     Method,
     Partial,
+    Cell,
     TaskGroup,
     Other,
 }
@@ -216,6 +217,7 @@ fn kind_named(type_name: &str) -> Option<Kind> {
         "function" => Kind::Function,
         "method" => Kind::Method,
         "functools.partial" => Kind::Partial,
+        "cell" => Kind::Cell,
         "Task" => Kind::PythonTask,
         "Future" => Kind::PythonFuture,
         "TaskGroup" => Kind::TaskGroup,

@@ -22,8 +22,6 @@ const MOST_ANCESTORS: usize = 64;
 /// Two frames that never go together are read together at most one time in four, so they pass this many further
 /// readings less than once in ten million times.
 const CONFIRMATIONS: usize = 12;
-/// How many of a frame's variables are searched for a task group.
-const MOST_SLOTS: u16 = 48;
 
 pub struct Reader<'a> {
     pub runtime: &'a Runtime,
@@ -222,9 +220,8 @@ impl<'a> Reader<'a> {
         let (mut frames, _, false) = self.frames_of(objects, parent, thread)? else { return None };
         if parent.awaited != Some(link.through) {
             let mut reader = Frames { objects, at: &self.at };
-            let mut has_group =
-                |frame: &Frame| (0..MOST_SLOTS).any(|slot| reader.local(frame.address, slot) == Some(link.through));
-            frames.truncate(frames.iter().position(&mut has_group).unwrap_or(0) + 1);
+            let has_group = |&frame| reader.has_group(frame, link.through, self.shapes) == Some(true);
+            frames.truncate(frames.iter().position(has_group).unwrap_or(0) + 1);
         }
         Some(frames)
     }
