@@ -41,6 +41,9 @@ pub fn tests() -> Vec<Test> {
     for version in VERSIONS.into_iter().filter(|&version| version != "3.10") {
         tests.push(on("a_task_is_below_the_frame_of_its_group", version, assert_groups, ""));
     }
+    for version in ["3.10", "3.13", "3.14"] {
+        tests.push(on("foreign_coroutines_cost_no_other_task", version, assert_foreign_coroutines, ""));
+    }
     for version in ["debian", "3.13", "3.15"] {
         tests.push(on("stalls_have_their_times", version, assert_stalls, "0.02"));
         tests.push(on("no_chain_is_impossible", version, assert_no_chain_is_impossible, ""));
@@ -118,6 +121,15 @@ fn assert_groups(scratch: &Scratch, version: &str, _: &str) {
     }
     let expected = ["nested;nested", "outer;in_attribute", "outer;in_cell", "outer;while_running"];
     assert_eq!(Vec::from_iter(callers), expected.map(|chain| format!("main;{chain};member")));
+}
+
+/// A task's layout is learned from whichever is read first, and that differs from process to process.
+fn assert_foreign_coroutines(scratch: &Scratch, version: &str, _: &str) {
+    for _ in 0..4 {
+        let target = start(scratch, version, "python/foreign_tasks.py", "");
+        let all = record(scratch, "tasks").seconds(0.2).attach(&target).stacks;
+        all.assert_share("the main task, of 21", around(100.0 / 21.0, 0.1), |stack| has(stack, "main"));
+    }
 }
 
 fn assert_no_chain_is_impossible(scratch: &Scratch, version: &str, _: &str) {

@@ -123,7 +123,7 @@ impl Shapes {
     }
 
     fn find_context(&mut self, objects: &mut Objects<'_, impl Memory>, task: Object) -> Option<u64> {
-        (32..LARGEST_TASK_BYTES).step_by(8).find(|&offset| {
+        (32..size_of_instance(objects, task)?).step_by(8).find(|&offset| {
             let [coroutine, context] = [offset - 16, offset].map(|offset| objects.pointer(task, offset));
             context.is_some_and(|context| objects.is_a(context, "_contextvars.Context"))
                 && coroutine.is_some_and(|coroutine| self.kind(objects, coroutine) == Kind::Coroutine)
@@ -189,14 +189,17 @@ impl Shapes {
         };
         // Where the scope has slots in place of a dict, only one of them has a task.
         objects.attribute(scope, "_host_task").or_else(|| {
-            let size = objects
-                .type_of(scope)
-                .and_then(|class| objects.field(class, objects.runtime.objects.type_basic_size))?;
-            let slots = (objects.runtime.objects.header_bytes.into()..size.min(LARGEST_TASK_BYTES)).step_by(8);
+            let slots = (objects.runtime.objects.header_bytes.into()..size_of_instance(objects, scope)?).step_by(8);
             let slots = Vec::from_iter(slots.filter_map(|offset| objects.pointer(scope, offset)));
             slots.into_iter().find(|&slot| matches!(self.kind(objects, slot), Kind::Task | Kind::PythonTask))
         })
     }
+}
+
+/// A search for a field must end here, or it would find that of the next object on the heap.
+fn size_of_instance(objects: &mut Objects<'_, impl Memory>, object: Object) -> Option<u64> {
+    let class = objects.type_of(object)?;
+    Some(objects.field(class, objects.runtime.objects.type_basic_size)?.min(LARGEST_TASK_BYTES))
 }
 
 fn bases_of(objects: &mut Objects<'_, impl Memory>, class: Object) -> Option<Vec<Object>> {
