@@ -1,6 +1,7 @@
 """Frames that have a task group in each way. Each has a task in it, and does something else."""
 
 import asyncio
+import contextlib
 import types
 
 from workload import say_ready, spin
@@ -22,8 +23,15 @@ async def nested(inner):
         await elsewhere(group)
 
 
-async def in_cell():
+@contextlib.asynccontextmanager
+async def wrapped_group():
     async with asyncio.TaskGroup() as group:
+        yield group
+
+
+async def in_cell():
+    """As in Starlette's middleware."""
+    async with wrapped_group() as group:
         (lambda: group.create_task(member()))()
         await elsewhere(group)
 

@@ -119,12 +119,11 @@ impl<M: Memory> Frames<'_, '_, M> {
         let first = frame.address.at(self.objects.runtime.layout.frame_locals);
         // A frame that runs may keep the depth of its stack in a register.
         let in_use = u16::try_from(self.stack_top(frame.address)?.wrapping_sub(first.0) / 8).ok();
-        let in_use = in_use.filter(|slots| (variables..=MOST_SLOTS).contains(slots));
-        Some((0..in_use.unwrap_or(variables)).any(|slot| {
-            let Some(value) = self.local(frame.address, slot) else { return false };
-            // `async with` leaves the group's `__aexit__` on the stack. Where that is out of sight, a variable may have
-            // the group in a cell. To look into every variable would take a reading for each.
-            value == group || (slot >= variables || in_use.is_none()) && self.content(value, shapes) == Some(group)
+        let in_use = in_use.filter(|slots| (variables..=MOST_SLOTS).contains(slots)).unwrap_or(variables);
+        // An inner function moves the group into a cell, and `async with` leaves its `__aexit__` on the stack.
+        Some((0..in_use).any(|slot| {
+            let value = self.local(frame.address, slot);
+            value.is_some_and(|value| value == group || self.content(value, shapes) == Some(group))
         }))
     }
 
