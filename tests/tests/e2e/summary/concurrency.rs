@@ -109,7 +109,7 @@ fn the_slow_rank_is_named(scratch: &Scratch) {
     for part in [
         "rank 1 spends ",
         "% of its work in augment (ranks.py:",
-        "ranks 0 and 2, which wait for it in all_reduce, at ranks.py:17",
+        "ranks 0 and 2, which wait for it in all_reduce, at ranks.py:19",
     ] {
         assert!(text.contains(part), "{part}: {outcome}");
     }
