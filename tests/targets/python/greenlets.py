@@ -10,7 +10,7 @@ def ping():
     while True:
         end = thread_time() + 0.015
         while thread_time() < end:
-            spin(5000)
+            spin(2000)
         second.switch()
 
 
@@ -19,7 +19,7 @@ def pong():
     while True:
         end = thread_time() + 0.005
         while thread_time() < end:
-            spin(5000)
+            spin(2000)
         first.switch()
 
 

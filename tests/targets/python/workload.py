@@ -28,7 +28,7 @@ def spin_for(seconds):
     """Run bytecode for this much of the thread's CPU time, however busy the machine is."""
     end = time.thread_time() + seconds
     while time.thread_time() < end:
-        spin(10_000)
+        spin(2000)
 
 
 def take_turns(shares):

@@ -68,7 +68,7 @@ check_memory() {
 }
 
 check_faults() {
-    record -F 99 -e cpu-clock -e page-faults/period=500/ --show page-faults -- /bin/faults
+    record -F 99 -e cpu-clock -e page-faults/period=100/ --show page-faults -- /bin/faults
 }
 
 # Wall time makes the kernel verify the guard in every program.
