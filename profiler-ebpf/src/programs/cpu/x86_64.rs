@@ -59,12 +59,14 @@ impl Task {
     fn has_saved_registers(self, kernel_sp: u64) -> bool {
         const KERNEL_START: u64 = 0xff00_0000_0000_0000;
         const CPU_ENTRY_AREA: u64 = 0xffff_fe00_0000_0000;
+        /// It holds the stack of the first CPU's idle task, which a thread is on as it switches to that task.
+        const KERNEL_IMAGE: u64 = 0xffff_ffff_8000_0000;
         /// The registers, and the padding between them and the top of the stack.
         const TOP_BYTES: u64 = 256;
         // The verifier lets a pointer be compared with a number, but not subtracted from it.
         let saved = self.saved_registers() as u64;
         let is_among_them = kernel_sp > saved && opaque(&kernel_sp.wrapping_sub(TOP_BYTES)) <= saved;
-        (KERNEL_START..CPU_ENTRY_AREA).contains(&kernel_sp) && !is_among_them
+        ((KERNEL_START..CPU_ENTRY_AREA).contains(&kernel_sp) || kernel_sp >= KERNEL_IMAGE) && !is_among_them
     }
 
     /// The first argument of the system call that the thread is in, or 0.
