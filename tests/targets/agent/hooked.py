@@ -27,7 +27,8 @@ def failing_step():
 
 @torch.compile(backend="eager")
 def compiled(x):
-    y = x.sin() + 1
+    # Enough operators that compiling them takes many samples on any machine.
+    y = sum(x.sin() + number for number in range(50))
     torch._dynamo.graph_break()
     return y.cos() * 2
 

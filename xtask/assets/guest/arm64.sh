@@ -7,7 +7,7 @@ check_defaults() {
     record --duration 16 --pid "$target"
 }
 
-# Longer than on x86-64, since the first tables take this emulator longer to build.
+# The first tables take this emulator long to build.
 check_python() {
     start python3 -S /app/callback.py
     record -F 299 --duration 10 --pid "$target"

@@ -36,9 +36,10 @@ check_launch() {
     record -F 499 -- /bin/split 2000
 }
 
+# Long enough that the samples from before the first tables are few, also on a slow host.
 check_python() {
     start python3 -S /app/callback.py
-    record -F 299 --duration 5 --pid "$target"
+    record -F 299 --duration 10 --pid "$target"
 }
 
 # An emulated walk of this depth takes milliseconds.

@@ -62,7 +62,7 @@ check_python() {
 
 check_python_callback() {
     start python3 -S /app/callback.py
-    by_pid 8
+    by_pid 16
 }
 
 check_syscalls() {

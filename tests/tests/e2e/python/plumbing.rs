@@ -31,7 +31,9 @@ fn once_stripped(scratch: &Scratch, python: &Python) {
 
 /// The target times its collections itself, through `gc.callbacks`.
 fn assert_work_is_shown(scratch: &Scratch, executable: &str, home: &str) {
-    let recording = record(scratch).env("PYTHONHOME", home).launch([executable, text_of(&script("collecting.py"))]);
+    // The building is brief, and at the usual rate its shares would vary by three points.
+    let record = record(scratch).rate("--frequency", "4999");
+    let recording = record.env("PYTHONHOME", home).launch([executable, text_of(&script("collecting.py"))]);
     let percent: f64 = recording.outcome.stdout.trim().parse().expect("a share");
     let building = recording.stacks.select("in build", |stack| stack.is_below("build"));
     building.assert_share("in the collector", around(percent, 8.0), |stack| stack.has("[garbage collector]"));
